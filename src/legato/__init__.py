@@ -1,0 +1,47 @@
+"""Legato: an agent runtime that implements Mastra's agent API."""
+
+from typing import TYPE_CHECKING, Any
+
+from legato._tasks import wait_for_background
+from legato.agent import Agent
+from legato.context import AbortSignal, RequestContext
+from legato.messages import Message, parse_messages
+from legato.models import get_model
+from legato.run.pause import Approve, Deny
+from legato.run.result import Result, Step
+from legato.run.stream import Stream
+from legato.tools import ProviderTool, Tool, ToolContext, tool
+
+if TYPE_CHECKING:
+    from legato.memory import Memory
+
+__all__ = [
+    "AbortSignal",
+    "Agent",
+    "Approve",
+    "Deny",
+    "Memory",
+    "Message",
+    "ProviderTool",
+    "RequestContext",
+    "Result",
+    "Step",
+    "Stream",
+    "Tool",
+    "ToolContext",
+    "get_model",
+    "parse_messages",
+    "tool",
+    "wait_for_background",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Load memory and the subpackages only for programs that use them."""
+    from importlib import import_module
+
+    if name == "Memory":
+        return import_module("legato.memory").Memory
+    if name in ("durable", "events", "mcp", "processors", "scorers", "server", "testing"):
+        return import_module(f"legato.{name}")
+    raise AttributeError(f"module 'legato' has no attribute {name!r}")

@@ -1,0 +1,107 @@
+"""JSON in and out. A Python `str` may hold half a surrogate pair, which msgspec refuses and Legato must carry."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+MAX_DEPTH = 200
+
+
+def _without_exceptions(value: object) -> None:
+    if not isinstance(value, BaseException):
+        raise TypeError(f"{type(value).__name__} is not JSON")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_without_exceptions).encode
+_decode = msgspec.json.Decoder().decode
+
+
+def to_data(value: object) -> Any:
+    """Structs as plain dicts and lists. An exception becomes None: its text is never stored or sent."""
+    return msgspec.to_builtins(value, enc_hook=_without_exceptions)
+
+
+def dumps(value: object) -> str:
+    """Compact JSON that `loads` reads back unchanged."""
+    try:
+        return _encode(value).decode()
+    except UnicodeEncodeError:
+        return json.dumps(to_data(value), separators=(",", ":"))
+
+
+def dumps_for_wire(value: object) -> bytes:
+    """Compact JSON in valid UTF-8, since providers refuse half a surrogate pair even when it is escaped."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return well_formed(json.dumps(to_data(value), ensure_ascii=False)).encode()
+
+
+def well_formed(text: str) -> str:
+    """`text` with its surrogate pairs joined, and U+FFFD for any half that is left."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+def loads(data: str | bytes, max_depth: int = MAX_DEPTH) -> Any:
+    """Parse JSON. Raises `ValueError` if it is malformed or nested deeper than `max_depth`."""
+    try:
+        try:
+            value = _decode(data)
+        except (msgspec.DecodeError, UnicodeError):
+            value = json.loads(data, parse_constant=_refuse_constant)
+    except RecursionError:
+        raise ValueError(f"JSON is nested deeper than {max_depth} levels") from None
+    if len(data) > 2 * max_depth:
+        check_depth(value, max_depth)
+    return value
+
+
+def check_depth(value: object, max_depth: int = MAX_DEPTH) -> None:
+    """Raise `ValueError` if lists and dicts are nested deeper than `max_depth`."""
+    level: list[Any] = [[value]]
+    for _ in range(max_depth + 1):
+        level = [
+            item
+            for node in level
+            for item in (node.values() if type(node) is dict else node)
+            if type(item) is dict or type(item) is list
+        ]
+        if not level:
+            return
+    raise ValueError(f"JSON is nested deeper than {max_depth} levels")
+
+
+def jsonable(value: object) -> Any:
+    """A user's value as JSON data: models and dataclasses as dicts, dates as text, anything unknown as its `str`."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=_unknown)
+
+
+def _unknown(value: object) -> Any:
+    if isinstance(value, msgspec.Struct):
+        return to_data(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """JSON data with `change` applied to every string, key and number. An unchanged number stays a number."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {change(str(key)): map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_strings(item, change) for item in value]
+    if type(value) in (int, float) and (changed := change(str(value))) != str(value):
+        return changed
+    return value

@@ -1,0 +1,181 @@
+"""Tasks and threads: running things together, off the event loop, in the background, or from sync code."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import concurrent.futures
+import contextvars
+import functools
+import logging
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+log = logging.getLogger("legato")
+
+_EXIT_GRACE_SECONDS = 30
+_MAX_THREADS = 512  # asyncio's own pool has a handful, which a few slow tools would fill for the whole program
+_background: set[asyncio.Task[None]] = set()
+_idle_loops: list[asyncio.AbstractEventLoop] = []
+
+
+async def settled(value: T | Awaitable[T]) -> T:
+    """The result of a user's function that may be sync or async."""
+    return await value if isawaitable(value) else value
+
+
+def is_async(function: Callable[..., object]) -> bool:
+    """Whether `function`, or the `__call__` of a callable object, is a coroutine function."""
+    return iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
+
+
+@functools.cache
+def _threads() -> concurrent.futures.ThreadPoolExecutor:
+    return concurrent.futures.ThreadPoolExecutor(_MAX_THREADS, "legato")
+
+
+async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Run a blocking function off the event loop, with the caller's context variables."""
+    context = contextvars.copy_context()
+
+    def call() -> T:
+        try:
+            return context.run(function, *args, **kwargs)
+        except StopIteration as error:  # a future cannot hold this one, and would never finish
+            raise RuntimeError("the function raised StopIteration") from error
+
+    return await asyncio.get_running_loop().run_in_executor(_threads(), call)
+
+
+async def call_off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function that is async, or sync and may block."""
+    if is_async(function):
+        return await function(*args, **kwargs)
+    return await settled(await in_thread(function, *args, **kwargs))
+
+
+async def wait_out(*tasks: asyncio.Future[Any]) -> None:
+    """Wait until the tasks have ended, even if this one is cancelled meanwhile; that is raised afterwards."""
+    cancelled = None
+    while not all(task.done() for task in tasks):
+        try:
+            await asyncio.wait(tasks)
+        except asyncio.CancelledError as error:
+            cancelled = error
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()  # marks it as seen
+    if cancelled:
+        raise cancelled
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """Finish `work` before a cancellation takes effect."""
+    task = asyncio.ensure_future(work)
+    await wait_out(task)
+    return task.result()
+
+
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]], limit: int) -> None:
+    """Start `work` on the items in order, `limit` at a time. The first failure cancels the rest and is raised."""
+    queue = iter(items)
+    failed = False
+
+    async def worker() -> None:
+        nonlocal failed
+        try:
+            for item in queue:
+                await work(item)
+                if failed:
+                    return
+        except BaseException:
+            failed = True
+            raise
+
+    if limit <= 1:
+        return await worker()
+    tasks = [asyncio.create_task(worker()) for _ in range(limit)]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        failed = True
+        for task in tasks:
+            task.cancel()
+        await wait_out(*tasks)
+
+
+def in_background(work: Callable[[], Awaitable[object]], what: str) -> None:
+    """Start work that outlives its caller. A failure is logged."""
+
+    async def logged() -> None:
+        try:
+            await work()
+        except Exception:
+            log.exception("%s failed", what)
+
+    task = asyncio.create_task(logged())
+    _background.add(task)
+    task.add_done_callback(_background.discard)
+
+
+async def wait_for_background() -> None:
+    """Wait for the scorers and observers that finished runs have started on this event loop."""
+    loop = asyncio.get_running_loop()
+    while tasks := [task for task in _background.copy() if task.get_loop() is loop and not task.done()]:
+        await asyncio.wait(tasks)
+
+
+def run_sync(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine from sync code, even from inside a running loop.
+
+    Each call borrows a loop of its own, in its own thread: calls cannot block or deadlock each other, and
+    connections and background work outlive the call.
+    """
+    try:
+        loop = _idle_loops.pop()
+    except IndexError:
+        loop = asyncio.new_event_loop()
+        threading.Thread(target=loop.run_forever, name="legato-sync", daemon=True).start()
+    ended = threading.Event()
+    tasks: list[asyncio.Task[T]] = []
+
+    def start() -> None:
+        tasks.append(loop.create_task(work))
+        tasks[0].add_done_callback(lambda _: ended.set())
+
+    loop.call_soon_threadsafe(start)  # carries the caller's context variables
+    try:
+        ended.wait()
+    except BaseException:  # Ctrl-C
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        ended.wait()
+        raise
+    finally:
+        _idle_loops.append(loop)
+    return tasks[0].result()
+
+
+def _finish_sync_loops() -> None:
+    async def finish() -> None:
+        await wait_for_background()
+        await asyncio.get_running_loop().shutdown_asyncgens()
+
+    ending = [asyncio.run_coroutine_threadsafe(finish(), loop) for loop in _idle_loops]
+    concurrent.futures.wait(ending, _EXIT_GRACE_SECONDS)
+
+
+def _forget_threads() -> None:
+    _idle_loops.clear()
+    _threads.cache_clear()
+
+
+# Thread pools refuse work once `atexit` hooks run, and background work needs them. These hooks run earlier, last
+# registered first, so ours follows the import that registers the pools' own.
+concurrent.futures.ThreadPoolExecutor  # noqa: B018
+getattr(threading, "_register_atexit", atexit.register)(_finish_sync_loops)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

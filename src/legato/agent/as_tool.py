@@ -1,0 +1,68 @@
+"""An agent as another agent's tool."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from legato.errors import ToolError
+from legato.messages import parse_messages
+from legato.run.call import Call, Paused
+from legato.run.events import ChildEvent, Event
+from legato.run.pause import Pause
+from legato.run.state import Run, Sink
+from legato.tools import Tool, ToolContext
+
+if TYPE_CHECKING:
+    from legato.agent.agent import Agent
+
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"prompt": {"type": "string", "description": "The task, with all that is needed to do it."}},
+    "required": ["prompt"],
+    "additionalProperties": False,
+}
+
+
+class _UnderCall:
+    """Passes a child's events to its parent's reader."""
+
+    def __init__(self, sink: Sink, call_id: str) -> None:
+        self._sink, self._call_id = sink, call_id
+
+    def put(self, event: Event) -> bool:
+        return self._sink.put(ChildEvent(self._call_id, event))
+
+    async def room(self) -> None:
+        await self._sink.room()
+
+
+def agent_tool(agent: Agent, name: str, description: str, options: Mapping[str, Any]) -> Tool:
+    """The tool that runs `agent` with these options."""
+
+    async def ask(prompt: str, context: ToolContext[Any]) -> Any:
+        call: Call = context._caller
+        child = _child_run(agent, call, prompt, {**options, "request_context": context.request_context})
+        parent = call.run
+        if parent.sink and not parent.plan.pipeline.guards_output:  # else they would get past the parent's guards
+            child.sink = _UnderCall(parent.sink, context.tool_call_id)
+        result = await agent._execute(child)
+        pending = tuple(result.pending_tool_calls)
+        if pending and all(waiting.needs_approval for waiting in pending):
+            raise Paused(Pause(call.call, True, pending, result.state))
+        if result.finish_reason != "stop":
+            raise ToolError(f"The agent {agent.name!r} did not finish: it ended with {result.finish_reason}.")
+        return result.text if result.object is None else result.object
+
+    return Tool(name=name, description=description, parameters=_PARAMETERS, execute=ask)
+
+
+def _child_run(agent: Agent, call: Call, prompt: str, options: Mapping[str, Any]) -> Run:
+    pause, decisions = call.resumed, call.run.decisions
+    if not pause or not pause.inner:
+        if not prompt.strip():
+            raise ToolError("The prompt is empty. Say what the agent should do.")
+        return agent._new_run(parse_messages(prompt), options, call.run)
+    ids = zip(pause.inner, pause.pending, strict=True)
+    inner = {own.tool_call_id: decisions[shown.tool_call_id] for own, shown in ids if shown.tool_call_id in decisions}
+    return agent._resumed_run(inner, pause.inner_state, None, options, call.run)

@@ -1,0 +1,114 @@
+"""Every error that Legato raises. All of them are a `LegatoError`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from legato.run.result import Result
+
+__all__ = [
+    "AbortError",
+    "ConfigError",
+    "LegatoError",
+    "MessageError",
+    "MissingExtraError",
+    "ModelError",
+    "OptionError",
+    "SchemaError",
+    "ScorerError",
+    "StoreError",
+    "StructuredOutputError",
+    "ThreadAccessError",
+    "ToolError",
+]
+
+
+class LegatoError(Exception):
+    """The root of Legato's errors. `result` is the run so far, or None if no run had begun."""
+
+    result: Result[Any] | None = None
+
+
+class ConfigError(LegatoError, ValueError):
+    """An argument cannot be used as given."""
+
+
+class OptionError(ConfigError, TypeError):
+    """An option has an unknown name, or a value of the wrong type."""
+
+
+class MessageError(ConfigError):
+    """The messages cannot be read, or do not make a conversation."""
+
+
+class SchemaError(ConfigError):
+    """A type or a JSON Schema cannot describe a tool's arguments or an output."""
+
+
+class MissingExtraError(ConfigError):
+    """A feature needs packages that are not installed."""
+
+
+class ModelError(LegatoError):
+    """A model call failed.
+
+    `status` is the HTTP status, if there was one. `retryable` says whether the same request can succeed later,
+    `retry_after` is the wait in seconds that the provider asked for, and `context_overflow` marks a prompt too
+    long for the model.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        retryable: bool | None = None,
+        retry_after: float | None = None,
+        context_overflow: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retryable = (status in (408, 409, 429) or (status or 0) >= 500) if retryable is None else retryable
+        self.retry_after = retry_after
+        self.context_overflow = context_overflow
+
+
+class AbortError(LegatoError):
+    """The run was stopped by its abort signal, or by leaving its stream."""
+
+    def __init__(self, reason: object = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return "The run was aborted." if self.reason is None else f"The run was aborted: {self.reason}"
+
+
+class ToolError(LegatoError):
+    """Raise this in a tool to tell the model what went wrong. With `fatal=True` the run ends instead."""
+
+    def __init__(self, message: str, *, fatal: bool = False, tool_name: str | None = None) -> None:
+        super().__init__(message)
+        self.fatal = fatal
+        self.tool_name = tool_name
+
+
+class StructuredOutputError(LegatoError):
+    """The model's answer is not a value of the schema. `text` is the answer, whole."""
+
+    def __init__(self, message: str, *, text: str = "") -> None:
+        super().__init__(message)
+        self.text = text
+
+
+class ScorerError(LegatoError):
+    """A stage of a scorer failed. The cause is chained."""
+
+
+class StoreError(LegatoError):
+    """A database cannot be reached, is not Legato's, or refused an operation."""
+
+
+class ThreadAccessError(LegatoError):
+    """The thread belongs to another resource."""

@@ -1,0 +1,1 @@
+"""One module for each wire protocol. Each has an `EXCHANGE`, and is imported when first used."""

@@ -1,0 +1,1 @@
+"""One run of an agent: the loop, and the contracts that it asks of processors and memory."""

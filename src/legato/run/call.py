@@ -1,0 +1,189 @@
+"""One tool call: its arguments, approval, hooks, the tool itself, and the guards on its result."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from legato._json import jsonable
+from legato._tasks import call_off_loop, log, settled
+from legato.errors import ToolError
+from legato.messages import File, ToolCall, ToolResult
+from legato.run.holding import WITHHELD
+from legato.run.pause import Deny, Pause
+from legato.run.pipeline import as_result
+from legato.run.processor import Trip
+from legato.run.result import Tripwire
+from legato.run.state import Run
+from legato.tools import Tool, ToolContext
+from legato.tools.hooks import ToolHookEvent
+
+INTERRUPTED = "The call was interrupted, and its outcome is unknown: it may or may not have had its effect."
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    """How a call ended: with a result or a pause, and whether that ends the run."""
+
+    result: ToolResult | None = None
+    pause: Pause | None = None
+    fatal: bool = False
+    tripwire: Tripwire | None = None
+
+
+class Paused(Exception):
+    """Raised by a tool that cannot finish before someone decides: an agent whose own call needs approval."""
+
+    def __init__(self, pause: Pause) -> None:
+        self.pause = pause
+
+
+class Call:
+    """A call under way. `outcome` is at every moment what is to be said of it if the run ends there."""
+
+    def __init__(self, run: Run, call: ToolCall, tools: Mapping[str, Tool], resumed: Pause | None) -> None:
+        self.run, self.call, self.name, self.resumed = run, call, call.tool_name, resumed
+        self.tool = tools.get(call.tool_name)
+        self.outcome = Outcome()
+        self.finished = False
+        self._offered = tools
+        self._context = ToolContext(run.plan.request_context, run.signal, run.run_id, call.tool_call_id, self)
+        self._started = False
+
+    def error_result(self, said: str, error: Exception | None = None) -> ToolResult:
+        """A result that tells the model of a failure."""
+        return ToolResult(self.call.tool_call_id, self.name, said, True, error=error)
+
+    def give_up(self) -> None:
+        """The run is ending: say how far the call came."""
+        if not self.outcome.result:
+            self.outcome = Outcome(self.error_result(INTERRUPTED if self._started else "Not run: the run ended first."))
+
+    async def answer(self) -> Outcome:
+        """Make the call. Only an abort or a cancellation is raised; all else is in the outcome."""
+        run = self.run
+        try:
+            result = await self._attempt()
+        except Paused as paused:
+            return Outcome(pause=paused.pause)
+        except ToolError as error:
+            result = self.error_result(str(error), error)
+        except (Exception, asyncio.CancelledError) as error:
+            if not isinstance(error, Exception):
+                if asyncio.current_task().cancelling():  # type: ignore[union-attr]
+                    raise
+                error = RuntimeError("something that the tool awaited was cancelled")
+            run.signal.raise_if_aborted()
+            result = self.error_result(f"The tool {self.name!r} failed with {type(error).__name__}.", error)
+        fatal = result.error is not None and (run.plan.raise_tool_errors or getattr(result.error, "fatal", False))
+        if "process_tool_result" in run.plan.pipeline:
+            self.outcome = Outcome(self.error_result(WITHHELD) if self._started else None)
+            try:
+                result = await self._guarded(result)
+            except Trip as trip:
+                self.give_up()
+                return replace(self.outcome, tripwire=trip.tripwire)
+        self.outcome = Outcome(result, fatal=fatal)
+        if result.error and not isinstance(result.error, ToolError) and not fatal:
+            self._log(result.error)
+        if self._started and (after := run.plan.hooks.get("after_tool_call")):
+            await self._after(after, result)
+        return self.outcome
+
+    async def _attempt(self) -> ToolResult:
+        call, tool = self.call, self.tool
+        if isinstance(decision := self.run.decisions.get(call.tool_call_id) if self.resumed else None, Deny):
+            return self.error_result(f"The user denied this call. {decision.reason or ''}".rstrip())
+        if tool is None:
+            names = ", ".join(self._offered) or "none"
+            raise ToolError(f"There is no tool named {self.name!r}. The tools that can be called now: {names}.")
+        arguments = _arguments(tool, call)
+        if tool.execute is None:
+            raise Paused(Pause(call, needs_approval=False))
+        if not self.resumed and (needed := tool.requires_approval):
+            if not callable(needed) or await settled(needed(arguments)):
+                raise Paused(Pause(call, needs_approval=True))
+        if (before := self.run.plan.hooks.get("before_tool_call")) and not (self.resumed and self.resumed.inner):
+            verdict = await settled(before(self._event()))
+            if isinstance(verdict, Mapping) and not verdict.get("proceed", True):
+                return self._result(verdict.get("output"))
+        if tool.context_parameter:
+            arguments = {**arguments, tool.context_parameter: self._context}
+        self.run.signal.raise_if_aborted()
+        self._started = True
+        if tool.timeout is None:
+            return await self._shaped(tool, await call_off_loop(tool.execute, **arguments))
+        try:
+            async with asyncio.timeout(tool.timeout) as limit:
+                returned = await call_off_loop(tool.execute, **arguments)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise ToolError(
+                f"The tool {self.name!r} timed out after {tool.timeout:g} s; its outcome is unknown."
+            ) from None
+        return await self._shaped(tool, returned)
+
+    def _result(self, returned: Any) -> ToolResult:
+        items = returned if isinstance(returned, list | tuple) else [returned]
+        if files := tuple([item for item in items if type(item) is File]):
+            rest = [item for item in items if type(item) is not File]
+            returned = rest[0] if len(rest) == 1 else rest or "See the attached files."
+        return ToolResult(self.call.tool_call_id, self.name, jsonable(returned), files=files)
+
+    async def _shaped(self, tool: Tool, returned: Any) -> ToolResult:
+        """The tool has had its effect by now, so a failure here must not read as one to try again."""
+        try:
+            result = self._result(returned)
+            if tool.to_model_output:
+                result = replace(result, model_output=jsonable(await settled(tool.to_model_output(returned))))
+        except Exception as error:
+            return self.error_result("The tool ran and succeeded, but its result cannot be shown.", error)
+        return result
+
+    async def _guarded(self, result: ToolResult) -> ToolResult:
+        async def guard(unchecked: ToolResult) -> ToolResult:
+            return await self.run.plan.pipeline.apply(self.run, "process_tool_result", unchecked, as_result)
+
+        guarded, error = await guard(replace(result, error=None)), result.error
+        if isinstance(error, ToolError):
+            error = error if guarded.output == result.output else ToolError(guarded.text, fatal=error.fatal)
+        elif error:  # the model never reads this text, but the log and the result show it
+            told = "".join(traceback.format_exception(error))
+            if (shown := (await guard(self.error_result(told))).text) != told:
+                error = RuntimeError(shown)
+        return replace(guarded, error=error)
+
+    def _log(self, error: Exception) -> None:
+        if self.run.checked:
+            log.error("The tool %r raised", self.name, exc_info=error)
+        else:
+            log.error("The tool %r raised %s", self.name, type(error).__name__)
+
+    def _event(self, output: Any = None, error: Exception | None = None) -> ToolHookEvent:
+        return ToolHookEvent(self.name, copy.deepcopy(self.call.args), self._context, output, error)
+
+    async def _after(self, hook: Any, result: ToolResult) -> None:
+        try:
+            await settled(hook(self._event(None if result.is_error else result.output, result.error)))
+        except Exception as error:  # the tool's result stands
+            log.exception("after_tool_call raised")
+            self.run.warn(f"after_tool_call raised {type(error).__name__} for {self.name!r}.", logged=False)
+
+
+def _arguments(tool: Tool, call: ToolCall) -> dict[str, Any]:
+    if call.invalid_args is not None:
+        raise ToolError(f"The arguments for {tool.name!r} are not a valid JSON object. Call it again with valid JSON.")
+    try:
+        arguments = tool.schema.validate(call.args)
+    except ValueError as error:
+        raise ToolError(f"The arguments for {tool.name!r} are invalid. {error}") from None
+    if isinstance(arguments, dict):
+        return arguments
+    names = getattr(type(arguments), "model_fields", None) or arguments.__dataclass_fields__
+    return {name: getattr(arguments, name) for name in names}

@@ -1,0 +1,122 @@
+"""What a run gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal
+
+from msgspec import Struct
+from typing_extensions import TypeVar
+
+from legato._json import jsonable, to_data
+from legato.messages import Message, Source, ToolCall, ToolResult
+from legato.models import Usage
+from legato.run.pause import PendingCall
+
+T = TypeVar("T", default=Any)
+
+# The last two are only ever seen on the result that an error carries.
+FinishReason = Literal["stop", "length", "content-filter", "tool-calls", "max-steps", "tripwire", "error", "aborted"]
+
+
+class Tripwire(Struct, frozen=True):
+    """Why a processor stopped the run."""
+
+    reason: str
+    processor_id: str
+    metadata: dict[str, Any] | None = None
+
+
+class Step(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+    """One reply of the model, and the results of the calls that it made.
+
+    `attempts` counts the requests that it took. `request` is the body that was sent, with `keep_requests=True`.
+    """
+
+    number: int
+    message: Message
+    tool_results: list[ToolResult]
+    finish_reason: FinishReason
+    usage: Usage
+    model: str
+    attempts: int
+    warnings: list[str]
+    raw_finish_reason: str | None = None
+    request: Any = None
+
+    @property
+    def text(self) -> str:
+        """What the model wrote."""
+        return self.message.text
+
+    @property
+    def reasoning(self) -> str:
+        """The model's reasoning, where the provider shows it."""
+        return self.message.reasoning
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """The calls that the model made."""
+        return self.message.tool_calls
+
+    def to_dict(self) -> dict[str, Any]:
+        """The step as JSON data."""
+        shown = ("number", "text", "reasoning", "tool_calls", "tool_results", "finish_reason", "usage", "model")
+        return {name: to_data(getattr(self, name)) for name in (*shown, "attempts", "warnings", "request")}
+
+
+@dataclass(frozen=True, slots=True)
+class Result(Generic[T]):
+    """A finished run, or on an error's `.result`, the run so far."""
+
+    text: str
+    """What the model wrote in the last step."""
+    object: T
+    """The value of the schema. None without one, and when the run paused, tripped or was only warned."""
+    finish_reason: FinishReason
+    """`stop`, `length`, `content-filter`, `tool-calls` (paused), `max-steps` or `tripwire`."""
+    steps: list[Step]
+    """Each reply of the model, with its tool results."""
+    messages: list[Message]
+    """The run's new assistant and tool messages."""
+    pending_tool_calls: list[PendingCall]
+    """The calls that wait for the client, or for an approval."""
+    usage: Usage
+    """Tokens of every model call that the run caused: guards, repairs and sub-agents too."""
+    warnings: list[str]
+    """Whatever was not done as asked."""
+    tripwire: Tripwire | None
+    """Which processor stopped the run, and why."""
+    used_fallback_value: bool
+    """Whether `object` is the `fallback_value`."""
+    run_id: str
+    """The id that was given, or a new one."""
+    state: str | None = None
+    """For a paused run without memory: versioned JSON to pass to `resume`. Keep it where only trusted code can write."""
+
+    @property
+    def reasoning(self) -> str:
+        """The last step's reasoning."""
+        return self.steps[-1].reasoning if self.steps else ""
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """The calls of all steps."""
+        return [call for message in self.messages for call in message.tool_calls]
+
+    @property
+    def tool_results(self) -> list[ToolResult]:
+        """The results of all calls, in the order of the calls."""
+        return [result for message in self.messages for result in message.tool_results]
+
+    @property
+    def sources(self) -> list[Source]:
+        """The pages that the provider's search cited, each once."""
+        cited = [part for message in self.messages for part in message.parts if type(part) is Source]
+        return list({source.url: source for source in cited}.values())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as JSON data."""
+        names = [*self.__dataclass_fields__, "reasoning", "tool_calls", "tool_results", "sources"]
+        data = {name: to_data(getattr(self, name)) for name in names if name not in ("object", "steps")}
+        return data | {"object": jsonable(self.object), "steps": [step.to_dict() for step in self.steps]}

@@ -1,0 +1,140 @@
+"""`Schema`: one face for Python types, which pydantic validates, and raw JSON Schema."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
+
+from legato._json import check_depth, dumps, loads
+from legato.errors import SchemaError
+from legato.schemas.extract import json_values
+from legato.schemas.walk import Json, drop_null_defaults, map_children, nodes, resolve
+
+_MAX_PROBLEMS = 10
+
+
+class Schema:
+    """A JSON Schema and its validator.
+
+    `json` is the schema as given. `rooted` is the same with an object at the root, as providers demand: any other
+    kind of value goes under the key `value`.
+    """
+
+    def __init__(self, json: Json, check: Callable[[str], Any]) -> None:
+        self.json = json
+        self.is_object = json.get("type") == "object" and not {"anyOf", "oneOf", "allOf"} & json.keys()
+        self.rooted = json if self.is_object else _wrapped(json)
+        self._check = check
+        self._dialects: dict[Callable[[Json], Json | None], Json | None] = {}
+
+    def __repr__(self) -> str:
+        return f"Schema({self.json})"
+
+    def in_dialect(self, dialect: Callable[[Json], Json | None]) -> Json | None:
+        """The schema as a provider takes it, or None if that provider cannot hold it. Made once."""
+        if dialect not in self._dialects:
+            self._dialects[dialect] = dialect(self.rooted)
+        return self._dialects[dialect]
+
+    def validate(self, data: Any) -> Any:
+        """The typed value for JSON data. Raises `ValueError`, naming the fields at fault."""
+        try:
+            return self._check(dumps(data))
+        except ValueError:
+            restored = drop_null_defaults(self.json, [self.json], data)
+            if restored == data:
+                raise
+        return self._check(dumps(restored))
+
+    def parse(self, text: str) -> Any:
+        """The typed value in a model's answer, which may have a code fence or prose around it."""
+        problems = []
+        for data in json_values(text):
+            wrapped = not self.is_object and isinstance(data, dict) and len(data) == 1
+            for candidate in (*data.values(), data) if wrapped else (data,):
+                try:
+                    return self.validate(candidate)
+                except ValueError as error:
+                    problems.append(error)
+        raise problems[0] if problems else ValueError("it holds no complete JSON value")
+
+
+def schema_of(source: Any) -> Schema:
+    """The `Schema` for a type or a JSON Schema dict, built once. Raises `SchemaError`."""
+    if isinstance(source, Schema):
+        return source
+    if isinstance(source, Mapping):
+        try:
+            check_depth(source := dict(source))
+            text = dumps(source)
+        except (TypeError, ValueError) as error:
+            raise SchemaError(f"This is not a JSON Schema: {error}.") from None
+        return _from_json_schema(text)
+    if source is None or isinstance(source, str | int | float | list) or not isinstance(source, Hashable):
+        raise SchemaError(f"A schema is a type or a JSON Schema dict, not a value of type {type(source).__name__}.")
+    return _from_type(source)
+
+
+@functools.lru_cache(maxsize=512)
+def _from_type(kind: Any) -> Schema:
+    from legato.schemas.types import describe_type
+
+    json, check = describe_type(kind)
+    return Schema(_lift_root(json), check)
+
+
+@functools.lru_cache(maxsize=512)
+def _from_json_schema(text: str) -> Schema:
+    import jsonschema_rs
+
+    def refuse(address: str) -> Any:
+        raise ValueError(f"{address} is never fetched; put its definition under $defs")
+
+    json = loads(text)
+    for node in nodes(json):
+        if not str(reference := node.get("$ref", "#")).startswith("#"):
+            raise SchemaError(f"The $ref {reference!r} is never fetched. Put its definition under $defs.")
+    try:
+        validator = jsonschema_rs.validator_for(json, retriever=refuse)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        place = ".".join(map(str, getattr(error, "instance_path", ()))) or "its root"
+        raise SchemaError(f"The JSON Schema is invalid at {place}: {getattr(error, 'message', error)}") from None
+
+    def check(value_json: str) -> Any:
+        value = loads(value_json)
+        if validator.is_valid(value):
+            return value
+        raise problems((error.instance_path, error.message) for error in validator.iter_errors(value))
+
+    json.pop("$schema", None)
+    if "properties" in json and "type" not in json:
+        json["type"] = "object"
+    return Schema(_lift_root(json), check)
+
+
+def problems(found: Iterable[tuple[Iterable[object], str]]) -> ValueError:
+    """One error for a validator's findings, each a path and a message."""
+    lines = [f"{'.'.join(map(str, path)) or 'the value'}: {message[:300]}" for path, message in found]
+    more = f"; and {len(lines) - _MAX_PROBLEMS} more" if len(lines) > _MAX_PROBLEMS else ""
+    return ValueError("; ".join(lines[:_MAX_PROBLEMS]) + more)
+
+
+def _lift_root(json: Json) -> Json:
+    """A recursive type's root is only a reference; providers want the object itself there."""
+    if "$ref" not in json:
+        return json
+    return {**resolve(json, json["$ref"]), **{key: value for key, value in json.items() if key != "$ref"}}
+
+
+def _wrapped(json: Json) -> Json:
+    def moved(node: Json) -> Json:
+        node = map_children(node, moved)
+        if "$ref" in node and not node["$ref"].startswith(("#/$defs/", "#/definitions/")):
+            node["$ref"] = "#/properties/value" + node["$ref"][1:]
+        return node
+
+    inner = moved(json)
+    definitions = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
+    root = {"type": "object", "properties": {"value": inner}, "required": ["value"], "additionalProperties": False}
+    return root | definitions
