@@ -1,0 +1,115 @@
+"""`legato eval`."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from legato import Agent, parse_messages
+from legato._checks import as_list
+from legato._tasks import for_each, run_sync
+from legato.agent.scoring import read_scorers
+from legato.cli.report import Case, mean_scores, write_report
+from legato.cli.rows import read_rows
+from legato.cli.target import load, load_agent
+from legato.cli.terminal import note, printable, progress
+from legato.errors import ConfigError, LegatoError, MessageError
+
+
+@click.command("eval")
+@click.argument("target", metavar="MODULE:AGENT")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--scorer", "-s", "named", multiple=True, metavar="MODULE:SCORER", help="A scorer, or a list of them.")
+@click.option("--threshold", type=float, help="Fail if any scorer's mean is under this.")
+@click.option("--concurrency", type=click.IntRange(1), default=4, show_default=True, help="Cases at once.")
+@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report here.")
+def evaluate(
+    target: str, file: Path, named: Sequence[str], threshold: float | None, concurrency: int, report: Path | None
+) -> None:
+    """Run an agent on each case of a JSON Lines or CSV file, and score it.
+
+    A case has an `input`, and may have an `expected`. The scorers are those named, or else the agent's, or else a check
+    that the answer includes `expected`. A case that fails scores 0.
+    """
+    from legato.scorers import checks
+
+    agent, cases = copy.copy(load_agent(target)), _read_cases(file)
+    entries = read_scorers([each for name in named for each in as_list(load(name))]) or agent._scorers
+    agent._scorers = []
+    if not entries and (bare := next((case for case in cases if case.expected is None), None)):
+        raise ConfigError(f"{file}, line {bare.line}: it has no 'expected', and no scorer is named. Pass --scorer.")
+    if report and not report.parent.is_dir():
+        raise ConfigError(f"There is no folder {report.parent} for the report.")
+    scorers: dict[str, Any] = {}
+    for scorer in [entry.scorer for entry in entries] or [checks.includes()]:
+        name = getattr(scorer, "id", type(scorer).__name__)
+        scorers[f"{name} ({len(scorers) + 1})" if name in scorers else name] = scorer
+    with progress("Evaluating", len(cases)) as advance:
+
+        async def run(case: Case) -> None:
+            await _run_case(agent, scorers, case)
+            advance()
+
+        run_sync(for_each(cases, run, min(concurrency, len(cases))))
+    _print_table(cases)
+    if report:
+        write_report(report, agent.name, cases, threshold)
+        note(f"The report is in {report}.")
+    for case in cases:
+        for problem in case.problems:
+            note(f"Line {case.line}: {problem}", "red")
+    low = [name for name, mean in mean_scores(cases).items() if threshold is not None and mean < threshold - 1e-9]
+    if low:
+        note(f"Under the threshold of {threshold:g}: {', '.join(low)}.", "red")
+    sys.exit(bool(low) or (threshold is None and any(case.problems for case in cases)))
+
+
+def _read_cases(file: Path) -> list[Case]:
+    cases = []
+    for line, fields, problem in read_rows(file):
+        try:
+            if problem or "input" not in fields:
+                raise MessageError(f"{problem or 'it has no input'}.")
+            cases.append(Case(line, parse_messages(fields["input"]), fields.get("expected")))
+        except MessageError as error:
+            raise ConfigError(f"{file}, line {line}: {error}") from None
+    if not cases:
+        raise ConfigError(f"{file} has no cases.")
+    return cases
+
+
+async def _run_case(agent: Agent, scorers: dict[str, Any], case: Case) -> None:
+    case.scores = dict.fromkeys(scorers, 0.0)
+    try:
+        result = await agent.generate(case.messages)
+    except ConfigError:
+        raise  # such as a missing key, which would fail every case alike
+    except LegatoError as error:
+        case.problems.append(str(error))
+        return
+    case.answer, case.tokens = result.text, result.usage.total_tokens
+    if result.finish_reason != "stop":
+        case.reasons["finish_reason"] = result.finish_reason
+    for name, scorer in scorers.items():
+        try:
+            verdict = await scorer.run(input=case.messages, output=result, ground_truth=case.expected)
+        except LegatoError as error:
+            case.problems.append(str(error))
+        else:
+            case.scores[name], case.reasons[name] = verdict.score, verdict.reason
+
+
+def _print_table(cases: Sequence[Case]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table("Scorer", "Mean", "Lowest", "Highest", caption=f"{len(cases)} cases")
+    for name, mean in mean_scores(cases).items():
+        scores = [case.scores[name] for case in cases]
+        table.add_row(printable(name), *(f"{number:.2f}" for number in (mean, min(scores), max(scores))))
+    Console(markup=False, emoji=False).print(table)
