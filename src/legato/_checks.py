@@ -51,7 +51,7 @@ def check_number(name: str, value: object, low: float, high: float = math.inf, *
     kind = "a whole number" if whole else "a number"
     if isinstance(value, bool) or not isinstance(value, int if whole else (int, float)):
         raise OptionError(f"{name} must be {kind}, not {value!r}.")
-    if not low <= value <= high:  # type: ignore[operator]
+    if not low <= value <= high:
         bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise ConfigError(f"{name} must be {kind} {bounds}, not {value!r}.")
 
@@ -68,6 +68,11 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if word not in choices:
         raise ConfigError(f"{name} cannot be {value!r}. {suggest(word, choices)}")
     return word
+
+
+def as_list(given: object) -> list[Any]:
+    """The items of a collection. One item alone, such as a string, stands for a list of it."""
+    return list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
 
 
 @contextmanager

@@ -73,13 +73,13 @@ class Agent:
             )
         if tools is not None and (isinstance(tools, Tool) or not callable(tools)):
             tools = tuple(read_tools("tools", tools))
-            index_tools(tools)  # type: ignore[arg-type]
+            index_tools(tools)
         self.name, self.memory = name, memory
         self._scorers = read_scorers(scorers or ())
         defaults = {snake_case(key): value for key, value in (default_options or {}).items()}
         check_names("Agent(default_options=...) takes generate()'s options, and generate", defaults, _KNOWN, _MOVED)
-        own = {"name": name, "instructions": instructions, "tools": tools, "store": memory, "hooks": hooks}
-        own |= {"input_processors": input_processors, "output_processors": output_processors}
+        own: dict[str, Any] = {"name": name, "instructions": instructions, "tools": tools, "store": memory}
+        own |= {"hooks": hooks, "input_processors": input_processors, "output_processors": output_processors}
         self._options = merge(merge({"model": model}, own | {"error_processors": error_processors}), defaults)
         checked = Plan(self._options)
         self._options |= {"model": checked.model, "instructions": checked.instructions}

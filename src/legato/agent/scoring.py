@@ -48,6 +48,7 @@ def read_scorers(given: Scorers) -> list[Sampled]:
     read = []
     for item in given.values() if isinstance(given, Mapping) else given:
         known = ScorerOption.__annotations__
+        option: dict[str, Any]
         option = read_keys("A scorer's entry", item, known) if isinstance(item, Mapping) else {"scorer": item}
         if not callable(getattr(option.get("scorer"), "run", None)):
             raise OptionError(f"scorers holds {type(option.get('scorer')).__name__}, not a legato.scorers.Scorer.")

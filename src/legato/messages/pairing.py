@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -77,3 +77,14 @@ def pair_calls(messages: Sequence[Message], taken: set[str], *, strict: bool = F
         if results:
             paired.append(replace(carrier, role="tool", parts=tuple(results)))
     return paired
+
+
+def group_steps(messages: Iterable[Message]) -> list[list[Message]]:
+    """The messages in groups that stay or go together: each one with the tool messages that follow it."""
+    groups: list[list[Message]] = []
+    for message in messages:
+        if message.role == "tool" and groups:
+            groups[-1].append(message)
+        else:
+            groups.append([message])
+    return groups

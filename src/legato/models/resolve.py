@@ -91,7 +91,7 @@ def is_dynamic(model: object) -> bool:
 
 def read_models(given: object) -> tuple[Model, ...]:
     """Current adapters for a model, or for a list of them."""
-    items = given if isinstance(given, list | tuple) else [given]
+    items: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     if not items:
         raise ConfigError("The list of models is empty. Give at least one.")
     for item in items:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from legato._tasks import settled
 from legato.messages import Message, Part, ToolCall, ToolResult
 from legato.models import ReasoningDelta, TextDelta
-from legato.run.events import ApprovalRequest, StepFinish, StepStart
+from legato.run.events import ApprovalRequest, Event, StepFinish, StepStart
 from legato.run.pipeline import as_same_messages
 from legato.run.runtime import Operation
 from legato.run.saving import close_pauses
@@ -34,7 +34,8 @@ async def check_and_release(run: Run) -> None:
             if delta.text:
                 run.emit(delta)
         waiting = [call for pause in run.pauses for call in pause.pending if step is run.steps[-1]]
-        for event in (*step.tool_calls, *step.tool_results, *(ApprovalRequest(c) for c in waiting if c.needs_approval)):
+        events: list[Event] = [*step.tool_calls, *step.tool_results]
+        for event in events + [ApprovalRequest(call) for call in waiting if call.needs_approval]:
             run.emit(event)
         run.emit(StepFinish(step))
         if run.plan.on_step_finish:

@@ -74,6 +74,7 @@ def read_memory_option(given: object) -> ThreadRequest:
     """Check a call's `memory` option."""
     option = read_keys("memory", given, ("thread", "resource", "options"))
     thread = option.get("thread")
+    about: dict[str, Any]
     about = read_keys("memory['thread']", thread, _THREAD_KEYS) if isinstance(thread, Mapping) else {"id": thread}
     check_type("A thread's title", about.get("title", ""), str, "a string")
     check_type("A thread's metadata", about.get("metadata", {}), Mapping, "a dict")

@@ -92,7 +92,7 @@ class Result(Generic[T]):
     run_id: str
     """The id that was given, or a new one."""
     state: str | None = None
-    """For a paused run without memory: versioned JSON to pass to `resume`. Keep it where only trusted code can write."""
+    """For a paused run without memory: versioned JSON for `resume`. Only trusted code may write it."""
 
     @property
     def reasoning(self) -> str:

@@ -41,7 +41,7 @@ class Run:
         self.plan, self.runtime, self.given, self.parent = plan, runtime, given, parent
         self.key = runtime.new_id()  # the stem of every id that the run makes
         self.run_id = plan.run_id or self.key
-        self.signal = parent.signal if parent else plan.signal or AbortSignal()
+        self.signal: AbortSignal = parent.signal if parent else plan.signal or AbortSignal()
         self.decisions: Decisions = {}
         self.paused_state: PausedState | None = None
         self.is_helper = False  # a guard's or memory's own call, whose prompt no guard has seen

@@ -28,7 +28,8 @@ def json_values(text: str) -> Iterator[Any]:
     if spans is None:
         return
     fenced = [match[1] for match in _FENCE.finditer(text)][::-1]
-    for candidate in [*fenced[:_MAX_CANDIDATES], *sorted(spans[::-1], key=len, reverse=True)[:_MAX_CANDIDATES]]:
+    longest_first = sorted(spans, key=len)[::-1]  # of two as long, the later
+    for candidate in [*fenced[:_MAX_CANDIDATES], *longest_first[:_MAX_CANDIDATES]]:
         try:
             yield loads(candidate)
         except ValueError:

@@ -65,7 +65,7 @@ class _Engine:
 async def _engine(source: str) -> _Engine:
     """One engine for each file, loaded in a daemon thread so that Ctrl-C need not wait for a download."""
 
-    def load() -> None:
+    def load(future: concurrent.futures.Future[_Engine]) -> None:
         try:
             future.set_result(_Engine(source))
         except Exception as error:
@@ -73,10 +73,10 @@ async def _engine(source: str) -> _Engine:
             future.set_exception(error)
 
     with _lock:
-        if (future := _engines.get(source)) is None:  # type: ignore[assignment]
+        if (future := _engines.get(source)) is None:
             future = _engines[source] = concurrent.futures.Future()
             future.set_running_or_notify_cancel()  # one caller's cancellation is not the others'
-            threading.Thread(target=load, name="legato-local", daemon=True).start()
+            threading.Thread(target=load, args=[future], name="legato-local", daemon=True).start()
     return await asyncio.wrap_future(future)
 
 

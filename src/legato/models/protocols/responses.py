@@ -72,20 +72,21 @@ class Responses(Exchange):
     def _input(self, message: Message) -> Iterator[Json]:
         parts = message.parts
         if len(parts) == 1 and type(part := parts[0]) is Text and not part.provider_data:
-            yield {"role": message.role, "content": part.text}
+            yield {"type": "message", "role": message.role, "content": part.text}
         elif message.role == "assistant":
             yield from self._replay(message)
         elif message.role == "tool":
             yield from map(self._result, message.tool_results)
         else:
-            yield {"role": message.role, "content": [_content(part) for part in parts]}
+            yield {"type": "message", "role": message.role, "content": [_content(part) for part in parts]}
 
     def _result(self, result: ToolResult) -> Json:
-        output = [_content(part) for part in (Text(result.text), *result.files)] if result.files else result.text
+        output = [_content(Text(result.text)), *map(_content, result.files)] if result.files else result.text
         return {"type": "function_call_output", "call_id": fit_id(result.tool_call_id, _ID), "output": output}
 
     def _replay(self, message: Message) -> Iterator[Json]:
         """A reply's items go back whole and in order, or else without reasoning and ids: a mixture is refused."""
+        parts: list[tuple[Part, Json]]
         parts = [(part, part.data_for(self.provider.name)) for part in message.parts if type(part) is not Source]
         thoughts = [data.get("item", {}) for part, data in parts if type(part) is Reasoning]
         whole = all(data.get("items") == len(parts) for _, data in parts) and all(
@@ -103,10 +104,10 @@ class Responses(Exchange):
                 }
                 yield {"type": "function_call", **named, **call}
             elif type(part) is Text:
-                item: Json = {"role": "assistant", "content": part.text}
+                item: Json = {"type": "message", "role": "assistant", "content": part.text}
                 if named:
                     content = [{"type": "output_text", "text": part.text, "annotations": []}]
-                    item |= {"type": "message", **named, "status": "completed", "content": content}
+                    item |= {**named, "status": "completed", "content": content}
                 yield item | {"phase": data["phase"]} if data.get("phase") else item
             elif whole and "item" in data:
                 yield data["item"]

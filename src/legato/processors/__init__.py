@@ -1,0 +1,29 @@
+"""The built-in processors. Each uses only what `ProcessorContext` gives to any other."""
+
+from legato.processors.compaction import CompactionProcessor
+from legato.processors.cost import TokenCostControl
+from legato.processors.injection import PromptInjectionDetector
+from legato.processors.moderation import ModerationProcessor
+from legato.processors.pii import PIIDetector
+from legato.processors.regex_filter import RegexFilterProcessor
+from legato.processors.token_limiter import TokenLimiterProcessor
+from legato.processors.tool_call_filter import ToolCallFilter
+from legato.processors.unicode import UnicodeNormalizer
+from legato.run.processor import ProcessorContext
+from legato.run.retry import StreamErrorRetryProcessor
+from legato.run.structured import StructuredOutputProcessor
+
+__all__ = [
+    "CompactionProcessor",
+    "ModerationProcessor",
+    "PIIDetector",
+    "ProcessorContext",
+    "PromptInjectionDetector",
+    "RegexFilterProcessor",
+    "StreamErrorRetryProcessor",
+    "StructuredOutputProcessor",
+    "TokenCostControl",
+    "TokenLimiterProcessor",
+    "ToolCallFilter",
+    "UnicodeNormalizer",
+]

@@ -1,0 +1,101 @@
+"""`PIIDetector`."""
+
+from __future__ import annotations
+
+import hmac
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from msgspec.structs import replace
+
+from legato._checks import as_list, check_number, one_of, read_keys
+from legato._json import map_strings
+from legato.errors import ConfigError
+from legato.messages import Message, ToolResult
+from legato.messages.parts import all_text
+from legato.models.resolve import ModelLike
+from legato.processors.inspector import Inspector, InspectorOptions, closed
+from legato.processors.pattern_guard import PatternGuard
+from legato.processors.patterns import KINDS, PERSONAL, rules_for
+from legato.processors.scanning import Rule
+from legato.run.processor import ProcessorContext
+
+_BY_MODEL = ("name", "address", "date-of-birth")
+_TASK = "Find the personal data of these kinds in a text: {}. Copy each value exactly as the text spells it."
+
+
+class PIIDetector(PatternGuard):
+    """Redacts, blocks or warns of personal data in input, output and tool results.
+
+    Patterns and checksums find `email`, `phone`, `credit-card`, `iban`, `ssn`, `ip-address` and `api-key`, and if asked
+    `url`, `uuid` and `crypto-wallet`. A `model` adds `name`, `address` and `date-of-birth`, and holds each reply back.
+    `redaction_method` is `mask`, `placeholder`, `remove` or `hash`, which is keyed anew for each detector.
+    """
+
+    id = "pii-detector"
+
+    def __init__(
+        self,
+        model: ModelLike | None = None,
+        *,
+        detection_types: Sequence[str] | None = None,
+        strategy: str = "redact",
+        redaction_method: str = "mask",
+        preserve_format: bool = True,
+        threshold: float = 0.6,
+        **options: Unpack[InspectorOptions],
+    ) -> None:
+        read_keys("PIIDetector", options, InspectorOptions.__annotations__)
+        check_number("threshold", threshold, 0, 1)
+        given = as_list(detection_types or (*PERSONAL, "api-key", *(_BY_MODEL if model else ())))
+        kinds = [
+            one_of("A detection type", re.sub("(?<=\\w)[_ ](?=\\w)", "-", kind), KINDS + _BY_MODEL) for kind in given
+        ]
+        super().__init__(rules_for(*kinds), strategy, self._redacted)
+        self._method = one_of("redaction_method", redaction_method, ("mask", "placeholder", "remove", "hash"))
+        self._preserve_format, self._threshold, self._key = preserve_format, threshold, os.urandom(16)
+        if not (asked := [kind for kind in kinds if kind in _BY_MODEL]):
+            return
+        if model is None:
+            raise ConfigError(f"Only a model can find {asked[0]!r}. Pass model=.")
+        found = closed(type={"type": "string", "enum": asked}, value={"type": "string"}, confidence={"type": "number"})
+        schema = closed(detections={"type": ["array", "null"], "items": found})
+        self._inspector = Inspector(model, _TASK.format(", ".join(asked)), schema, options)
+        vars(self).update(
+            process_input=self._inspect_all,
+            process_output_stream=None,
+            process_output_step=self._inspect,
+            process_tool_result=self._inspect_result,
+        )
+
+    def _redacted(self, rule: Rule, found: str) -> str:
+        if self._method == "mask":
+            return re.sub(r"[^\W_]", "*", found) if self._preserve_format else "********"
+        if self._method == "hash":
+            return (
+                f"[{rule.name.upper()}:{hmac.digest(self._key, found.encode(errors='replace'), 'sha256').hex()[:12]}]"
+            )
+        return f"[{rule.name.upper()}]" if self._method == "placeholder" else ""
+
+    async def _inspect(self, message: Message, context: ProcessorContext) -> Message:
+        """Patterns go first, so that the guard's own model does not see what they find."""
+        by_pattern = self._cleaner(context)
+        message = message.map_text(by_pattern)
+        text = all_text(message)
+        verdict: Any = await self._inspector.ask(text, context) if text.strip() else None
+        rules = [
+            Rule(each["type"], re.compile(r"\s+".join(map(re.escape, each["value"].split())), re.IGNORECASE))
+            for each in (verdict and verdict["detections"]) or ()
+            if each["confidence"] >= self._threshold and each["value"].strip()
+        ]
+        by_model = self._cleaner(context, rules)
+        metadata = map_strings(message.metadata, lambda value: by_model(by_pattern(value)))
+        return replace(message.map_text(by_model), metadata=metadata)
+
+    async def _inspect_all(self, messages: list[Message], context: ProcessorContext) -> list[Message]:
+        return [await self._inspect(message, context) for message in messages]
+
+    async def _inspect_result(self, result: ToolResult, context: ProcessorContext) -> ToolResult:
+        return (await self._inspect(Message("tool", (result,)), context)).tool_results[0]

@@ -1,0 +1,58 @@
+"""`RegexFilterProcessor`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from legato._checks import as_list, check_type, one_of, read_keys
+from legato.errors import ConfigError
+from legato.processors.pattern_guard import PatternGuard
+from legato.processors.patterns import PERSONAL, rules_for
+from legato.processors.scanning import Rule
+
+_PRESETS = {"pii": PERSONAL, "secrets": ("api-key",), "urls": ("url",)}
+
+
+class RegexFilterProcessor(PatternGuard):
+    """Guards input, output and tool results by regular expressions. A stream gives what the whole text would.
+
+    A rule is a pattern, or a dict with a `pattern`, a `name` and a `replacement`. `presets` are `pii`, `secrets` and
+    `urls`. `strategy` is `redact`, `block` or `warn`. `phase` narrows it to `input` or `output`.
+    """
+
+    id = "regex-filter"
+
+    def __init__(
+        self,
+        rules: Sequence[str | re.Pattern[str] | Mapping[str, Any]] = (),
+        *,
+        presets: Sequence[str] = (),
+        strategy: str = "redact",
+        replacement: str = "[REDACTED]",
+        phase: str = "all",
+    ) -> None:
+        check_type("replacement", replacement, str, "a string")
+        read = [_read_rule(number, rule) for number, rule in enumerate(as_list(rules), 1)]
+        read += [rule for name in as_list(presets) for rule in rules_for(*_PRESETS[one_of("A preset", name, _PRESETS)])]
+        if not read:
+            raise ConfigError("RegexFilterProcessor needs rules or presets.")
+        super().__init__(read, strategy, lambda rule, _: replacement if rule.replacement is None else rule.replacement)
+        unused = {"all": (), "input": ("process_output_stream", "process_output_step"), "output": ("process_input",)}
+        vars(self).update(dict.fromkeys(unused[one_of("phase", phase, unused)]))
+
+
+def _read_rule(number: int, given: object) -> Rule:
+    """A rule's own pattern is not its name: it may spell the very secret that it is there to keep."""
+    fields: dict[str, Any] = {"pattern": given}
+    if isinstance(given, Mapping):
+        fields = read_keys(f"Rule {number}", given, ("name", "pattern", "replacement"))
+    check_type(f"Rule {number}'s pattern", fields.get("pattern"), (str, re.Pattern), "a regular expression")
+    check_type(f"Rule {number}'s replacement", fields.get("replacement", ""), str, "a string")
+    try:
+        pattern = re.compile(fields["pattern"])
+    except (re.error, OverflowError) as error:
+        raise ConfigError(f"Rule {number} is not a regular expression: {error}.") from None
+    check_type(f"Rule {number}'s pattern", pattern.pattern, str, "for text")
+    return Rule(fields.get("name", f"rule {number}"), pattern, replacement=fields.get("replacement"))
