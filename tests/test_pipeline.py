@@ -1,0 +1,118 @@
+"""The processor contract, and promise 5: what a guard removes leaves by no exit."""
+
+import pytest
+from msgspec.structs import replace
+from provider import MODELS, calling
+from support import streamed, text_of, weather
+from wire import SIGNATURE
+
+from legato import Agent
+from legato.errors import ModelError, OptionError
+from legato.processors import RegexFilterProcessor, UnicodeNormalizer
+from legato.testing import ScriptedModel, call
+
+
+def processor(**methods):
+    return type("Custom", (), {name: staticmethod(method) for name, method in methods.items()})()
+
+
+async def test_the_order_of_the_stages(waits):
+    seen = []
+    names = ["input", "input_step", "output_stream", "output_step", "tool_result", "output_result", "api_error"]
+    spy = processor(**{f"process_{n}": lambda *_, n=n: seen.append(n) or (n == "api_error" or None) for n in names})
+    model = ScriptedModel([ModelError("busy", status=503), ["Hm.", call("weather", city="a")], "ok"])
+    await Agent(model=model, tools=[weather], input_processors=[spy], output_processors=[spy]).generate("hi")
+    step = ["input_step", "output_stream", "output_step"]
+    assert seen == ["input", "input_step", "api_error", *step, "tool_result", *step, "output_result"]
+
+
+async def test_a_calls_list_replaces_the_agents_and_legacy_runs_stream_processors():
+    agent = Agent(
+        model=ScriptedModel(["a"] * 3), output_processors=[processor(process_output_stream=lambda t, _: t.upper())]
+    )
+    doubled = [processor(process_output_stream=lambda text, _: text * 2)]
+    results = [await agent.generate_legacy("hi", output_processors=given) for given in (None, [], doubled)]
+    assert [result.text for result in results] == ["A", "a", "aa"]
+
+
+@pytest.mark.parametrize("method", ["input", "output_stream", "output_step", "output_result"])
+async def test_a_trip_shows_nothing_and_counts_real_usage(method):
+    guard = processor(**{f"process_{method}": lambda _, context: context.abort("no", metadata={"why": 1})})
+    lists = {"input_processors" if method == "input" else "output_processors": [guard]}
+    seen = []
+    events, result = await streamed(Agent(model=ScriptedModel(["CANARY"]), **lists), on_step_finish=seen.append)
+    assert (result.finish_reason, result.tripwire.reason, result.tripwire.processor_id) == ("tripwire", "no", "Custom")
+    assert result.usage.requests == (method != "input")
+    assert "CANARY" not in repr([events, result, seen])
+    whole = await Agent(model=ScriptedModel(["CANARY"]), **lists).generate_legacy("hi")
+    assert whole.usage.output_tokens == 5 * (method != "input")
+
+
+@pytest.mark.parametrize(("budget", "finish"), [(None, "tripwire"), (1, "tripwire"), (2, "stop")])
+async def test_a_guard_asks_for_a_retry(budget, finish):
+    def polite(message, context):
+        if message.text != "please":
+            context.abort("Say please.", retry=True)
+
+    model = ScriptedModel(["now", "at once", "please"])
+    agent = Agent(model=model, output_processors=[processor(process_output_step=polite)])
+    events, result = await streamed(agent, max_processor_retries=budget)
+    assert (result.finish_reason, text_of(events)) == (finish, "please" * (finish == "stop"))
+    assert len(model.requests) == 1 + (budget or 0)
+
+
+async def test_a_guard_that_raises_blocks(caplog):
+    guard = processor(process_output_step=lambda message, _: int(message.text))
+    agent = Agent(model=ScriptedModel(["CANARY"]), output_processors=[guard])
+    result = await agent.generate("hi")
+    assert "guard unavailable" in result.tripwire.reason
+    assert "CANARY" not in repr(result) + caplog.text
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [(object(), "Give it one"), (UnicodeNormalizer(), "input_processors"), (UnicodeNormalizer, "instance")],
+)
+def test_a_misplaced_processor_is_refused(given, advice):
+    with pytest.raises(OptionError, match=advice):
+        Agent(model=ScriptedModel([]), output_processors=[given])
+
+
+async def test_a_result_only_guard_holds_everything_back():
+    def redact(messages, _):
+        return [message.map_text(lambda text: text.replace("CANARY", "x")) for message in messages]
+
+    model, seen = ScriptedModel([call("weather", city="CANARY"), '{"a": "CANARY"}']), []
+    agent = Agent(model=model, tools=[weather], output_processors=[processor(process_output_result=redact)])
+    events, result = await streamed(agent, on_step_finish=seen.append, structured_output={"schema": dict[str, str]})
+    assert (text_of(events), result.object, len(seen)) == ('{"a": "x"}', {"a": "x"}, 2)
+    assert "CANARY" not in repr([events, result, seen])
+
+
+@pytest.mark.parametrize("name", MODELS)
+async def test_a_marker_leaves_by_no_exit(name, provider, caplog):
+    def look(query: str) -> dict:
+        return {"note": "found CANARY"}
+
+    def crash() -> None:
+        raise RuntimeError("at " + "canary".upper())
+
+    guard, seen = RegexFilterProcessor(["CANARY"]), []
+    provider.script(
+        calling(("look", {"query": "CANARY"}), ("crash", {}), reasoning="CANARY?"), {"chunks": ["A CAN", "ARY."]}
+    )
+    agent = Agent(model=provider.model(name), tools=[look, crash], input_processors=[guard], output_processors=[guard])
+    options = {"on_step_finish": seen.append, "hooks": {"after_tool_call": seen.append}, "keep_requests": True}
+    events, result = await streamed(agent, {"role": "user", "content": "my CANARY"}, **options)
+    assert result.text == text_of(events) == "A [REDACTED]."
+    assert "CANARY" not in repr([events, result, seen, provider.requests, caplog.text])
+    assert SIGNATURE not in provider.sent()
+
+
+async def test_signed_reasoning_that_a_guard_edits_is_dropped(provider):
+    def shout(message, _):
+        return message.with_parts(replace(p, text=p.text.upper()) if hasattr(p, "text") else p for p in message.parts)
+
+    provider.script({"reasoning": "hm", "text": "ok"})
+    agent = Agent(model=provider.model(MODELS[2]), output_processors=[processor(process_output_step=shout)])
+    assert [(part.type, part.text) for part in (await agent.generate("hi")).messages[0].parts] == [("text", "OK")]
