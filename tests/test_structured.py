@@ -2,11 +2,11 @@ import enum
 import json
 import threading
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 import pytest
 from provider import MODELS, calling
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from support import streamed, weather
 
 from legato import Agent
@@ -19,6 +19,10 @@ class Book(BaseModel):
     title: str
     pages: int = 1
     isbn: str | None = None
+
+
+class Settings(BaseModel):
+    size: int = 1
 
 
 class Grades(BaseModel):
@@ -183,3 +187,73 @@ async def test_a_reference_is_never_fetched(provider):
     with pytest.raises(SchemaError, match="never fetched"):
         await Agent(model=ScriptedModel([])).generate_legacy("hi", output={"$ref": f"{provider.url}/schema.json"})
     assert not provider.ports
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        (str, '{"error": "I cannot."}'),
+        (Settings | Place, '{"value": {"size": "large"}}'),
+        (Settings, "{size: 5, more: {}}"),
+        (Place, """{'places': [{"name": "a"}, """),
+        (Place, '{ // the first\n "start": {"name": "a"}, "end": '),
+        (list[int], 'As [1] says: [2, "three"]'),
+    ],
+)
+async def test_a_piece_of_a_faulty_answer_is_not_the_answer(schema, text):
+    with pytest.raises(StructuredOutputError):
+        await Agent(model=ScriptedModel([text])).generate_legacy("hi", output=schema)
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "expected"),
+    [
+        (Settings | None, '{"size": null}', Settings()),
+        (dict[str, int], '{"value": 1}', {"value": 1}),
+        (list[int], '{"items": [1, 2]}', [1, 2]),
+        (list[int], "It is [7].", [7]),
+        (Annotated[list[int], {"unit": "kg"}], "[1]", [1]),
+    ],
+)
+async def test_an_answer_without_its_wrapper_is_read(schema, text, expected):
+    assert (await Agent(model=ScriptedModel([text])).generate_legacy("hi", output=schema)).object == expected
+
+
+@pytest.mark.parametrize("schema", [{"city": "string"}, {"name": "answer", "schema": N}])
+async def test_a_dict_that_is_no_json_schema_is_refused(schema):
+    with pytest.raises(SchemaError, match="no 'type'"):
+        await Agent(model=ScriptedModel([])).generate_legacy("hi", output=schema)
+
+
+@pytest.mark.parametrize("name", MODELS)
+async def test_a_nested_fields_description_reaches_the_model(name, provider):
+    class Visit(BaseModel):
+        place: Place = Field(description="Where it ended")
+
+    provider.script('{"place": {"name": "a"}}')
+    await Agent(model=provider.model(name)).generate_legacy("hi", output=Visit)
+    assert '"description": "Where it ended"' in provider.sent()
+
+
+def with_fields(count, field, *, required=True):
+    names = [f"f{n}" for n in range(count)]
+    return {"type": "object", "properties": dict.fromkeys(names, field), "required": names if required else []}
+
+
+@pytest.mark.parametrize(
+    ("name", "schema", "native"),
+    [
+        (MODELS[2], with_fields(24, {"type": "string"}, required=False), True),
+        (MODELS[2], with_fields(25, {"type": "string"}, required=False), False),
+        (MODELS[2], with_fields(16, {"type": ["string", "null"]}), True),
+        (MODELS[2], with_fields(17, {"type": ["string", "null"]}), False),
+        (MODELS[1], with_fields(2, {"enum": list(range(500))}), True),
+        (MODELS[1], with_fields(2, {"enum": list(range(501))}), False),
+    ],
+)
+async def test_a_schema_past_the_providers_limits_goes_in_the_prompt(name, schema, native, provider):
+    provider.script("{}")
+    await Agent(model=provider.model(name)).generate(
+        "hi", structured_output={"schema": schema, "errorStrategy": "warn"}
+    )
+    assert ("json_schema" in provider.sent()) == native

@@ -11,7 +11,9 @@ from legato._json import loads
 _FENCE = re.compile(r"```[A-Za-z]*\s*(.*?)```", re.DOTALL)
 _OPENER = re.compile(r"[\[{]")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
-_BEGINS_JSON = re.compile(r'[\[{]\s*(?:["\[{\d-]|true|false|null|$)')
+# Or something like it, as Python or JavaScript write it: a well-formed piece of that is not the answer either.
+_BEGINS_JSON = re.compile(r"""[\[{]\s*(?:["'\[{\d-]|true|false|null|\w+\s*:|/[/*]|$)""")
+_FOOTNOTE = re.compile(r"\[\d+\]")
 _MAX_CANDIDATES = 100
 
 
@@ -28,6 +30,7 @@ def json_values(text: str) -> Iterator[Any]:
     if spans is None:
         return
     fenced = [match[1] for match in _FENCE.finditer(text)][::-1]
+    spans = [span for span in spans if not _FOOTNOTE.fullmatch(span)] or spans
     longest_first = sorted(spans, key=len)[::-1]  # of two as long, the later
     for candidate in [*fenced[:_MAX_CANDIDATES], *longest_first[:_MAX_CANDIDATES]]:
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from legato._json import check_depth, dumps, loads
@@ -12,6 +12,8 @@ from legato.schemas.extract import json_values
 from legato.schemas.walk import Json, drop_null_defaults, map_children, nodes, resolve
 
 _MAX_PROBLEMS = 10
+_ROOT_KEYWORDS = {"type", "properties", "items", "prefixItems", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
+_ROOT_KEYWORDS |= {"required", "additionalProperties", "patternProperties", "not", "if", "pattern", "$schema"}
 
 
 class Schema:
@@ -51,13 +53,21 @@ class Schema:
         """The typed value in a model's answer, which may have a code fence or prose around it."""
         problems = []
         for data in json_values(text):
-            wrapped = not self.is_object and isinstance(data, dict) and len(data) == 1
-            for candidate in (*data.values(), data) if wrapped else (data,):
+            for candidate in self._readings(data):
                 try:
                     return self.validate(candidate)
                 except ValueError as error:
                     problems.append(error)
         raise problems[0] if problems else ValueError("it holds no complete JSON value")
+
+    def _readings(self, data: Any) -> list[Any]:
+        """What an answer may stand for. A model may leave out the `value` around it, or misname it for a list."""
+        if self.is_object or not isinstance(data, dict) or len(data) != 1:
+            return [data]
+        [(key, inner)] = data.items()
+        if key == "value":  # the wrapper of a faulty object would itself pass for one that has only defaults
+            return [inner] if isinstance(inner, dict) else [inner, data]
+        return [data, inner] if isinstance(inner, list) else [data]
 
 
 def schema_of(source: Any) -> Schema:
@@ -71,9 +81,12 @@ def schema_of(source: Any) -> Schema:
         except (TypeError, ValueError) as error:
             raise SchemaError(f"This is not a JSON Schema: {error}.") from None
         return _from_json_schema(text)
-    if source is None or isinstance(source, str | int | float | list) or not isinstance(source, Hashable):
+    if source is None or isinstance(source, str | int | float | list) or type(source).__hash__ is None:
         raise SchemaError(f"A schema is a type or a JSON Schema dict, not a value of type {type(source).__name__}.")
-    return _from_type(source)
+    try:
+        return _from_type(source)
+    except TypeError:  # `Annotated` may hold something that cannot be a cache's key
+        return _from_type.__wrapped__(source)
 
 
 @functools.lru_cache(maxsize=512)
@@ -92,6 +105,8 @@ def _from_json_schema(text: str) -> Schema:
         raise ValueError(f"{address} is never fetched; put its definition under $defs")
 
     json = loads(text)
+    if json and not json.keys() & _ROOT_KEYWORDS:  # unknown keywords are ignored, so it would accept anything
+        raise SchemaError(f"This is not a JSON Schema: it has no 'type', only {', '.join(map(repr, json))}.")
     for node in nodes(json):
         if not str(reference := node.get("$ref", "#")).startswith("#"):
             raise SchemaError(f"The $ref {reference!r} is never fetched. Put its definition under $defs.")
