@@ -4,6 +4,7 @@ import enum
 import functools
 import threading
 from dataclasses import dataclass
+from typing import Annotated
 
 import pytest
 from provider import calling
@@ -221,3 +222,44 @@ async def test_a_child_that_does_not_finish_is_a_tool_error():
     child = Agent(name="scout", model=ScriptedModel([{"text": "Mi", "finish_reason": "length"}]))
     parent = Agent(model=ScriptedModel([call("scout", prompt="Look."), "Sorry."]), tools=[child.as_tool()])
     assert (await parent.generate("hi")).tool_results[0].is_error
+
+
+def test_without_a_docstring_there_is_no_description():
+    def bare(city: str) -> None: ...
+
+    class Lookup:
+        def __call__(self, city: str) -> None: ...
+
+    assert [tool(each).description for each in (bare, Lookup(), Lookup().__call__, Place)] == [""] * 4
+
+
+def test_an_annotated_string_describes_a_parameter():
+    def forecast(city: Annotated[str, "In English"]) -> None: ...
+
+    assert tool(forecast).parameters["properties"]["city"]["description"] == "In English"
+
+
+def test_a_generator_is_refused():
+    def lines():
+        yield "a"
+
+    async def pages():
+        yield "a"
+
+    for function in (lines, pages):
+        with pytest.raises(SchemaError, match="generator"):
+            tool(function)
+
+
+@pytest.mark.parametrize("key", ["requires_approval", "requireApproval", "needsApproval"])
+async def test_a_tool_given_as_a_dict_keeps_its_need_for_approval(key):
+    agent = Agent(model=ScriptedModel([call("weather", city="Oslo")]), tools=[{"execute": weather, key: True}])
+    result = await agent.generate("hi")
+    assert (result.finish_reason, result.tool_results) == ("tool-calls", [])
+
+
+async def test_a_tool_may_be_given_as_in_a_chat_request():
+    model = ScriptedModel({"object": 1})
+    given = {"type": "function", "function": {"name": "pick", "description": "Pick.", "parameters": {"type": "object"}}}
+    assert (await Agent(model=model).generate("hi", client_tools=[given])).text == "1"
+    assert [(each.name, each.description) for each in model.requests[0].tools] == [("pick", "Pick.")]

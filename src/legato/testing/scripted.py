@@ -32,7 +32,7 @@ class ScriptedModel:
     def __init__(self, replies: Iterable[Any], *, name: str = "scripted", usage: Usage | None = None) -> None:
         self.name = name
         self.requests: list[ModelRequest] = []
-        self._replies = deque([replies] if isinstance(replies, str) else replies)
+        self._replies = deque([replies] if isinstance(replies, str | Mapping) else replies)
         self._usage = usage or Usage(10, 5)
 
     def assert_finished(self) -> None:

@@ -26,7 +26,11 @@ class Signature:
             origin = origin.func
         origin = inspect.unwrap(origin)
         self.name: str = getattr(origin, "__name__", type(origin).__name__)
-        doc = docstring_parser.parse(inspect.getdoc(origin) or inspect.getdoc(type(origin).__call__) or "")
+        body = origin if inspect.isroutine(origin) or inspect.isclass(origin) else type(origin).__call__
+        if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
+            if not hasattr(function, "__wrapped__"):  # a decorator may collect what it yields
+                raise SchemaError(f"Tool {self.name!r} is a generator. Return its whole result instead of yielding.")
+        doc = docstring_parser.parse(_docstring(origin) or _docstring(body))
         self.description = (doc.description or "").strip()
         self._notes = {param.arg_name: param.description for param in doc.params}
         self._globals = getattr(origin, "__globals__", None) or vars(sys.modules.get(origin.__module__, typing))
@@ -73,8 +77,9 @@ class Signature:
             if parameter.annotation is parameter.empty:
                 raise SchemaError(f"the parameter {name!r} has no type. Annotate it, as in `{name}: str`.")
             hint = with_modern_typed_dicts(self._hint(parameter), {})
-            if self._notes.get(name):
-                hint = Annotated[hint, Field(description=self._notes[name])]
+            notes = [self._notes.get(name), *getattr(hint, "__metadata__", ())]
+            if note := next((note for note in notes if note and isinstance(note, str)), None):
+                hint = Annotated[hint, Field(description=note)]
             if isinstance(default, FieldInfo):
                 hint = Annotated[hint, default]
             elif default is not parameter.empty:
@@ -84,6 +89,13 @@ class Signature:
         arguments = make(self.name, fields)
         arguments.__pydantic_config__ = ConfigDict(extra="forbid", json_schema_extra=_untitled)
         return typing.cast(type, arguments)
+
+
+def _docstring(it: object) -> str:
+    """A method may inherit its docstring, but not a class or `__call__`: they would get `BaseModel`'s or `type`'s."""
+    if inspect.isclass(it) or getattr(it, "__name__", "") == "__call__":
+        return inspect.cleandoc(it.__doc__ or "")
+    return inspect.getdoc(it) or ""
 
 
 def _untitled(schema: dict[str, Any]) -> None:

@@ -202,11 +202,12 @@ def _from_function(function: Callable[..., Any], name: str | None) -> Tool:
 
 
 def _from_dict(given: Mapping[str, Any], name: str | None) -> Tool:
-    """A tool as JavaScript clients describe one."""
+    """A tool as JavaScript clients describe one, or as a Chat Completions request does."""
+    if isinstance(given.get("function"), Mapping):
+        given = {**given, **given["function"]}
     fields = {snake_case(str(key)): value for key, value in given.items()}
-    return Tool(
-        name=name or fields.get("name") or fields.get("id") or "",
-        description=fields.get("description") or "",
-        parameters=fields.get("input_schema") or fields.get("parameters"),
-        execute=fields.get("execute"),
-    )
+    options: Any = {key: fields[key] for key in ToolOptions.__annotations__ if key in fields}
+    options["name"] = name or fields.get("name") or fields.get("id") or ""
+    options.setdefault("requires_approval", fields.get("require_approval", fields.get("needs_approval")))
+    parameters = fields.get("input_schema") or fields.get("parameters")
+    return Tool(parameters=parameters, execute=fields.get("execute"), **options)
