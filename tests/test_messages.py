@@ -3,7 +3,7 @@ import json
 import pytest
 from support import weather
 
-from legato import Agent, parse_messages
+from legato import Agent, Message, parse_messages
 from legato.errors import MessageError
 from legato.testing import ScriptedModel, call
 
@@ -98,3 +98,47 @@ async def test_an_unanswered_call_is_left_out_and_a_stray_result_refused(provide
     assert [message["content"] for message in provider.requests[0]["messages"]] == ["hi", "never mind \ufffd"]
     with pytest.raises(MessageError, match="answers no call"):
         await agent.generate(["hi", FORMS["core"][1]])
+
+
+@pytest.mark.parametrize(
+    ("data", "said", "expected"),
+    [
+        (b"\x89PNG\r\n\x1a\n1234", "image/jpeg", "image/png"),
+        (b"\x89PNG\r\n\x1a\n1234", "image/*", "image/png"),
+        ("https://example.com/a", "image/JPG", "image/jpeg"),
+    ],
+)
+def test_an_image_gets_a_type_that_providers_take(data, said, expected):
+    [message] = parse_messages({"role": "user", "content": [{"type": "image", "image": data, "mimeType": said}]})
+    assert message.parts[0].media_type == expected
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "assistant", "text": "Hello."},
+        {"role": "user", "content": [{"type": "image", "image": "data:image/png;base64,"}]},
+        Message("user", "hi"),
+        Message("bot", ()),
+    ],
+)
+def test_a_malformed_message_among_good_ones_is_refused(message):
+    with pytest.raises(MessageError, match=r"messages\[1\]"):
+        parse_messages(["hi", message])
+
+
+def test_a_results_media_and_a_denial_are_unwrapped():
+    pieces = [{"type": "text", "text": "A map."}, {"type": "media", "data": "iVBORw0KGgoA", "mediaType": "image/png"}]
+    outputs = [{"type": "content", "value": pieces}, {"type": "execution-denied", "reason": "No."}]
+    [message] = parse_messages(
+        {"role": "tool", "content": [{"type": "tool-result", **CALL, "output": o} for o in outputs]}
+    )
+    shown, denied = message.tool_results
+    assert (shown.text, [file.media_type for file in shown.files]) == ("A map.", ["image/png"])
+    assert (denied.text, denied.is_error) == ("No.", True)
+
+
+def test_reasoning_refusals_and_older_provider_options_are_kept():
+    refusal = {"type": "refusal", "refusal": "No.", "experimental_providerMetadata": {"acme": {"cacheControl": 1}}}
+    [message] = parse_messages({"role": "assistant", "content": [refusal], "reasoning_content": "Hm."})
+    assert (message.reasoning, message.text, message.parts[1].data_for("acme")) == ("Hm.", "No.", {"cache_control": 1})

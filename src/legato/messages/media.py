@@ -29,10 +29,17 @@ def read_file(fields: Mapping[str, Any], *, image: bool) -> File:
         filename = filename or os.path.basename(content)
         content = _read_path(content)
     data, url, declared = _read_content(content)
-    media_type = media_type or declared or _guess_type(data, filename or (url and urlsplit(url).path))
+    media_type = (media_type or declared or "").partition(";")[0].strip().lower()
+    if media_type in ("", "image/*"):
+        image = image or bool(media_type)
+        media_type = _type_of_data(data) or _type_of_name(filename or (url and urlsplit(url).path)) or ""
+    elif media_type.startswith("image/"):  # providers refuse an image that is not what it is said to be
+        media_type = _type_of_data(data) or {"image/jpg": "image/jpeg"}.get(media_type, media_type)
+    if image and data == "":
+        raise MessageError("An image's data is empty.")
     if not media_type and not image:
         raise MessageError("A file needs its media type, such as 'mimeType': 'application/pdf'.")
-    return File((media_type or "image/jpeg").partition(";")[0].strip().lower(), data, url, filename)
+    return File(media_type or "image/jpeg", data, url, filename)
 
 
 def _read_path(path: os.PathLike[str]) -> bytes:
@@ -72,10 +79,13 @@ def _read_content(content: object) -> tuple[str | None, str | None, str | None]:
     return data, None, declared
 
 
-def _guess_type(data: str | None, name: str | None) -> str | None:
-    import mimetypes
-
+def _type_of_data(data: str | None) -> str | None:
     if data and base64.b64decode(data[:16])[8:12] == b"WEBP":
         return "image/webp"
-    by_signature = next((kind for start, kind in _SIGNATURES.items() if (data or "").startswith(start)), None)
-    return by_signature or mimetypes.guess_type(name or "")[0]
+    return next((kind for start, kind in _SIGNATURES.items() if (data or "").startswith(start)), None)
+
+
+def _type_of_name(name: str | None) -> str | None:
+    import mimetypes
+
+    return mimetypes.guess_type(name or "")[0]

@@ -35,6 +35,15 @@ _ALLOWED: dict[str, tuple[type, ...]] = {
     "assistant": (Text, Reasoning, File, ToolCall, ToolResult, Source, ProviderPart),
     "tool": (ToolResult,),
 }
+_WRAPPER_KEYS = {"type", "value", "reason", "providerOptions"}
+_CONTENT_KEYS = {"content", "parts", "tool_calls", "tool_invocations", "refusal", "experimental_attachments"}
+_PROVIDER_KEYS = (
+    "provider_data",
+    "provider_options",
+    "provider_metadata",
+    "call_provider_metadata",
+    "experimental_provider_metadata",
+)
 _UI_ONLY = ("data-", "source-document", "tool-approval-")
 
 
@@ -50,6 +59,8 @@ def parse_messages(messages: MessagesLike) -> list[Message]:
     parsed: list[Message] = []
     for index, item in enumerate(items):
         if type(item) is Message:
+            if item.role not in _ALLOWED or isinstance(item.parts, str):
+                raise MessageError(f"messages[{index}] needs a known role and a tuple of parts. Use parse_messages().")
             parsed.append(item)
         elif isinstance(item, str):
             if item.strip():
@@ -113,9 +124,9 @@ def _read_message(fields: dict[str, Any]) -> list[Message]:
     for part in parts:
         if part and not isinstance(part, _ALLOWED[role]):
             raise MessageError(f"A {role} message cannot hold a {part.type} part.")
+    if not parts and not _CONTENT_KEYS & fields.keys():
+        raise MessageError("A message needs 'content' or 'parts'.")
     if role != "assistant" and all(type(part) is Text and not part.text.strip() for part in parts if part):
-        if not {"content", "parts"} & fields.keys():
-            raise MessageError("A message needs 'content' or 'parts'.")
         return []
     if parts and parts[-1]:  # a message's own options, such as a cache mark, go on its last part
         parts[-1] = _with_provider_data(parts[-1], fields)
@@ -159,6 +170,8 @@ def _read_parts(role: str, fields: dict[str, Any]) -> Iterator[Part | None]:
     given = [fields[key]] if isinstance(fields.get(key), str | Mapping) else _list(fields, key)
     parts = [part for item in given for part in _read_part(item)]
     seen = {part.tool_call_id for part in parts if type(part) is ToolCall}
+    if fields.get("reasoning_content"):
+        yield Reasoning(_string(fields, "reasoning_content"))
     for item in _list(fields, "tool_invocations"):
         if _string(invocation := _fields(item, "A tool invocation"), "tool_call_id") not in seen:
             yield from _read_invocation(invocation)
@@ -191,6 +204,8 @@ def _read_part(item: object) -> Sequence[Part | None]:
     match kind.lower():
         case "text" | "input_text" | "output_text":
             part = Text(_string(fields, "text"))
+        case "refusal":
+            part = Text(_string(fields, "refusal"))
         case "reasoning" | "redacted-reasoning":
             part = Reasoning(_string(fields, "reasoning" if "reasoning" in fields else "text", ""))
         case "image" | "image_url" | "input_image":
@@ -225,7 +240,7 @@ def _read_part(item: object) -> Sequence[Part | None]:
 
 
 def _with_provider_data(part: Part, fields: Mapping[str, Any]) -> Part:
-    for key in ("provider_data", "provider_options", "provider_metadata", "call_provider_metadata"):
+    for key in _PROVIDER_KEYS:
         if fields.get(key):
             given = _fields(_data(fields[key]), repr(key))
             data = {provider: _fields(options, f"{key}[{provider!r}]") for provider, options in given.items()}
@@ -240,12 +255,29 @@ def _read_call(fields: Mapping[str, Any]) -> ToolCall:
 
 def _read_result(fields: Mapping[str, Any], *, typed_output: bool = True) -> ToolResult:
     output, failed = _data(fields.get("result", fields.get("output"))), bool(fields.get("is_error"))
-    if typed_output and "result" not in fields and isinstance(output, dict) and output.keys() == {"type", "value"}:
-        if output["type"] in ("text", "json", "content", "error-text", "error-json"):  # AI SDK 5's wrapper
-            output, failed = output["value"], output["type"].startswith("error")
     files = tuple(read_file(_fields(file, "A file"), image=False) for file in _list(fields, "files"))
+    if typed_output and "result" not in fields and isinstance(output, dict) and output.keys() <= _WRAPPER_KEYS:
+        match output:  # AI SDK 5's wrapper
+            case {"type": "content", "value": list(pieces)}:
+                output, files = _read_mixed_output(pieces)
+            case {"type": "text" | "json" | "error-text" | "error-json" as kind, "value": value}:
+                output, failed = value, kind.startswith("error")
+            case {"type": "execution-denied"}:
+                output, failed = output.get("reason") or "The call was denied.", True
     call_id, name = _string(fields, "tool_call_id"), _string(fields, "tool_name", "")
     return ToolResult(call_id, name, output, failed, _data(fields.get("model_output")), files)
+
+
+def _read_mixed_output(pieces: list[Any]) -> tuple[str, tuple[File, ...]]:
+    """A result's text, and its media as files: as text, they would reach the model as pages of base64."""
+    texts, files = [], []
+    for piece in pieces:
+        fields = _fields(piece, "A piece of a result")
+        if (kind := _string(fields, "type")) == "text":
+            texts.append(_string(fields, "text"))
+        else:
+            files.append(read_file(fields, image=kind.startswith("image")))
+    return "\n".join(texts) or "See the attached files." * bool(files), tuple(files)
 
 
 def _read_invocation(fields: dict[str, Any]) -> list[Part]:
