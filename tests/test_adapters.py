@@ -349,3 +349,57 @@ async def test_examples_reach_any_model(provider):
 
 def test_a_models_repr_has_no_key():
     assert "secret" not in repr(get_model("openai/gpt-5-mini", api_key="sk-secret", headers={"x-key": "secret"}))
+
+
+async def test_anthropics_search_gives_sources(provider, ask):
+    page = {"type": "web_search_result", "url": "https://example.com/a", "title": "A", "encrypted_content": "e30="}
+    blocks = [
+        {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"query": "x"}},
+        {"type": "web_search_tool_result", "tool_use_id": "s1", "content": [page]},
+        {"type": "text", "text": "Found."},
+    ]
+    provider.script({"body": {"content": blocks, "stop_reason": "end_turn", "usage": {}}})
+    result = await ask(Agent(model=provider.model(MODELS[2])))
+    assert ([(source.url, source.title) for source in result.sources], result.tool_calls) == ([(page["url"], "A")], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "choice", "sent", "warnings"),
+    [(MODELS[3], "auto", True, 0), (MODELS[3], "none", False, 0), ("google/gemini-2.5-flash", "auto", False, 1)],
+)
+async def test_geminis_search_beside_functions(name, choice, sent, warnings, provider):
+    provider.script("ok")
+    agent = Agent(model=provider.model(name), tools=[weather, ProviderTool("google", {"googleSearch": {}})])
+    result = await agent.generate("hi", tool_choice=choice)
+    assert ("googleSearch" in provider.sent(), len(result.warnings)) == (sent, warnings)
+
+
+@pytest.mark.parametrize(("thinking", "bound"), [(None, True), ({"type": "between_tools"}, False)])
+async def test_only_adaptive_thinking_takes_a_block_binding(thinking, bound, provider):
+    provider.script(calling(OSLO, reasoning="Hm."), "ok")
+    agent = Agent(model=provider.model("anthropic/claude-sonnet-5-5"), tools=[weather])
+    await agent.generate("hi", provider_options={"anthropic": {"thinking": thinking}})
+    assert ("block_binding" in provider.requests[1]["thinking"]) == bound
+
+
+async def test_unsigned_reasoning_is_not_sent_to_anthropic(provider):
+    provider.script("ok")
+    marked = {"type": "reasoning", "text": "Hm.", "providerOptions": {"anthropic": {"cacheControl": {}}}}
+    await Agent(model=provider.model(MODELS[2])).generate(["a", {"role": "assistant", "content": [marked, "b"]}, "c"])
+    assert "Hm." not in provider.sent()
+
+
+@every_model
+async def test_a_json_file_goes_as_text(name, provider):
+    provider.script("ok")
+    file = {"type": "file", "data": b"[123]", "mimeType": "application/json"}
+    await Agent(model=provider.model(name)).generate({"role": "user", "content": [file]})
+    assert "[123]" in provider.sent()
+
+
+@pytest.mark.parametrize("name", MODELS[:2])
+async def test_a_nameless_file_is_named_by_its_type(name, provider):
+    provider.script("ok")
+    file = {"type": "file", "data": b"abc", "mimeType": "application/msword"}
+    await Agent(model=provider.model(name)).generate({"role": "user", "content": [file]})
+    assert '"document.doc"' in provider.sent()

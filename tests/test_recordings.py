@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from support import SHARED
+from support import SHARED, streamed
 
 from legato import Agent
 from legato.errors import ModelError
@@ -63,12 +63,12 @@ async def test_a_recorded_reply_is_read(exchange, provider):
             check(exchange, await read(provider, exchange, reply))
 
 
-@pytest.mark.parametrize("protocol", ["openai-responses", "anthropic", "gemini"])
+@pytest.mark.parametrize("protocol", ["openai-responses", "openai-chat", "gemini"])
 async def test_a_recorded_search_gives_sources(protocol, provider):
-    marks = {"openai-responses": "url_citation", "anthropic": "web_search_result", "gemini": "groundingChunks"}
-    found = [e for e in EXCHANGES if e["protocol"] == protocol and not e["stream"] and marks[protocol] in e["body"]]
-    provider.script({"body": found[0]["body"]}).otherwise = "done"
-    result = await Agent(model=provider.model(f"{PROVIDERS[protocol]}/some-model")).generate("hi")
+    mark = "groundingChunks" if protocol == "gemini" else "url_citation"
+    found = next(e for e in EXCHANGES if e["protocol"] == protocol and mark in e["body"])
+    provider.script({"body": found["body"]})
+    _, result = await streamed(Agent(model=provider.model(f"{PROVIDERS[protocol]}/some-model")))
     assert result.sources
     assert all(source.url.startswith("http") for source in result.sources)
     assert not result.tool_calls

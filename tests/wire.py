@@ -30,6 +30,7 @@ def keywords(schema):
 def check_closed(schema, *, all_required, banned):
     require(schema.get("type") == "object", "the root must be an object")
     for node in keywords(schema):
+        require("$ref" not in node or len(node) == 1, f"a reference with siblings {node}")
         require(not banned & node.keys(), f"unsupported keyword in {node}")
         require({"type", "anyOf", "$ref"} & node.keys(), f"untyped schema {node}")
         if node.get("type") == "object":
@@ -235,6 +236,10 @@ class Gemini:
             answers = [part["functionResponse"]["id"] for part in parts if "functionResponse" in part]
             turns.append(([part["functionCall"]["id"] for part in made], answers))
         check_pairs(turns)
+        tools, config = body.get("tools", ()), body.get("toolConfig", {})
+        if len(tools) > 1 and "functionDeclarations" in tools[0]:
+            require(config.get("includeServerSideToolInvocations"), "built-in tools beside functions need the flag")
+            require(config["functionCallingConfig"]["mode"] != "AUTO", "the flag rules out AUTO")
         for node in keywords(body.get("generationConfig", {}).get("responseJsonSchema", {})):
             require(not {"const", "pattern", "allOf"} & node.keys(), f"unsupported keyword in {node}")
 

@@ -94,7 +94,7 @@ class Anthropic(Exchange):
         self.put_options(body, _OPTIONS)
         if body["max_tokens"] <= budget:  # the budget is a part of max_tokens
             body["max_tokens"] += budget
-        if generation >= (5, 1) and self._sends_thinking and thinking.get("type") != "disabled":
+        if generation >= (5, 1) and self._sends_thinking and thinking.get("type", "adaptive") == "adaptive":
             # These models tie thinking to all that came before it, which memory and processors may have changed.
             binding = {"prefix_mismatch_behavior": "drop_block"}
             body["thinking"] = {"type": "adaptive", "block_binding": binding, **thinking}
@@ -159,11 +159,15 @@ class Anthropic(Exchange):
             return block | {"is_error": True} if part.is_error else block
         if type(part) is File:
             return self._file(part)
-        if type(part) is Reasoning and data and self.options.get("send_reasoning", True):
+        if (
+            type(part) is Reasoning
+            and data.keys() & {"signature", "redacted_data"}
+            and self.options.get("send_reasoning", True)
+        ):
             self._sends_thinking = True
             if "redacted_data" in data:
                 return {"type": "redacted_thinking", "data": data["redacted_data"]}
-            return {"type": "thinking", "thinking": part.text, "signature": data.get("signature", "")}
+            return {"type": "thinking", "thinking": part.text, "signature": data["signature"]}
         return data.get("block")
 
     def _file(self, file: File) -> Json:

@@ -136,7 +136,7 @@ class Chat(ChatReply):
             raise self.cannot_send(file)
         if file.media_type in _AUDIO:
             return {"type": "input_audio", "input_audio": {"data": file.data, "format": _AUDIO[file.media_type]}}
-        return {"type": "file", "file": {"filename": file.filename or "document.pdf", "file_data": file.as_url}}
+        return {"type": "file", "file": {"filename": openai.filename(file), "file_data": file.as_url}}
 
 
 EXCHANGE = Chat

@@ -14,6 +14,7 @@ from legato._checks import camel_case
 from legato.errors import ModelError
 from legato.messages import File, Message, Part, ProviderPart, Reasoning, Source, Text, ToolCall, ToolResult
 from legato.messages.parse import read_tool_call
+from legato.messages.parts import file_text
 from legato.models.contract import Delta, ModelFinish, ReasoningDelta, TextDelta
 from legato.models.exchange import Exchange, Json, put, respell, text_of
 from legato.models.failures import provider_error
@@ -68,7 +69,10 @@ class Gemini(Exchange):
             body["systemInstruction"] = {"parts": system}
         body["contents"] = self._contents()
         self.put_settings(body, _SETTINGS | dict.fromkeys(_PENALTIES if self._version >= 2.5 else ()))
-        tools = self.provider_tools()
+        tools = [] if request.tool_choice == "none" else self.provider_tools()  # the mode binds only functions
+        if tools and request.tools and self._version < 3:
+            self.unsupported("a provider tool beside functions")
+            tools = []
         if request.tools:
             declarations = [
                 {
@@ -78,8 +82,11 @@ class Gemini(Exchange):
                 }
                 for tool in request.tools
             ]
-            tools.insert(0, {"functionDeclarations": declarations})
             mode = "ANY" if request.tool_choice == "required" else request.tool_choice.upper()
+            if tools:  # the two kinds go together only with this flag, which rules out AUTO
+                put(body, "toolConfig.includeServerSideToolInvocations", True)
+                mode = "VALIDATED" if mode == "AUTO" else mode
+            tools.insert(0, {"functionDeclarations": declarations})
             allowed = {"allowedFunctionNames": [request.required_tool]} if request.required_tool else {}
             put(body, "toolConfig.functionCallingConfig", {"mode": mode, **allowed})
         if tools:
@@ -205,6 +212,8 @@ def _part(part: Part, data: Json) -> Json | None:
 
 
 def _file(file: File) -> Json:
+    if (text := file_text(file)) is not None:
+        return {"text": text or "(empty)"}
     if file.url:
         return {"fileData": {"mimeType": file.media_type, "fileUri": file.url}}
     return {"inlineData": {"mimeType": file.media_type, "data": file.data}}

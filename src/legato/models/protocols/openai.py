@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from legato.messages import Source
+from legato.messages import File, Source
 from legato.models.exchange import Exchange, Json, text_of
 from legato.schemas import dialects
 from legato.tools import Tool
@@ -45,6 +45,13 @@ def function(tool: Tool, *, strict: bool) -> Json:
     if strict and (parameters := tool.schema.in_dialect(dialects.openai_strict)):
         return definition | {"parameters": parameters, "strict": True}
     return definition
+
+
+def filename(file: File) -> str:
+    """A file needs a name, and its extension has to fit its type."""
+    import mimetypes
+
+    return file.filename or f"document{mimetypes.guess_extension(file.media_type) or ''}"
 
 
 def citations(annotations: Iterable[Any] | None) -> list[Source]:

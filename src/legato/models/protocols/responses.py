@@ -193,7 +193,7 @@ def _content(part: Part) -> Json:
         return {"type": "input_image", "image_url": part.as_url, "detail": "auto"}
     if part.url:
         return {"type": "input_file", "file_url": part.url}
-    return {"type": "input_file", "filename": part.filename or "document.pdf", "file_data": part.as_url}
+    return {"type": "input_file", "filename": openai.filename(part), "file_data": part.as_url}
 
 
 EXCHANGE = Responses
