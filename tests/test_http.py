@@ -85,3 +85,22 @@ def test_importing_loads_nothing_heavy():
     loaded = set(python("import sys, legato; print(*sys.modules)").stdout.split())
     assert "legato" in loaded
     assert not loaded & {"aiohttp", "pydantic", "jsonschema_rs", "opentelemetry", "numpy", "sqlite3", "click", "rich"}
+
+
+async def test_a_server_that_stops_reading_a_large_request_times_out():
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        model = get_model("vllm/x", base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}", timeout=0.3)
+        with pytest.raises(ModelError, match="in time"):
+            await Agent(model=model).generate("a" * 30_000_000, max_retries=0)
+
+
+async def test_a_large_request_arrives_whole(provider):
+    provider.script("ok")
+    assert (await Agent(model=provider.model()).generate("a" * 3_000_000)).text == "ok"
+    assert len(provider.requests[0]["messages"][0]["content"]) == 3_000_000
+
+
+async def test_a_web_page_in_place_of_a_stream_points_at_the_base_url(provider):
+    provider.script({"body": "<!doctype html><title>Chat</title>"})
+    with pytest.raises(ModelError, match="check the base URL"):
+        await streamed(Agent(model=provider.model()))

@@ -42,8 +42,8 @@ class HttpModel:
         depth = connection.limits.json_depth
         try:
             chunk = await anext(chunks, b"")
-            # A server that cannot stream answers a request for a stream with a whole reply.
-            if not request.stream or chunk.lstrip().startswith(b"{"):
+            # A request for a stream may get a whole reply, or at a wrong address a web page.
+            if not request.stream or chunk.lstrip().startswith((b"{", b"<")):
                 exchange.read(loads(b"".join([chunk, *[rest async for rest in chunks]]), depth))
             else:
                 splitter = EventSplitter()

@@ -7,7 +7,7 @@ import atexit
 import contextlib
 import io
 import re
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -98,14 +98,16 @@ class Endpoint:
         pool = _pools.get(asyncio.get_running_loop())
         session = pool[0] if pool else await _open_pool()
         try:
-            async with session.post(
+            small = len(body) < _LARGE_BODY
+            sending = session.post(
                 self.url,
-                data=body if len(body) < _LARGE_BODY else io.BytesIO(body),  # so that aiohttp sends it in pieces
+                data=body if small else io.BytesIO(body),  # so that aiohttp sends it in pieces
                 headers=headers,
                 proxy=self._proxy,
                 timeout=self._timeout,
                 allow_redirects=False,
-            ) as response:
+            )
+            async with sending if small else await self._in_time(sending) as response:
                 if response.status >= 300:
                     raise http_error(response.status, response.headers, await _error_body(response))
                 received, content = 0, response.content
@@ -126,6 +128,11 @@ class Endpoint:
                 f"the connection to {self.url.origin()} failed or was cut off ({type(error).__name__}: {cause}).",
                 retryable=not isinstance(error, aiohttp.ClientSSLError | aiohttp.InvalidURL),
             ) from None
+
+    async def _in_time(self, sending: Awaitable[aiohttp.ClientResponse]) -> aiohttp.ClientResponse:
+        """aiohttp's clock starts once the body is sent, which is never if the server stops reading a large one."""
+        async with asyncio.timeout(self._timeout.sock_read):
+            return await sending
 
 
 async def _error_body(response: aiohttp.ClientResponse) -> bytes:
