@@ -3,14 +3,17 @@
 import sys
 from pathlib import Path
 from subprocess import run
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel
-from support import ROOT, missing, streamed, text_of
+from pydantic import BaseModel, Field
+from support import ROOT, missing, streamed, text_of, weather
 
-from legato import Agent, get_model
+from legato import Agent, get_model, tool
 from legato.errors import ConfigError, ModelError
+from legato.messages import Message, ToolResult
+from legato.models import ModelRequest
+from legato.models.local.prompted_tools import respond_with_prompted_tools
 from legato.models.local.weights import gguf_path
 
 pytestmark = pytest.mark.xdist_group("local")
@@ -92,3 +95,27 @@ async def test_a_conversation_with_llama_cpp(provider_name, server):
     assert "Paris" in first.text
     assert "Rome" in text_of(events)
     assert second.usage.input_tokens > first.usage.input_tokens > 0
+
+
+async def test_the_grammar_keeps_to_a_pattern_whatever_the_stop_sequences(weights):
+    def deliver(postcode: Annotated[str, Field(pattern=r"^\d{2}[\d]$")]) -> None:
+        """Deliver a parcel."""
+
+    settings = {"stop_sequences": ["name"]}
+    result = await Agent(model=SMALL).generate(
+        "Deliver it to Oslo.", client_tools=[deliver], tool_choice="required", model_settings=settings
+    )
+    assert result.pending_tool_calls[0].args["postcode"].isdigit()
+
+
+async def test_it_reads_a_json_file(weights):
+    message = {"role": "user", "content": [{"type": "file", "data": b"[1]", "mimeType": "application/json"}]}
+    assert (await Agent(model=SMALL).generate(message, model_settings={"max_output_tokens": 2})).text
+
+
+async def test_a_prompted_result_asks_for_the_answer(provider):
+    provider.script("Mild.")
+    messages = [Message("tool", (ToolResult("c", "weather", "mild"),))]
+    async for _ in respond_with_prompted_tools(provider.model(), ModelRequest(messages, [tool(weather)])):
+        pass
+    assert provider.requests[0]["messages"][-1]["content"].startswith("Result: mild\nNow answer")

@@ -16,6 +16,7 @@ from pathlib import Path
 from legato._checks import needs_extra, suggest
 from legato.errors import ConfigError, MessageError
 from legato.messages import File
+from legato.messages.parts import file_text
 from legato.models.adapter import HttpModel
 from legato.models.connection import Connection
 from legato.models.contract import ModelEvent, ModelRequest
@@ -104,7 +105,7 @@ class LocalModel:
             _LLAMA_CPP, f"{engine.address}/v1", engine.key, None, self._timeout, self._limits, direct=True
         )
         chat = HttpModel(self.name.partition("/")[2], connection)
-        if any(type(p) is File and not p.media_type.startswith("text/") for m in request.messages for p in m.parts):
+        if any(type(p) is File and file_text(p) is None for m in request.messages for p in m.parts):
             raise MessageError("The embedded model reads only text. Use a model that takes images and files.")
         # llama.cpp would read "<|im_end|>" and its like, in anyone's text, as control tokens.
         messages = [message.map_text(lambda text: text.replace("<|", "<\u200b|")) for message in request.messages]

@@ -21,6 +21,7 @@ from legato.models.contract import ModelEvent, ModelRequest, ModelResponse, Text
 from legato.models.exchange import ask_for_json, with_system
 from legato.models.protocols.tags import LeadingBlock
 from legato.models.resolve import whole_reply
+from legato.schemas.dialects import as_given
 from legato.schemas.walk import Json, map_children
 from legato.tools import Tool
 
@@ -29,6 +30,8 @@ _GUIDE = """You can call these tools:
 To call one, reply with exactly this and nothing else:
 <tool_call>[{{"name": "tool_name", "arguments": {{"argument": "value"}}}}]</tool_call>
 When you have the result, or when no tool fits, answer in plain words."""
+# After a bare result, SmolLM2-1.7B makes the same call again and again.
+_AFTER_RESULT = "Now answer my question in plain words, using this result."
 _MAX_CALLS = 4
 
 
@@ -76,14 +79,16 @@ async def _write_calls(chat: HttpModel, request: ModelRequest, tools: Sequence[T
     definitions: Json = {}
     choices = []
     for tool in tools:
-        definitions[tool.name] = _moved(tool.parameters, f"#/$defs/{tool.name}")
+        definitions[tool.name] = _moved(as_given(tool.parameters), f"#/$defs/{tool.name}")
         fields = {"name": {"const": tool.name}, "arguments": {"$ref": f"#/$defs/{tool.name}"}}
         choices.append(
             {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
         )
     schema = {"type": "array", "items": {"anyOf": choices}, "minItems": 1, "maxItems": _MAX_CALLS, "$defs": definitions}
     options = {**request.provider_options.get("local", {}), "json_schema": schema}
-    response = await whole_reply(chat, dataclasses.replace(request, provider_options={"local": options}, stream=False))
+    settings = {name: value for name, value in request.settings.items() if name != "stop_sequences"}  # they cut JSON
+    request = dataclasses.replace(request, settings=settings, provider_options={"local": options}, stream=False)
+    response = await whole_reply(chat, request)
     if response.finish_reason != "stop":
         return replace(response, parts=())
     calls = loads(Message("assistant", response.parts).text)
@@ -114,13 +119,13 @@ def _examples(tool: Tool) -> Iterator[Message]:
         yield _spell_out(Message("assistant", (ToolCall("", tool.name, example["args"]),)))
         if "result" in example:
             result = example["result"] if isinstance(example["result"], str) else _json(example["result"])
-            yield Message("user", (Text(f"Result: {result}"),))
+            yield Message("user", (Text(f"Result: {result}\n{_AFTER_RESULT}"),))
             yield Message("assistant", (Text(example.get("answer", result)),))
 
 
 def _spell_out(message: Message) -> Message:
     if results := message.tool_results:
-        return Message("user", (Text("\n".join(f"Result: {result.text}" for result in results)),))
+        return Message("user", (Text("".join(f"Result: {result.text}\n" for result in results) + _AFTER_RESULT),))
     if calls := [{"name": call.tool_name, "arguments": call.args} for call in message.tool_calls]:
         return message.with_parts([Text(f"<tool_call>{_json(calls)}</tool_call>")])
     return message
