@@ -4,8 +4,8 @@ import pytest
 from provider import MODELS, calling, failing
 from support import streamed, text_of, weather
 
-from legato import Agent
-from legato.errors import ConfigError
+from legato import Agent, ProviderTool
+from legato.errors import ConfigError, ModelError
 from legato.testing import record
 
 
@@ -26,9 +26,40 @@ async def test_a_run_is_recorded_once_and_replayed(provider, tmp_path, waits):
         await agent().generate("bye")
 
 
-@pytest.mark.parametrize("content", ["", "[]", '{"format": "legato-recording", "version": 99, "exchanges": []}'])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "",
+        "[]",
+        '{"format": "legato-recording", "version": 99, "exchanges": []}',
+        '{"format": "legato-recording", "version": 1, "exchanges": [{"request": [1], "error": {}}]}',
+    ],
+)
 def test_a_file_that_is_no_recording_is_left_alone(content, provider, tmp_path):
     (path := tmp_path / "run.json").write_text(content)
     with pytest.raises(ConfigError, match=r"run\.json"):
         record(path, provider.model())
     assert path.read_text() == content
+
+
+async def test_credentials_in_options_are_not_recorded(provider, tmp_path):
+    provider.script("ok")
+    remote = ProviderTool("openai", {"type": "mcp", "authorization": "CANARY", "headers": {"x-key": "CANARY"}})
+    options = {"anthropic": {"extraBody": {"mcp_servers": [{"authorization_token": "CANARY"}]}}}
+    for _ in range(2):
+        agent = Agent(model=record(tmp_path / "run.json", provider.model(MODELS[1])), tools=[remote])
+        assert (await agent.generate("hi", provider_options=options)).text == "ok"
+    assert "CANARY" not in (tmp_path / "run.json").read_text()
+
+
+async def test_a_replayed_error_says_that_it_is_one(provider, tmp_path):
+    provider.script(failing(401))
+    for _ in range(2):
+        with pytest.raises(ModelError) as caught:
+            await Agent(model=record(tmp_path / "run.json", provider.model())).generate("hi")
+    assert "replayed from" in caught.value.__notes__[0]
+
+
+def test_a_list_of_models_is_refused(provider, tmp_path):
+    with pytest.raises(ConfigError, match="one model"):
+        record(tmp_path / "run.json", [provider.model(), provider.model()])

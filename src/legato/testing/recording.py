@@ -5,7 +5,8 @@ from __future__ import annotations
 import difflib
 import json
 import os
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from legato.testing.scripted import as_events
 
 _FORMAT, _VERSION = "legato-recording", 1
 _ERROR_FIELDS = ("status", "retryable", "retry_after", "context_overflow")
+_SECRET = re.compile(r"authorization|headers|secret|password|api[_-]?key|token$", re.IGNORECASE)
 
 
 def record(path: str | os.PathLike[str], model: OneModel) -> Recording:
@@ -28,7 +30,10 @@ def record(path: str | os.PathLike[str], model: OneModel) -> Recording:
     The file is JSON, and holds no header and no key. A request that is not in it fails with an `AssertionError` that
     shows a diff. To record again, delete the file.
     """
-    return Recording(Path(path), read_models(model)[0])
+    first, *others = read_models(model)
+    if others:
+        raise ConfigError("record() takes one model. Give each model of a list a file of its own.")
+    return Recording(Path(path), first)
 
 
 class Recording:
@@ -52,7 +57,9 @@ class Recording:
         if self._replaying:
             exchange = self._take(asked)
             if error := exchange.get("error"):
-                raise ModelError(error["message"], **{name: error[name] for name in _ERROR_FIELDS})
+                failure = ModelError(error["message"], **{name: error[name] for name in _ERROR_FIELDS})
+                failure.add_note(f"This error is replayed from {self._path}. Delete it to record again.")
+                raise failure
             for event in as_events(msgspec.convert(exchange["response"], ModelResponse), stream=request.stream):
                 yield event
             return
@@ -91,10 +98,12 @@ def _read(path: Path) -> list[dict[str, Any]]:
         for exchange in exchanges if (kind, version) == (_FORMAT, _VERSION) else ():
             if exchange["request"] and "error" not in exchange:
                 msgspec.convert(exchange["response"], ModelResponse)
+            elif absent := {"message", *_ERROR_FIELDS} - set(exchange["error"]):
+                raise KeyError(min(absent))
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise ConfigError(f"{path} is not a Legato recording ({error!r}). Delete it to record again.") from None
     if (kind, version) != (_FORMAT, _VERSION):
-        raise ConfigError(f"{path} is {kind} version {version}; this Legato reads {_FORMAT} version {_VERSION}.")
+        raise ConfigError(f"{path} is {kind} version {version!r}; this Legato reads {_FORMAT} version {_VERSION}.")
     return list(exchanges)
 
 
@@ -110,13 +119,20 @@ def _describe(request: ModelRequest) -> dict[str, Any]:
             {"name": tool.name, "description": tool.description_with_examples, "parameters": tool.parameters}
             for tool in request.tools
         ],
-        "provider_tools": request.provider_tools,
+        "provider_tools": _without_secrets(to_data(request.provider_tools)),
         "tool_choice": request.required_tool or request.tool_choice,
         "settings": request.settings,
-        "provider_options": request.provider_options,
+        "provider_options": _without_secrets(request.provider_options),
         "output": request.output and request.output.json,
     }
     return dict(loads(dumps_for_wire({key: value for key, value in described.items() if value})))
+
+
+def _without_secrets(value: Any) -> Any:
+    """Options and provider tools may hold credentials, such as a remote MCP server's."""
+    if isinstance(value, Mapping):
+        return {key: "[redacted]" if _SECRET.search(str(key)) else _without_secrets(v) for key, v in value.items()}
+    return [_without_secrets(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _lines(request: dict[str, Any]) -> list[str]:
