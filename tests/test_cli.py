@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 
@@ -49,6 +50,7 @@ def test_run_takes_a_model_stdin_and_json(provider):
         (["app:agent"], None, 2, "empty"),
         (["app:agnt", "hi"], None, 2, "Did you mean 'agent'"),
         (["nowhere:agent", "hi"], None, 2, "Cannot import"),
+        (["app:agent", "--thread", "t", "hi"], None, 2, "with memory"),
         (["hi"], None, 2, "--model"),
     ],
 )
@@ -74,3 +76,16 @@ def test_chat_remembers_asks_for_approval_and_outlives_an_error(provider, app):
     assert (done.returncode, done.stdout) == (0, "Hello, Ada.\nDone.\n")
     sent = [message["content"] for message in provider.requests[-1]["messages"]]
     assert sent == ["I am Ada.", "Hello, Ada.", "Refund me.", None, "refunded"]
+
+
+def test_a_dash_inside_a_prompt_is_kept_and_stdin_may_be_closed(provider, app):
+    provider.script("2")
+    done = legato("run", "app:agent", "5", "-", "3", cwd=app, input=None, preexec_fn=lambda: os.close(0))
+    assert (done.stdout, provider.requests[0]["messages"][0]["content"]) == ("2\n", "5 - 3")
+
+
+@pytest.mark.parametrize("command", ["run", "chat"])
+def test_text_that_the_terminal_cannot_encode_is_spelled_out(command, provider, app):
+    provider.script("世")
+    done = legato(command, "app:agent", cwd=app, input="\x81\n", env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert (done.returncode, done.stdout) == (0, "\\u4e16\n")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import io
 import json
 import os
 import stat
@@ -37,6 +38,9 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _set_up(target: str | None, given: dict[str, Any]) -> tuple[Agent, dict[str, Any]]:
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):  # its encoding may not hold every character
+            stream.reconfigure(errors="backslashreplace" if stream is sys.stdout else "replace")
     if given["base_url"] and not given["model"]:
         raise ConfigError("--base-url needs --model.")
     model = given["model"] and get_model(given["model"], base_url=given["base_url"])
@@ -47,6 +51,8 @@ def _set_up(target: str | None, given: dict[str, Any]) -> tuple[Agent, dict[str,
         agent._options = agent._options | {"model": model}
     options = {name: given[name] for name in ("instructions", "max_steps")}
     if given["thread"]:
+        if agent.memory is None:
+            raise ConfigError("--thread needs an agent with memory. Name one as module:attribute.")
         options["memory"] = {"thread": given["thread"], "resource": given["resource"]}
     return agent, options
 
@@ -96,8 +102,10 @@ def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """
     names_agent = words and TARGET.fullmatch(words[0]) and (len(words) > 1 or not given["model"])
     agent, options = _set_up(words[0] if names_agent else None, given)
-    prompt = " ".join(word for word in words[bool(names_agent) :] if word != "-")
-    piped = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if _reads_stdin(prompt, words) else ""
+    words = words[bool(names_agent) :]
+    asks_for_stdin = words[-1:] == ("-",)
+    prompt = " ".join(words[:-1] if asks_for_stdin else words)
+    piped = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if _reads_stdin(prompt, asks_for_stdin) else ""
     stream = agent.stream("\n\n".join(filter(None, [prompt, piped.strip("\r\n")])), **options)
     live = sys.stdout.isatty() and not as_json
     try:
@@ -116,10 +124,12 @@ def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
         sys.exit(1)
 
 
-def _reads_stdin(prompt: str, words: tuple[str, ...]) -> bool:
+def _reads_stdin(prompt: str, asked: bool) -> bool:
     """Beside a prompt, only a pipe or a file is read: a terminal or a socket that is just left open never ends."""
+    if not sys.stdin:
+        return False
     mode = os.fstat(sys.stdin.fileno()).st_mode
-    return "-" in words or stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or not (prompt or sys.stdin.isatty())
+    return asked or stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or not (prompt or sys.stdin.isatty())
 
 
 @click.command()
@@ -161,6 +171,8 @@ def _take_turn(agent: Agent, messages: list[Message], options: dict[str, Any]) -
 
 
 def _ask(prompt: str) -> str | None:
+    if not sys.stdin:
+        return None
     try:
         if sys.stdout.isatty():
             return input(prompt).strip()
