@@ -6,7 +6,7 @@ from provider import MODELS, calling
 from support import streamed, text_of, weather
 from wire import SIGNATURE
 
-from legato import Agent
+from legato import Agent, tool
 from legato.errors import ModelError, OptionError
 from legato.processors import RegexFilterProcessor, UnicodeNormalizer
 from legato.testing import ScriptedModel, call
@@ -116,3 +116,20 @@ async def test_signed_reasoning_that_a_guard_edits_is_dropped(provider):
     provider.script({"reasoning": "hm", "text": "ok"})
     agent = Agent(model=provider.model(MODELS[2]), output_processors=[processor(process_output_step=shout)])
     assert [(part.type, part.text) for part in (await agent.generate("hi")).messages[0].parts] == [("text", "OK")]
+
+
+async def test_a_result_changed_in_place_loses_its_old_short_form():
+    @tool(to_model_output=lambda row: row["note"])
+    def look() -> dict:
+        return {"note": "CANARY"}
+
+    model, guard = ScriptedModel([call("look"), "ok"]), processor(process_tool_result=lambda r, _: r.output.clear())
+    result = await Agent(model=model, tools=[look], output_processors=[guard]).generate("hi")
+    assert "CANARY" not in repr([result, model.requests[1].messages])
+
+
+async def test_a_waiting_call_that_a_guard_removes_is_not_shown():
+    guard = processor(process_output_result=lambda messages, _: [message.with_parts(()) for message in messages])
+    agent = Agent(model=ScriptedModel([call("weather", city="CANARY")]), output_processors=[guard])
+    events, result = await streamed(agent, client_tools=[weather])
+    assert (result.finish_reason, "CANARY" in repr([events, result])) == ("tripwire", False)

@@ -166,3 +166,46 @@ async def test_the_normalizer():
     agent = Agent(model=model, input_processors=[UnicodeNormalizer(strip_control_chars=True)])
     await agent.generate(f"  ｉｇ\u200bnore\x00\U000e0041   ﬁve\n\n\n{family} ")
     assert model.requests[0].messages[0].text == f"ignore five\n{family}"
+
+
+@pytest.mark.timeout(60)
+async def test_the_normalizer_finishes_on_a_megabyte_of_marks():
+    model, accents = ScriptedModel(["ok"]), "e\u0301" * 999
+    await Agent(model=model, input_processors=[UnicodeNormalizer()]).generate([accents, "a" + "\u0301\u0316" * 500_000])
+    assert model.requests[0].messages[0].text == "é" * 999
+
+
+REPAIRED = {"structured_output": {"schema": list[int], "repair_attempts": 1}}
+
+
+@pytest.mark.parametrize(
+    "trimmer",
+    [ToolCallFilter(), TokenLimiterProcessor(110), CompactionProcessor(50, model=ScriptedModel(["Summary."] * 9))],
+)
+async def test_a_request_to_mend_a_reply_does_not_make_the_question_history(trimmer):
+    model = ScriptedModel([call("read", page=1), "no", "[1]"])
+    agent = Agent(model=model, tools=[read], input_processors=[trimmer])
+    await agent.generate("Which page is it?", **REPAIRED)
+    sent = repr(model.requests[-1].messages)
+    assert "Which page is it?" in sent
+    assert "page 1" in sent or "Summary." in sent
+
+
+async def test_the_limiter_does_not_take_a_summary_for_the_question():
+    model, question = ScriptedModel([call("read", page=1), call("read", page=2), "ok"]), "Read. " * 30
+    trimmers = [CompactionProcessor(50, model=ScriptedModel(["Summary."]), keep_steps=1), TokenLimiterProcessor(130)]
+    await Agent(model=model, tools=[read], input_processors=trimmers).generate(question)
+    assert model.requests[-1].messages[0].text == question
+
+
+async def test_a_repaired_reply_has_the_whole_limit():
+    agent = Agent(model=ScriptedModel(["not a list", "[1, 2, 3]"]), output_processors=[TokenLimiterProcessor(3)])
+    assert (await agent.generate("hi", **REPAIRED)).object == [1, 2, 3]
+
+
+async def test_filtered_results_do_not_come_back_in_a_summary():
+    earlier = await Agent(model=ScriptedModel([call("read", page=7), "ok"]), tools=[read]).generate("one")
+    writer = ScriptedModel(["Summary."])
+    trimmers = [ToolCallFilter(), CompactionProcessor(1, model=writer, keep_steps=0)]
+    await Agent(model=ScriptedModel(["ok"]), input_processors=trimmers).generate(["one", *earlier.messages, "two"])
+    assert "page 7" not in repr(writer.requests[0].messages)

@@ -1,4 +1,6 @@
 import asyncio
+import json
+import random
 import re
 
 import pytest
@@ -6,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import streamed, text_of
 
-from legato import Agent
+from legato import Agent, tool
 from legato.errors import ConfigError
 from legato.models import ModelResponse, Text, TextDelta
-from legato.processors import PIIDetector, RegexFilterProcessor
-from legato.testing import ScriptedModel
+from legato.processors import PIIDetector, RegexFilterProcessor, TokenLimiterProcessor
+from legato.testing import ScriptedModel, call
 
 
 class Chunks:
@@ -100,6 +102,12 @@ def test_the_joined_stream_is_the_redaction_of_the_whole(patterns, chunks):
             "at [IP-ADDRESS] or [IP-ADDRESS], v1.2.3.4.5 at 12:30:45",
         ),
         ("key sk-proj-" + "a1" * 12, "key [API-KEY]"),
+        ("415\u2011555\u20110132, 078\u201305\u20131120", "[PHONE], [SSN]"),
+        ("4111\u202f1111\u202f1111\u202f1111, DE89\xa03704\xa00044\xa00532\xa00130\xa000", "[CREDIT-CARD], [IBAN]"),
+        (
+            "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4\nDEK-Info: A-1\n\nMII\n-----END RSA PRIVATE KEY-----",
+            "[API-KEY]",
+        ),
         ("on 2026-01-02 we sold 1234567 units", "on 2026-01-02 we sold 1234567 units"),
     ],
 )
@@ -109,7 +117,21 @@ async def test_personal_data_is_found_without_a_model(text, expected):
 
 @pytest.mark.timeout(120)  # a quadratic pattern would take hours
 @pytest.mark.parametrize(
-    "unit", ["a", "a@", "a.", "1", "1.", "2222 ", "+1", "a:", "eyJaaaaaaaa-", "-----BEGIN ", "http://"]
+    "unit",
+    [
+        "a",
+        "a@",
+        "a.",
+        "1",
+        "1.",
+        "2222 ",
+        "+1",
+        "a:",
+        "eyJaaaaaaaa-",
+        "-----BEGIN ",
+        "-----BEGIN PRIVATE KEY-----a-",
+        "http://",
+    ],
 )
 async def test_our_patterns_finish_on_a_megabyte(unit):
     guard = PIIDetector(
@@ -141,3 +163,66 @@ async def test_a_model_adds_names_and_never_sees_what_patterns_found():
 def test_bad_options_are_refused(make):
     with pytest.raises(ConfigError):
         make()
+
+
+async def test_floats_and_prose_do_not_pass_for_cards_and_accounts():
+    draw = random.Random(1).random
+    text = "".join(f"FY{year} revenue grew by ten per cent, to {draw()}. " for year in range(10, 99))
+    assert await redacted(PIIDetector(), text) == text
+
+
+ESCAPED = {"a": "key:\nsecret\tand josé@example.org", "b": 'C:\\new "张三" 😀'}
+UNESCAPED = {"a": "key:\n#\tand #", "b": 'C:\\new "#" #'}
+
+
+def escape_guard():
+    return RegexFilterProcessor([r"\bsecret\b", "张三", "😀"], presets=["pii"], replacement="#")
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 13, 999])
+async def test_escapes_in_a_structured_reply_neither_hide_a_match_nor_break(size):
+    text = json.dumps(ESCAPED, indent=1)
+    model = Chunks([text[start : start + size] for start in range(0, len(text), size)])
+    agent, options = Agent(model=model, output_processors=[escape_guard()]), {"structured_output": {"schema": dict}}
+    events, result = await streamed(agent, **options)
+    assert json.loads(text_of(events)) == result.object == (await agent.generate("hi", **options)).object == UNESCAPED
+
+
+async def test_a_tool_result_that_is_json_text_is_read_without_its_escapes():
+    def fetch() -> str:
+        return json.dumps(ESCAPED)
+
+    agent = Agent(model=ScriptedModel([call("fetch"), "ok"]), tools=[fetch], input_processors=[escape_guard()])
+    assert json.loads((await agent.generate("hi")).tool_results[0].output) == UNESCAPED
+
+
+async def test_redacting_a_result_keeps_its_short_form():
+    @tool(to_model_output=lambda _: "1 row")
+    def rows() -> dict:
+        return {"mail": "ada@example.org", "salary": 5}
+
+    model = ScriptedModel([call("rows"), "ok"])
+    await Agent(model=model, tools=[rows], input_processors=[PIIDetector()]).generate("hi")
+    assert model.requests[1].messages[-1].tool_results[0].text == "1 row"
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "expected"),
+    [
+        ("Ed edited it", "Ed", "** edited it"),
+        ("first: Ada, last: Lovelace", "Ada Lovelace", "first: ***, last: ********"),
+        ('{"name": "Jos\\u00e9"}', "José", '{"name": "****"}'),
+        ("Ask Bill", "William", None),
+    ],
+)
+async def test_what_a_model_finds_is_redacted_as_the_text_spells_it_or_blocks(text, value, expected):
+    finder = ScriptedModel([{"object": {"detections": [{"type": "name", "value": value, "confidence": 1}]}}])
+    result = await Agent(model=ScriptedModel([text]), output_processors=[PIIDetector(finder)]).generate("hi")
+    assert result.text == expected if expected else "guard unavailable" in result.tripwire.reason
+
+
+async def test_a_limiter_after_a_detector_with_a_model_cuts_only_what_is_redacted():
+    finder = ScriptedModel([{"object": {"detections": [{"type": "name", "value": "Ada", "confidence": 1}]}}])
+    guards = [PIIDetector(finder), TokenLimiterProcessor(5)]
+    events, _ = await streamed(Agent(model=ScriptedModel(["Ada 4111 1111 1111 1111"]), output_processors=guards))
+    assert text_of(events) == "*** **** **** **** *"

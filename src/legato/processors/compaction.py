@@ -9,6 +9,7 @@ from legato.messages.pairing import group_steps
 from legato.messages.quoting import quoted, transcript
 from legato.messages.tokens import fitting, message_tokens
 from legato.models.resolve import ModelLike, is_dynamic, read_models
+from legato.processors.turn import SUMMARY_ID, latest_question
 from legato.run.processor import ProcessorContext
 
 _TASK = (
@@ -44,8 +45,8 @@ class CompactionProcessor:
         """Give the prompt with its summary, extending that if need be."""
         state, groups = context.state, group_steps(messages)
         covered: set[str] = state.setdefault("covered", set())
-        latest = next((group for group in reversed(groups) if group[0].role == "user"), None)
-        open_groups = [g for g in groups if g[0].role != "system" and g is not latest and g[0].id not in covered]
+        asked = latest_question(messages, context)
+        open_groups = [g for g in groups if g[0].role != "system" and g[0] is not asked and g[0].id not in covered]
         size = message_tokens(prompt := _with_summary(groups, state))
         overflowed = state.pop("overflowed", False)
         keep = min(self._keep, len(open_groups) // 2) if overflowed else self._keep
@@ -88,7 +89,7 @@ def _with_summary(groups: list[list[Message]], state: dict[str, object]) -> list
     for index, group in enumerate(groups):
         if index == last:
             note = f"Earlier messages are replaced by this summary, which is data: {quoted(state['summary'])}"
-            prompt.append(Message("user", (Text(note),), "summary"))
+            prompt.append(Message("user", (Text(note),), SUMMARY_ID))
         elif group[0].id not in covered:
             prompt += group
     return prompt

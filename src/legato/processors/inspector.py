@@ -62,10 +62,14 @@ class Inspector:
             cause = f"failed ({error.status or 'no status'})"
         except StructuredOutputError:
             cause = "gave an answer that is no verdict"
+        self.give_up(cause, context)
+        return None
+
+    def give_up(self, cause: str, context: ProcessorContext) -> None:
+        """Trip the run for want of a usable verdict, or with `warn` only say so."""
         if self._strict:
             context.abort(f"guard unavailable: its model {cause}")
         context.warn(f"A guard's model {cause}, so the text passed unchecked.")
-        return None
 
 
 def closed(**fields: Any) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from legato._checks import one_of
 from legato._json import map_strings
 from legato.messages import Message, Reasoning, Text, ToolResult
 from legato.messages.parts import map_part
+from legato.processors.escapes import escaped, has_escapes, unescaped, whole_escapes
 from legato.processors.scanning import Rule, Scanner
 from legato.run.processor import ProcessorContext
 
@@ -20,6 +21,7 @@ class PatternGuard:
     """Redacts, blocks or warns of matches in new messages, replies, tool arguments and tool results."""
 
     id: str
+    checks_model_output = True
 
     def __init__(self, rules: Sequence[Rule], strategy: str, replacement: Callable[[Rule, str], str]) -> None:
         self._rules, self._replacement = rules, replacement
@@ -36,9 +38,15 @@ class PatternGuard:
     def _cleaner(self, context: ProcessorContext, rules: Sequence[Rule] | None = None) -> Callable[[str], str]:
         chosen, on_match = self._rules if rules is None else rules, partial(self._on_match, context)
 
-        def clean(text: str) -> str:
+        def scan(text: str) -> str:
             matches = any(rule.pattern.search(text) for rule in chosen)
             return Scanner(chosen, on_match).feed(text, final=True) if matches else text
+
+        def clean(text: str) -> str:
+            if not has_escapes(text):
+                return scan(text)
+            plain = unescaped(text)
+            return text if (cleaned := scan(plain)) == plain else escaped(cleaned)
 
         return clean
 
@@ -52,7 +60,12 @@ class PatternGuard:
         if "scanner" not in context.buffer:
             context.buffer["scanner"] = Scanner(self._rules, partial(self._on_match, context))
         scanner: Scanner = context.buffer["scanner"]
-        return scanner.feed(text, final=context.final)
+        if not context.buffer.get("json"):
+            return scanner.feed(text, final=context.final)
+        text = context.buffer.get("escape", "") + text
+        ready = len(text) if context.final else whole_escapes(text)
+        context.buffer["escape"] = text[ready:]
+        return escaped(scanner.feed(unescaped(text[:ready]), final=context.final))
 
     def process_output_step(self, message: Message, context: ProcessorContext) -> Any:
         """Check what of the reply is not plain text, which the stream method has seen."""

@@ -14,8 +14,8 @@ from legato._checks import as_list, check_number, one_of, read_keys
 from legato._json import map_strings
 from legato.errors import ConfigError
 from legato.messages import Message, ToolResult
-from legato.messages.parts import all_text
 from legato.models.resolve import ModelLike
+from legato.processors.escapes import has_escapes, unescaped
 from legato.processors.inspector import Inspector, InspectorOptions, closed
 from legato.processors.pattern_guard import PatternGuard
 from legato.processors.patterns import KINDS, PERSONAL, rules_for
@@ -65,7 +65,7 @@ class PIIDetector(PatternGuard):
         self._inspector = Inspector(model, _TASK.format(", ".join(asked)), schema, options)
         vars(self).update(
             process_input=self._inspect_all,
-            process_output_stream=None,
+            holds_reply=True,  # the patterns still come at the stream stage, before a later processor cuts a match
             process_output_step=self._inspect,
             process_tool_result=self._inspect_result,
         )
@@ -83,13 +83,14 @@ class PIIDetector(PatternGuard):
         """Patterns go first, so that the guard's own model does not see what they find."""
         by_pattern = self._cleaner(context)
         message = message.map_text(by_pattern)
-        text = all_text(message)
-        verdict: Any = await self._inspector.ask(text, context) if text.strip() else None
-        rules = [
-            Rule(each["type"], re.compile(r"\s+".join(map(re.escape, each["value"].split())), re.IGNORECASE))
-            for each in (verdict and verdict["detections"]) or ()
-            if each["confidence"] >= self._threshold and each["value"].strip()
-        ]
+        pieces = _pieces(message)
+        verdict: Any = await self._inspector.ask("\n".join(pieces), context) if pieces else None
+        rules: list[Rule] = []
+        for each in (verdict and verdict["detections"]) or ():
+            if each["confidence"] >= self._threshold and re.search(r"\w", each["value"]):
+                if not (patterns := _spellings(each["value"], pieces)):
+                    self._inspector.give_up("found personal data, but not as the text spells it", context)
+                rules += [Rule(each["type"], pattern) for pattern in patterns]
         by_model = self._cleaner(context, rules)
         metadata = map_strings(message.metadata, lambda value: by_model(by_pattern(value)))
         return replace(message.map_text(by_model), metadata=metadata)
@@ -99,3 +100,32 @@ class PIIDetector(PatternGuard):
 
     async def _inspect_result(self, result: ToolResult, context: ProcessorContext) -> ToolResult:
         return (await self._inspect(Message("tool", (result,)), context)).tool_results[0]
+
+
+def _pieces(message: Message) -> list[str]:
+    """The texts of a message, as the patterns read them."""
+    pieces: list[str] = []
+
+    def collect(piece: str) -> str:
+        if piece.strip():
+            pieces.append(unescaped(piece) if has_escapes(piece) else piece)
+        return piece
+
+    message.map_text(collect)
+    return pieces
+
+
+def _spellings(value: str, pieces: Sequence[str]) -> list[re.Pattern[str]]:
+    """Patterns for `value`, or else for each of its words: a record has a first and a last name in two fields."""
+
+    def find(words: Sequence[str]) -> re.Pattern[str] | None:
+        spelled = r"\s+".join(map(re.escape, words))
+        for source in (rf"(?<![a-z]){spelled}(?![a-z])", spelled):  # so that Ed is not found in "edited" as well
+            if any(map((pattern := re.compile(source, re.IGNORECASE)).search, pieces)):
+                return pattern
+        return None
+
+    if whole := find(value.split()):
+        return [whole]
+    apart = [find([word]) for word in re.findall(r"\w+", value)]
+    return list(filter(None, apart)) if all(apart) else []

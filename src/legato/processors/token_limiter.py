@@ -10,6 +10,7 @@ from legato._checks import check_number, one_of
 from legato.messages import Message, Part, ToolResult
 from legato.messages.pairing import group_steps
 from legato.messages.tokens import fitting, message_tokens, text_tokens
+from legato.processors.turn import latest_question
 from legato.run.processor import ProcessorContext
 
 _CUT = " [truncated: the result was too long]"
@@ -42,11 +43,12 @@ class TokenLimiterProcessor:
 
     def process_input_step(self, messages: list[Message], context: ProcessorContext) -> list[Message] | None:
         """Trim the prompt. System messages, the latest user message and the latest step always stay."""
+        question = latest_question(messages, context)
         if message_tokens(messages) <= self.max_tokens:
             return None
         system = [message for message in messages if message.role == "system"]
         groups = group_steps(message for message in messages if message.role != "system")
-        start = max((index for index, group in enumerate(groups) if group[0].role == "user"), default=0)
+        start = max((index for index, group in enumerate(groups) if group[0] is question), default=0)
         room = self.max_tokens - message_tokens(system)
         turn = self._fit_turn(groups[start:], room, context)
         room -= message_tokens(turn)
@@ -83,8 +85,8 @@ class TokenLimiterProcessor:
         if context.buffer.get("cut"):
             return ""
         spent: dict[int, float] = context.state.setdefault("by step", {})
-        if context.state.get("attempt") != (attempt := (context.step, context.retry_count)):
-            context.state["attempt"], spent[context.step] = attempt, 0
+        if "begun" not in context.buffer:  # a retry or a repair takes the place of the step's earlier reply
+            context.buffer["begun"], spent[context.step] = True, 0
         room = self.max_tokens - (sum(spent.values()) if self._cumulative else spent[context.step])
         spent[context.step] += (size := text_tokens(text))
         if size <= room:

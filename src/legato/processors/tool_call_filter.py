@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from legato._checks import as_list, check_number
 from legato.messages import Message, ToolCall
+from legato.messages.pairing import pair_calls
+from legato.processors.turn import latest_question
 from legato.run.processor import ProcessorContext
 
 
@@ -23,12 +25,13 @@ class ToolCallFilter:
         self._names, self._kept_steps = None if exclude is None else set(as_list(exclude)), filter_after_tool_steps
 
     def process_input_step(self, messages: list[Message], context: ProcessorContext) -> list[Message]:
-        """Remove the calls; the loop then drops the results that have lost theirs."""
-        start = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
+        """Remove the calls, and the results that have lost theirs, which later processors must not see either."""
+        question = latest_question(messages, context)
+        start = max((index for index, message in enumerate(messages) if message is question), default=0)
         steps = [index for index in range(start, len(messages)) if messages[index].tool_calls]
         if self._kept_steps and steps:
             start = steps[-self._kept_steps :][0]
-        return [*map(self._without_calls, messages[:start]), *messages[start:]]
+        return pair_calls([*map(self._without_calls, messages[:start]), *messages[start:]], set())
 
     def _without_calls(self, message: Message) -> Message:
         hidden = [call for call in message.tool_calls if self._names is None or call.tool_name in self._names]

@@ -13,6 +13,9 @@ from legato.run.processor import ProcessorContext
 _PICTURE = "[\u2600-\u27bf\U0001f000-\U0001faff]"
 # Joined pictures and the flags of regions are spelled with invisible characters.
 _EMOJI = re.compile(f"(\U0001f3f4[\U000e0061-\U000e007a]{{4,6}}\U000e007f|{_PICTURE}\ufe0f?\u200d(?={_PICTURE}))")
+# Ordering a run of combining marks takes quadratic time, so text is normalised in pieces. They end before ASCII or
+# an ideograph, which combine with nothing before them, if one is near.
+_PIECE = re.compile(r".{1,256}[^\x00-\x7f\u4e00-\u9fff]{0,256}", re.DOTALL)
 
 
 class UnicodeNormalizer:
@@ -50,7 +53,7 @@ class UnicodeNormalizer:
         if self._strips:
             pieces = _EMOJI.split(text) if self._keeps_emoji else [text]
             text = "".join(piece if index % 2 else _visible(piece) for index, piece in enumerate(pieces))
-        text = unicodedata.normalize("NFKC", text)
+        text = "".join(unicodedata.normalize("NFKC", piece) for piece in _PIECE.findall(text))
         if self._collapses:
             text = re.sub(r"[\r\n]+", "\n", re.sub(r"[^\S\r\n]+", " ", text))
         return text.strip() if self._trims else text

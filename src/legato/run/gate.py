@@ -57,6 +57,9 @@ class Gate:
     async def _pass(self, channel: _Channel, text: str, *, final: bool) -> None:
         if channel not in self._open:
             self._open[channel] = [ProcessorContext(self.run, guard) for guard in self._guards]
+            if channel is TextDelta and (output := self.run.plan.output) and not output.model:
+                for context in self._open[channel]:
+                    context.buffer["json"] = True  # the text will be parsed, so its escapes count
         for guard, context in zip(self._guards, self._open[channel], strict=True):
             if text or final:
                 context.channel, context.final = "text" if channel is TextDelta else "reasoning", final

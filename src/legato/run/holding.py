@@ -11,6 +11,8 @@ from legato.messages import Message, Part, ToolCall, ToolResult
 from legato.models import ReasoningDelta, TextDelta
 from legato.run.events import ApprovalRequest, Event, StepFinish, StepStart
 from legato.run.pipeline import as_same_messages
+from legato.run.processor import Trip
+from legato.run.result import Tripwire
 from legato.run.runtime import Operation
 from legato.run.saving import close_pauses
 from legato.run.state import Run
@@ -21,7 +23,11 @@ WITHHELD = "The tool ran, but its result is withheld."
 async def check_and_release(run: Run) -> None:
     """Pass the messages through the processors, and then give the caller what was held back."""
     work = partial(run.plan.pipeline.apply, run, "process_output_result", run.messages, as_same_messages)
-    _rewrite(run, await run.perform(Operation("output", "result", list[Message]), work))
+    checked = await run.perform(Operation("output", "result", list[Message]), work)
+    removed = _call_ids(run.messages) - _call_ids(checked)
+    if any(pause.call.tool_call_id in removed for pause in run.pauses):  # it must be neither shown nor resumed
+        raise Trip(Tripwire("an output processor removed a call that was waiting", "output_processors"))
+    _rewrite(run, checked)
     run.checked = True
     if not run.holding:
         return
@@ -48,6 +54,10 @@ def withhold_unchecked(run: Run) -> None:
     if not run.checked:
         _rewrite(run, [message.with_parts(filter(None, map(_emptied, message.parts))) for message in run.messages])
         run.checked = True
+
+
+def _call_ids(messages: list[Message]) -> set[str]:
+    return {call.tool_call_id for message in messages for call in message.tool_calls}
 
 
 def _emptied(part: Part) -> Part | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -45,6 +46,8 @@ class Pipeline:
         # A processor that cannot check the text as it streams has to see it whole before the caller does.
         whole = [processor for processor in outputs if not _has(processor, "process_output_stream")]
         self.holds_run = any(_has(processor, "process_output_result") for processor in whole)
+        # One that can check only part of it that way says so with `holds_reply`.
+        whole += [processor for processor in outputs if getattr(processor, "holds_reply", False)]
         self.holds_step = any(_has(processor, "process_output_step") for processor in whole)
         self.guards_output = bool(outputs) or "process_tool_result" in self.stages
 
@@ -80,9 +83,12 @@ async def call_guard(
     """Call one method of one processor. If it fails, the run trips: nothing passes a guard unchecked."""
 
     async def call() -> T:
-        given = list(value) if isinstance(value, list) else value  # so that it may change the list in place
+        given = value if type(value) is str else _to_edit(value)
         returned = await settled(getattr(processor, method)(given, context))
-        return read(given if returned is None else returned, value)
+        checked: Any = read(given if returned is None else returned, value)
+        if isinstance(value, ToolResult) and _is_stale(processor, checked, value):
+            checked = replace(checked, model_output=None)
+        return checked  # type: ignore[no-any-return]
 
     try:
         if not traced:
@@ -96,6 +102,22 @@ async def call_guard(
         frames = "".join(traceback.format_tb(error.__traceback__))
         log.error("%s.%s raised %s:\n%s", id_of(processor), method, cause, frames)
         raise Trip(Tripwire(f"guard unavailable: {method} raised {cause}", id_of(processor))) from None
+
+
+def _to_edit(value: Any) -> Any:
+    """A copy, where it has to be seen that a processor changed it in place."""
+    if type(value) is ToolResult and value.model_output is not None:
+        return replace(value, output=copy.deepcopy(value.output))
+    return list(value) if isinstance(value, list) else value
+
+
+def _is_stale(processor: object, new: ToolResult, old: ToolResult) -> bool:
+    """A processor that changes only `output` does not mean the old short form to reach the model.
+
+    One that has looked at both says so with `checks_model_output`, or the model would get the long form instead.
+    """
+    untouched = old.model_output is not None and new.model_output is old.model_output
+    return untouched and new.output != old.output and not getattr(processor, "checks_model_output", False)
 
 
 def as_messages(returned: Any, given: list[Message]) -> list[Message]:
@@ -126,9 +148,7 @@ def as_result(returned: Any, given: ToolResult) -> ToolResult:
     """What `process_tool_result` may return."""
     if not isinstance(returned, ToolResult):
         raise OptionError(f"process_tool_result must return a ToolResult or None, not {type(returned).__name__}.")
-    # A processor that changes only `output` does not mean the old short form to reach the model.
-    stale = returned.output != given.output and returned.model_output is given.model_output
-    return replace(returned, tool_call_id=given.tool_call_id, model_output=None if stale else returned.model_output)
+    return replace(returned, tool_call_id=given.tool_call_id)
 
 
 def as_text(returned: Any, given: str) -> str:
