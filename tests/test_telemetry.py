@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
@@ -6,7 +8,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from legato import Agent
 from legato.errors import ModelError
-from legato.processors import ModerationProcessor, RegexFilterProcessor
+from legato.processors import CompactionProcessor, ModerationProcessor, RegexFilterProcessor
 from legato.testing import ScriptedModel, call
 
 EXPORTER = InMemorySpanExporter()
@@ -83,3 +85,31 @@ async def test_a_failure_marks_its_span_without_its_text(spans):
         )
     assert [span.attributes["error.type"] for span in spans()] == ["400", "400"]
     assert markers(spans()) == set()
+
+
+async def test_names_and_values_follow_the_conventions(spans):
+    model = ScriptedModel([call("look", query="a")], name="google/gemini-3-flash")
+    await Agent(model=model, tools=[look]).generate("hi", max_steps=1, telemetry={"is_enabled": True})
+    chat, _, run = spans()
+    assert (chat.name, chat.attributes["gen_ai.response.finish_reasons"]) == ("chat gemini-3-flash", ("tool_call",))
+    assert run.attributes["gen_ai.provider.name"] == "gcp.gemini"
+    assert [json.loads(run.attributes[f"gen_ai.{side}.messages"])[0]["role"] for side in ("input", "output")] == [
+        "user",
+        "assistant",
+    ]
+
+
+@pytest.mark.parametrize("switch", ["record_inputs", "record_outputs"])
+async def test_a_sub_agents_prompt_and_answer_are_tool_data(switch, spans):
+    child = Agent(model=ScriptedModel(["RESULT"])).as_tool(name="ask", description="Ask.")
+    parent = Agent(model=ScriptedModel([call("ask", prompt="ARGUMENT"), "ok"]), tools=[child])
+    await parent.generate("hi", telemetry={"is_enabled": True, switch: False})
+    assert markers(spans()) == set()
+
+
+async def test_a_summary_of_results_is_not_recorded_as_input(spans):
+    compactor = CompactionProcessor(1, model=ScriptedModel(["It gave RESULT."]), keep_steps=0)
+    await agent(input_processors=[compactor]).generate(
+        "QUESTION", telemetry={"is_enabled": True, "record_outputs": False}
+    )
+    assert markers(spans()) == {"QUESTION"}

@@ -11,6 +11,7 @@ from legato._json import dumps_for_wire, well_formed
 from legato.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
 from legato.models import ModelRequest, Usage
 from legato.models.providers import PROVIDERS
+from legato.models.resolve import name_of
 from legato.run.processor import Trip
 from legato.run.runtime import Layer, Operation, Runtime
 from legato.run.state import Run
@@ -18,6 +19,7 @@ from legato.run.state import Run
 T = TypeVar("T")
 Attributes = dict[str, Any]
 _OPERATIONS = {"run": "invoke_agent", "model": "chat", "tool": "execute_tool"}
+_FINISHES = {"tool-calls": "tool_call", "content-filter": "content_filter"}
 _SETTINGS = {"max_output_tokens": "max_tokens"}
 
 
@@ -38,10 +40,11 @@ class Traced(Layer):
         kind, name = operation.kind, operation.name
         if kind in ("input", "reply", "output") or (kind == "run" and run.is_helper):
             return await self.inner.perform(run, operation, work)
+        attributes = _clean(self._before(run, operation))
         with self._tracer.start_as_current_span(
-            well_formed(f"{_OPERATIONS.get(kind, kind)} {name}"),
+            well_formed(f"{_OPERATIONS.get(kind, kind)} {attributes.get('gen_ai.request.model', name)}"),
             kind=trace.SpanKind.CLIENT if kind == "model" else trace.SpanKind.INTERNAL,
-            attributes=_clean(self._before(run, operation)),
+            attributes=attributes,
             record_exception=False,
             set_status_on_exception=False,
         ) as span:
@@ -81,22 +84,30 @@ class Traced(Layer):
     def _after(self, run: Run, operation: Operation, result: Any) -> Attributes:
         cleared = _may_show_text(run)
         inputs, outputs = self._inputs and cleared, self._outputs and cleared
+        if run.parent:  # a sub-agent's prompt and answer are a tool's arguments and result
+            inputs = outputs = inputs and outputs
         if operation.kind == "tool" and inputs and outputs:
             said = result.result and result.result.text
             return {"gen_ai.tool.call.arguments": _json(operation.subject.call.args), "gen_ai.tool.call.result": said}
         if operation.kind not in ("run", "model"):
             return {}
-        attributes = _usage_attributes(result.usage) | {"gen_ai.response.finish_reasons": [result.finish_reason]}
+        calls = operation.kind == "model" and result.message.tool_calls
+        finish = "tool_call" if calls else _FINISHES.get(result.finish_reason, result.finish_reason)
+        attributes = _usage_attributes(result.usage) | {"gen_ai.response.finish_reasons": [finish]}
         if operation.kind == "run":
             attributes["legato.tripwire.processor"] = result.tripwire and result.tripwire.processor_id
-            replies = result.messages[-1:]
+            attributes |= _model_attributes(name_of(run.models[0])) if run.models else {}
+            prompt = run.input
+            replies = [message for message in result.messages if message.role == "assistant"][-1:]
         else:
-            replies = [result.message]
-            if inputs:
-                prompt = [m for m in operation.subject.messages if outputs or m.role in ("system", "user")]
-                attributes["gen_ai.input.messages"] = _json(_messages(prompt, with_tool_data=outputs))
+            prompt, replies = operation.subject.messages, [result.message]
+        if inputs:
+            # A summary, or a request to mend a reply, has the user's role but quotes what the model wrote.
+            asked = {message.id for message in run.conversation if message.role == "user"}
+            prompt = [message for message in prompt if outputs or message.role == "system" or message.id in asked]
+            attributes["gen_ai.input.messages"] = _json(_messages(prompt, with_tool_data=outputs))
         if outputs:
-            shown = [m | {"finish_reason": result.finish_reason} for m in _messages(replies, with_tool_data=inputs)]
+            shown = [m | {"finish_reason": finish} for m in _messages(replies, with_tool_data=inputs)]
             attributes["gen_ai.output.messages"] = _json(shown)
         return attributes
 
@@ -116,12 +127,16 @@ def _mark_failed(span: trace.Span, kind: str) -> None:
     span.set_status(trace.StatusCode.ERROR)
 
 
-def _request_attributes(name: str, request: ModelRequest) -> Attributes:
+def _model_attributes(name: str) -> Attributes:
     provider, _, model = name.partition("/")
     row = PROVIDERS.get(provider)
+    return {"gen_ai.provider.name": (row and row.telemetry_name) or provider, "gen_ai.request.model": model or name}
+
+
+def _request_attributes(name: str, request: ModelRequest) -> Attributes:
     return {
-        "gen_ai.provider.name": (row and row.telemetry_name) or provider,
-        "gen_ai.request.model": model or name,
+        **_model_attributes(name),
+        "gen_ai.request.stream": request.stream or None,
         "gen_ai.output.type": "json" if request.output else "text",
         **{f"gen_ai.request.{_SETTINGS.get(key, key)}": value for key, value in request.settings.items()},
     }
@@ -131,6 +146,7 @@ def _usage_attributes(usage: Usage) -> Attributes:
     return {
         "gen_ai.usage.input_tokens": usage.input_tokens,
         "gen_ai.usage.output_tokens": usage.output_tokens,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens or None,
         "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens or None,
         "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens or None,
     }
