@@ -13,6 +13,12 @@ def echo(request):
 
 agent = Agent(model=ScriptedModel([echo] * 9))
 strict = [checks.equals(), checks.excludes("script")]
+
+class Own:
+    async def run(self, *, input, output, request_context=None):
+        return 100 / (len(output.text) - 1)
+
+scaled = [checks.equals(), Own()]
 """
 
 
@@ -52,6 +58,11 @@ def test_a_file_as_a_spreadsheet_saves_it(evaluate):
         ("a.jsonl", '\n{"inptu": "a"}', "line 2: it has no input"),
         ("a.csv", 'input,expected\n"a\nb",a\na,b,c', "line 4: it has 3 cells"),
         ("a.csv", b"input,expected\ncaf\xe9,a", "line 2: it is not UTF-8"),
+        ("a.csv", "question,answer,ground_truth\na,b,c", "line 1: the header has both 'answer' and 'ground_truth'"),
+        ("a.jsonl", '{"input": "a", "prompt": "b"}', "line 1: it has both 'input' and 'prompt'"),
+        ("a.jsonl", '{"input": "a", "expected": " "}', "line 1: it has no 'expected'"),
+        ("a.csv", "My cases\ninput,expected", "The first row must name the columns"),
+        ("a.csv", "sep=|\ninput|expected\na|b|c", "line 3: it has 3 cells"),
         ("a.csv", "", "no cases"),
     ],
 )
@@ -59,3 +70,16 @@ def test_a_bad_row_names_its_line(name, content, cause, evaluate):
     done = evaluate(name, content)
     assert done.returncode == 2
     assert cause in done.stderr
+
+
+def test_a_scorer_of_ones_own_and_on_its_own_scale(evaluate, tmp_path):
+    cases = "input,expected\nxyz,xyz\nab,no\nx,x\nwrong,no"
+    done = evaluate("a.csv", cases, "-s", "app:scaled", "--report", "r.html")
+    assert (done.returncode, "Line 4: ZeroDivisionError" in done.stderr) == (1, True)
+    page = (tmp_path / "r.html").read_text()
+    assert page.index(">wrong<") < page.index(">ab<") < page.index(">xyz<")
+
+
+@pytest.mark.parametrize("options", [("--report", "a.csv"), ("--threshold", "nan")])
+def test_options_that_would_lose_the_cases_or_pass_anything_are_refused(options, evaluate):
+    assert evaluate("a.csv", "input,expected\na,a", *options).returncode == 2

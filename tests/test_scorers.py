@@ -102,3 +102,28 @@ async def test_an_agents_scorers_run_sampled_off_the_callers_path(caplog):
     await wait_for_background()
     assert 15 < len(scores) < 45
     assert "ZeroDivisionError" in caplog.text
+
+
+@pytest.mark.parametrize("finish", ["length", "content-filter"])
+async def test_a_judges_unfinished_text_is_not_used(finish):
+    scorer = create_scorer("x", judge=ScriptedModel([{"text": "It is", "finish_reason": finish}]))
+    with pytest.raises(ScorerError, match=finish):
+        await (
+            scorer.analyze({"create_prompt": lambda _: "Well?"}).generate_score(lambda _: 1).run(input="q", output="a")
+        )
+
+
+@pytest.mark.parametrize(
+    ("truth", "answer"),
+    [({"b": True, "a": "é"}, '{"a":"\\u00e9","b":true}'), ("[1,2]", "[1, 2]"), ("cafe\u0301", "Café"), (4, "4")],
+)
+async def test_checks_compare_data_and_not_its_spelling(truth, answer):
+    scores = [await checks.equals().run(input="q", output=each, ground_truth=truth) for each in (answer, "[1]")]
+    assert [each.score for each in scores] == [1, 0]
+
+
+@pytest.mark.parametrize("cell", ["weather, weather", '["weather", {"name": "weather", "args": {"city": "b"}}]'])
+async def test_expected_calls_as_a_spreadsheet_holds_them(cell):
+    model = ScriptedModel([call("weather", city="a"), call("weather", city="b"), "ok"])
+    result = await Agent(model=model, tools=[weather]).generate("q")
+    assert (await tool_call_accuracy(strict=True).run(input="q", output=result, ground_truth=cell)).score == 1

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import inspect
+import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,11 +12,11 @@ from typing import Any
 
 import click
 
-from legato import Agent, parse_messages
+from legato import Agent, Result, parse_messages
 from legato._checks import as_list
 from legato._tasks import for_each, run_sync
 from legato.agent.scoring import read_scorers
-from legato.cli.report import Case, mean_scores, write_report
+from legato.cli.report import Case, mean_scores, under, write_report
 from legato.cli.rows import read_rows
 from legato.cli.target import load, load_agent
 from legato.cli.terminal import note, printable, progress
@@ -38,6 +40,8 @@ def evaluate(
     """
     from legato.scorers import checks
 
+    if threshold is not None and math.isnan(threshold):
+        raise ConfigError("--threshold must be a number.")
     agent, cases = copy.copy(load_agent(target)), _read_cases(file)
     entries = read_scorers([each for name in named for each in as_list(load(name))]) or agent._scorers
     agent._scorers = []
@@ -45,6 +49,8 @@ def evaluate(
         raise ConfigError(f"{file}, line {bare.line}: it has no 'expected', and no scorer is named. Pass --scorer.")
     if report and not report.parent.is_dir():
         raise ConfigError(f"There is no folder {report.parent} for the report.")
+    if report and report.exists() and report.samefile(file):
+        raise ConfigError(f"The report would overwrite the cases in {file}. Give it another name.")
     scorers: dict[str, Any] = {}
     for scorer in [entry.scorer for entry in entries] or [checks.includes()]:
         name = getattr(scorer, "id", type(scorer).__name__)
@@ -63,19 +69,25 @@ def evaluate(
     for case in cases:
         for problem in case.problems:
             note(f"Line {case.line}: {problem}", "red")
-    low = [name for name, mean in mean_scores(cases).items() if threshold is not None and mean < threshold - 1e-9]
-    if low:
+    if low := under(threshold, cases):
         note(f"Under the threshold of {threshold:g}: {', '.join(low)}.", "red")
     sys.exit(bool(low) or (threshold is None and any(case.problems for case in cases)))
 
 
 def _read_cases(file: Path) -> list[Case]:
-    cases = []
+    cases: list[Case] = []
     for line, fields, problem in read_rows(file):
         try:
-            if problem or "input" not in fields:
-                raise MessageError(f"{problem or 'it has no input'}.")
-            cases.append(Case(line, parse_messages(fields["input"]), fields.get("expected")))
+            if problem:
+                raise MessageError(f"{problem}.")
+            if fields.get("input") is None:
+                others = ", ".join(repr(name) for name in fields if name != "input") or "nothing"
+                hint = "" if cases or file.suffix.lower() != ".csv" else " The first row must name the columns."
+                raise MessageError(f"it has no input; it has {others}.{hint}")
+            given, expected = fields["input"], fields.get("expected")
+            # A blank is no expectation: every answer would include it.
+            expected = None if isinstance(expected, str) and not expected.strip() else expected
+            cases.append(Case(line, parse_messages(str(given) if type(given) in (int, float) else given), expected))
         except MessageError as error:
             raise ConfigError(f"{file}, line {line}: {error}") from None
     if not cases:
@@ -87,21 +99,34 @@ async def _run_case(agent: Agent, scorers: dict[str, Any], case: Case) -> None:
     case.scores = dict.fromkeys(scorers, 0.0)
     try:
         result = await agent.generate(case.messages)
-    except ConfigError:
-        raise  # such as a missing key, which would fail every case alike
-    except LegatoError as error:
-        case.problems.append(str(error))
+    except Exception as error:
+        if isinstance(error, ConfigError) and not isinstance(error, MessageError):
+            raise  # such as a missing key, which would fail every case alike
+        case.problems.append(_described(error))
         return
     case.answer, case.tokens = result.text, result.usage.total_tokens
     if result.finish_reason != "stop":
         case.reasons["finish_reason"] = result.finish_reason
     for name, scorer in scorers.items():
         try:
-            verdict = await scorer.run(input=case.messages, output=result, ground_truth=case.expected)
-        except LegatoError as error:
-            case.problems.append(str(error))
-        else:
-            case.scores[name], case.reasons[name] = verdict.score, verdict.reason
+            case.scores[name], case.reasons[name] = await _score(scorer, case, result)
+        except Exception as error:
+            case.problems.append(_described(error))
+
+
+async def _score(scorer: Any, case: Case, result: Result[Any]) -> tuple[float, str | None]:
+    """An agent's scorer may be any object with a `run`, which need not take a ground truth or give a `Score`."""
+    taken = inspect.signature(scorer.run).parameters.values()
+    wants_truth = any(each.name == "ground_truth" or each.kind is each.VAR_KEYWORD for each in taken)
+    truth = {"ground_truth": case.expected} if wants_truth else {}
+    verdict = await scorer.run(input=case.messages, output=result, **truth)
+    if not math.isfinite(score := float(getattr(verdict, "score", verdict))):
+        raise ValueError(f"{score} is not a score")
+    return score, getattr(verdict, "reason", None)
+
+
+def _described(error: Exception) -> str:
+    return str(error) if isinstance(error, LegatoError) else f"{type(error).__name__}: {error}"
 
 
 def _print_table(cases: Sequence[Case]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from legato._json import well_formed
+from legato._json import dumps, well_formed
 from legato.messages import Message
 
 _BINS, _WORST = 10, 20
@@ -23,7 +23,7 @@ figure {{ display: inline-block; width: 20rem; margin: 0 2rem 1rem 0 }}
 rect {{ fill: #4472d8 }} text {{ fill: currentColor; font-size: 11px; text-anchor: middle }}
 table {{ border-collapse: collapse; width: 100% }} .low {{ color: #d33 }}
 td, th {{ border-top: 1px solid #8885; padding: .4rem; text-align: left; vertical-align: top }}
-td {{ white-space: pre-wrap; overflow-wrap: break-word; max-width: 22rem }}
+td div {{ white-space: pre-wrap; overflow-wrap: break-word; max-width: 20rem; max-height: 15rem; overflow: auto }}
 </style>
 <h1>{title}</h1><p>{summary}</p>{plots}
 <h2>The worst cases</h2>
@@ -50,32 +50,45 @@ def mean_scores(cases: Sequence[Case]) -> dict[str, float]:
     return {name: sum(case.scores[name] for case in cases) / len(cases) for name in cases[0].scores}
 
 
+def under(threshold: float | None, cases: Sequence[Case]) -> list[str]:
+    """The scorers whose mean is under the threshold, by more than a rounding error."""
+    return [name for name, mean in mean_scores(cases).items() if threshold is not None and mean < threshold - 1e-9]
+
+
 def write_report(path: Path, agent_name: str, cases: Sequence[Case], threshold: float | None) -> None:
     """Write a histogram for each scorer, and the cases with the lowest scores."""
+    low = under(threshold, cases)
     plots = [
-        f"<figure><figcaption class={'low' if threshold is not None and mean < threshold else 'fine'}>"
+        f"<figure><figcaption class={'low' if name in low else 'fine'}>"
         f"<b>{_text(name)}</b>: mean {mean:.2f}</figcaption>{_histogram([c.scores[name] for c in cases])}</figure>"
         for name, mean in mean_scores(cases).items()
     ]
     failed, tokens = sum(bool(case.problems) for case in cases), sum(case.tokens for case in cases)
+    verdict = "" if threshold is None else f" Under the threshold of {threshold:g}: {', '.join(low) or 'no scorer'}."
     page = _PAGE.format(
         title=_text(f"Evaluation of {agent_name}"),
-        summary=f"{len(cases):,} cases, {failed:,} with errors, {tokens:,} tokens.",
+        summary=f"{len(cases):,} cases, {failed:,} with errors, {tokens:,} tokens.{_text(verdict)}",
         plots="".join(plots),
-        rows="".join(map(_row, sorted(cases, key=lambda case: sum(case.scores.values()))[:_WORST])),
+        rows="".join(map(_row, _worst(cases))),
     )
     path.write_text(page, "utf-8")
 
 
+def _worst(cases: Sequence[Case]) -> list[Case]:
+    """Each scorer weighs the same, whatever its scale."""
+    scales = {name: max(1, *(abs(case.scores[name]) for case in cases)) for name in cases[0].scores}
+    return sorted(cases, key=lambda case: sum(score / scales[name] for name, score in case.scores.items()))[:_WORST]
+
+
 def _text(value: object) -> str:
-    return "" if value is None else html.escape(well_formed(str(value)))
+    return "" if value is None else html.escape(well_formed(value if isinstance(value, str) else dumps(value)))
 
 
 def _row(case: Case) -> str:
     scores = "\n".join(f"{name}: {score:.2f}" for name, score in case.scores.items())
     why = "\n".join([*case.problems, *(f"{name}: {reason}" for name, reason in case.reasons.items() if reason)])
     cells = case.line, "\n".join(message.text for message in case.messages), case.expected, case.answer, scores, why
-    return f"<tr>{''.join(f'<td>{_text(cell)}</td>' for cell in cells)}</tr>"
+    return f"<tr>{''.join(f'<td><div dir=auto>{_text(cell)}</div></td>' for cell in cells)}</tr>"
 
 
 def _histogram(scores: Sequence[float]) -> str:

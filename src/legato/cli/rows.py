@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -32,12 +32,25 @@ def read_rows(path: Path) -> Iterator[Row]:
     read = _csv_rows if path.suffix.lower() in (".csv", ".tsv") else _json_rows
     with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         for row in read(file):
-            yield Row(row.line, {_column(key): value for key, value in row.fields.items()}, row.problem)
+            if clash := _clash(row.fields):
+                yield Row(row.line, {}, f"it has {clash}")
+            else:
+                yield Row(row.line, {_column(key): value for key, value in row.fields.items()}, row.problem)
 
 
 def _column(name: str) -> str:
     plain = re.sub(r"[\s-]+", "_", snake_case(name.strip()))
     return _ALIASES.get(plain, plain)
+
+
+def _clash(names: Iterable[str]) -> str | None:
+    """Two names for one field, of which either could be meant."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (column := _column(name)) in seen and column in _ALIASES.values():
+            return f"both {seen[column]!r} and {name!r}, which each stand for {column!r}; rename one"
+        seen[column] = name
+    return None
 
 
 def _json_rows(file: TextIO) -> Iterator[Row]:
@@ -58,10 +71,12 @@ def _json_rows(file: TextIO) -> Iterator[Row]:
 def _csv_rows(file: TextIO) -> Iterator[Row]:
     csv.field_size_limit(MAX_ROW_BYTES)
     skipped, first = next(((n, line) for n, line in enumerate(file) if line.strip(" \t\r\n,;")), (0, ""))
+    if stated := re.fullmatch(r'"?sep=(.)"?\s*', first):  # Excel's way to name the separator
+        skipped, first = skipped + 1, file.readline()
     if _UNDECODED.search(first):
         raise ConfigError(f"{file.name} is not UTF-8. Save it as CSV UTF-8.")
     # With one column, no character is a separator.
-    delimiter = max("\0,;\t", key=first.count)
+    delimiter = stated[1] if stated else max("\0,;\t", key=first.count)
     reader = csv.reader(itertools.chain([first], file), delimiter=delimiter, skipinitialspace=True, strict=True)
     header: list[str] | None = None
     while True:
@@ -76,7 +91,8 @@ def _csv_rows(file: TextIO) -> Iterator[Row]:
             yield Row(line, {}, f"it is not CSV ({error})")
             continue
         if header is None:
-            header = cells
+            if clash := _clash(header := cells):
+                raise ConfigError(f"{file.name}, line {line}: the header has {clash}.")
         elif _UNDECODED.search("".join(cells)):
             yield Row(line, {}, "it is not UTF-8")
         elif any(cell.strip() for cell in cells[len(header) :]):

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import re
+import unicodedata
 from collections.abc import Callable
+from operator import contains, eq
 
+from legato._json import jsonable, loads
 from legato.errors import ConfigError
 from legato.scorers.scorer import Scorer, ScoringRun, create_scorer
 
@@ -22,17 +27,17 @@ __all__ = [
 
 def includes(text: str | None = None) -> Scorer:
     """The answer contains the text, whatever the letter case and spacing."""
-    return _check("includes", text, lambda run: _wanted(text, run) in _plain(run.output_text))
+    return _check("includes", text, lambda run: contains(*_compared(text, run)))
 
 
 def excludes(text: str | None = None) -> Scorer:
     """The answer does not contain the text."""
-    return _check("excludes", text, lambda run: _wanted(text, run) not in _plain(run.output_text))
+    return _check("excludes", text, lambda run: not contains(*_compared(text, run)))
 
 
 def equals(text: str | None = None) -> Scorer:
     """The answer is the text, whatever the letter case and spacing."""
-    return _check("equals", text, lambda run: _wanted(text, run) == _plain(run.output_text))
+    return _check("equals", text, lambda run: eq(*_compared(text, run)))
 
 
 def matches(pattern: str | re.Pattern[str]) -> Scorer:
@@ -68,10 +73,17 @@ def _check(name: str, argument: object, holds: Callable[[ScoringRun], bool]) -> 
 
 
 def _plain(text: object) -> str:
-    return " ".join(str(text).casefold().split())
+    return " ".join(unicodedata.normalize("NFC", str(text).casefold()).split())
 
 
-def _wanted(text: str | None, run: ScoringRun) -> str:
-    if text is None and run.ground_truth is None:
+def _compared(text: str | None, run: ScoringRun) -> tuple[str, str]:
+    """The answer and what is wanted of it, spelled alike. Objects and arrays are compared as JSON data."""
+    wanted, answer = run.ground_truth if text is None else text, run.output_text
+    if wanted is None:
         raise ConfigError("This check needs a text, as its argument or as the ground truth.")
-    return _plain(run.ground_truth if text is None else text)
+    if not isinstance(wanted, str) and isinstance(data := jsonable(wanted), dict | list):
+        wanted = json.dumps(data, ensure_ascii=False)
+    if str(wanted).lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError):
+            wanted, answer = [json.dumps(loads(each), ensure_ascii=False, sort_keys=True) for each in (wanted, answer)]
+    return _plain(answer), _plain(wanted)

@@ -149,6 +149,8 @@ class Scorer:
                 prompts[name] = await settled(stage.function(run))
                 answer = await stage.judge.ask(prompts[name], stage.schema, run.request_context)
                 spent.append(answer.usage)
+                if answer.finish_reason != "stop":
+                    raise ValueError(f"the judge's answer ended with {answer.finish_reason}")
                 return read(answer.object if stage.schema else answer.text)
             except Exception as error:
                 raise ScorerError(f"The {name} stage of {self.id!r} failed: {type(error).__name__}: {error}") from error
