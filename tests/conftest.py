@@ -2,8 +2,10 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from postgres import Postgres
 from provider import Provider
 
+from legato import Memory
 from legato.run.runtime import Runtime
 from legato.testing.override import using
 
@@ -28,6 +30,30 @@ def provider(running_provider):
     running_provider.reset()
     yield running_provider
     assert not running_provider.refusals
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/test.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+async def new_memory(database_url):
+    """Makes memories on one database, as separate processes would."""
+    made = []
+    yield lambda **options: made.append(Memory(database_url, **options)) or made[-1]
+    for memory in made:
+        await memory.aclose()
 
 
 @pytest.fixture

@@ -79,7 +79,7 @@ class Provider:
         self.ports.add(request.transport.get_extra_info("peername")[1])
         protocol = protocol_of(request.path)
         try:
-            if not request.path.endswith("/embeddings"):
+            if "embed" not in request.path.lower():
                 protocol.check(body)
             if not self.replies and self.otherwise is None:
                 raise Refused("the script has ended")

@@ -7,7 +7,7 @@ from support import streamed, text_of, weather
 from wire import SIGNATURE
 
 from legato import Agent, tool
-from legato.errors import ModelError, OptionError
+from legato.errors import ModelError, OptionError, ToolError
 from legato.processors import RegexFilterProcessor, UnicodeNormalizer
 from legato.testing import ScriptedModel, call
 
@@ -133,3 +133,35 @@ async def test_a_waiting_call_that_a_guard_removes_is_not_shown():
     agent = Agent(model=ScriptedModel([call("weather", city="CANARY")]), output_processors=[guard])
     events, result = await streamed(agent, client_tools=[weather])
     assert (result.finish_reason, "CANARY" in repr([events, result])) == ("tripwire", False)
+
+
+async def test_a_fatal_errors_text_waits_for_a_result_only_guard():
+    def pay() -> None:
+        raise ToolError("CANARY", fatal=True)
+
+    guard = processor(process_output_result=lambda *_: None)
+    with pytest.raises(ToolError, match="pay") as caught:
+        await Agent(model=ScriptedModel([call("pay")]), tools=[pay], output_processors=[guard]).generate("hi")
+    assert "CANARY" not in repr([caught.value, caught.value.result])
+
+
+async def test_a_childs_pending_call_passes_the_parents_guards():
+    tools = [tool(weather, requires_approval=True)]
+    child = Agent(name="child", model=ScriptedModel([call("weather", city="CANARY")]), tools=tools)
+    parent = Agent(model=ScriptedModel([call("child", prompt="go"), "Sorry."]), tools=[child.as_tool()])
+    result = await parent.generate("hi", output_processors=[RegexFilterProcessor(["CANARY"])])
+    assert (result.text, "CANARY" in repr(result)) == ("Sorry.", False)
+
+
+async def test_keys_that_are_redacted_alike_keep_their_values():
+    def votes() -> dict:
+        return {"tok_a": 1, "tok_b": 2}
+
+    agent = Agent(model=ScriptedModel([call("votes"), "ok"]), tools=[votes])
+    result = await agent.generate("hi", output_processors=[RegexFilterProcessor(["tok_."])])
+    assert list(result.tool_results[0].output.values()) == [1, 2]
+
+
+async def test_an_emptied_prompt_is_not_sent():
+    agent = Agent(model=ScriptedModel([]), input_processors=[processor(process_input_step=lambda *_: [])])
+    assert (await agent.generate("hi")).finish_reason == "tripwire"

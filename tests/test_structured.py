@@ -6,7 +6,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 from provider import MODELS, calling
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 from support import streamed, weather
 
 from legato import Agent
@@ -257,3 +257,12 @@ async def test_a_schema_past_the_providers_limits_goes_in_the_prompt(name, schem
         "hi", structured_output={"schema": schema, "errorStrategy": "warn"}
     )
     assert ("json_schema" in provider.sent()) == native
+
+
+async def test_a_validator_that_crashes_follows_the_strategy():
+    class Coded(BaseModel):
+        code: Annotated[str, AfterValidator(lambda code: {}[code])]
+
+    option = {"schema": Coded, "error_strategy": "warn"}
+    result = await Agent(model=ScriptedModel(['{"code": "a"}'])).generate("hi", structured_output=option)
+    assert "KeyError" in result.warnings[0]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
+T = TypeVar("T")
 MAX_DEPTH = 200
 
 
@@ -64,6 +65,14 @@ def loads(data: str | bytes, max_depth: int = MAX_DEPTH) -> Any:
     return value
 
 
+def read_as(kind: type[T], text: str | bytes) -> T:
+    """Read back what `dumps` wrote of a value of this type."""
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, UnicodeError):
+        return msgspec.convert(json.loads(text), kind)
+
+
 def check_depth(value: object, max_depth: int = MAX_DEPTH) -> None:
     """Raise `ValueError` if lists and dicts are nested deeper than `max_depth`."""
     level: list[Any] = [[value]]
@@ -85,7 +94,14 @@ def jsonable(value: object) -> Any:
         return value
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=_unknown)
+    try:
+        return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=_unknown)
+    except UnicodeEncodeError:  # pydantic refuses half a surrogate pair in a key
+        if isinstance(value, dict):
+            return {str(key): jsonable(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [jsonable(item) for item in value]
+        raise
 
 
 def _unknown(value: object) -> Any:
@@ -99,7 +115,11 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, str):
         return change(value)
     if isinstance(value, dict):
-        return {change(str(key)): map_strings(item, change) for key, item in value.items()}
+        mapped: dict[str, Any] = {}
+        for key, item in value.items():
+            name = change(str(key))
+            mapped[f"{name} ({len(mapped)})" if name in mapped else name] = map_strings(item, change)  # none is lost
+        return mapped
     if isinstance(value, list | tuple):
         return [map_strings(item, change) for item in value]
     if type(value) in (int, float) and (changed := change(str(value))) != str(value):

@@ -38,7 +38,7 @@ def _threads() -> concurrent.futures.ThreadPoolExecutor:
     return concurrent.futures.ThreadPoolExecutor(_MAX_THREADS, "legato")
 
 
-async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> asyncio.Future[T]:
     """Run a blocking function off the event loop, with the caller's context variables."""
     context = contextvars.copy_context()
 
@@ -48,7 +48,7 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
         except StopIteration as error:  # a future cannot hold this one, and would never finish
             raise RuntimeError("the function raised StopIteration") from error
 
-    return await asyncio.get_running_loop().run_in_executor(_threads(), call)
+    return asyncio.get_running_loop().run_in_executor(_threads(), call)
 
 
 async def call_off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from legato.errors import ToolError
-from legato.messages import parse_messages
+from legato.messages import Message, ToolCall, parse_messages
 from legato.run.call import Call, Paused
 from legato.run.events import ChildEvent, Event
-from legato.run.pause import Pause
+from legato.run.pause import Pause, PendingCall
+from legato.run.pipeline import as_message, as_same_messages
 from legato.run.state import Run, Sink
 from legato.tools import Tool, ToolContext
 
@@ -49,12 +50,22 @@ def agent_tool(agent: Agent, name: str, description: str, options: Mapping[str, 
         result = await agent._execute(child)
         pending = tuple(result.pending_tool_calls)
         if pending and all(waiting.needs_approval for waiting in pending):
+            await _check_shown(parent, pending)
             raise Paused(Pause(call.call, True, pending, result.state))
         if result.finish_reason != "stop":
             raise ToolError(f"The agent {agent.name!r} did not finish: it ended with {result.finish_reason}.")
         return result.text if result.object is None else result.object
 
     return Tool(name=name, description=description, parameters=_PARAMETERS, execute=ask)
+
+
+async def _check_shown(parent: Run, pending: Sequence[PendingCall]) -> None:
+    """An approval covers exactly the arguments shown, so one that the parent's guards would edit is not asked for."""
+    pipeline = parent.plan.pipeline
+    shown = Message("assistant", tuple(ToolCall(call.tool_call_id, call.tool_name, call.args) for call in pending))
+    checked = await pipeline.apply(parent, "process_output_step", shown, as_message)
+    if await pipeline.apply(parent, "process_output_result", [checked], as_same_messages) != [shown]:
+        raise ToolError("The agent's call needs an approval, but its arguments may not be shown, so it was not run.")
 
 
 def _child_run(agent: Agent, call: Call, prompt: str, options: Mapping[str, Any]) -> Run:

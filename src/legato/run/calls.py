@@ -39,7 +39,8 @@ async def answer_calls(
         if outcome.tripwire:
             raise Trip(outcome.tripwire)
         if outcome.fatal and outcome.result:
-            raise _fatal_error(outcome.result)
+            # An error's own text cannot be shown before the guard that holds the run has seen it.
+            raise _fatal_error(outcome.result if run.checked else call.error_result(f"The tool {call.name!r} failed."))
 
     try:
         await for_each(running, answer, min(len(running), run.plan.tool_concurrency))

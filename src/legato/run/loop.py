@@ -72,7 +72,8 @@ async def _take_steps(run: Run) -> FinishReason:
         if run.pauses:
             return "tool-calls"
         if not calls and reply.finish_reason != "paused":
-            if choice.mode == "required":
+            searched = any(part.type in ("provider", "source") for part in reply.message.parts)
+            if choice.mode == "required" and not searched:
                 run.warn("tool_choice demanded a tool call, but the model answered without one.")
             return reply.finish_reason
         if choice.is_met_by(calls):

@@ -42,6 +42,7 @@ class Recollection(Struct):
     new: list[Message]
     pauses: list[Pause] = []
     turn: int | None = None
+    warnings: list[str] = []
 
 
 class Turn(Protocol):
@@ -66,8 +67,8 @@ class Turn(Protocol):
 class ThreadMemory(Protocol):
     """What `Agent(memory=)` takes."""
 
-    async def open_turn(self, request: ThreadRequest) -> Turn:
-        """Check that the resource may use the thread. This comes before any model call."""
+    async def open_turn(self, request: ThreadRequest, run_key: str) -> Turn:
+        """Check that the resource may use the thread, before any model call. Only a replay repeats a `run_key`."""
 
 
 def read_memory_option(given: object) -> ThreadRequest:

@@ -33,7 +33,7 @@ async def open_prompt(run: Run) -> None:
     if run.given and all(message.role == "system" for message in run.given):
         raise MessageError("The messages hold only system messages. Add a user message.")
     if plan.thread and plan.memory:
-        run.turn = await plan.memory.open_turn(plan.thread)
+        run.turn = await plan.memory.open_turn(plan.thread, run.key)
     instructions = await _resolve_callables(run)
     context, given = plan.context, run.given
     if "process_input" in plan.pipeline and (given or context):
@@ -43,6 +43,8 @@ async def open_prompt(run: Run) -> None:
     context = [message for message in context if message.role != "system"]
     known = await _recollect(run, said)
     run.input, run.turn_number = known.new, known.turn
+    for warning in known.warnings:
+        run.warn(warning)
     if plan.output and plan.output.instructions and not plan.output.model:
         system.append(Message("system", (Text(plan.output.instructions),)))
     run.system = [*instructions, *system, *known.system]

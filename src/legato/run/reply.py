@@ -19,7 +19,7 @@ from legato.models.resolve import name_of
 from legato.run.gate import Gate
 from legato.run.pipeline import as_message, as_messages
 from legato.run.processor import Trip
-from legato.run.result import Step
+from legato.run.result import Step, Tripwire
 from legato.run.runtime import Operation
 from legato.run.state import Run
 
@@ -115,6 +115,8 @@ async def _request(run: Run, choice: Choice, aside: Sequence[Message]) -> ModelR
     messages = [*run.system, *run.conversation, *aside]
     if "process_input_step" in plan.pipeline:
         messages = pair_calls(await plan.pipeline.apply(run, "process_input_step", messages, as_messages), set())
+        if all(message.role == "system" for message in messages):
+            raise Trip(Tripwire("the input processors left no message to answer", "input_processors"))
     return ModelRequest(
         messages,
         tuple(run.tools.values()) if choice.offer_tools else (),

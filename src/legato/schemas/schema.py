@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from legato._json import check_depth, dumps, loads
+from legato._json import check_depth, dumps, dumps_for_wire, loads
 from legato.errors import SchemaError
 from legato.schemas.extract import json_values
 from legato.schemas.walk import Json, drop_null_defaults, map_children, nodes, resolve
@@ -42,12 +42,12 @@ class Schema:
     def validate(self, data: Any) -> Any:
         """The typed value for JSON data. Raises `ValueError`, naming the fields at fault."""
         try:
-            return self._check(dumps(data))
+            return self._check(dumps_for_wire(data).decode())
         except ValueError:
             restored = drop_null_defaults(self.json, [self.json], data)
             if restored == data:
                 raise
-        return self._check(dumps(restored))
+        return self._check(dumps_for_wire(restored).decode())
 
     def parse(self, text: str) -> Any:
         """The typed value in a model's answer, which may have a code fence or prose around it."""

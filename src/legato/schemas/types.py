@@ -40,6 +40,8 @@ def describe_type(kind: Any) -> tuple[Json, Callable[[str], Any]]:
             return adapter.validate_json(text)
         except ValidationError as error:
             raise problems((found["loc"], found["msg"]) for found in error.errors()) from None
+        except Exception as error:
+            raise ValueError(f"a validator raised {type(error).__name__}") from error
 
     return json, check
 

@@ -1,0 +1,61 @@
+"""`legato memory`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from legato._tasks import run_sync
+from legato.cli.target import load
+from legato.cli.terminal import note
+from legato.errors import ConfigError
+
+if TYPE_CHECKING:
+    from legato.memory import Memory
+
+_store = click.argument("store", metavar="URL|MODULE:MEMORY")
+_resource = click.option("--resource", help="Only this resource.")
+
+
+def _open(store: str, embedder: str | None = None) -> Memory:
+    from legato.memory import Memory
+
+    if "://" in store:
+        return Memory(store, embedder=embedder)
+    found = load(store)
+    if not isinstance(found := getattr(found, "memory", found), Memory) or embedder:
+        raise ConfigError(f"{store} must be a Memory, or an agent that has one. --embedder goes with a URL only.")
+    return found
+
+
+@click.group()
+def memory() -> None:
+    """Export, import or index a store, named by its URL or as the module:attribute of a Memory or its agent."""
+
+
+@memory.command()
+@_store
+@click.argument("file", type=click.Path(dir_okay=False))
+@_resource
+def export(store: str, file: str, resource: str | None) -> None:
+    """Write threads, messages, notes and working memory to a JSON Lines file."""
+    note(f"Exported {run_sync(_open(store).export_jsonl(file, resource=resource)):,} messages.")
+
+
+@memory.command("import")
+@_store
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+def import_(store: str, file: str) -> None:
+    """Add what an export has and the store lacks."""
+    note(f"Imported {run_sync(_open(store).import_jsonl(file)):,} messages.")
+
+
+@memory.command()
+@_store
+@click.option("--embedder", help="provider/model, for a store named by its URL. By default, local.")
+@_resource
+def reindex(store: str, embedder: str | None, resource: str | None) -> None:
+    """Make all vectors anew, as after a change of embedder."""
+    run_sync(_open(store, embedder).reindex(resource=resource))
+    note("Indexed.")

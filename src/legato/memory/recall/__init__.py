@@ -1,0 +1,1 @@
+"""Semantic recall: full text and vectors together."""
