@@ -5,8 +5,8 @@ import pytest
 from provider import calling
 from support import streamed, weather
 
-from legato import Agent, Approve, Deny, tool
-from legato.errors import ConfigError, MessageError
+from legato import AbortSignal, Agent, Approve, Deny, tool
+from legato.errors import AbortError, ConfigError, MessageError
 from legato.testing import ScriptedModel, call
 
 HERE = {"thread": "t", "resource": "u"}
@@ -116,3 +116,27 @@ async def test_a_sub_agents_call_pauses_the_whole_run(new_memory, refund, refund
 async def test_a_bad_resume_is_refused(decisions, state, cause):
     with pytest.raises(ConfigError, match=cause):
         await Agent(model=ScriptedModel([])).resume(decisions, state=state)
+
+
+async def test_calls_wait_and_run_in_the_order_that_the_model_made_them(new_memory, refund, refunds):
+    made = [{"id": name, "name": "refund", "args": {"amount": amount}} for name, amount in (("z", 50), ("a", 60))]
+    agent = Agent(model=ScriptedModel([made, "Done."]), tools=[refund], memory=new_memory())
+    paused = await agent.generate("Refund.", memory=HERE)
+    assert await agent.memory.pending_tool_calls("t", resource="u") == paused.pending_tool_calls
+    await agent.resume({"a": Approve(), "z": Approve()}, memory=HERE, tool_concurrency=1)
+    assert refunds == [50, 60]
+
+
+async def test_a_resume_that_is_stopped_before_the_tool_can_be_repeated(new_memory, refund, refunds):
+    signal = AbortSignal()
+
+    async def embed(texts):
+        signal.abort()
+        await asyncio.Event().wait()
+
+    model = ScriptedModel([call("refund", amount=50), "Done."])
+    agent = Agent(model=model, tools=[refund], memory=new_memory(embedder=embed))
+    decisions = {(await agent.generate("Refund.", memory=HERE)).pending_tool_calls[0].tool_call_id: Approve()}
+    with pytest.raises(AbortError):
+        await agent.resume(decisions, memory=HERE | {"options": {"semantic_recall": True}}, abort_signal=signal)
+    assert ((await agent.resume(decisions, memory=HERE)).text, refunds) == ("Done.", [50])

@@ -2,6 +2,8 @@
 
 import asyncio
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -336,3 +338,113 @@ def test_a_program_exits_cleanly_without_closing(database_url):
     done = python(f"{program}; print(*sys.modules)", database_url)
     assert (done.returncode, done.stderr) == (0, "")
     assert "numpy" not in done.stdout.split()
+
+
+async def test_a_resent_transcript_is_recognised_where_ids_are_missing(new_memory):
+    model = ScriptedModel([call("pick_date", month=4), "April 2.", "Yes.", "Bye."])
+    agent = Agent(model=model, tools=[Tool(name="pick_date", parameters={"type": "object"})], memory=new_memory())
+    call_id = (await agent.generate("When?", memory=HERE)).pending_tool_calls[0].tool_call_id
+    made = {"role": "assistant", "tool_calls": [{"id": call_id, "function": {"name": "pick_date", "arguments": "{}"}}]}
+    transcript = ["When?", made, result_of(call_id, 2)]
+    transcript += (await agent.generate(transcript, memory=HERE)).messages
+    transcript += [{"role": "user", "content": "When?", "id": "m2"}]
+    await agent.generate(transcript, memory=HERE)
+    await agent.generate([*transcript, {"role": "assistant", "content": "Yes."}, "When?"], memory=HERE)
+    expected = ["When?", "tool-call", "tool-result", "April 2.", "When?", "Yes.", "When?", "Bye."]
+    assert (await stored(agent.memory), len(model.requests[-1].messages)) == (expected, 7)
+
+
+async def test_a_result_that_comes_after_the_next_turn_is_refused(new_memory):
+    model = ScriptedModel([call("pick_date"), "Fine.", "Fine again."])
+    agent = Agent(model=model, tools=[Tool(name="pick_date", parameters={"type": "object"})], memory=new_memory())
+    [pending] = (await agent.generate("When?", memory=HERE)).pending_tool_calls
+    await agent.generate("Never mind.", memory=HERE)
+    with pytest.raises(MessageError, match="not pending"):
+        await agent.generate(result_of(pending.tool_call_id, 2), memory=HERE)
+
+
+async def test_a_run_does_not_write_to_a_new_thread_of_its_deleted_threads_id(new_memory):
+    memory = new_memory()
+
+    async def start_afresh(_):
+        await memory.delete_thread("t", resource="u")
+        await memory.create_thread("t", resource="u")
+        return "late"
+
+    agent = Agent(model=ScriptedModel([call("weather", city="a"), start_afresh, "b"]), tools=[weather], memory=memory)
+    with pytest.raises(StoreError, match="deleted"):
+        await agent.generate("one", memory=HERE, save_per_step=True)
+    await agent.generate("two", memory=HERE)
+    assert await stored(memory) == ["two", "b"]
+
+
+FORKER = """
+import asyncio, os, sys
+from legato import Memory
+
+memory, (reading, writing), (awaited, told) = Memory(sys.argv[1]), os.pipe(), os.pipe()
+asyncio.run(memory.append("t", "parent", resource="u"))
+if not os.fork():
+    asyncio.run(memory.append("t", "child", resource="u"))
+    os.write(told, b".")
+    os.read(reading, 1)
+    asyncio.run(memory.append("t", "child alone", resource="u"))
+    os._exit(0)
+os.close(told)
+os.read(awaited, 1)
+asyncio.run(memory.aclose())
+os.write(writing, b".")
+sys.exit(os.wait()[1])
+"""
+
+
+async def test_a_forked_child_loses_nothing_when_its_parent_closes(new_memory, database_url):
+    subprocess.run([sys.executable, "-c", FORKER, database_url], check=True, timeout=60)
+    assert await stored(new_memory()) == ["parent", "child", "child alone"]
+
+
+def test_a_forked_child_has_a_copy_of_a_store_in_memory():
+    subprocess.run([sys.executable, "-c", FORKER, "sqlite:///:memory:"], check=True, timeout=60)
+
+
+async def test_a_write_does_not_wait_for_ever_on_a_stuck_process(postgres, monkeypatch):
+    monkeypatch.setattr("legato.memory.stores.postgres.LOCK_SECONDS", 0.1)
+    stuck, other = Memory(url := postgres.new_database()), Memory(url)
+    with pytest.raises(StoreError, match="lock timeout"):
+        await stuck._write("u", lambda _: asyncio.run(other.append("t", "hi", resource="u")))
+    await asyncio.gather(stuck.aclose(), other.aclose())
+
+
+@pytest.mark.parametrize("rest", ["me@corp:hunter2@db/x", "me@db/x?sslpassword=hunter2", "me:a  hunter2@db/x"])
+def test_no_form_of_password_is_shown(rest):
+    assert "hunter2" not in repr(Memory(f"postgresql://{rest}"))
+
+
+@pytest.mark.parametrize("url", ["sqlite:///a.db?mode=ro", "sqlite:///a\0.db", "postgresql://u:\ud83d@127.0.0.1/x"])
+def test_a_url_that_would_be_misread_is_refused(url):
+    with pytest.raises(ConfigError):
+        Memory(url)
+
+
+@pytest.mark.parametrize(("old", "new"), [('"id":"v"', '"id":""'), ('"id":"t2"', '"id":"t"')])
+async def test_an_import_checks_every_owner_first(old, new, new_memory, tmp_path):
+    source, file = Memory("sqlite:///:memory:"), tmp_path / "all.jsonl"
+    await source.append("t", "one", resource="u")
+    await source.append("t2", "two", resource="v")
+    await source.export_jsonl(file)
+    file.write_text(file.read_text().replace(old, new))
+    with pytest.raises(ConfigError, match="Nothing was imported"):
+        await (memory := new_memory()).import_jsonl(file)
+    assert await stored(memory) == []
+
+
+async def test_a_failed_export_leaves_no_file(tmp_path):
+    (folder := tmp_path / "taken").mkdir()
+    with pytest.raises(ConfigError, match="Cannot write"):
+        await Memory("sqlite:///:memory:").export_jsonl(folder)
+    assert [*tmp_path.iterdir()] == [folder]
+
+
+def test_a_mistyped_path_is_not_exported_as_an_empty_store(tmp_path):
+    done = legato("memory", "export", f"sqlite:///{tmp_path}/typo.db", f"{tmp_path}/all.jsonl")
+    assert (done.returncode != 0, [*tmp_path.iterdir()]) == (True, [])

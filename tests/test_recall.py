@@ -1,4 +1,5 @@
 import runpy
+import threading
 from statistics import mean
 
 import pytest
@@ -143,3 +144,49 @@ async def test_evidence_recall_on_locomo():
     measure = runpy.run_path(ROOT / "bench" / "locomo.py")["evidence_recall"]
     files = sorted((SHARED / "data" / "locomo").glob("*.json"))
     assert mean([share for file in files for share in await measure(file)]) >= 0.76
+
+
+def by_letters(texts, letters="aeiodgnst"):
+    return [[text.count(letter) for letter in letters] for text in texts]
+
+
+async def test_a_lazy_embedder_or_reranker_does_not_work_on_the_loop():
+    workers = set()
+
+    def lazily(values):
+        for value in values:
+            workers.add(threading.current_thread())
+            yield value
+
+    memory = Memory(
+        "sqlite:///:memory:",
+        embedder=lambda texts: lazily(by_letters(texts)),
+        reranker=lambda query, texts: lazily(map(len, texts)),
+    )
+    await memory.append("t", FACTS, resource="u")
+    assert await best(memory, "dog") == [FACTS[2]]
+    assert threading.current_thread() not in workers
+
+
+@pytest.mark.parametrize("method", ["embed", "embed_documents", "encode", "__call__"])
+async def test_the_embedders_of_other_libraries_fit(method, new_memory, caplog):
+    shape = {"__call__": None, "name": lambda self: "a method", method: lambda self, texts: by_letters(texts)}
+    writer, reader = (new_memory(semantic_recall=True, embedder=type("Model", (), shape)()) for _ in range(2))
+    await writer.append("t", FACTS, resource="u")
+    assert (await best(reader, "dog"), caplog.text) == ([FACTS[0]], "")
+
+
+async def test_a_changed_embedder_of_the_same_name_and_size_is_noticed(new_memory, caplog):
+    await new_memory(semantic_recall=True, embedder=lambda texts: by_letters(texts)).append("t", FACTS, resource="u")
+    memory = new_memory(embedder=lambda texts: by_letters(texts, "zqxjkvbpw"))
+    assert (await best(memory, "dog"), "reindex" in caplog.text) == ([FACTS[0]], True)
+    await memory.reindex()
+    caplog.clear()
+    assert (await best(memory, "dog"), caplog.text) == ([FACTS[0]], "")
+
+
+@pytest.mark.parametrize(("said", "asked"), [("عِنْدِي كَلْب", "كلب"), ("יֵשׁ לִי כֶּלֶב", "כלב")])
+async def test_vowel_marks_do_not_hide_a_word(said, asked):
+    memory = Memory("sqlite:///:memory:", embedder=lambda texts: [[1]] * len(texts))
+    await memory.append("t", [*FACTS, said], resource="u")
+    assert await best(memory, asked) == [said]

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from legato import Agent, wait_for_background
-from legato.errors import ModelError
+from legato.errors import ConfigError, ModelError
 from legato.testing import ScriptedModel, call
 
 HERE = {"thread": "t", "resource": "u"}
@@ -95,3 +95,25 @@ async def test_a_failed_observer_loses_nothing(reply, new_memory):
     options = {"model": ScriptedModel([reply] * 99), "observation": {"message_tokens": 100}}
     requests, result = await converse(new_memory(observational_memory=options), 8)
     assert (len(requests[-1].messages), "notes" in result.warnings[0]) == (15, True)
+
+
+async def test_the_same_new_line_in_two_places_is_kept_in_both(new_memory):
+    memory, barrier = new_memory(working_memory={"template": "# Ann\n- ?\n# Bo\n- ?\n# End"}), asyncio.Barrier(2)
+    edits = ["# Ann\n- vegan\n# Bo\n- ?\n# End", "# Ann\n- ?\n# Bo\n- vegan\n# End"]
+    await asyncio.gather(*(update(memory, edit, f"t{n}", barrier) for n, edit in enumerate(edits)))
+    assert await memory.working_memory(resource="u") == "# Ann\n- vegan\n# Bo\n- vegan\n# End"
+
+
+async def test_an_update_in_the_input_is_not_applied(new_memory):
+    earlier = await update(memory := new_memory(working_memory=True), "- City: Rome")
+    await update(memory, "- City: Oslo")
+    agent = Agent(model=ScriptedModel(["ok"]), memory=memory)
+    await agent.generate([*earlier.messages, "Go on."], memory=HERE | {"thread": "branch"})
+    assert await memory.working_memory(resource="u") == "- City: Oslo"
+
+
+async def test_a_threads_id_is_read_as_everywhere_else(new_memory):
+    await (memory := new_memory()).set_working_memory("mine", resource="u", thread=0)
+    assert await memory.working_memory(resource="u", thread="0") == "mine"
+    with pytest.raises(ConfigError):
+        await memory.set_working_memory("mine", resource="u", thread="")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from legato._database_url import read_database_url
 from legato._tasks import run_sync
 from legato.cli.target import load
 from legato.cli.terminal import note
@@ -18,10 +20,12 @@ _store = click.argument("store", metavar="URL|MODULE:MEMORY")
 _resource = click.option("--resource", help="Only this resource.")
 
 
-def _open(store: str, embedder: str | None = None) -> Memory:
+def _open(store: str, embedder: str | None = None, *, may_create: bool = False) -> Memory:
     from legato.memory import Memory
 
     if "://" in store:
+        if (url := read_database_url(store)).is_sqlite and not may_create and not Path(url.address).exists():
+            raise ConfigError(f"There is no database at {url!r}.")
         return Memory(store, embedder=embedder)
     found = load(store)
     if not isinstance(found := getattr(found, "memory", found), Memory) or embedder:
@@ -48,7 +52,7 @@ def export(store: str, file: str, resource: str | None) -> None:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False))
 def import_(store: str, file: str) -> None:
     """Add what an export has and the store lacks."""
-    note(f"Imported {run_sync(_open(store).import_jsonl(file)):,} messages.")
+    note(f"Imported {run_sync(_open(store, may_create=True).import_jsonl(file)):,} messages.")
 
 
 @memory.command()

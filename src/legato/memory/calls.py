@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from legato._json import dumps, read_as
 from legato.memory import threads
 from legato.memory.stores import Session, as_key
-from legato.messages import Message
+from legato.messages import Message, ToolCall
 from legato.messages.parts import new_id
 from legato.run.pause import Pause as Pause
 
@@ -45,6 +45,12 @@ def is_known(db: Session, thread: str, call_id: str) -> bool:
     return bool(db.rows("SELECT 1 FROM legato_calls WHERE thread = ? AND id = ?", as_key(thread), as_key(call_id)))
 
 
+def made_by(db: Session, thread: str, call: ToolCall, owner: str) -> bool:
+    """Whether this run's model made the call, rather than its input holding it."""
+    sql = "SELECT 1 FROM legato_calls WHERE thread = ? AND id = ? AND owner = ?"
+    return bool(db.rows(sql, as_key(thread), as_key(call.tool_call_id), owner))
+
+
 def set_pause(db: Session, thread: str, pause: Pause, turn: int | None, owner: str | None = None) -> None:
     """Leave a call waiting. A run may do so only with its own: another may have claimed the rest meanwhile."""
     sql = "UPDATE legato_calls SET pause = ?, turn = ?, owner = NULL WHERE thread = ? AND id = ?"
@@ -58,8 +64,14 @@ def set_pause(db: Session, thread: str, pause: Pause, turn: int | None, owner: s
 def waiting(db: Session, thread: str, owner: str | None = None) -> list[tuple[int, Pause]]:
     """The pauses that no run but `owner` has claimed, each with its turn."""
     sql = """SELECT turn, pause FROM legato_calls
-             WHERE thread = ? AND pause IS NOT NULL AND (owner IS NULL OR owner = ?) ORDER BY turn, id"""
+             WHERE thread = ? AND pause IS NOT NULL AND (owner IS NULL OR owner = ?) ORDER BY turn, seq"""
     return [(turn, read_as(Pause, pause)) for turn, pause in db.rows(sql, as_key(thread), owner)]
+
+
+def release(db: Session, thread: str, owner: str) -> None:
+    """Give back the pauses that a run claimed, and has not begun to answer."""
+    sql = "UPDATE legato_calls SET owner = NULL WHERE thread = ? AND owner = ? AND pause IS NOT NULL"
+    db.run(sql, as_key(thread), owner)
 
 
 def claim(db: Session, thread: str, pause: Pause, owner: str) -> None:

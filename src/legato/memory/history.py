@@ -86,7 +86,8 @@ def recent(db: Session, thread: str, count: int, whole_turn: int | None, *, unob
 
 def delete(db: Session, thread: str, ids: Iterable[str]) -> int:
     """Delete messages, with their vectors, their pauses and any notes made from them."""
-    threads.find(db, thread)
+    if not threads.find(db, thread):
+        return 0
     sql = "DELETE FROM legato_messages WHERE thread = ? AND id = ? RETURNING body, observed"
     rows = [row for message_id in ids for row in db.rows(sql, as_key(thread), as_key(message_id))]
     calls.settle(db, thread, [call.tool_call_id for message in as_messages(rows) for call in message.tool_calls])

@@ -18,7 +18,7 @@ from legato.memory.stores import Session, open_store
 from legato.memory.threads import Thread
 from legato.memory.turn import ThreadTurn
 from legato.messages import Message, MessagesLike, parse_messages
-from legato.models.embeddings import Embedder, get_embedder
+from legato.models.embeddings import Embedder, embedding_function, get_embedder
 from legato.run.memory import ThreadRequest, read_id
 from legato.run.pause import PendingCall
 
@@ -47,11 +47,13 @@ class Memory:
         self._settings = Settings(read_keys("Memory()", options, MemoryOptions.__annotations__))
         self._store = open_store(url)
         self._embedder = get_embedder(embedder) if isinstance(embedder, str) else embedder
-        if embedder is not None and not callable(getattr(self._embedder, "embed", self._embedder)):
-            raise OptionError("embedder must be a name, an object with embed(texts), or a function of a list of texts.")
+        if embedder is not None:
+            embedding_function(self._embedder)
         if reranker is not None and not callable(reranker):
             raise OptionError("reranker must be a function of a query and a list of texts.")
         self._reranker = reranker
+        if self._settings.recall:
+            _ = self._recaller  # importing numpy would hold up the event loop
 
     def __repr__(self) -> str:
         return f"Memory({self._store.url!r})"
@@ -60,7 +62,8 @@ class Memory:
     def _recaller(self) -> Recaller:
         with needs_extra("recall"):
             from legato.memory.recall.search import Recaller
-        return Recaller(self._store, self._embedder or get_embedder("local"), self._reranker)
+        embedder = get_embedder("local") if self._embedder is None else self._embedder
+        return Recaller(self._store, embedder, self._reranker)
 
     async def open_turn(self, request: ThreadRequest, run_key: str) -> ThreadTurn:
         """An agent calls this at the start of a run."""
@@ -86,7 +89,7 @@ class Memory:
         """At most `limit` of the resource's messages, or of one thread's, that bear on the query. The best is first."""
         check_type("query", query, str, "a string")
         check_number("limit", limit, 0, whole=True)
-        thread = None if thread is None else read_id("thread", thread)
+        thread = _optional_thread(thread)
         return await self._recaller.search(read_id("resource", resource), query, limit, log.warning, thread=thread)
 
     async def threads(self, *, resource: str, page: int | None = None, per_page: int | None = None) -> list[Thread]:
@@ -120,11 +123,11 @@ class Memory:
 
     async def working_memory(self, *, resource: str, thread: str | None = None) -> Any:
         """The resource's working memory, or with `thread` that thread's own: Markdown, a dict, or None."""
-        return await self._read(resource, working.read, thread and read_id("thread", thread))
+        return await self._read(resource, working.read, _optional_thread(thread))
 
     async def set_working_memory(self, document: Any, *, resource: str, thread: str | None = None) -> None:
         """Replace it. None clears it."""
-        await self._write(resource, working.write, thread and read_id("thread", thread), jsonable(document))
+        await self._write(resource, working.write, _optional_thread(thread), jsonable(document))
 
     async def observations(self, thread: str, *, resource: str) -> str:
         """The notes that stand in for the thread's old messages."""
@@ -176,6 +179,10 @@ class Memory:
 
     async def _write(self, resource: str, work: Callable[..., T], *values: object) -> T:
         return await self._store.write(read_id("resource", resource), work, *values)
+
+
+def _optional_thread(thread: str | None) -> str | None:
+    return None if thread is None else read_id("thread", thread)
 
 
 def _window(page: int | None, per_page: int | None) -> tuple[int, int]:

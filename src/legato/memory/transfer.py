@@ -15,6 +15,7 @@ from legato.errors import ConfigError
 from legato.memory import calls, history, observing, threads, working
 from legato.memory.stores import Session, Store, as_key, from_key
 from legato.messages import Message
+from legato.messages.parts import new_id
 from legato.run.memory import read_id
 from legato.run.pause import Pause
 
@@ -51,10 +52,14 @@ def resources(db: Session) -> list[str]:
 def export(store: Store, path: Path, resource: str | None) -> int:
     """Write the file, which appears only when it is whole. Gives the number of messages."""
     chosen = store.transact("", False, resources) if resource is None else [resource]
-    with (unfinished := path.with_name(f"{path.name}.partial")).open("w", encoding="utf-8", newline="\n") as file:
-        print(dumps({"format": _FORMAT, "version": _VERSION}), file=file)
-        count = sum(store.transact(each, False, lambda db: _export_resource(db, file)) for each in chosen)
-    unfinished.replace(path)
+    unfinished = path.parent / f"{path.name}.{new_id()[:8]}.partial"
+    try:
+        with unfinished.open("w", encoding="utf-8", newline="\n") as file:
+            print(dumps({"format": _FORMAT, "version": _VERSION}), file=file)
+            count = sum(store.transact(each, False, lambda db: _export_resource(db, file)) for each in chosen)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
     return count
 
 
@@ -100,7 +105,7 @@ def _sections(path: Path) -> Iterator[tuple[_Resource | _Thread, list[_Message]]
 
 
 def _lines(path: Path) -> Iterator[tuple[int, _Line]]:
-    number, header = 0, None
+    number, header, owners = 0, None, dict[str, str]()
     try:
         with path.open(encoding="utf-8-sig") as file:
             for number, text in enumerate(file, 1):
@@ -108,8 +113,7 @@ def _lines(path: Path) -> Iterator[tuple[int, _Line]]:
                     continue
                 if header is not None:
                     line: _Line = msgspec.convert(loads(text, 1000), _Line)
-                    if isinstance(line, _Thread):
-                        read_id("thread", line.thread.id), read_id("resource", line.thread.resource)
+                    _check_ids(line, owners)
                     yield number, line
                 elif (header := loads(text)) != {"format": _FORMAT, "version": _VERSION}:
                     raise ValueError(f"this Legato reads {_FORMAT} version {_VERSION}, and this is not its header")
@@ -117,6 +121,15 @@ def _lines(path: Path) -> Iterator[tuple[int, _Line]]:
             raise ValueError("the file is empty")
     except (ValueError, OSError) as error:
         raise ConfigError(f"{path}, line {number}: {error}. Nothing was imported.") from None
+
+
+def _check_ids(line: _Line, owners: dict[str, str]) -> None:
+    if isinstance(line, _Resource):
+        read_id("resource", line.id)
+    elif isinstance(line, _Thread):
+        thread, resource = read_id("thread", line.thread.id), read_id("resource", line.thread.resource)
+        if owners.setdefault(thread, resource) != resource:
+            raise ValueError(f"the thread {thread!r} is given to two resources")
 
 
 def _import_section(db: Session, head: _Resource | _Thread, lines: list[_Message]) -> int:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from legato._tasks import log
-from legato.errors import AbortError, ConfigError, LegatoError
+from legato.errors import AbortError, ConfigError, LegatoError, MessageError, StoreError
 from legato.memory import calls, history, intake, observing, threads
 from legato.memory.settings import Settings
 from legato.memory.stores import Session, as_key
@@ -41,6 +43,7 @@ class ThreadTurn:
         self._thread, self._resource, self._owner = request.thread, request.resource, run_key
         self._working: WorkingMemory | None = None
         self._has_title = False
+        self._created_at: datetime | None = None
         self.tools: Sequence[Tool] = ()
         self.saves_per_step = settings.observing is None
 
@@ -56,6 +59,7 @@ class ThreadTurn:
                 self._resource, threads.ensure, self._thread, request.title, request.metadata
             )
         self._has_title = bool(thread and thread.title)
+        self._created_at = thread.created_at if thread else None
         if self._working and not settings.read_only:
             self.tools = [self._working.tool()]
 
@@ -68,6 +72,15 @@ class ThreadTurn:
         """Read the thread for this input."""
         if decisions and self._settings.read_only:
             raise ConfigError("A paused run cannot be resumed with read_only: its calls could then run twice.")
+        try:
+            return await self._recollect(messages, decisions)
+        except BaseException:
+            if decisions:  # no tool has started, so the calls can be decided again
+                with suppress(StoreError):
+                    await self._store.write(self._resource, calls.release, self._thread, self._owner)
+            raise
+
+    async def _recollect(self, messages: Sequence[Message], decisions: Decisions) -> Recollection:
         known = await self._store.read(self._resource, self._load, messages, decisions, may_write=False)
         known = known or await self._store.write(self._resource, self._load, messages, decisions, may_write=True)
         assert known
@@ -103,8 +116,16 @@ class ThreadTurn:
     def _turn_of(self, db: Session, messages: Sequence[Message]) -> int | None:
         key, sql = as_key(self._thread), "SELECT turn FROM legato_messages WHERE thread = ? AND id = ?"
         turns = (db.value(sql, key, as_key(message.id)) for message in reversed(messages))
-        turn: int | None = next(filter(None, turns), None)
-        return turn or db.value("SELECT max(turn) FROM legato_messages WHERE thread = ?", key)
+        turn: int | None = next(filter(None, turns), None) or db.value(
+            "SELECT max(turn) FROM legato_messages WHERE thread = ?", key
+        )
+        for result in messages[-1].tool_results[-1:] if messages else ():
+            paused_in = db.value(
+                "SELECT turn FROM legato_calls WHERE thread = ? AND id = ?", key, as_key(result.tool_call_id)
+            )
+            if paused_in not in (None, turn):
+                raise MessageError(f"The call {result.tool_call_id!r} is not pending: the thread has moved on.")
+        return turn
 
     async def _recall(self, known: Recollection) -> None:
         options, shown = self._settings.recall, [*known.history, *known.new]
@@ -140,12 +161,15 @@ class ThreadTurn:
         return await self._store.write(self._resource, self._save, messages, pauses, turn)
 
     def _save(self, db: Session, messages: Sequence[Message], pauses: Sequence[Pause], turn: int | None) -> int | None:
-        threads.require(db, self._thread)
+        # A thread made anew under the same id counts its turns anew, so this run's number means nothing there.
+        if threads.require(db, self._thread).created_at != self._created_at:
+            raise StoreError(f"The thread {self._thread!r} was deleted during this run.")
         turn, added = history.add(db, self._thread, messages, turn)
         for pause in pauses:
             calls.set_pause(db, self._thread, pause, turn, self._owner)
         if self._working:
-            self._working.apply(db, added)
+            own = [m for m in added if all(calls.made_by(db, self._thread, c, self._owner) for c in m.tool_calls)]
+            self._working.apply(db, own)
         return turn
 
     async def finish(self, messages: Sequence[Message], context: RunContext) -> None:

@@ -75,7 +75,7 @@ class WorkingMemory:
         return _tool(self._schema)
 
     def apply(self, db: Session, messages: Sequence[Message]) -> None:
-        """Merge in the successful updates among these newly stored messages."""
+        """Merge in the successful updates among these messages, which the run made and has just stored."""
         done = {r.tool_call_id for m in messages for r in m.tool_results if r.output == {"success": True}}
         for call in (call for message in messages for call in message.tool_calls):
             update = call.args.get("memory")
@@ -136,7 +136,7 @@ def _merge_lines(seen: str, update: str, current: str) -> str:
         for change, start, end, first, last in difflib.SequenceMatcher(None, base, side, autojunk=False).get_opcodes():
             if change != "equal":
                 dropped.update(range(start, end))
-                others = {line for lines in added.values() for line in lines}
+                others = {line for index in range(start - 1, end + 1) for line in added.get(index, ())}
                 for offset, line in enumerate(side[first:last]):
                     if line not in others:
                         added.setdefault(min(start + offset, max(start, end - 1)), []).append(line)

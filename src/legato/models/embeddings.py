@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Protocol
 from urllib.parse import quote
 
 from legato._checks import check_number, check_type
 from legato._json import dumps_for_wire, loads
-from legato.errors import ConfigError, ModelError
+from legato.errors import ConfigError, ModelError, OptionError
 from legato.models.connection import Connection, name_and_scrub
 from legato.models.http import Limits
 from legato.models.resolve import connect
@@ -24,6 +24,14 @@ class Embedder(Protocol):
 
     def embed(self, texts: list[str]) -> Any:
         """A vector for each text. It may block, or be async."""
+
+
+def embedding_function(embedder: object) -> Callable[[list[str]], Any]:
+    """What to call. LangChain's and sentence-transformers' methods come before `__call__`, which is not for texts."""
+    for method in ("embed", "embed_documents", "encode", "__call__"):
+        if callable(function := getattr(embedder, method, None)) and not isinstance(embedder, type):
+            return embedder if method == "__call__" else function  # type: ignore[return-value]
+    raise OptionError("embedder must be a name, an object with embed(texts), or a function of a list of texts.")
 
 
 def get_embedder(

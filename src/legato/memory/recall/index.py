@@ -26,7 +26,7 @@ class Index:
     """Rows are numbered as they were stored. Hold `lock` to use it."""
 
     def __init__(self, embedder: str) -> None:
-        self.lock, self._embedder = threading.Lock(), as_key(embedder)
+        self.lock, self.name, self._embedder = threading.Lock(), embedder, as_key(embedder)
         self._reset(None)
 
     def _reset(self, epoch: str | None) -> None:

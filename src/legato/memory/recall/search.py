@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from legato._tasks import call_off_loop, in_thread
+from legato._tasks import in_thread
 from legato.errors import ModelError
 from legato.memory import history, threads
 from legato.memory.recall import ranking, vectors
@@ -34,7 +35,7 @@ class Recaller:
         self._vectors = vectors.Vectors(store, embedder)
         self._english_only: bool = getattr(embedder, "english_only", False)
         self._indexes: dict[str, Index] = {}
-        self._lock = threading.Lock()
+        self._lock, self._process = threading.Lock(), os.getpid()
 
     async def embed_backlog(self, resource: str, warn: Warn) -> None:
         """Make the missing vectors, or leave them for later."""
@@ -85,15 +86,19 @@ class Recaller:
     async def _reranked(self, query: str, hits: list[Hit], warn: Warn) -> list[Hit]:
         assert self._reranker
         try:
-            scores = map(float, await call_off_loop(self._reranker, query, [hit[0][1].text for hit in hits]))
+            scores = map(float, await vectors.listed(self._reranker, query, [hit[0][1].text for hit in hits]))
             return [hit for _, hit in sorted(zip(scores, hits, strict=True), key=lambda pair: -pair[0])]
         except Exception as error:
             warn(f"The reranker failed with {type(error).__name__}, so recall kept its own order.")
             return hits
 
     def _index(self, resource: str) -> Index:
+        if self._process != os.getpid():  # a thread of the parent's may have held a lock
+            self._indexes, self._lock, self._process = {}, threading.Lock(), os.getpid()
         with self._lock:
-            index = self._indexes.pop(resource) if resource in self._indexes else Index(self._vectors.name)
+            index = self._indexes.pop(resource, None)
+            if not index or index.name != self._vectors.name:
+                index = Index(self._vectors.name)
             self._indexes[resource] = index  # now the latest used
             held = sum(len(each.seqs) + 100 for each in self._indexes.values())
             while held > _CACHED_MESSAGES and len(self._indexes) > 1:
@@ -118,7 +123,7 @@ class Recaller:
             if not index.seqs:
                 return []
             fits = vector is not None and index.vectors.shape[1] == len(vector)
-            if index.foreign or (vector is not None and index.vector_rows and not fits):
+            if vector is not None and (index.foreign or (index.vector_rows and not fits)):
                 warn(
                     f"The embedder changed to {self._vectors.name}, so older messages are found by their words alone. "
                     "Run `legato memory reindex`, or Memory.reindex()."

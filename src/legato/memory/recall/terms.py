@@ -15,7 +15,8 @@ _UNSPACED = (
 _MARKS = "\u0900-\u0963\u0966-\u0dff"  # the vowel signs of Indic scripts are not \w
 _WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_MARKS}])+)")
 _ASCII_WORD = re.compile("[a-z0-9]+")
-_ACCENTS = dict.fromkeys(range(0x300, 0x370))
+# With the vowel marks of Hebrew and Arabic, which writers mostly leave out.
+_ACCENTS = dict.fromkeys(code for code in range(0x300, 0x700) if unicodedata.category(chr(code)) == "Mn")
 _LONGEST_STEMMED = 30
 _QUESTION_WORDS = """a about an and any are as at be been by can could did do does for from had has have he her hers him
 his how i if in is it its may me might my of on or s she should so t that the their them there these they this those to

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from legato._json import read_as, well_formed
-from legato._tasks import call_off_loop
+from legato._tasks import call_off_loop, in_thread
 from legato.errors import ConfigError, ModelError
 from legato.memory import threads
 from legato.memory.recall.index import searchable_text
-from legato.memory.stores import Session, Store, as_key
+from legato.memory.stores import Session, Store, as_key, from_key
 from legato.messages import Message
 from legato.messages.tokens import fitting
+from legato.models.embeddings import embedding_function
 
 _PIECE_TOKENS, _MOST_PIECES = 240, 64  # full-text search covers what lies beyond
 _AT_ONCE, _SECONDS = 32, 120
+_PROBE = "The quick brown fox jumps over the lazy dog."
+_SAME_DISTANCE = 0.25  # other hardware or quantisation moves a unit vector less; another model, by about 1.4
 
 
 def pieces(text: str) -> list[str]:
@@ -30,21 +34,40 @@ def pieces(text: str) -> list[str]:
     return [well_formed(piece) for piece in found if piece.strip()]
 
 
+async def listed(function: Callable[..., Any], *args: object) -> list[Any]:
+    """What a user's function gives. A generator, as fastembed's are, works only as it is read: so, off the loop."""
+    given = await call_off_loop(function, *args)
+    return given if type(given) is list else await in_thread(list, given)
+
+
 class Vectors:
     """An embedder, and the store that keeps its vectors."""
 
     def __init__(self, store: Store, embedder: Any) -> None:
-        self._store, self._embed = store, getattr(embedder, "embed", embedder)
-        self.name = str(getattr(embedder, "name", None) or getattr(embedder, "__name__", type(embedder).__name__))
+        self._store, self._embed = store, embedding_function(embedder)
+        name = getattr(embedder, "name", None)
+        self._is_identified = bool(name) and isinstance(name, str)
+        self._kind = self.name = str(
+            name if self._is_identified else getattr(embedder, "__name__", type(embedder).__name__)
+        )
 
     async def embed(self, texts: list[str]) -> Any:
         """A unit vector for each text. Raises `ModelError`."""
+        vectors = await self._unit_vectors(texts)
+        if not self._is_identified:
+            with suppress(ModelError):  # it takes only some texts, so its kind has to do
+                probe = (await self._unit_vectors([_PROBE]))[0]
+                self.name = await self._store.write("", _identify, self._kind, probe)
+            self._is_identified = True
+        return vectors
+
+    async def _unit_vectors(self, texts: list[str]) -> Any:
         try:
             made = []
             for start in range(0, len(texts), _AT_ONCE):
                 async with asyncio.timeout(_SECONDS):
-                    made += list(await call_off_loop(self._embed, texts[start : start + _AT_ONCE]))
-            vectors = np.array(made, np.float32)
+                    made += await listed(self._embed, texts[start : start + _AT_ONCE])
+            vectors = np.array(made, np.float32) if len(made) == 1 else await in_thread(np.array, made, np.float32)
         except (ConfigError, ModelError):
             raise
         except Exception as error:
@@ -87,6 +110,19 @@ class Vectors:
                         db.run(sql, seq, db.resource, as_key(self.name), db.store.vector_value(vector))
 
         await self._store.write(resource, store)
+
+
+def _identify(db: Session, kind: str, probe: Any) -> str:
+    """A name for an embedder that has none. Any model may stand behind `embed` or a lambda, but it shows in `probe`."""
+    known = db.rows(f"SELECT name, {db.store.VECTOR_BYTES} FROM legato_embedders WHERE kind = ?", as_key(kind))
+    for key, data in known:
+        vector = np.frombuffer(data, db.store.VECTOR_DTYPE)
+        if len(vector) == len(probe) and np.linalg.norm(vector - probe) < _SAME_DISTANCE:
+            return from_key(key)
+    name = f"{kind} #{len(known) + 1}" if known else kind
+    sql = "INSERT INTO legato_embedders (name, kind, embedding) VALUES (?, ?, ?)"
+    db.run(sql, as_key(name), as_key(kind), db.store.vector_value(probe))
+    return name
 
 
 def _backlog(db: Session, before: int) -> list[tuple[int, list[str]]]:

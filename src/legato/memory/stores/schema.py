@@ -36,12 +36,13 @@ MIGRATIONS = [
     CREATE INDEX legato_messages_to_embed ON legato_messages (resource, seq) WHERE embedded = 0;
     CREATE INDEX legato_messages_to_observe ON legato_messages (thread, turn, position) WHERE observed = 0;
     CREATE TABLE legato_calls (
+        seq {serial},
         thread TEXT NOT NULL REFERENCES legato_threads ON DELETE CASCADE,
         id TEXT NOT NULL,
         owner TEXT, -- the run that made the call, or that has claimed its pause
         turn BIGINT,
         pause TEXT, -- set until the call has a result
-        PRIMARY KEY (thread, id)
+        UNIQUE (thread, id)
     );
     CREATE INDEX legato_calls_paused ON legato_calls (thread) WHERE pause IS NOT NULL;
     CREATE TABLE legato_vectors (
@@ -52,6 +53,11 @@ MIGRATIONS = [
         embedding {vector} NOT NULL
     );
     CREATE INDEX legato_vectors_by_resource ON legato_vectors (resource, seq);
-    CREATE INDEX legato_vectors_by_message ON legato_vectors (message)
+    CREATE INDEX legato_vectors_by_message ON legato_vectors (message);
+    CREATE TABLE legato_embedders ( -- those without a name of their own, known by their vector for one fixed text
+        name TEXT PRIMARY KEY,
+        kind TEXT NOT NULL,
+        embedding {vector} NOT NULL
+    )
     """,
 ]

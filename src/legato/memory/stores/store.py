@@ -18,6 +18,7 @@ from legato.memory.stores.schema import MIGRATIONS
 
 T = TypeVar("T")
 P = ParamSpec("P")
+LOCK_SECONDS = 60  # the longest that a write waits for another process's
 _LONGEST_KEY = 256
 
 
@@ -69,8 +70,6 @@ class Store(ABC):
         weakref.finalize(self, _close_all, self._idle, self._process)
 
     def _start_pool(self) -> None:
-        self._inherited += self._idle  # a parent's connections are its own, even to close
-        self._idle.clear()
         self._process, self._slots, self._preparing = os.getpid(), threading.Semaphore(self._size), threading.Lock()
 
     @abstractmethod
@@ -108,6 +107,8 @@ class Store(ABC):
     def transact(self, resource: str, write: bool, work: Callable[[Session], T]) -> T:
         """The blocking form of `read` and `write`."""
         if self._process != os.getpid():
+            self._inherited += self._idle  # a parent's connections are its own, even to close
+            self._idle.clear()
             self._start_pool()
         try:
             if not self._is_ready:
