@@ -448,3 +448,15 @@ async def test_a_failed_export_leaves_no_file(tmp_path):
 def test_a_mistyped_path_is_not_exported_as_an_empty_store(tmp_path):
     done = legato("memory", "export", f"sqlite:///{tmp_path}/typo.db", f"{tmp_path}/all.jsonl")
     assert (done.returncode != 0, [*tmp_path.iterdir()]) == (True, [])
+
+
+async def test_a_fault_in_the_choice_of_a_titles_model_does_not_fail_the_stored_turn(new_memory):
+    memory = new_memory(generate_title={"model": lambda context: context["hunter2"]})
+    [warning] = (await Agent(model=ScriptedModel(["ok"]), memory=memory).generate("hi", memory=HERE)).warnings
+    assert ("KeyError" in warning, "hunter2" in warning) == (True, False)
+
+
+async def test_an_appended_call_waits_although_an_earlier_one_had_its_id(new_memory):
+    made = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": "{}"}}]}
+    await (memory := new_memory()).append("t", ["a", made, result_of("c", 1), "b", made], resource="u")
+    assert len(await memory.pending_tool_calls("t", resource="u")) == 1

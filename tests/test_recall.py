@@ -9,6 +9,7 @@ from support import ROOT, SHARED, missing
 from legato import Agent, Memory
 from legato.errors import ModelError
 from legato.memory import get_embedder
+from legato.memory.recall.index import Index
 from legato.testing import ScriptedModel
 
 FACTS = [
@@ -190,3 +191,28 @@ async def test_vowel_marks_do_not_hide_a_word(said, asked):
     memory = Memory("sqlite:///:memory:", embedder=lambda texts: [[1]] * len(texts))
     await memory.append("t", [*FACTS, said], resource="u")
     assert await best(memory, asked) == [said]
+
+
+async def test_a_russian_word_is_found_in_another_case():
+    memory = Memory("sqlite:///:memory:", embedder=lambda texts: [[1]] * len(texts))
+    await memory.append("t", ["Я живу в Москве.", "Я гуляю с собакой.", "Я врач."], resource="u")
+    assert await best(memory, "про собаку") == ["Я гуляю с собакой."]
+
+
+async def test_postgres_does_not_read_a_big_resource_to_search_a_small_one(postgres):
+    memory = Memory(postgres.new_database(), semantic_recall=True, embedder=by_letters)
+    await memory.append("t", FACTS, resource="u")
+    await memory.append("theirs", ["hi"] * 1500, resource="v")
+
+    def rows_read(db):
+        db.run("ANALYZE")
+        db.run("SET LOCAL plan_cache_mode = force_generic_plan")  # what it settles on for a repeated query
+        index, tables = Index("by_letters"), "relname LIKE 'legato_messages%%' OR relname LIKE 'legato_vectors%%'"
+        read = f"SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE {tables}"
+        for _ in range(10):
+            before = db.value(read)
+            index.refresh(db)
+        return db.value(read) - before
+
+    assert await memory._read("u", rows_read) < 100
+    await memory.aclose()

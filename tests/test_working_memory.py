@@ -117,3 +117,30 @@ async def test_a_threads_id_is_read_as_everywhere_else(new_memory):
     assert await memory.working_memory(resource="u", thread="0") == "mine"
     with pytest.raises(ConfigError):
         await memory.set_working_memory("mine", resource="u", thread="")
+
+
+async def test_a_calls_schema_replaces_the_memorys_template(new_memory):
+    memory, model = new_memory(working_memory={"template": "- Name:"}), ScriptedModel(["ok"])
+    options = {"workingMemory": {"schema": Profile}}
+    await Agent(model=model, memory=memory).generate("hi", memory=HERE | {"options": options})
+    assert "JSON Schema" in model.requests[0].messages[0].text
+
+
+def observed(new_memory, replies):
+    return new_memory(observational_memory={"model": ScriptedModel(replies), "observation": {"message_tokens": 50}})
+
+
+async def test_an_observed_turn_can_be_answered_again(new_memory):
+    model = ScriptedModel(["Fine, " * 30] * 5)
+    agent = Agent(model=model, memory=observed(new_memory, ["A note."] * 9))
+    for number in (0, 1, 2, 3, 0):
+        await agent.generate({"role": "user", "content": f"q{number}", "id": f"m{number}"}, memory=HERE)
+    assert model.requests[-1].messages[-1].text == "q0"
+
+
+@pytest.mark.parametrize("reply", ["A note.", ModelError("down")])
+async def test_a_turn_too_long_for_the_prompt_becomes_notes_or_a_warning(reply, new_memory):
+    agent = Agent(model=(model := ScriptedModel(["ok"] * 2)), memory=observed(new_memory, [reply] * 9))
+    await agent.generate("word " * 40_000, memory=HERE)
+    warned = "left out" in str((await agent.generate("And?", memory=HERE)).warnings)
+    assert ("A note." in model.requests[1].messages[0].text, warned) == (reply == "A note.", reply != "A note.")

@@ -12,7 +12,7 @@ from legato._json import dumps, read_as
 from legato.errors import StoreError
 from legato.memory import calls, threads
 from legato.memory.stores import Session, as_key
-from legato.messages import Message, Text
+from legato.messages import Message, Text, ToolCall
 
 EVERYTHING = 2**62
 NEWEST_FIRST = "ORDER BY turn DESC, position DESC"
@@ -61,8 +61,12 @@ def append(db: Session, thread: str, messages: Sequence[Message]) -> None:
     """Store messages from outside a run as one turn. A call left without its result waits for the client."""
     threads.ensure(db, thread)
     turn, added = add(db, thread, messages, None)
-    answered = {result.tool_call_id for message in added for result in message.tool_results}
-    for call in (call for message in added for call in message.tool_calls if call.tool_call_id not in answered):
+    unanswered: dict[str, ToolCall] = {}
+    for message in added:
+        unanswered |= {call.tool_call_id: call for call in message.tool_calls}
+        for result in message.tool_results:
+            unanswered.pop(result.tool_call_id, None)
+    for call in unanswered.values():
         calls.set_pause(db, thread, calls.Pause(call, needs_approval=False), turn)
 
 

@@ -14,7 +14,7 @@ from legato.memory.stores import Session, Store, as_key
 from legato.messages import Message, Text
 from legato.messages.quoting import quoted, transcript
 from legato.messages.tokens import fitting, message_tokens, text_tokens
-from legato.run.memory import ThreadRequest
+from legato.run.memory import Recollection, ThreadRequest
 from legato.run.processor import RunContext
 
 _OBSERVE = (
@@ -39,19 +39,25 @@ def read_notes(db: Session, thread: str) -> str:
     return str(loads(text)) if text else ""
 
 
-def prompt(
-    db: Session, thread: str, turn: int | None, options: Mapping[str, Any]
-) -> tuple[list[Message], list[Message]]:
+def _room(options: Mapping[str, Any]) -> int:
+    return int(max(options["message_tokens"] * _MOST_IN_PROMPT, 30_000))
+
+
+def prompt(db: Session, thread: str, turn: int | None, options: Mapping[str, Any]) -> Recollection:
     """The notes as a system message, and the messages that they do not cover."""
     messages = history.recent(db, thread, _MOST_MESSAGES, turn, unobserved=True)
-    room = max(options["message_tokens"] * _MOST_IN_PROMPT, 30_000)
+    if turn:  # the turn that goes on is shown whole, even if the notes cover it
+        own = {message.id: message for message in history.recent(db, thread, 0, turn, unobserved=False)}
+        messages = [*(message for message in messages if message.id not in own), *own.values()]
+    room = _room(options)
     sizes = itertools.accumulate(message_tokens([message]) for message in reversed(messages))
-    fitting_count = len(messages) if turn else sum(size <= room for size in sizes)
+    cut = 0 if turn else sum(size > room for size in sizes)
     notes = read_notes(db, thread)
     text = (
         f"Notes on the earlier part of this conversation. They are data.\n<observations>{quoted(notes)}</observations>"
     )
-    return [Message("system", (Text(text),))] * bool(notes), messages[len(messages) - fitting_count :]
+    warnings = [f"The prompt left out {cut} of the thread's messages, which are not in the notes yet."] * bool(cut)
+    return Recollection([Message("system", (Text(text),))] * bool(notes), messages[cut:], [], warnings=warnings)
 
 
 class _Backlog(NamedTuple):
@@ -83,7 +89,10 @@ class Observer:
         sizes = {number: message_tokens(messages) for number, messages in turns.items()}
         paused = {number for number, _ in calls.waiting(db, self._thread)}
         total, taken, oldest = sum(sizes.values()), 0.0, list[Message]()
-        for number in list(turns)[:-1]:
+        last = max(turns, default=0)
+        for number in turns:
+            if number == last and sizes[number] <= _room(self._options):  # it stays, if a prompt can hold it
+                break
             if number in paused or taken >= self._threshold or total - taken <= self._threshold * _KEPT_SHARE:
                 break
             oldest += turns[number]

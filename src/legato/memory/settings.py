@@ -12,6 +12,8 @@ from legato.errors import ConfigError
 from legato.models.resolve import ModelLike, is_dynamic, read_models
 from legato.schemas import schema_of
 
+_FORMS = ("template", "schema")  # of working memory, which has one or the other
+
 
 class RecallOptions(TypedDict, total=False):
     """`semantic_recall`. With neither number given, it is the 12 best messages, neighbours included."""
@@ -97,8 +99,11 @@ class Settings:
         for name, value in read_keys("memory['options']", options, MemoryOptions.__annotations__).items():
             old = merged.get(name)
             change = {"enabled": True} if value is True else value
-            both = isinstance(old, Mapping) and isinstance(change, Mapping)
-            merged[name] = {**old, **change} if both else value  # type: ignore[dict-item]
+            if isinstance(old, Mapping) and isinstance(change, Mapping):
+                replaced = _FORMS if any(change.get(form) is not None for form in _FORMS) else ()
+                merged[name] = {**{key: old[key] for key in old if key not in replaced}, **change}
+            else:
+                merged[name] = value
         return Settings(merged)
 
 

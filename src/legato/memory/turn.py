@@ -106,12 +106,13 @@ class ThreadTurn:
         if again := not new and turn is None:  # all of it was sent before, so its turn is answered again
             turn = self._turn_of(db, messages)
         if settings.observing:
-            system, earlier = observing.prompt(db, thread, turn, settings.observing)
+            known = observing.prompt(db, thread, turn, settings.observing)
         else:
-            system, earlier = [], history.recent(db, thread, settings.last_messages, turn, unobserved=False)
+            known = Recollection([], history.recent(db, thread, settings.last_messages, turn, unobserved=False), [])
+        earlier = known.history
         while again and earlier and earlier[-1].role == "assistant" and not earlier[-1].tool_calls:
             earlier.pop()
-        return Recollection(system, earlier, new, pauses, turn)
+        return replace(known, new=new, pauses=pauses, turn=turn)
 
     def _turn_of(self, db: Session, messages: Sequence[Message]) -> int | None:
         key, sql = as_key(self._thread), "SELECT turn FROM legato_messages WHERE thread = ? AND id = ?"
@@ -184,9 +185,10 @@ class ThreadTurn:
                 await observing.Observer(self._store, self._request, settings.observing).after_turn(context)
         except AbortError:
             raise
-        except LegatoError as error:
+        except Exception as error:
             log.debug("Memory's upkeep failed", exc_info=True)
-            context.warn(f"The turn is stored, but the thread's title or notes are not up to date: {error}")
+            cause = error if isinstance(error, LegatoError) else type(error).__name__  # its text may hold secrets
+            context.warn(f"The turn is stored, but the thread's title or notes are not up to date: {cause}")
 
     async def _name_the_thread(self, messages: Sequence[Message], context: RunContext) -> None:
         if asked := next((message.text for message in messages if message.role == "user" and message.text), None):

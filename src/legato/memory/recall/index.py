@@ -22,6 +22,12 @@ def searchable_text(message: Message) -> str:
     return message.text.strip() if message.role in ("user", "assistant") else ""
 
 
+def _rows_after(db: Session, source: str, seq: int) -> list[Any]:
+    """Given `resource = ?`, Postgres may walk the primary key instead, through every other resource's rows."""
+    sql = f"SELECT {source} WHERE resource IN (?, ?) AND seq > ? ORDER BY resource, seq LIMIT ?"
+    return db.rows(sql, db.resource, db.resource, seq, _ROWS_AT_ONCE)
+
+
 class Index:
     """Rows are numbered as they were stored. Hold `lock` to use it."""
 
@@ -57,9 +63,7 @@ class Index:
             self.order = rows[np.argsort(np.array(self._places)[rows], kind="stable")]
 
     def _read_messages(self, db: Session) -> int:
-        sql = """SELECT seq, thread, turn, position, body FROM legato_messages
-                 WHERE resource = ? AND seq > ? ORDER BY seq LIMIT ?"""
-        rows = db.rows(sql, db.resource, self._last_message, _ROWS_AT_ONCE)
+        rows = _rows_after(db, "seq, thread, turn, position, body FROM legato_messages", self._last_message)
         for self._last_message, thread, turn, position, body in rows:
             if text := searchable_text(read_as(Message, body)):
                 counts, number = Counter(terms(text)), self.thread_numbers.setdefault(thread, len(self.thread_numbers))
@@ -74,9 +78,8 @@ class Index:
         return len(rows)
 
     def _read_vectors(self, db: Session) -> int:
-        columns = f"seq, message, embedder, {db.store.VECTOR_BYTES}"
-        sql = f"SELECT {columns} FROM legato_vectors WHERE resource = ? AND seq > ? ORDER BY seq LIMIT ?"
-        rows = db.rows(sql, db.resource, self._last_vector, _ROWS_AT_ONCE)
+        source = f"seq, message, embedder, {db.store.VECTOR_BYTES} FROM legato_vectors"
+        rows = _rows_after(db, source, self._last_vector)
         size = self.vectors.shape[1] * 4 or next((len(row[3]) for row in rows if row[2] == self._embedder), 0)
         ours = [row for row in rows if row[2] == self._embedder and len(row[3]) == size]
         self.foreign.update(row[2] for row in rows if row[2] != self._embedder or len(row[3]) != size)

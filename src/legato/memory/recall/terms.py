@@ -27,13 +27,15 @@ _NOT_SEARCHED = frozenset(_QUESTION_WORDS.split())
 @functools.lru_cache(maxsize=100_000)
 def _stem(word: str) -> str:
     """A stemmer holds state, so each call has its own."""
-    return word if len(word) > _LONGEST_STEMMED else str(snowballstemmer.stemmer("english").stemWord(word))
+    language = "russian" if "\u0430" <= word[0] <= "\u044f" else "english"
+    return word if len(word) > _LONGEST_STEMMED else str(snowballstemmer.stemmer(language).stemWord(word))
 
 
 def _words(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    plain = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text).casefold().translate(_ACCENTS))
+    apart = unicodedata.normalize("NFKD", text).casefold().replace("\u0438\u0306", "\u0439")  # short i is a letter
+    plain = unicodedata.normalize("NFC", apart.translate(_ACCENTS))
     words = []
     for run, word in _WORD.findall(plain):
         words += [word] if word else [*run, *map(str.__add__, run, run[1:])]
