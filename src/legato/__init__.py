@@ -42,6 +42,6 @@ def __getattr__(name: str) -> Any:
 
     if name == "Memory":
         return import_module("legato.memory").Memory
-    if name in ("durable", "events", "mcp", "processors", "scorers", "server", "testing"):
+    if name in ("durable", "events", "processors", "scorers", "server", "testing"):
         return import_module(f"legato.{name}")
     raise AttributeError(f"module 'legato' has no attribute {name!r}")

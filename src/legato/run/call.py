@@ -70,7 +70,7 @@ class Call:
         try:
             result = await self._attempt()
         except Paused as paused:
-            return Outcome(pause=paused.pause)
+            return Outcome(pause=replace(paused.pause, run_id=run.run_id))
         except ToolError as error:
             result = self.error_result(str(error), error)
         except (Exception, asyncio.CancelledError) as error:

@@ -48,6 +48,7 @@ class Pause(Struct, frozen=True, omit_defaults=True):
     needs_approval: bool
     inner: tuple[PendingCall, ...] = ()
     inner_state: str | None = None
+    run_id: str | None = None
 
     @property
     def pending(self) -> list[PendingCall]:

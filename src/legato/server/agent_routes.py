@@ -1,0 +1,128 @@
+"""The routes under `/api/agents`."""
+
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from legato._json import dumps
+from legato.agent import Agent, legacy
+from legato.messages import Message, Text, parse_messages
+from legato.models.resolve import FromLegacy, name_of
+from legato.run.pause import Approve, Deny
+from legato.run.plan import merge
+from legato.run.processor import id_of
+from legato.run.state import Run
+from legato.server import approvals, mastra
+from legato.server.bodies import ApprovalBody, ChatBody, RunBody
+from legato.server.chat import answer_chat
+from legato.server.host import Host, resource_of
+from legato.server.replies import Json
+from legato.server.running import RunResponse
+from legato.tools import Tool
+
+_RUNS: dict[str, tuple[str, dict[str, Any]]] = {
+    "generate": ("Run, and give the result", {"whole": partial(mastra.whole, legacy=False)}),
+    "generate-legacy": ("The same, by the legacy policy", {"whole": partial(mastra.whole, legacy=True)}),
+    "stream": ("Run, as server-sent events", {"format": mastra.Chunks}),
+    "stream-legacy": ("Run by the legacy policy, as AI SDK 4's data stream", {"format": mastra.DataStream}),
+}
+
+
+def agent_routes(host: Host) -> APIRouter:
+    """The router."""
+    router = APIRouter(prefix="/api/agents", tags=["agents"])
+
+    @router.get("", summary="Describe every agent")
+    async def list_agents() -> Response:
+        return Json({name: _describe(agent) for name, agent in host.agents.items()})
+
+    @router.get("/{agent_id}", summary="Describe an agent")
+    async def describe_agent(agent_id: str) -> Response:
+        return Json(_describe(host.agent(agent_id)))
+
+    @router.post("/{agent_id}/chat", summary="Answer useChat, with the AI SDK's UI message stream")
+    async def chat(agent_id: str, body: ChatBody, request: Request) -> Response:
+        agent = host.agent(agent_id)
+        if agent.memory and not body.memory and resource_of(request, body.resource_id):
+            body.thread_id = body.thread_id or body.id
+        options = merge(agent._options, await host.options(agent, request, body))
+        return await answer_chat(agent, body.messages, options, resource_of(request, None), host.slot)
+
+    for path in _RUNS:
+        _add_run_route(router, host, path)
+    for verb in ("approve", "decline"):
+        _add_approval_route(router, host, verb, "stream")
+        _add_approval_route(router, host, verb, "generate")
+    return router
+
+
+def _add_run_route(router: APIRouter, host: Host, path: str) -> None:
+    summary, spelling = _RUNS[path]
+
+    @router.post(f"/{{agent_id}}/{path}", summary=summary, name=path)
+    async def run(agent_id: str, body: RunBody, request: Request) -> Response:
+        agent = host.agent(agent_id)
+        given = await host.options(agent, request, body)
+        options = merge(agent._options, given)
+        if path.endswith("legacy"):
+            options = legacy.translate(options, {}) | {"warnings": given["warnings"]}
+        system = [Message("system", (Text(body.system),))] if body.system else []
+        start = partial(agent._new_run, system + parse_messages(body.messages), options)
+        return RunResponse(agent, start, slot=host.slot, owner=resource_of(request, None), **spelling)
+
+
+def _add_approval_route(router: APIRouter, host: Host, verb: str, like: str) -> None:
+    path = f"{verb}-tool-call{'-generate' * (like == 'generate')}"
+
+    @router.post(f"/{{agent_id}}/{path}", summary=f"{verb.title()} a waiting call, and go on as {like} does", name=path)
+    async def answer(agent_id: str, body: ApprovalBody, request: Request) -> Response:
+        agent, owner = host.agent(agent_id), resource_of(request, None)
+        options = merge(agent._options, await host.options(agent, request, body))
+        decisions: dict[str, Approve | Deny] = {
+            body.tool_call_id: Approve() if verb == "approve" else Deny(body.reason)
+        }
+        thread = options.get("memory") if agent.memory else None
+        thread = thread or await approvals.find_thread(agent, owner, body.run_id, body.tool_call_id)
+
+        def start() -> Run:
+            state = None if thread else approvals.claim(agent, owner, body.run_id, decisions)
+            return agent._resumed_run(decisions, state, None, merge(options, {"memory": thread}))
+
+        return RunResponse(agent, start, slot=host.slot, owner=owner, **_RUNS[like][1])
+
+
+def _describe(agent: Agent) -> dict[str, Any]:
+    """What depends on the request context is left empty."""
+    options = agent._options
+    model, instructions, tools = (() if callable(value := options.get(name, ())) else value for name in _DYNAMIC)
+    provider, _, model_id = name_of(model[0]).partition("/") if model else ("", "", "")
+    return {
+        "id": agent.name,
+        "name": agent.name,
+        "description": "",
+        "instructions": "\n\n".join(message.text for message in instructions),
+        "tools": {
+            tool.name: {
+                "id": tool.name,
+                "description": tool.description,
+                "inputSchema": dumps({"json": tool.parameters}),
+            }
+            for tool in tools
+            if isinstance(tool, Tool)
+        },
+        "provider": provider,
+        "modelId": model_id or provider,
+        "modelVersion": "v1" if model and isinstance(model[0], FromLegacy) else "v2",
+        "supportsMemory": agent.memory is not None,
+        **{
+            f"{kind}Processors": [
+                {"id": id_of(p), "name": type(p).__name__} for p in options.get(f"{kind}_processors", ())
+            ]
+            for kind in ("input", "output")
+        },
+        **{name: {} for name in ("agents", "workflows", "defaultOptions", "defaultGenerateOptionsLegacy")},
+    }
+
+
+_DYNAMIC = ("model", "instructions", "tools")

@@ -1,0 +1,55 @@
+"""Finding a paused run from the ids that a client sends. A client never supplies the pause itself."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from starlette.exceptions import HTTPException
+
+from legato.agent import Agent
+from legato.memory import Memory, lookup
+from legato.run.pause import PendingCall
+from legato.run.result import Result
+
+_MOST_HELD = 1000
+# Pauses of runs without a thread, by owner and run id. They last as long as this process.
+_held: weakref.WeakKeyDictionary[Agent, dict[tuple[str | None, str], Result[Any]]] = weakref.WeakKeyDictionary()
+
+
+def hold(agent: Agent, owner: str | None, result: Result[Any]) -> None:
+    """Keep a result that waits for approval and that no thread keeps."""
+    if result.state and any(call.needs_approval for call in result.pending_tool_calls):
+        held = _held.setdefault(agent, {})
+        held[owner, result.run_id] = result
+        if len(held) > _MOST_HELD:
+            del held[next(iter(held))]
+
+
+def held_calls(agent: Agent, owner: str | None, run_id: str) -> list[PendingCall]:
+    """The calls that a held run waits on."""
+    result = _held.get(agent, {}).get((owner, run_id))
+    return result.pending_tool_calls if result else []
+
+
+def claim(agent: Agent, owner: str | None, run_id: str, call_ids: Iterable[str]) -> str | None:
+    """The state of a held run that waits for approval of these calls. It is given out once."""
+    if not {call.tool_call_id for call in held_calls(agent, owner, run_id) if call.needs_approval} >= {*call_ids}:
+        raise not_pending()
+    return _held[agent].pop((owner, run_id)).state
+
+
+async def find_thread(agent: Agent, owner: str | None, run_id: str, call_id: str) -> dict[str, str] | None:
+    """The `memory` option for the thread in which a run waits on a call."""
+    if not isinstance(agent.memory, Memory):
+        return None
+    found = await agent.memory._store.read(owner or "", lookup.threads_waiting_on, run_id, call_id)
+    if len(found) > 1:
+        raise HTTPException(409, "Several threads wait on this run and call. Name one in 'memory'.")
+    return {"thread": found[0][0], "resource": found[0][1]} if found else None
+
+
+def not_pending() -> HTTPException:
+    """The refusal of an answer that nothing waits for."""
+    return HTTPException(404, "That call is not waiting for approval: it was never made, or is answered already.")

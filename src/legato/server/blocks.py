@@ -1,0 +1,33 @@
+"""What Mastra's stream and the AI SDK's share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from legato._json import dumps
+from legato.run.events import Event
+
+EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8"}
+
+
+def server_sent(data: object) -> str:
+    """One event. JSON has no line break, so no text can start another."""
+    return f"data: {data if isinstance(data, str) else dumps(data)}\n\n"
+
+
+class Blocks:
+    """Both wrap each stretch of text or of reasoning in a start and an end, under an id."""
+
+    def __init__(self) -> None:
+        self._kind: str | None = None
+        self.id = "0"
+
+    def before(self, event: Event) -> Iterator[tuple[str, str]]:
+        """The ends and starts, each with its id, that have to come before this event."""
+        kind = {"text-delta": "text", "reasoning-delta": "reasoning"}.get(event.type)
+        if kind != self._kind and event.type != "tool-call-delta":
+            if self._kind:
+                yield f"{self._kind}-end", self.id
+            self._kind, self.id = kind, str(int(self.id) + 1)
+            if kind:
+                yield f"{kind}-start", self.id

@@ -1,0 +1,99 @@
+"""Answering `useChat`, which posts its whole transcript, with any approvals and client results in the last message."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any, Unpack
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from legato.agent import Agent
+from legato.errors import LegatoError, MessageError
+from legato.memory import Memory
+from legato.messages import Message, parse_messages
+from legato.run.memory import read_memory_option
+from legato.run.options import Options
+from legato.run.pause import Approve, Deny, PendingCall
+from legato.run.state import Run
+from legato.server import approvals
+from legato.server.replies import failure
+from legato.server.running import RunResponse
+from legato.server.ui_stream import UiStream
+
+
+async def chat_response(agent: Agent, messages: Sequence[Mapping[str, Any]], **options: Unpack[Options]) -> Response:
+    """The UI message stream that answers `useChat`'s `messages`, to return from a route of your own.
+
+    It takes `generate`'s options. With `memory`, only the last message is read: the thread has the others.
+    """
+    merged = agent._merged("chat_response", options)
+    try:
+        return await answer_chat(agent, messages, merged)
+    except (LegatoError, HTTPException) as error:
+        return failure(error)
+
+
+async def answer_chat(
+    agent: Agent,
+    transcript: Sequence[Mapping[str, Any]],
+    options: Mapping[str, Any],
+    owner: str | None = None,
+    slot: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> Response:
+    """`chat_response`, with merged options, for the resource that is signed in."""
+    if not isinstance(transcript, list | tuple) or not transcript:
+        raise MessageError("messages must be a list of UI messages, with at least one.")
+    last, thread = parse_messages(transcript[-1:]), options.get("memory") and read_memory_option(options["memory"])
+    memory = agent.memory if thread and isinstance(agent.memory, Memory) else None
+    continues = last[0].role != "user"
+    answered = _answered_approvals(transcript[-1]) if continues else {}
+    run_id = next((str(part["approval"].get("id")).rpartition(f"::{key}")[0] for key, part in answered.items()), "")
+
+    def start() -> Run:
+        return agent._new_run(last if memory else parse_messages(transcript), options)
+
+    if answered or (memory and continues):
+        if memory and thread:
+            pending = await memory.pending_tool_calls(thread.thread, resource=thread.resource)
+        else:
+            pending = approvals.held_calls(agent, owner, run_id)
+        decisions, results = _check_answers(answered, last, pending)
+
+        def start() -> Run:
+            state = None if memory else approvals.claim(agent, owner, run_id, decisions)
+            return agent._resumed_run(decisions, state, results, {**options, "run_id": run_id} if run_id else options)
+
+    return RunResponse(agent, start, format=partial(UiStream, continues=continues), slot=slot, owner=owner)
+
+
+def _answered_approvals(message: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    parts = message.get("parts") if isinstance(message.get("parts"), list) else []
+    return {
+        str(part.get("toolCallId")): part
+        for part in parts  # type: ignore[union-attr]
+        if isinstance(part, Mapping) and part.get("state") == "approval-responded"
+        if isinstance(part.get("approval"), Mapping)
+    }
+
+
+def _check_answers(
+    answered: Mapping[str, Mapping[str, Any]], last: Sequence[Message], pending: Sequence[PendingCall]
+) -> tuple[dict[str, Approve | Deny], list[Message]]:
+    """The client's copy of the transcript counts only where it answers what the server knows to be waiting."""
+    waiting = {call.tool_call_id: call for call in pending}
+    decisions: dict[str, Approve | Deny] = {}
+    for call_id, part in answered.items():
+        if call_id not in waiting or not waiting[call_id].needs_approval:
+            raise approvals.not_pending()
+        if part.get("input") != waiting[call_id].args:
+            raise MessageError(f"The approval of {call_id!r} shows other arguments than the model gave.")
+        reason = part["approval"].get("reason")
+        decisions[call_id] = Approve() if part["approval"].get("approved") is True else Deny(reason and str(reason))
+    for_client = {call.tool_call_id for call in pending if not call.needs_approval}
+    results = [result for message in last for result in message.tool_results if result.tool_call_id in for_client]
+    if not decisions and not results:
+        raise MessageError("The last message is neither the user's, nor an answer to a call that is waiting.")
+    return decisions, [Message("tool", tuple(results))] if results else []

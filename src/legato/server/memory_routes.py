@@ -1,0 +1,162 @@
+"""The routes under `/api/memory`."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+
+from legato._checks import as_list
+from legato._json import dumps
+from legato.memory import Memory, Thread, lookup, threads, working
+from legato.messages.parts import new_id
+from legato.server.bodies import MessageIds, NewThread, ThreadUpdate
+from legato.server.host import Host, resource_of
+from legato.server.replies import Json
+from legato.server.stored import as_mastra_message, as_ui_message, grouped
+
+AgentId = Annotated[str | None, Query(alias="agentId")]
+Page = Annotated[int, Query(ge=0, le=2**31)]
+PerPage = Annotated[Annotated[int, Query(ge=1, le=2**31)] | Literal["false"], Query(alias="perPage")]
+
+
+@dataclass
+class _Asker:
+    """Without `authenticate`, a client that names no resource acts as the owner of the thread that it names."""
+
+    memory: Memory
+    resource: str | None
+
+    async def thread(self, thread_id: str, resource: str | None = None) -> Thread:
+        resource = resource or self.resource or await self.memory._store.read("", lookup.owner, thread_id)
+        if not resource or not (thread := await self.memory.thread(thread_id, resource=resource)):
+            raise HTTPException(404, f"There is no thread {thread_id!r}.")
+        return thread
+
+
+def memory_routes(host: Host) -> APIRouter:
+    """The router."""
+    router = APIRouter(prefix="/api/memory", tags=["memory"])
+
+    def memory_of(agent_id: str | None) -> Memory | None:
+        agents = [host.agent(agent_id)] if agent_id else host.agents.values()
+        return next((agent.memory for agent in agents if isinstance(agent.memory, Memory)), None)
+
+    async def asking(
+        request: Request, agent_id: AgentId = None, named: Annotated[str | None, Query(alias="resourceId")] = None
+    ) -> _Asker:
+        if (memory := memory_of(agent_id)) is None:
+            raise HTTPException(400, "The agent has no memory.")
+        return _Asker(
+            memory, resource_of(request, None if named == "undefined" else named)
+        )  # as the client spells none
+
+    Asker = Annotated[_Asker, Depends(asking)]
+
+    @router.get("/status", summary="Whether an agent has memory")
+    async def status(agent_id: AgentId = None) -> Response:
+        return Json({"result": True, "memoryType": "local"} if memory_of(agent_id) else {"result": False})
+
+    @router.get("/threads", summary="List a resource's threads, the latest used first")
+    async def list_threads(asker: Asker, page: Page = 0, per_page: PerPage = 100) -> Response:
+        resource, size = _required(asker.resource), _size(per_page)
+        found = await asker.memory.threads(resource=resource, page=page, per_page=size)
+        total = await asker.memory._read(resource, threads.count, None)
+        return Json({"threads": [*map(_as_json, found)], **_paging(total, page, per_page)})
+
+    @router.post("/threads", summary="Create a thread")
+    async def create_thread(asker: Asker, body: NewThread, request: Request) -> Response:
+        resource = _required(resource_of(request, body.resource_id) or asker.resource)
+        about: Any = {"resource": resource, "title": body.title, "metadata": body.metadata}
+        return Json(_as_json(await asker.memory.create_thread(body.thread_id or new_id(), **about)))
+
+    @router.get("/threads/{thread_id:path}/messages", summary="List messages; page 0 has the latest")
+    async def list_messages(
+        asker: Asker,
+        thread_id: str,
+        page: Page = 0,
+        per_page: PerPage = 40,
+        order: Annotated[str, Query(alias="orderBy")] = "",
+    ) -> Response:
+        thread, size = await asker.thread(thread_id), _size(per_page)
+        groups = grouped(await asker.memory.messages(thread_id, resource=thread.resource))
+        pending = await asker.memory.pending_tool_calls(thread_id, resource=thread.resource)
+        direction = 1 if "ASC" in order.upper() else -1
+        shown = groups[::direction][page * size : (page + 1) * size][::direction]
+        return Json(
+            {
+                "messages": [as_mastra_message(group, thread) for group in shown],
+                "uiMessages": [as_ui_message(group, pending) for group in shown],
+                **_paging(len(groups), page, per_page),
+            }
+        )
+
+    @router.get("/threads/{thread_id:path}/working-memory", summary="Read the working memory")
+    async def working_memory(asker: Asker, thread_id: str) -> Response:
+        memory, options = asker.memory, asker.memory._settings.working or {}
+        resource = asker.resource or (await asker.thread(thread_id)).resource
+        exists, scope = await memory.thread(thread_id, resource=resource) is not None, options.get("scope", "resource")
+        document = await memory.working_memory(resource=resource, thread=thread_id if scope == "thread" else None)
+        template = {"format": "markdown", "content": options.get("template", working.TEMPLATE)} if options else None
+        return Json(
+            {
+                "workingMemory": document if document is None or isinstance(document, str) else dumps(document),
+                "source": scope,
+                "workingMemoryTemplate": {"format": "json", "content": dumps(options["schema"].json)}
+                if "schema" in options
+                else template,
+                "threadExists": exists,
+            }
+        )
+
+    @router.get("/threads/{thread_id:path}", summary="Read a thread")
+    async def read_thread(asker: Asker, thread_id: str) -> Response:
+        return Json(_as_json(await asker.thread(thread_id)))
+
+    @router.patch("/threads/{thread_id:path}", summary="Rename a thread, or merge into its metadata")
+    async def update_thread(asker: Asker, thread_id: str, body: ThreadUpdate, request: Request) -> Response:
+        thread = await asker.thread(thread_id, resource_of(request, body.resource_id))
+        about: Any = {"resource": thread.resource, "title": body.title, "metadata": body.metadata}
+        return Json(_as_json(await asker.memory.update_thread(thread_id, **about)))
+
+    @router.delete("/threads/{thread_id:path}", summary="Delete a thread")
+    async def delete_thread(asker: Asker, thread_id: str) -> Response:
+        await asker.memory.delete_thread(thread_id, resource=(await asker.thread(thread_id)).resource)
+        return Json({"result": "Thread deleted"})
+
+    @router.post("/messages/delete", summary="Delete messages, each with the steps that it shows")
+    async def delete_messages(asker: Asker, body: MessageIds) -> Response:
+        ids = {getattr(each, "id", each) for each in as_list(body.message_ids)}
+        places = set()
+        for message_id in ids:
+            found = await asker.memory._store.read(asker.resource or "", lookup.threads_with_message, message_id)
+            if len(found) > 1:
+                raise HTTPException(409, f"Several threads have a message {message_id!r}, so nothing was deleted.")
+            places.update(found)
+        count = 0
+        for thread, resource in places:
+            groups = grouped(await asker.memory.messages(thread, resource=resource))
+            doomed = [message.id for group in groups for message in group if {group[0].id, message.id} & ids]
+            count += await asker.memory.delete_messages(thread, doomed, resource=resource)
+        return Json({"success": True, "message": f"{count} deleted"})
+
+    return router
+
+
+def _required(resource: str | None) -> str:
+    if not resource:
+        raise HTTPException(400, "resourceId: every thread belongs to a resource, so name one.")
+    return resource
+
+
+def _size(per_page: int | str) -> int:
+    return per_page if isinstance(per_page, int) else 2**31
+
+
+def _paging(total: int, page: int, per_page: int | str) -> dict[str, Any]:
+    shown = per_page if isinstance(per_page, int) else False
+    return {"total": total, "page": page, "perPage": shown, "hasMore": (page + 1) * _size(per_page) < total}
+
+
+def _as_json(thread: Thread) -> dict[str, Any]:
+    times = {"createdAt": thread.created_at, "updatedAt": thread.updated_at}
+    return {"id": thread.id, "resourceId": thread.resource, "title": thread.title, "metadata": thread.metadata, **times}

@@ -1,0 +1,112 @@
+"""A response that is a run. The run lasts no longer than the client listens."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, ClassVar, Protocol
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from legato._tasks import wait_out
+from legato.agent import Agent
+from legato.run.events import Event, RunStart
+from legato.run.result import Result
+from legato.run.state import Run
+from legato.run.stream import Stream
+from legato.server import approvals
+from legato.server.replies import Json, explain, failure
+
+
+class Format(Protocol):
+    """How one kind of stream spells a run."""
+
+    HEADERS: ClassVar[Mapping[str, str]]
+
+    def encode(self, event: Event) -> Iterable[str]:
+        """The text for an event."""
+
+    def fail(self, said: str) -> Iterable[str]:
+        """The text that ends a failed run."""
+
+
+class RunResponse(Response):
+    """Sends the run as a stream in `format`, or else whole, as `whole` spells its result.
+
+    `start` makes the run once there is a slot for it. A failure before the first step gets a status of its own.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        start: Callable[[], Run],
+        *,
+        format: Callable[[Run], Format] | None = None,
+        whole: Callable[[Run, Result[Any]], object] = lambda _, result: result.to_dict(),
+        slot: Callable[[], AbstractContextManager[None]] = nullcontext,
+        owner: str | None = None,
+    ) -> None:
+        super().__init__()
+        del self.headers["content-length"]
+        self._agent, self._start, self._format, self._whole, self._slot = agent, start, format, whole, slot
+        self._owner = owner
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def until_the_client_leaves() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+
+        tasks = [asyncio.create_task(work) for work in (self._answer(scope, receive, send), until_the_client_leaves())]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await wait_out(*tasks)
+        if self.background:
+            await self.background()
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        run = None
+        try:
+            with self._slot():
+                run = self._start()
+                if self._format:
+                    return await self._stream(run, self._format(run), send)
+                response: Response = Json(self._whole(run, await self._execute(run)))
+        except Exception as error:
+            response = failure(error, had_effects=bool(run and (run.steps or run.saved or run.decisions)))
+        await response(scope, receive, send)
+
+    async def _execute(self, run: Run) -> Result[Any]:
+        result = await self._agent._execute(run)
+        approvals.hold(self._agent, self._owner, result)
+        return result
+
+    async def _stream(self, run: Run, format: Format, send: Send) -> None:
+        waiting: list[str] = []
+        started = False
+
+        async def flush(*, more: bool) -> None:
+            nonlocal started
+            if not started:
+                started = True
+                headers = {**format.HEADERS, "cache-control": "no-cache", "x-accel-buffering": "no"}
+                raw = [*self.raw_headers, *((name.encode(), value.encode()) for name, value in headers.items())]
+                await send({"type": "http.response.start", "status": 200, "headers": raw})
+            await send({"type": "http.response.body", "body": "".join(waiting).encode(), "more_body": more})
+            waiting.clear()
+
+        try:
+            async with Stream(run, self._execute) as stream:
+                async for event in stream:
+                    waiting += format.encode(event)
+                    if waiting and not isinstance(event, RunStart):
+                        await flush(more=True)
+        except Exception as error:
+            if not started:
+                raise
+            waiting += format.fail(explain(error)[1])
+        await flush(more=False)

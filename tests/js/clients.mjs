@@ -1,0 +1,111 @@
+// Mastra's and the AI SDK's real clients against a running server: node clients.mjs URL SCENARIO AGENT
+import assert from 'node:assert/strict';
+import { z } from 'zod';
+
+const [baseUrl, scenario, agentId] = process.argv.slice(2);
+const memory = agentId === 'shop' ? { thread: 't', resource: 'ada' } : undefined;
+const hi = [{ role: 'user', content: 'hi' }];
+const clientTools = { pick: { id: 'pick', description: 'Pick', inputSchema: z.object({ hint: z.string() }), execute: async ({ hint }) => `${hint} red` } };
+const client = scenario.startsWith('ui') ? null : new (await import('@mastra/client-js')).MastraClient({ baseUrl });
+const agent = client?.getAgent(agentId);
+
+async function read(response) {
+  const chunks = [];
+  await (await response).processDataStream({ onChunk: (chunk) => chunks.push(chunk) });
+  return chunks;
+}
+const textOf = (chunks) => chunks.filter((chunk) => chunk.type === 'text-delta').map((chunk) => chunk.payload.text).join('');
+
+async function newChat(messages = []) {
+  const ai = await import('ai');
+  const state = {
+    status: 'ready', messages, snapshot: (value) => structuredClone(value),
+    pushMessage(message) { this.messages.push(message); },
+    popMessage() { this.messages.pop(); },
+    replaceMessage(index, message) { this.messages[index] = message; },
+  };
+  const transport = new ai.DefaultChatTransport({ api: `${baseUrl}/api/agents/${agentId}/chat`, body: { resourceId: 'ada' } });
+  return new (class extends ai.AbstractChat {})({ id: 't', state, transport, onError(error) { throw error; } });
+}
+
+const scenarios = {
+  async generate() {
+    assert.equal(JSON.parse((await agent.details()).tools.weather.inputSchema).json.type, 'object');
+    assert.deepEqual(Object.keys(await client.listAgents()), ['shop', 'plain']);
+    const result = await agent.generate('hi', { memory, modelSettings: { temperature: 0.5 }, requestContext: { a: 1 } });
+    assert.deepEqual([result.text, result.toolCalls[0].payload.args, result.usage.inputTokens], ['It is mild.', { city: 'Oslo' }, 20]);
+    const old = await agent.generateLegacy({ messages: 'hi', temperature: 0.5, threadId: memory?.thread, resourceId: memory?.resource });
+    assert.deepEqual([old.text, old.toolResults[0].result, old.usage.promptTokens], ['It is mild.', { celsius: 21 }, 20]);
+    const schema = z.object({ n: z.number() });
+    assert.deepEqual((await agent.generate('hi', { structuredOutput: { schema } })).object, { n: 1 });
+    assert.deepEqual((await agent.generateLegacy({ messages: 'hi', output: schema })).object, { n: 1 });
+  },
+  async streams() {
+    const chunks = await read(agent.stream('hi', { memory }));
+    assert.deepEqual([...new Set(chunks.map((chunk) => chunk.type))], [
+      'start', 'step-start', 'tool-call-input-streaming-start', 'tool-call-delta', 'tool-call-input-streaming-end', 'tool-call',
+      'tool-result', 'step-finish', 'text-start', 'text-delta', 'text-end', 'finish',
+    ]);
+    assert.equal(textOf(chunks), 'It is mild.');
+    const seen = [];
+    const onPart = (part) => seen.push(part.result ?? part.finishReason ?? part);
+    await (await agent.streamLegacy({ messages: 'hi', memory })).processDataStream({ onTextPart: onPart, onToolResultPart: onPart, onFinishMessagePart: onPart });
+    assert.deepEqual(seen, [{ celsius: 21 }, 'It ', 'is ', 'mild.', 'stop']);
+  },
+  async clientTools() {
+    assert.equal((await agent.generate(hi, { memory, clientTools })).text, 'Red.');
+    assert.equal((await agent.generateLegacy({ messages: hi, memory, clientTools })).text, 'Red.');
+    assert.equal(textOf(await read(agent.stream(hi, { memory, clientTools }))), 'Red.');
+    let text = '';
+    await (await agent.streamLegacy({ messages: hi, memory, clientTools })).processDataStream({ onTextPart: (part) => { text += part; } });
+    assert.equal(text, 'Red.');
+  },
+  async approvals() {
+    const { runId, payload } = (await read(agent.stream('hi', { memory }))).find((chunk) => chunk.type === 'tool-call-approval');
+    assert.equal(payload.args.amount, 5);
+    await assert.rejects(agent.approveToolCall({ runId, toolCallId: 'forged' }), /404/);
+    assert.equal(textOf(await read(agent.approveToolCall({ runId, toolCallId: payload.toolCallId }))), 'Done.');
+    await assert.rejects(agent.approveToolCallGenerate({ runId, toolCallId: payload.toolCallId }), /404/);
+    const paused = await agent.generate('hi', { memory });
+    const declined = await agent.declineToolCallGenerate({ runId: paused.runId, toolCallId: paused.suspendPayload.toolCallId, reason: 'No.' });
+    assert.match(declined.toolResults[0].payload.result, /denied.*No\./);
+  },
+  async threads() {
+    assert.equal((await client.getMemoryStatus(agentId)).result, true);
+    await client.createMemoryThread({ agentId, resourceId: 'ada', threadId: 't', title: 'First', metadata: { a: 1 } });
+    await agent.generate('hi', { memory });
+    const thread = client.getMemoryThread({ threadId: 't', agentId });
+    assert.deepEqual((await thread.update({ title: 'Second', metadata: { b: 2 }, resourceId: 'ada' })).metadata, { a: 1, b: 2 });
+    const listed = await client.listMemoryThreads({ agentId, resourceId: 'ada', perPage: 1 });
+    assert.deepEqual([listed.total, listed.hasMore, listed.threads[0].title, (await thread.get()).resourceId], [1, false, 'Second', 'ada']);
+    const { messages } = await thread.listMessages();
+    assert.deepEqual(messages.map((message) => message.content.parts.map((part) => part.type)), [['text'], ['tool-invocation', 'step-start', 'text']]);
+    assert.equal((await thread.listMessages({ perPage: 1 })).messages[0].role, 'assistant');
+    assert.equal((await client.getWorkingMemory({ agentId, threadId: 't' })).threadExists, true);
+    await thread.deleteMessages(messages[1].id);
+    assert.equal((await thread.listMessages()).total, 1);
+    await thread.delete();
+    await assert.rejects(thread.get(), /404/);
+  },
+  async uiApproval() {
+    let chat = await newChat();
+    await chat.sendMessage({ text: 'hi' });
+    if (memory) {
+      const { uiMessages } = await (await fetch(`${baseUrl}/api/memory/threads/t/messages`)).json();
+      chat = await newChat(await (await import('ai')).validateUIMessages({ messages: uiMessages }));
+    }
+    const asked = chat.lastMessage.parts.find((part) => part.state === 'approval-requested');
+    await chat.addToolApprovalResponse({ id: asked.approval.id, approved: true });
+    const forged = await newChat(structuredClone(chat.messages));
+    forged.lastMessage.parts.find((part) => part.approval).input.amount = 500;
+    await assert.rejects(forged.sendMessage(), /other arguments/);
+    await chat.sendMessage();
+    assert.deepEqual(chat.lastMessage.parts.map((part) => part.output ?? part.text).filter(Boolean), ['Hm.', 'refunded', 'Done.']);
+    await chat.sendMessage({ text: 'again' });
+    await chat.addToolApprovalResponse({ id: chat.lastMessage.parts.find((part) => part.approval).approval.id, approved: false });
+    await chat.sendMessage();
+    assert.deepEqual([chat.messages.length, chat.lastMessage.parts.find((part) => part.approval).state], [4, 'output-denied']);
+  },
+};
+await scenarios[scenario]();
+process.exit(0);
