@@ -81,7 +81,8 @@ async def measure(url: str, memory: Memory, big: str, small: str, size: int) -> 
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         cold = await asyncio.wrap_future(process.submit(first_recall, url, big))
-    warm, bare, of_small = await medians(recall(big), scan, recall(small))
+    warm, bare = await medians(recall(big), scan)
+    [of_small] = await medians(recall(small))  # apart, since a scan empties the processor's caches
     long_thread, short_thread = await medians(turn(big), turn(f"{small}-turns"))
     return {
         "A turn without recall, to one on a new thread": (long_thread, short_thread),

@@ -460,3 +460,9 @@ async def test_an_appended_call_waits_although_an_earlier_one_had_its_id(new_mem
     made = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": "{}"}}]}
     await (memory := new_memory()).append("t", ["a", made, result_of("c", 1), "b", made], resource="u")
     assert len(await memory.pending_tool_calls("t", resource="u")) == 1
+
+
+async def test_a_schema_without_its_version_is_named(new_memory):
+    await new_memory()._write("u", lambda db: db.run("DELETE FROM legato_schema"))
+    with pytest.raises(StoreError, match="lost its version"):
+        await new_memory().threads(resource="u")

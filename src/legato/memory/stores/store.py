@@ -164,7 +164,9 @@ class Store(ABC):
             self._is_ready = True
 
     def _version(self, session: Session) -> int:
-        version: int = session.value("SELECT version FROM legato_schema") if self.has_tables(session) else 0
+        version = session.value("SELECT version FROM legato_schema") if self.has_tables(session) else 0
+        if not isinstance(version, int):
+            raise StoreError(f"The table legato_schema of {self.url!r} has lost its version. Restore it from a backup.")
         if version > len(MIGRATIONS):
             raise StoreError(
                 f"The database {self.url!r} has schema version {version}, which is newer than this Legato's "
