@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from durable_support import Shop
 from hypothesis import HealthCheck, settings
 from postgres import Postgres
 from provider import Provider
@@ -54,6 +55,17 @@ async def new_memory(database_url):
     yield lambda **options: made.append(Memory(database_url, **options)) or made[-1]
     for memory in made:
         await memory.aclose()
+
+
+@pytest.fixture
+def shop(provider, tmp_path, database_url):
+    """A durable agent, on each kind of database."""
+    return Shop(provider, tmp_path, database_url)
+
+
+@pytest.fixture
+def local_shop(provider, tmp_path):
+    return Shop(provider, tmp_path, f"sqlite:///{tmp_path}/runs.db")
 
 
 @pytest.fixture

@@ -64,7 +64,9 @@ def everything_stored(url):
     """The text of every row of every table."""
     if url.startswith("sqlite"):
         path = Path(url.removeprefix("sqlite:///"))
-        return "".join(file.read_bytes().decode(errors="replace") for file in path.parent.glob(f"{path.name}*"))
+        return "".join(
+            file.read_bytes().decode(errors="replace") for file in path.parent.glob(f"{path.name}*") if file.is_file()
+        )
     with psycopg.connect(url) as connection:
         tables = "SELECT schemaname, tablename FROM pg_tables WHERE schemaname IN ('public', 'dbos')"
         names = connection.execute(tables).fetchall()

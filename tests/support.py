@@ -26,9 +26,9 @@ def start_legato(*arguments, **options):
     return subprocess.Popen([sys.executable, "-m", "legato", *map(str, arguments)], text=True, **options)
 
 
-def python(source, *arguments, **options):
+def python(source, *arguments, strict=True, **options):
     """Run a program, with warnings as errors."""
-    command = [sys.executable, "-W", "error", "-c", source, *map(str, arguments)]
+    command = [sys.executable, *["-W", "error"] * strict, "-c", source, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
 
 

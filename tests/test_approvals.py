@@ -140,3 +140,12 @@ async def test_a_resume_that_is_stopped_before_the_tool_can_be_repeated(new_memo
     with pytest.raises(AbortError):
         await agent.resume(decisions, memory=HERE | {"options": {"semantic_recall": True}}, abort_signal=signal)
     assert ((await agent.resume(decisions, memory=HERE)).text, refunds) == ("Done.", [50])
+
+
+async def test_an_approved_calls_result_is_stored_before_the_model_is_asked(new_memory, refund):
+    async def roles(_):
+        return " ".join(message.role for message in await agent.memory.messages("t", resource="u"))
+
+    agent = Agent(model=ScriptedModel([call("refund", amount=50), roles]), tools=[refund], memory=new_memory())
+    [pending] = (await agent.generate("Refund.", memory=HERE)).pending_tool_calls
+    assert (await agent.resume({pending.tool_call_id: Approve()}, memory=HERE)).text == "user assistant tool"

@@ -129,6 +129,19 @@ async def wait_for_background() -> None:
         await asyncio.wait(tasks)
 
 
+def start_loop(name: str) -> asyncio.AbstractEventLoop:
+    """A new event loop, running in a thread that does not keep the program alive."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+    return loop
+
+
+def at_exit(hook: Callable[[], object]) -> None:
+    """Run `hook` as the program ends, while thread pools still take work, which they do not in `atexit` hooks."""
+    concurrent.futures.ThreadPoolExecutor  # noqa: B018  # hooks run last first, so the pools' own is registered before
+    getattr(threading, "_register_atexit", atexit.register)(hook)
+
+
 def run_sync(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine from sync code, even from inside a running loop.
 
@@ -138,8 +151,7 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
     try:
         loop = _idle_loops.pop()
     except IndexError:
-        loop = asyncio.new_event_loop()
-        threading.Thread(target=loop.run_forever, name="legato-sync", daemon=True).start()
+        loop = start_loop("legato-sync")
     ended = threading.Event()
     tasks: list[asyncio.Task[T]] = []
 
@@ -173,9 +185,6 @@ def _forget_threads() -> None:
     _threads.cache_clear()
 
 
-# Thread pools refuse work once `atexit` hooks run, and background work needs them. These hooks run earlier, last
-# registered first, so ours follows the import that registers the pools' own.
-concurrent.futures.ThreadPoolExecutor  # noqa: B018
-getattr(threading, "_register_atexit", atexit.register)(_finish_sync_loops)
+at_exit(_finish_sync_loops)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)

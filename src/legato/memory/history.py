@@ -30,15 +30,17 @@ def is_stored(db: Session, thread: str, message_id: str) -> bool:
     )
 
 
+def turn_of(db: Session, thread: str, messages: Iterable[Message]) -> int | None:
+    """The turn of the first of these messages that is stored."""
+    sql = "SELECT turn FROM legato_messages WHERE thread = ? AND id = ?"
+    return next(filter(None, (db.value(sql, as_key(thread), as_key(message.id)) for message in messages)), None)
+
+
 def add(db: Session, thread: str, messages: Sequence[Message], turn: int | None) -> tuple[int | None, list[Message]]:
     """Add the messages whose ids are new to a turn, or to the next one. Gives the turn's number, and those added."""
     key, now = as_key(thread), datetime.now(UTC)
     fresh = [message for message in {m.id: m for m in messages}.values() if not is_stored(db, thread, message.id)]
     if not fresh:
-        if messages and turn is None:  # a durable run repeats a save that a crash kept it from noting
-            turn = db.value(
-                "SELECT turn FROM legato_messages WHERE thread = ? AND id = ?", key, as_key(messages[-1].id)
-            )
         return turn, []
     bump = "UPDATE legato_threads SET turns = turns + ?, updated_at = ? WHERE id = ? RETURNING turns"
     latest = db.value(bump, int(turn is None), time.time(), key)

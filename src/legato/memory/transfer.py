@@ -144,7 +144,8 @@ def _import_section(db: Session, head: _Resource | _Thread, lines: list[_Message
     turns: dict[int, int | None] = {}  # from the file's numbers to the store's
     added: set[str] = set()
     for line in lines:
-        turns[line.turn], fresh = history.add(db, about.id, [line.message], turns.get(line.turn))
+        turn = turns.get(line.turn) or history.turn_of(db, about.id, [line.message])
+        turns[line.turn], fresh = history.add(db, about.id, [line.message], turn)
         added.update(message.id for message in fresh)
         if is_new and line.observed:
             db.run("UPDATE legato_messages SET observed = 1 WHERE thread = ? AND id = ?", key, as_key(line.message.id))

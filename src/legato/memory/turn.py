@@ -115,11 +115,8 @@ class ThreadTurn:
         return replace(known, new=new, pauses=pauses, turn=turn)
 
     def _turn_of(self, db: Session, messages: Sequence[Message]) -> int | None:
-        key, sql = as_key(self._thread), "SELECT turn FROM legato_messages WHERE thread = ? AND id = ?"
-        turns = (db.value(sql, key, as_key(message.id)) for message in reversed(messages))
-        turn: int | None = next(filter(None, turns), None) or db.value(
-            "SELECT max(turn) FROM legato_messages WHERE thread = ?", key
-        )
+        key, turn = as_key(self._thread), history.turn_of(db, self._thread, reversed(messages))
+        turn = turn or db.value("SELECT max(turn) FROM legato_messages WHERE thread = ?", key)
         for result in messages[-1].tool_results[-1:] if messages else ():
             paused_in = db.value(
                 "SELECT turn FROM legato_calls WHERE thread = ? AND id = ?", key, as_key(result.tool_call_id)
@@ -165,6 +162,7 @@ class ThreadTurn:
         # A thread made anew under the same id counts its turns anew, so this run's number means nothing there.
         if threads.require(db, self._thread).created_at != self._created_at:
             raise StoreError(f"The thread {self._thread!r} was deleted during this run.")
+        turn = turn or history.turn_of(db, self._thread, messages[:1])  # a durable run may have begun it, and failed
         turn, added = history.add(db, self._thread, messages, turn)
         for pause in pauses:
             calls.set_pause(db, self._thread, pause, turn, self._owner)

@@ -51,6 +51,7 @@ class Call:
         self.tool = tools.get(call.tool_name)
         self.outcome = Outcome()
         self.finished = False
+        self.may_have_run = False  # in an earlier process, which died before it could say
         self._offered = tools
         self._context = ToolContext(run.plan.request_context, run.signal, run.run_id, call.tool_call_id, self)
         self._started = False
@@ -108,6 +109,9 @@ class Call:
         if not self.resumed and (needed := tool.requires_approval):
             if not callable(needed) or await settled(needed(arguments)):
                 raise Paused(Pause(call, needs_approval=True))
+        if self.may_have_run and not tool.idempotent:
+            self.run.warn(f"The call {call.tool_call_id!r} of {self.name!r} was interrupted: its outcome is unknown.")
+            return self.error_result(INTERRUPTED)
         if (before := self.run.plan.hooks.get("before_tool_call")) and not (self.resumed and self.resumed.inner):
             verdict = await settled(before(self._event()))
             if isinstance(verdict, Mapping) and not verdict.get("proceed", True):

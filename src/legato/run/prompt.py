@@ -19,9 +19,23 @@ from legato.run.plan import index_tools, read_instructions
 from legato.run.processor import Trip
 from legato.run.result import Tripwire
 from legato.run.runtime import Operation
+from legato.run.saving import save
 from legato.run.state import Run
 from legato.tools import ProviderTool
 from legato.tools.tool import read_tools
+
+
+async def admit(run: Run) -> tuple[Sequence[Message], list[Message], Sequence[Message]]:
+    """Check the thread, call the callables and guard the input. Gives the instructions, `context` and the input."""
+    plan = run.plan
+    if run.given and all(message.role == "system" for message in run.given):
+        raise MessageError("The messages hold only system messages. Add a user message.")
+    if plan.thread and plan.memory:
+        run.turn = await plan.memory.open_turn(plan.thread, run.key)
+    instructions = await _resolve_callables(run)
+    if "process_input" in plan.pipeline and (run.given or plan.context):
+        return instructions, *await run.perform(_GUARD_INPUT, partial(_guard_input, run))
+    return instructions, plan.context, run.given
 
 
 async def open_prompt(run: Run) -> None:
@@ -30,14 +44,7 @@ async def open_prompt(run: Run) -> None:
     The order of the prompt: instructions, other system messages, memory's, history, `context`, the new messages.
     """
     plan = run.plan
-    if run.given and all(message.role == "system" for message in run.given):
-        raise MessageError("The messages hold only system messages. Add a user message.")
-    if plan.thread and plan.memory:
-        run.turn = await plan.memory.open_turn(plan.thread, run.key)
-    instructions = await _resolve_callables(run)
-    context, given = plan.context, run.given
-    if "process_input" in plan.pipeline and (given or context):
-        context, given = await run.perform(_GUARD_INPUT, partial(guard_input, run))
+    instructions, context, given = await admit(run)
     said = [message for message in given if message.role != "system"]
     system = [message for message in (*context, *given) if message.role == "system"]
     context = [message for message in context if message.role != "system"]
@@ -65,7 +72,7 @@ async def open_prompt(run: Run) -> None:
 _GUARD_INPUT = Operation("input", "guards", tuple[list[Message], list[Message]])
 
 
-async def guard_input(run: Run) -> tuple[list[Message], list[Message]]:
+async def _guard_input(run: Run) -> tuple[list[Message], list[Message]]:
     """`context` and the new messages, after `process_input`."""
     plan = run.plan
     guarded = await plan.pipeline.apply(run, "process_input", [*plan.context, *run.given], as_messages)
@@ -112,3 +119,5 @@ async def _resume(run: Run, known: Recollection) -> None:
     decided = {pause.call.tool_call_id: pause for pause in known.pauses if pause.is_decided(run.decisions)}
     await answer_calls(run, [pause.call for pause in decided.values()], [], resumed=decided)
     run.pauses += [pause for pause in known.pauses if pause.call.tool_call_id not in decided]
+    if run.turn and run.checked:  # the calls are claimed, so a crash must not take their results with it
+        await save(run)

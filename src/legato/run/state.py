@@ -73,6 +73,7 @@ class Run:
         self.warnings = plan.warnings
         self.tripwire: Tripwire | None = None
         self.object: Any = None
+        self.object_text: str | None = None  # what it was read from
         self.used_fallback_value = False
         self._summed: tuple[int, Usage] = 0, _NOTHING
 
@@ -92,6 +93,8 @@ class Run:
 
     def new_message(self, role: Role, parts: Sequence[Part]) -> Message:
         """The run's next message. Its id is the same when a durable run is replayed."""
+        if role == "tool" and self.messages:
+            return Message(role, tuple(parts), f"{self.messages[-1].id}-results")
         return Message(role, tuple(parts), f"{self.key}-{len(self.messages)}")
 
     def add(self, message: Message) -> None:

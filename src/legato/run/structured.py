@@ -64,7 +64,7 @@ class StructuredOutputProcessor:
             if fallback_value is _UNSET:
                 raise ConfigError("error_strategy='fallback' needs a fallback_value.")
             try:
-                self._fallback_object()
+                self.fallback_object()
             except ValueError as error:
                 raise ConfigError(f"fallback_value does not fit the schema: {error}") from None
 
@@ -80,7 +80,7 @@ class StructuredOutputProcessor:
             option.setdefault("fallback_value", None)
         return cls(**option)
 
-    def _fallback_object(self) -> Any:
+    def fallback_object(self) -> Any:
         """A new copy for each run, of the schema's type."""
         return None if self._fallback is None else self.schema.validate(jsonable(self._fallback))
 
@@ -120,7 +120,7 @@ class StructuredOutputProcessor:
         problem = _NO_ANSWER.get(finish)
         if problem is None:
             try:
-                run.object = self.schema.parse(text)
+                run.object, run.object_text = self.schema.parse(text), text
                 return None
             except ValueError as error:
                 problem = f"it does not fit the schema: {error}"
@@ -131,7 +131,7 @@ class StructuredOutputProcessor:
 
     def _go_without(self, run: Run, problem: str) -> None:
         if self._strategy == "fallback":
-            run.object, run.used_fallback_value = self._fallback_object(), True
+            run.object, run.used_fallback_value = self.fallback_object(), True
         instead = "the fallback value was used" if run.used_fallback_value else "there is no object"
         run.warn(f"Structured output failed, so {instead}: {problem}.")
 

@@ -87,7 +87,7 @@ class RunResponse(Response):
 
     async def _stream(self, run: Run, format: Format, send: Send) -> None:
         waiting: list[str] = []
-        started = False
+        started = began = False
 
         async def flush(*, more: bool) -> None:
             nonlocal started
@@ -103,10 +103,11 @@ class RunResponse(Response):
             async with Stream(run, self._execute) as stream:
                 async for event in stream:
                     waiting += format.encode(event)
-                    if waiting and not isinstance(event, RunStart):
+                    began = not isinstance(event, RunStart)
+                    if began and waiting and not stream._buffer.events:  # one write a burst
                         await flush(more=True)
         except Exception as error:
-            if not started:
+            if not began:
                 raise
             waiting += format.fail(explain(error)[1])
         await flush(more=False)

@@ -8,12 +8,11 @@ import contextlib
 import functools
 import os
 import sys
-import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
 from legato._checks import as_list, check_number, check_type, needs_extra
-from legato._tasks import log
+from legato._tasks import log, start_loop
 from legato.errors import ConfigError, ToolError
 from legato.messages import File
 from legato.tools.tool import Tool
@@ -36,9 +35,7 @@ _connected: set[MCPToolset] = set()
 @functools.cache
 def _loop() -> asyncio.AbstractEventLoop:
     """The SDK's client lives and dies in one task, while an agent serves any loop. So clients have a loop apart."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="legato-mcp", daemon=True).start()
-    return loop
+    return start_loop("legato-mcp")
 
 
 async def _apart(work: Coroutine[Any, Any, T]) -> T:

@@ -1,0 +1,84 @@
+"""The one DBOS workflow: a stored request, run by the usual loop."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+from dbos import DBOS
+
+from legato._json import to_data
+from legato._tasks import in_thread, log
+from legato.agent import Agent, legacy
+from legato.context import AbortSignal
+from legato.durable import files
+from legato.durable.records import Failed, Failure, Request, StoredResult
+from legato.durable.steps import Durable
+from legato.durable.storable import load_options
+from legato.errors import AbortError, ConfigError, LegatoError
+from legato.run.pause import Approve, Deny
+from legato.run.runtime import current_runtime
+from legato.run.state import Run
+
+NAME = "legato.run"
+RETRIED_PAST = "retried_past"  # an attribute of the workflow: its last step when it was last retried
+
+
+class Process:
+    """What this process has that workflows need, and the executions that are under way."""
+
+    def __init__(self) -> None:
+        self.agents: dict[str, Agent] = {}
+        self.contexts: dict[str, Any] = {}  # by run id
+        self.running: dict[str, tuple[AbortSignal, Durable]] = {}  # by workflow id
+        self.stored_steps: Callable[[str], tuple[set[int], int]]  # see `Database`
+        self.on_end: Callable[[], None]
+
+
+process = Process()
+
+
+def merged_options(agent: Agent, options: Mapping[str, Any], *, is_legacy: bool) -> dict[str, Any]:
+    """The loop's options for a call of either method."""
+    return legacy.translate(agent._options, options) if is_legacy else agent._merged("generate", options)
+
+
+@DBOS.workflow(name=NAME)
+async def run_workflow(data: Any) -> Any:
+    """Gives a `StoredResult` as JSON data, or raises `Failed`."""
+    workflow_id, request = str(DBOS.workflow_id), msgspec.convert(data, Request)
+    # Outside the workflow's context, where DBOS would make a step of the lookup.
+    done, retried_past = await in_thread(contextvars.Context().run, process.stored_steps, workflow_id)
+    runtime, signal, run = Durable(current_runtime(), request, done, retried_past), AbortSignal(), None
+    process.running[workflow_id] = execution = signal, runtime
+    try:
+        agent, run = await _make_run(request, runtime, signal)
+        return to_data(StoredResult.of(run, await agent._execute(run)))
+    except Exception as error:
+        if not isinstance(error, LegatoError) or (error.__cause__ and not isinstance(error, AbortError)):
+            log.error("The durable run %s failed", request.run_id, exc_info=error)
+        failure = Failure.of(error, run)
+        failure.redo_from = runtime.redo_from(error)
+        raise Failed(failure) from None
+    finally:
+        if process.running.get(workflow_id) is execution:
+            del process.running[workflow_id]
+        process.on_end()
+
+
+async def _make_run(request: Request, runtime: Durable, signal: AbortSignal) -> tuple[Agent, Run]:
+    if (agent := process.agents.get(request.agent)) is None:
+        raise ConfigError(f"The process that took up this run has no DurableAgent named {request.agent!r}. Call again.")
+    options = load_options(request.options) | {"run_id": request.run_id, "abort_signal": signal}
+    if request.needs_context:
+        if request.run_id not in process.contexts:
+            raise ConfigError("This run has a request_context, which is never stored. Call again with it to go on.")
+        options["request_context"] = process.contexts[request.run_id]
+    options = merged_options(agent, options, is_legacy=request.is_legacy) | {"context": request.context}
+    messages = await in_thread(files.attach, request.messages, request.files) if request.files else request.messages
+    decisions = {key: Approve() if said is True else Deny(said or None) for key, said in request.decisions.items()}
+    if decisions or request.state:
+        return agent, agent._resumed_run(decisions, request.state, messages, options, runtime=runtime)
+    return agent, agent._new_run(messages, options, runtime=runtime)
