@@ -20,7 +20,7 @@ docs: $(VENV)/.dev
 	$(BIN)/python docs/generate.py
 
 bench: $(VENV)/.dev
-	$(BIN)/python -m pip install -q uv matplotlib
+	$(BIN)/python -m pip install -q uv matplotlib trustme
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python bench/run.py --setup --chart docs/benchmark.svg $(ARGS)
 
 $(BIN)/python:
