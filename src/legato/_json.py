@@ -60,9 +60,13 @@ def loads(data: str | bytes, max_depth: int = MAX_DEPTH) -> Any:
             value = json.loads(data, parse_constant=_refuse_constant)
     except RecursionError:
         raise ValueError(f"JSON is nested deeper than {max_depth} levels") from None
-    if len(data) > 2 * max_depth:
+    if len(data) > 2 * max_depth and _openers(data) > max_depth:
         check_depth(value, max_depth)
     return value
+
+
+def _openers(data: str | bytes) -> int:
+    return data.count("[") + data.count("{") if isinstance(data, str) else data.count(b"[") + data.count(b"{")
 
 
 def read_as(kind: type[T], text: str | bytes) -> T:

@@ -36,10 +36,10 @@ def pair_calls(messages: Sequence[Message], taken: set[str], *, strict: bool = F
     answers: dict[tuple[int, int], tuple[ToolResult, Message]] = {}
     unanswered: dict[str, list[tuple[int, int]]] = {}
     with_tools = set()
+    if not [message for message in messages if len(message.parts) != 1 or type(message.parts[0]) is not Text]:
+        return list(messages)
     for index, message in enumerate(messages):
         for position, part in enumerate(message.parts):
-            if type(part) is Text:
-                continue
             if type(part) is ToolCall:
                 waiting = unanswered.get(part.tool_call_id)
                 if not waiting or waiting[0][0] != index:  # a later message's call takes the id over
@@ -55,8 +55,6 @@ def pair_calls(messages: Sequence[Message], taken: set[str], *, strict: bool = F
                         f"The result for {part.tool_call_id!r} answers no call. "
                         "Send the assistant message that made the call before it."
                     )
-    if not with_tools:
-        return [message for message in messages if message.parts]
     paired: list[Message] = []
     for index, message in enumerate(messages):
         if index not in with_tools:

@@ -48,6 +48,7 @@ class ModelRequest:
 
     `tool_choice` is `auto`, `none` or `required`; `required_tool` narrows the last to one tool. `settings` has the
     `ModelSettings` that were given, less `headers`. With `output`, the answer is to be JSON of that schema.
+    `memo` is one dict for all the requests of a run, in which an adapter may keep what it need not work out again.
     """
 
     messages: Sequence[Message]
@@ -60,6 +61,7 @@ class ModelRequest:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     output: Schema | None = None
     stream: bool = False
+    memo: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 class Usage(Struct, frozen=True):

@@ -91,6 +91,14 @@ class Exchange(ABC):
             tuple(parts), finish or "stop", usage, (*self.warnings,), self.raw_finish, self._schema_needs_own_step, body
         )
 
+    def converted(self, convert: Callable[[Sequence[Message]], list[Json]]) -> list[Json]:
+        """The wire form of the messages. Those that began the run's last request too are not converted again."""
+        memo, key, messages = self.request.memo, id(self.provider), list(self.messages)
+        earlier, wire = memo.get(key, ([], []))
+        wire = wire + convert(messages[len(earlier) :]) if messages[: len(earlier)] == earlier else convert(messages)
+        memo[key] = messages, wire
+        return wire
+
     def check_call_count(self, count: int) -> None:
         """Refuse a reply with too many calls."""
         if count > self.limits.tool_calls:
@@ -161,7 +169,7 @@ def ask_for_json(output: Schema) -> str:
 def with_system(messages: Sequence[Message], text: str) -> list[Message]:
     """`messages` with one more system message after the leading ones."""
     first = next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
-    return [*messages[:first], Message("system", (Text(text),)), *messages[first:]]
+    return [*messages[:first], Message("system", (Text(text),), "added"), *messages[first:]]
 
 
 def put(body: Json, path: str, value: Any) -> None:

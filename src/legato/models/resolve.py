@@ -23,6 +23,10 @@ ModelLike = Models | Callable[[Any], Models | Awaitable[Models]]
 DEFAULT_TIMEOUT = 600.0
 
 
+class _Adapters(tuple[Model, ...]):
+    """Models that have been read, as an agent's have before its first run."""
+
+
 def get_model(
     name: str,
     *,
@@ -91,6 +95,8 @@ def is_dynamic(model: object) -> bool:
 
 def read_models(given: object) -> tuple[Model, ...]:
     """Current adapters for a model, or for a list of them."""
+    if type(given) is _Adapters:
+        return given
     items: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     if not items:
         raise ConfigError("The list of models is empty. Give at least one.")
@@ -100,7 +106,7 @@ def read_models(given: object) -> tuple[Model, ...]:
                 f"A model is a name such as 'openai/gpt-5-mini', an adapter with respond(), or a legacy adapter with "
                 f"specification_version = 'v1' and do_generate(); not {type(item).__name__}."
             )
-    return tuple(
+    return _Adapters(
         get_model(item) if isinstance(item, str) else FromLegacy(item) if _is_legacy(item) else item for item in items
     )
 

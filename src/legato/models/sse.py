@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+_LINE_FEED = ord("\n")  # bytes are searched for a number several times faster than for other bytes
+
 
 class EventSplitter:
     """Gathers the `data` of each event. Names and ids are dropped: every provider repeats the type in the data."""
@@ -24,7 +26,7 @@ class EventSplitter:
             return []
         events = bytes(self._pending[:end]).split(b"\n\n")
         del self._pending[: end + 2]
-        return [data for event in events if (data := _data(event))]
+        return list(filter(None, map(_data, events)))
 
     def finish(self) -> bytes:
         """The data of a last event that no blank line closed. It may be cut short."""
@@ -32,7 +34,7 @@ class EventSplitter:
 
 
 def _data(event: bytes) -> bytes:
-    if event.startswith(b"data:") and b"\n" not in event:
+    if event[:5] == b"data:" and _LINE_FEED not in event:
         return event[5:].strip()
     lines = event.removeprefix(b"\xef\xbb\xbf").split(b"\n")
     return b"\n".join([line[5:].removeprefix(b" ") for line in lines if line.startswith(b"data:")]).strip()

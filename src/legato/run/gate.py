@@ -32,11 +32,11 @@ class Gate:
 
     def take(self, delta: Delta) -> bool:
         """Take a delta of a live reply. True means: await `catch_up`."""
-        if type(delta) is ToolCallDelta:
+        if (kind := type(delta)) is ToolCallDelta:
             if self.run.plan.pipeline.outputs:  # arguments are shown whole, once the guards have seen them
                 return False
         elif delta.text:
-            self._raw[type(delta)].append(delta.text)
+            self._raw[kind].append(delta.text)
             if self._guards:
                 self._waiting = delta  # type: ignore[assignment]
                 return True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -35,6 +37,10 @@ _KINDS: dict[str, tuple[Any, str]] = {
 }
 _DEFAULT_RETRIES = 2
 _USUAL_RETRY_CAP = 3
+
+
+class _Instructions(tuple[Message, ...]):
+    """Instructions that have been read, as an agent's have before its first run."""
 
 
 def check_names(method: str, given: Iterable[str], known: Collection[str], moved: Mapping[str, str]) -> None:
@@ -113,27 +119,39 @@ class Plan:
 
     def _read_processors(self, options: Mapping[str, Any]) -> None:
         get = options.get
-        lists = {kind: get(f"{kind}_processors", ()) for kind in ("input", "output", "error")}
-        for kind, given in lists.items():
-            check_type(f"{kind}_processors", given, (list, tuple), "a list")
-        structured = [each for each in lists["output"] if isinstance(each, StructuredOutputProcessor)]
+        for name in ("input_processors", "output_processors", "error_processors"):
+            if name in options:
+                check_type(name, options[name], (list, tuple), "a list")
+        self.output: StructuredOutputProcessor | None = None
+        inputs, outputs, errors = get("input_processors", ()), [], get("error_processors")
+        for processor in get("output_processors", ()):
+            if isinstance(processor, StructuredOutputProcessor):
+                self.output = processor
+            else:
+                outputs.append(processor)
         if "structured_output" in options:
-            structured.append(StructuredOutputProcessor.from_option(options["structured_output"]))
-        self.output = structured[-1] if structured else None
-        errors = lists["error"]
-        if "error_processors" not in options:
-            errors = [StreamErrorRetryProcessor(max_retries=get("max_retries", _DEFAULT_RETRIES))]
-        outputs = [each for each in lists["output"] if each not in structured]
-        self.pipeline = Pipeline(lists["input"], outputs, errors, inputs_see_errors=get("inputs_see_errors", True))
-        caps = [options[name] for name in ("max_retries", "max_processor_retries") if name in options]
-        stated = [each.max_retries for each in errors if isinstance(each, StreamErrorRetryProcessor)]
-        self.error_retries: int = min(caps) if caps else max([_USUAL_RETRY_CAP, *stated])
+            self.output = StructuredOutputProcessor.from_option(options["structured_output"])
+        self.pipeline = _retries_only(get("max_retries", _DEFAULT_RETRIES))
+        if inputs or outputs or errors is not None:
+            errors = self.pipeline.stages["process_api_error"] if errors is None else errors
+            self.pipeline = Pipeline(inputs, outputs, errors, inputs_see_errors=get("inputs_see_errors", True))
+        self.error_retries: int = _USUAL_RETRY_CAP
+        if "max_retries" in options or "max_processor_retries" in options:
+            self.error_retries = min(get("max_retries", sys.maxsize), get("max_processor_retries", sys.maxsize))
+        elif errors:
+            stated = [each.max_retries for each in errors if isinstance(each, StreamErrorRetryProcessor)]
+            self.error_retries = max([_USUAL_RETRY_CAP, *stated])
         self.guard_retries: int = get("max_processor_retries", 0)
+
+
+@functools.lru_cache(maxsize=16)
+def _retries_only(max_retries: int) -> Pipeline:
+    return Pipeline((), (), [StreamErrorRetryProcessor(max_retries)], inputs_see_errors=False)
 
 
 def read_instructions(given: Any) -> Any:
     """System messages, or the function that will give them."""
-    if callable(given):
+    if callable(given) or type(given) is _Instructions:
         return given
     items = given if isinstance(given, list | tuple) else [given or ""]
     for item in items:
@@ -142,7 +160,7 @@ def read_instructions(given: Any) -> Any:
     read = [m for item in messages for m in ([item] if type(item) is Message else parse_messages(item))]
     if any(message.role != "system" for message in read):
         raise ConfigError("instructions may hold only system messages. Put the others in context=.")
-    return tuple([message for message in read if message.text.strip()])
+    return _Instructions([message for message in read if message.text.strip()])
 
 
 def index_tools(tools: Sequence[Tool | ProviderTool]) -> dict[str, Tool]:

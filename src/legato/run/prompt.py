@@ -45,10 +45,9 @@ async def open_prompt(run: Run) -> None:
     """
     plan = run.plan
     instructions, context, given = await admit(run)
-    said = [message for message in given if message.role != "system"]
-    system = [message for message in (*context, *given) if message.role == "system"]
-    context = [message for message in context if message.role != "system"]
-    known = await _recollect(run, said)
+    if system := [message for message in (*context, *given) if message.role == "system"]:
+        context, given = ([message for message in each if message.role != "system"] for each in (context, given))
+    known = await _recollect(run, list(given))
     run.input, run.turn_number = known.new, known.turn
     for warning in known.warnings:
         run.warn(warning)

@@ -128,6 +128,7 @@ async def _request(run: Run, choice: Choice, aside: Sequence[Message]) -> ModelR
         plan.headers,
         plan.output.schema if plan.output and not plan.output.model else None,
         run.sink is not None,
+        run.memo,
     )
 
 
@@ -137,7 +138,7 @@ async def _ask(gate: Gate, model: Model, request: ModelRequest) -> Reply:
     usage = _ONE_REQUEST
     try:
         response = await _receive(gate, model, request)
-        usage += response.usage
+        usage = replace(response.usage, requests=response.usage.requests + 1)
     finally:
         run.charge(name, usage)
     message = await gate.close(run.new_message("assistant", response.parts))

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from msgspec.structs import astuple
 
 from legato._tasks import log
 from legato.context import AbortSignal
@@ -51,6 +55,7 @@ class Run:
         self.models: Sequence[Model] = ()
         self.tools: Mapping[str, Tool] = {}
         self.provider_tools: Sequence[ProviderTool] = ()
+        self.memo: dict[object, Any] = {}
         self.turn: Turn | None = None
         self.turn_number: int | None = None
 
@@ -112,8 +117,10 @@ class Run:
     def usage(self) -> Usage:
         """The sum of the charges."""
         count, total = self._summed
-        for model, spent in self.charges[count:]:
-            total += spent + Usage(by_model={model: spent})
+        for model, group in itertools.groupby(self.charges[count:], operator.itemgetter(0)):
+            counts = [*map(sum, zip(*[astuple(spent)[:-1] for _, spent in group], strict=True))]
+            spent = Usage(*counts, {model: Usage(*counts)})  # type: ignore[arg-type,call-arg]
+            total = spent if total is _NOTHING else total + spent
         self._summed = len(self.charges), total
         return total
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from legato._json import dumps
 from legato.messages import File, Message, Part, Reasoning, Text, ToolCall
@@ -76,8 +77,20 @@ class Chat(ChatReply):
             body["tool_choice"] = {"type": "function", "function": {"name": request.required_tool}}
 
     def _messages(self) -> list[Json]:
+        wire = self.converted(self._convert)
+        if self.provider.one_system_message:
+            system = "\n\n".join(message.text for message in self.messages if message.role == "system")
+            wire = [{"role": "system", "content": system}] * bool(system) + [m for m in wire if m["role"] != "system"]
+        if self.provider.reply_after_tools:
+            wire = list(wire)
+            for index in range(len(wire) - 1, 0, -1):
+                if (wire[index - 1]["role"], wire[index]["role"]) == ("tool", "user"):
+                    wire.insert(index, {"role": "assistant", "content": "Noted."})
+        return wire
+
+    def _convert(self, messages: Sequence[Message]) -> list[Json]:
         wire: list[Json] = []
-        for message in self.messages:
+        for message in messages:
             parts = message.parts
             if len(parts) == 1 and type(part := parts[0]) is Text and not part.provider_data:
                 wire.append({"role": message.role, "content": part.text})
@@ -90,13 +103,6 @@ class Chat(ChatReply):
                     wire.append({"role": "user", "content": files})  # a tool message holds only text
             else:
                 wire.append({"role": message.role, "content": [self._content(part) for part in parts]})
-        if self.provider.one_system_message:
-            system = "\n\n".join(message.text for message in self.messages if message.role == "system")
-            wire = [{"role": "system", "content": system}] * bool(system) + [m for m in wire if m["role"] != "system"]
-        if self.provider.reply_after_tools:
-            for index in range(len(wire) - 1, 0, -1):
-                if (wire[index - 1]["role"], wire[index]["role"]) == ("tool", "user"):
-                    wire.insert(index, {"role": "assistant", "content": "Noted."})
         return wire
 
     def _assistant(self, message: Message) -> list[Json]:

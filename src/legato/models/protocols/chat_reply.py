@@ -67,10 +67,12 @@ class ChatReply(Exchange):
                 raise provider_error(choice.get("error") or f"the model stopped with {finish!r}.")
             self.raw_finish = text_of(finish)
         deltas: list[Delta] = []
-        for name, value in (choice.get(key) or {}).items():
-            if value and name != "content":
-                self._read_field(name, value, choice[key], deltas)
-        if content := choice.get(key) and choice[key].get("content"):
+        message = choice.get(key) or {}
+        if len(message) > 1 or "content" not in message:
+            for name, value in message.items():
+                if value and name != "content":
+                    self._read_field(name, value, message, deltas)
+        if content := message.get("content"):
             self._read_content(content, deltas)
         return deltas
 

@@ -54,7 +54,7 @@ class Responses(Exchange):
             body["include"] = ["reasoning.encrypted_content"]
         if schema := self.native_schema(dialects.openai_strict, with_tools=True):
             put(body, "text.format", {"type": "json_schema", "name": "response", "schema": schema, "strict": True})
-        body["input"] = [item for message in self.messages for item in self._input(message)]
+        body["input"] = self.converted(lambda messages: [item for message in messages for item in self._input(message)])
         self.put_settings(body, {**_SETTINGS, **openai.refused_while_reasoning(self)})
         if body.get("max_output_tokens", _MIN_OUTPUT_TOKENS) < _MIN_OUTPUT_TOKENS:
             self.warnings.append(f"max_output_tokens was raised to {_MIN_OUTPUT_TOKENS}, this provider's minimum.")
