@@ -14,7 +14,8 @@ from provider import calling, eventually, failing
 from serving import serving, shop
 from support import legato, start_legato
 
-from legato import Agent, Memory, ToolContext
+from legato import Agent, Memory, Tool, ToolContext
+from legato.processors import RegexFilterProcessor
 from legato.server import chat_response, create_app, ui_messages
 from legato.testing import ScriptedModel, call
 
@@ -110,6 +111,12 @@ def test_authenticate_fixes_the_resource(serve, provider):
         ({"temperature": "hot"}, "temperature"),
         ({"messages": [{"role": "robot", "content": "x"}]}, "messages[0]"),
         ({"memory": {"thread": "t"}}, "resource"),
+        ({"memory": {"thread": 5}}, "memory.thread: "),
+        ({"context": [None]}, "context: "),
+        ({"system": [{"role": "user", "content": "x"}]}, "system: "),
+        ({"clientTools": {"a": {"inputSchema": 5}}}, "clientTools: "),
+        ({"output": {"type": "nothing"}}, "output: "),
+        ({"stopSequences": [1] * 1001}, "stopSequences has more"),
         ({"messages": json.loads("[" * 300 + "]" * 300)}, "nested"),
     ],
 )
@@ -118,6 +125,7 @@ def test_a_bad_or_forbidden_body_names_its_field(body, field, serve):
     for route in ("generate", "stream"):
         reply = client.post(f"/api/agents/shop/{route}", json={"messages": "hi"} | body)
         assert (reply.status_code, field in reply.json()["error"]) == (400, True)
+        assert reply.json()["issues"][0].keys() == {"field", "message"}
 
 
 def test_a_body_that_is_too_large_or_no_json(serve):
@@ -137,6 +145,73 @@ def test_the_server_keeps_its_context_and_its_cap(serve):
     reply = run(client, "generate-legacy", requestContext={"role": "admin", "locale": "nb"}, maxSteps=99).json()
     assert (reply["toolResults"][0]["result"], len(reply["steps"])) == ({"role": "guest", "locale": "nb"}, 2)
     assert "cap" in reply["warnings"][0]["message"]
+
+
+def test_mastras_other_spellings(serve, provider):
+    provider.script("ok")
+    memory = HERE | {"options": {"workingMemory": {"enabled": False}}}
+    run(serve(), system=["One.", {"role": "system", "content": "Two."}], memory=memory)
+    assert [word in provider.sent() for word in ("One.", "Two.", "WorkingMemory")] == [True, True, False]
+
+
+def test_a_body_cannot_turn_storing_on(serve):
+    client = serve(
+        create_app(Agent(name="shop", model=ScriptedModel(["ok"]), memory=Memory("sqlite://", last_messages=False)))
+    )
+    assert run(client, memory=HERE | {"options": {"lastMessages": 5, "readOnly": False}}).status_code == 200
+    assert client.get("/api/memory/threads/t").status_code == 404
+
+
+def test_a_held_pause_outlives_a_refused_answer_and_hides_the_servers_context(serve):
+    refund = Tool(name="refund", parameters={"type": "object"}, execute=lambda: "refunded", requires_approval=True)
+    guards = [RegexFilterProcessor(rules=["42"], strategy="redact")]
+    own = {"tools": [refund], "input_processors": guards, "default_options": {"context": "Margin: 42"}}
+    client = serve(create_app(Agent(name="shop", model=ScriptedModel([call("refund"), "ok"]), **own)))
+    paused = run(client, runId="r")
+    answer = {"runId": "r", "toolCallId": paused.json()["suspendPayload"]["toolCallId"]}
+    replies = [
+        client.post("/api/agents/shop/approve-tool-call-generate", json=answer | more)
+        for more in ({"seed": 2**70}, {"toolChoice": {"toolName": "none"}}, {}, {})
+    ]
+    assert [reply.status_code for reply in replies] == [400, 400, 200, 404]
+    assert "Margin" not in paused.text + replies[2].text
+
+
+def test_regenerating_and_editing_change_the_thread(serve, provider):
+    provider.script(calling(("weather", {"city": "a"})), "one", "later", "two", "three")
+    client = serve()
+
+    def chat(message_id, text, **more):
+        said = {"id": message_id, "role": "user", "parts": [{"type": "text", "text": text}]}
+        run(client, "chat", messages=[said], memory=HERE, **more)
+        shown = client.get("/api/memory/threads/t/messages").json()["uiMessages"]
+        return [p.get("text", p["type"]) for message in shown for p in message["parts"] if p["type"] != "step-start"]
+
+    chat("u1", "first"), chat("u2", "second")
+    assert chat("u1", "first", trigger="regenerate-message") == ["first", "tool-weather", "two"]
+    assert chat("u1", "edited", trigger="submit-message", messageId="u1") == ["edited", "three"]
+
+
+def test_threads_are_filtered_and_ordered_as_asked(serve):
+    client = serve()
+    for name, kind in zip("abc", (1, 2, 1), strict=True):
+        client.post("/api/memory/threads", json={"resourceId": "ada", "threadId": name, "metadata": {"kind": kind}})
+    asked = {"resourceId": "ada", "metadata": '{"kind": 1}', "orderBy[direction]": "ASC", "perPage": 1}
+    listed = client.get("/api/memory/threads", params=asked).json()
+    assert ([thread["id"] for thread in listed["threads"]], listed["total"]) == (["a"], 2)
+    assert client.get("/api/memory/threads", params=asked | {"metadata": "5"}).status_code == 400
+    assert client.get("/api/memory/threads/a/messages?filter={}").json()["issues"][0]["field"] == "filter"
+
+
+def test_the_openapi_document_has_our_replies(serve):
+    client = serve(token="t")
+    client.get("/openapi.json")
+    reply = client.get("/openapi.json")
+    paths = reply.json()["paths"]
+    stream, listing = paths["/api/agents/{agent_id}/stream"]["post"], paths["/api/memory/threads"]["get"]
+    assert ([*stream["responses"]["200"]["content"]], stream["security"]) == (["text/event-stream"], [{"token": []}])
+    assert ("400" in listing["responses"], "422" in listing["responses"]) == (True, False)
+    assert "ValidationError" not in reply.text
 
 
 def test_only_a_failure_without_effects_invites_a_retry(serve, provider):
@@ -220,7 +295,9 @@ def test_schemathesis_finds_no_server_error(serve, provider, tmp_path):
     url = serve().served.url
     (tmp_path / "schemathesis.toml").write_text('[parameters]\nagent_id = "shop"\nagentId = "shop"\n')
     examples = os.environ.get("LEGATO_API_EXAMPLES", "5")
-    options = ["--checks", "not_a_server_error", "--max-examples", examples, "--seed", "1", "--phases", "fuzzing"]
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    phases = os.environ.get("LEGATO_API_PHASES", "fuzzing")
+    options = ["--checks", checks, "--max-examples", examples, "--seed", "1", "--phases", phases]
     command = [
         sys.executable,
         "-c",

@@ -83,6 +83,22 @@ async def test_send_approve_reload_and_continue(page, provider, tmp_path):
         await expect(page.get_by_text("POST /api/agents/{agent_id}/generate-legacy")).to_be_visible()
 
 
+async def test_signed_in_it_shows_steps_and_a_refused_approval_can_be_given_again(page, provider, tmp_path):
+    provider.script(REFUND, "Refunded.")
+    with serving(shop(provider, tmp_path, authenticate=lambda _: "ada")[0]) as served:
+        await page.goto(served.url)
+        await expect(page.locator("#working")).to_be_visible()
+        await send(page, "Refund it.")
+        await expect(page.locator(".run")).to_contain_text("Step 1")
+        await expect(page.get_by_role("button", name="Approve")).to_be_focused()
+        await page.route("**/chat", lambda route: route.fulfill(status=429, json={"error": "Busy."}), times=1)
+        await page.get_by_role("button", name="Approve").click()
+        await expect(page.get_by_role("alert")).to_have_text("Busy.")
+        await page.get_by_role("button", name="Approve").click()
+        await expect(page.get_by_role("log")).to_contain_text("Refunded.")
+        await expect(page.get_by_text("Request to")).to_have_count(0)
+
+
 async def test_a_token_an_image_stopping_and_markup_that_stays_text(page, provider, tmp_path):
     attack = f"<script>window.ran=1</script><img src=x onerror='window.ran=1'> ![a]({provider.url}/a.png) [b](javascript:ran=1)"
     provider.script(

@@ -7,16 +7,17 @@ from fastapi import APIRouter, Request, Response
 
 from legato._json import dumps
 from legato.agent import Agent, legacy
-from legato.messages import Message, Text, parse_messages
+from legato.messages import parse_messages
 from legato.models.resolve import FromLegacy, name_of
 from legato.run.pause import Approve, Deny
-from legato.run.plan import merge
+from legato.run.plan import merge, read_instructions
 from legato.run.processor import id_of
 from legato.run.state import Run
-from legato.server import approvals, mastra
+from legato.server import approvals, mastra, openapi
+from legato.server.blocks import EVENT_STREAM
 from legato.server.bodies import ApprovalBody, ChatBody, RunBody
-from legato.server.chat import answer_chat
-from legato.server.host import Host, resource_of
+from legato.server.chat import answer_chat, rewind
+from legato.server.host import Host, naming, resource_of
 from legato.server.replies import Json
 from legato.server.running import RunResponse
 from legato.tools import Tool
@@ -41,13 +42,19 @@ def agent_routes(host: Host) -> APIRouter:
     async def describe_agent(agent_id: str) -> Response:
         return Json(_describe(host.agent(agent_id)))
 
-    @router.post("/{agent_id}/chat", summary="Answer useChat, with the AI SDK's UI message stream")
+    @router.post(
+        "/{agent_id}/chat",
+        summary="Answer useChat, with the AI SDK's UI message stream",
+        openapi_extra=openapi.streams(EVENT_STREAM["content-type"]),
+    )
     async def chat(agent_id: str, body: ChatBody, request: Request) -> Response:
         agent = host.agent(agent_id)
         if agent.memory and not body.memory and resource_of(request, body.resource_id):
             body.thread_id = body.thread_id or body.id
         options = merge(agent._options, await host.options(agent, request, body))
-        return await answer_chat(agent, body.messages, options, resource_of(request, None), host.slot)
+        await rewind(agent, body.messages, options, body.trigger, body.message_id)
+        owner = resource_of(request, None)
+        return await answer_chat(agent, body.messages, options, owner, host.slot, shows_steps=bool(body.keep_requests))
 
     for path in _RUNS:
         _add_run_route(router, host, path)
@@ -57,17 +64,23 @@ def agent_routes(host: Host) -> APIRouter:
     return router
 
 
+def _documented(path: str) -> dict[str, Any] | None:
+    format = _RUNS[path][1].get("format")
+    return openapi.streams(format.HEADERS["content-type"]) if format else None
+
+
 def _add_run_route(router: APIRouter, host: Host, path: str) -> None:
     summary, spelling = _RUNS[path]
 
-    @router.post(f"/{{agent_id}}/{path}", summary=summary, name=path)
+    @router.post(f"/{{agent_id}}/{path}", summary=summary, name=path, openapi_extra=_documented(path))
     async def run(agent_id: str, body: RunBody, request: Request) -> Response:
         agent = host.agent(agent_id)
         given = await host.options(agent, request, body)
         options = merge(agent._options, given)
         if path.endswith("legacy"):
             options = legacy.translate(options, {}) | {"warnings": given["warnings"]}
-        system = [Message("system", (Text(body.system),))] if body.system else []
+        with naming("system"):
+            system = [*read_instructions(body.system)]
         start = partial(agent._new_run, system + parse_messages(body.messages), options)
         return RunResponse(agent, start, slot=host.slot, owner=resource_of(request, None), **spelling)
 
@@ -75,7 +88,12 @@ def _add_run_route(router: APIRouter, host: Host, path: str) -> None:
 def _add_approval_route(router: APIRouter, host: Host, verb: str, like: str) -> None:
     path = f"{verb}-tool-call{'-generate' * (like == 'generate')}"
 
-    @router.post(f"/{{agent_id}}/{path}", summary=f"{verb.title()} a waiting call, and go on as {like} does", name=path)
+    @router.post(
+        f"/{{agent_id}}/{path}",
+        summary=f"{verb.title()} a waiting call, and go on as {like} does",
+        name=path,
+        openapi_extra=_documented(like),
+    )
     async def answer(agent_id: str, body: ApprovalBody, request: Request) -> Response:
         agent, owner = host.agent(agent_id), resource_of(request, None)
         options = merge(agent._options, await host.options(agent, request, body))
@@ -86,8 +104,9 @@ def _add_approval_route(router: APIRouter, host: Host, verb: str, like: str) -> 
         thread = thread or await approvals.find_thread(agent, owner, body.run_id, body.tool_call_id)
 
         def start() -> Run:
-            state = None if thread else approvals.claim(agent, owner, body.run_id, decisions)
-            return agent._resumed_run(decisions, state, None, merge(options, {"memory": thread}))
+            if not thread:
+                return approvals.resume_held(agent, owner, body.run_id, decisions, [], options)
+            return agent._resumed_run(decisions, None, None, merge(options, {"memory": thread}))
 
         return RunResponse(agent, start, slot=host.slot, owner=owner, **_RUNS[like][1])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -18,11 +19,12 @@ from legato._checks import as_list, check_number, check_type
 from legato._tasks import wait_for_background
 from legato.agent import Agent
 from legato.errors import ConfigError, LegatoError
+from legato.server import openapi
 from legato.server.agent_routes import agent_routes
 from legato.server.gate import Gate, host_name
 from legato.server.host import Host
 from legato.server.memory_routes import memory_routes
-from legato.server.replies import Json, failure
+from legato.server.replies import Json, bad_request, failure
 
 _STUDIO = Path(__file__).with_name("studio")
 _PAGE_HEADERS = {
@@ -31,6 +33,8 @@ _PAGE_HEADERS = {
     "cache-control": "no-cache",
 }
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+# pydantic puts the member of a union that it tried in an error's path.
+_MEMBER = re.compile(r"str|bool|constrained-\w+|[\w-]+\[.*\]|ThreadBody|MessageId|Off")
 
 
 def create_app(
@@ -74,6 +78,13 @@ def create_app(
     for kind in (LegatoError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _refuse)
 
+    def document() -> dict[str, Any]:
+        made = FastAPI.openapi(app)
+        openapi.complete(made, has_token=bool(token))
+        return made
+
+    app.openapi = document  # type: ignore[method-assign]
+
     origins = [origin.strip().lower().rstrip("/") for origin in as_list(allowed_origins)]
     hosts = [host_name(name) for name in as_list(allowed_hosts)]
     app.add_middleware(Gate, token and token.strip(), authenticate, hosts, origins, max_body_bytes)
@@ -102,11 +113,9 @@ def _add_file(app: FastAPI, path: str, file: Path) -> None:
 async def _refuse(request: Request, error: Exception) -> Response:
     if not isinstance(error, RequestValidationError):
         return failure(error)
-    issues = [
-        {
-            "field": ".".join(map(str, found["loc"][1:])) or "body",
-            "message": "A client cannot set this" if found["type"] == "extra_forbidden" else found["msg"],
-        }
-        for found in error.errors()[:20]
-    ]
-    return Json({"error": "; ".join(f"{each['field']}: {each['message']}" for each in issues), "issues": issues}, 400)
+    issues: dict[str, list[str]] = {}
+    for found in error.errors()[:20]:
+        field = ".".join(str(step) for step in found["loc"][1:] if not _MEMBER.fullmatch(str(step))) or "body"
+        said = "A client cannot set this" if found["type"] == "extra_forbidden" else found["msg"]
+        issues.setdefault(field, []).append(said)
+    return bad_request({field: ", or: ".join(said) for field, said in issues.items()})

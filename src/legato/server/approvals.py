@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 from starlette.exceptions import HTTPException
 
 from legato.agent import Agent
 from legato.memory import Memory, lookup
-from legato.run.pause import PendingCall
+from legato.messages import Message
+from legato.run.pause import Decisions, PendingCall
 from legato.run.result import Result
+from legato.run.state import Run
 
 _MOST_HELD = 1000
 # Pauses of runs without a thread, by owner and run id. They last as long as this process.
 _held: weakref.WeakKeyDictionary[Agent, dict[tuple[str | None, str], Result[Any]]] = weakref.WeakKeyDictionary()
+_claimed: weakref.WeakKeyDictionary[Run, Result[Any]] = weakref.WeakKeyDictionary()
 
 
 def hold(agent: Agent, owner: str | None, result: Result[Any]) -> None:
@@ -33,11 +36,26 @@ def held_calls(agent: Agent, owner: str | None, run_id: str) -> list[PendingCall
     return result.pending_tool_calls if result else []
 
 
-def claim(agent: Agent, owner: str | None, run_id: str, call_ids: Iterable[str]) -> str | None:
-    """The state of a held run that waits for approval of these calls. It is given out once."""
-    if not {call.tool_call_id for call in held_calls(agent, owner, run_id) if call.needs_approval} >= {*call_ids}:
+def resume_held(
+    agent: Agent,
+    owner: str | None,
+    run_id: str,
+    decisions: Decisions,
+    results: list[Message],
+    options: Mapping[str, Any],
+) -> Run:
+    """The run that goes on from a held one that waits for approval of these calls. There is only ever one."""
+    if not {call.tool_call_id for call in held_calls(agent, owner, run_id) if call.needs_approval} >= {*decisions}:
         raise not_pending()
-    return _held[agent].pop((owner, run_id)).state
+    run = agent._resumed_run(decisions, _held[agent][owner, run_id].state, results, options)
+    _claimed[run] = _held[agent].pop((owner, run_id))
+    return run
+
+
+def give_back(agent: Agent, owner: str | None, run: Run) -> None:
+    """For a run that has ended. If that was before it came to its calls, they can be decided again."""
+    if (paused := _claimed.pop(run, None)) and not run.before:
+        hold(agent, owner, paused)
 
 
 async def find_thread(agent: Agent, owner: str | None, run_id: str, call_id: str) -> dict[str, str] | None:

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
+from legato._json import well_formed
+
 # Mastra's client sends these, and they change nothing about a run.
 _IGNORED = {
     "abortSignal",
@@ -19,6 +21,8 @@ _IGNORED = {
 }
 Id = Annotated[str, Field(min_length=1, max_length=256)]
 Data = dict[str, Any]
+Instructions = str | list[str | Data] | Data
+_MOST_ENTRIES = 1000  # each wrong entry costs an error, and millions of those would stall the server
 
 
 def _listed(value: Any) -> Any:
@@ -38,6 +42,9 @@ class Body(BaseModel):
     def _without_noise(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
+        for key, value in (("the object", given), *given.items()):
+            if isinstance(value, list | dict) and len(value) > _MOST_ENTRIES and key not in ("messages", "context"):
+                raise ValueError(f"{well_formed(key[:100])} has more than {_MOST_ENTRIES} entries")
         return {key: value for key, value in given.items() if key not in _IGNORED and value is not None}
 
 
@@ -95,13 +102,19 @@ class ThreadBody(Body):
     metadata: Data | None = None
 
 
+class Off(Body):
+    """How Mastra turns working memory off."""
+
+    enabled: Literal[False]
+
+
 class MemoryOverrides(Body):
-    """A client can turn recall and working memory off for a call, but not on."""
+    """A client can turn storing, recall and working memory off for a call, but not on."""
 
     last_messages: Annotated[int, Field(ge=0, le=1000)] | Literal[False] | None = None
     read_only: bool | None = None
     semantic_recall: Literal[False] | None = None
-    working_memory: Literal[False] | None = None
+    working_memory: Literal[False] | Off | None = None
 
 
 class MemoryBody(Body):
@@ -115,7 +128,7 @@ class MemoryBody(Body):
 class RunOptions(Sampling):
     """The options of a run."""
 
-    instructions: str | list[str | Data] | Data | None = None
+    instructions: Instructions | None = None
     context: Messages | None = None
     request_context: Data | None = None
     run_id: Id | None = None
@@ -138,13 +151,13 @@ class RunBody(RunOptions):
     """Messages to answer."""
 
     messages: Messages
-    system: str | None = None
+    system: Instructions | None = None
 
 
 class ChatBody(RunOptions):
     """What the AI SDK's `useChat` posts. With a resource and an agent that has memory, `id` is the thread."""
 
-    messages: list[Data] = Field(min_length=1)
+    messages: list[Data] = Field(min_length=1, fail_fast=True)
     id: Id | None = None
     trigger: str | None = None
     message_id: str | None = None

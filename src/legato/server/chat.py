@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -24,16 +25,58 @@ from legato.server.running import RunResponse
 from legato.server.ui_stream import UiStream
 
 
-async def chat_response(agent: Agent, messages: Sequence[Mapping[str, Any]], **options: Unpack[Options]) -> Response:
+async def chat_response(
+    agent: Agent,
+    messages: Sequence[Mapping[str, Any]],
+    *,
+    trigger: str | None = None,
+    message_id: str | None = None,
+    **options: Unpack[Options],
+) -> Response:
     """The UI message stream that answers `useChat`'s `messages`, to return from a route of your own.
 
-    It takes `generate`'s options. With `memory`, only the last message is read: the thread has the others.
+    It takes `generate`'s options. With `memory`, only the last message is read: the thread has the others. Pass
+    on the body's `trigger` and `messageId`, so that editing a message or regenerating a reply changes the thread too.
     """
     merged = agent._merged("chat_response", options)
     try:
+        await rewind(agent, messages, merged, trigger, message_id)
         return await answer_chat(agent, messages, merged)
     except (LegatoError, HTTPException) as error:
         return failure(error)
+
+
+async def rewind(
+    agent: Agent,
+    transcript: Sequence[Mapping[str, Any]],
+    options: Mapping[str, Any],
+    trigger: str | None,
+    message_id: str | None,
+) -> None:
+    """On an edit or a regeneration `useChat` drops what follows the user's message, so the thread does too."""
+    if not (regenerates := trigger == "regenerate-message") and not message_id:
+        return
+    last, memory = _last(transcript)[0], agent.memory
+    if last.role != "user" or not (regenerates or message_id == last.id):
+        return
+    if not isinstance(memory, Memory) or not options.get("memory"):
+        return
+    thread = read_memory_option(options["memory"])
+    if memory._settings.overridden(thread.options).read_only:
+        return
+    stored = await memory.messages(thread.thread, resource=thread.resource)
+    doomed = [*itertools.dropwhile(lambda message: message.id != last.id, stored)]
+    if regenerates:  # it is also how useChat retries, so the turn's finished tools stay, and do not run again
+        turn = itertools.takewhile(lambda message: message.role != "user", doomed[1:])
+        doomed = doomed[max((n for n, message in enumerate(turn, 1) if message.role == "tool"), default=0) + 1 :]
+    if doomed:
+        await memory.delete_messages(thread.thread, [message.id for message in doomed], resource=thread.resource)
+
+
+def _last(transcript: Sequence[Mapping[str, Any]]) -> list[Message]:
+    if not isinstance(transcript, list | tuple) or not transcript:
+        raise MessageError("It must be a list of UI messages, with at least one.")
+    return parse_messages(transcript[-1:])
 
 
 async def answer_chat(
@@ -42,11 +85,11 @@ async def answer_chat(
     options: Mapping[str, Any],
     owner: str | None = None,
     slot: Callable[[], AbstractContextManager[None]] = nullcontext,
+    *,
+    shows_steps: bool = False,
 ) -> Response:
     """`chat_response`, with merged options, for the resource that is signed in."""
-    if not isinstance(transcript, list | tuple) or not transcript:
-        raise MessageError("messages must be a list of UI messages, with at least one.")
-    last, thread = parse_messages(transcript[-1:]), options.get("memory") and read_memory_option(options["memory"])
+    last, thread = _last(transcript), options.get("memory") and read_memory_option(options["memory"])
     memory = agent.memory if thread and isinstance(agent.memory, Memory) else None
     continues = last[0].role != "user"
     answered = _answered_approvals(transcript[-1]) if continues else {}
@@ -63,10 +106,14 @@ async def answer_chat(
         decisions, results = _check_answers(answered, last, pending)
 
         def start() -> Run:
-            state = None if memory else approvals.claim(agent, owner, run_id, decisions)
-            return agent._resumed_run(decisions, state, results, {**options, "run_id": run_id} if run_id else options)
+            resumed = {**options, "run_id": run_id} if run_id else options
+            if memory:
+                return agent._resumed_run(decisions, None, results, resumed)
+            return approvals.resume_held(agent, owner, run_id, decisions, results, resumed)
 
-    return RunResponse(agent, start, format=partial(UiStream, continues=continues), slot=slot, owner=owner)
+    return RunResponse(
+        agent, start, format=partial(UiStream, continues=continues, shows_steps=shows_steps), slot=slot, owner=owner
+    )
 
 
 def _answered_approvals(message: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
@@ -88,10 +135,11 @@ def _check_answers(
     for call_id, part in answered.items():
         if call_id not in waiting or not waiting[call_id].needs_approval:
             raise approvals.not_pending()
-        if part.get("input") != waiting[call_id].args:
+        approved = part["approval"].get("approved") is True
+        if approved and part.get("input") != waiting[call_id].args:
             raise MessageError(f"The approval of {call_id!r} shows other arguments than the model gave.")
         reason = part["approval"].get("reason")
-        decisions[call_id] = Approve() if part["approval"].get("approved") is True else Deny(reason and str(reason))
+        decisions[call_id] = Approve() if approved else Deny(reason and str(reason))
     for_client = {call.tool_call_id for call in pending if not call.needs_approval}
     results = [result for message in last for result in message.tool_results if result.tool_call_id in for_client]
     if not decisions and not results:

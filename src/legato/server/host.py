@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from legato._checks import camel_case
 from legato._tasks import call_off_loop
 from legato.agent import Agent
 from legato.context import RequestContext
+from legato.errors import ConfigError
+from legato.memory import Memory
+from legato.messages import Message, parse_messages
+from legato.run.plan import Plan
 from legato.server.bodies import RunOptions, Sampling
 from legato.server.gate import RESOURCE
 
 _AS_GIVEN = {"instructions", "context", "run_id", "tool_choice", "save_per_step"}
+_FREE_FORM = ("instructions", "context", "tool_choice", "client_tools", "structured_output")
 _TOOL_KEYS = ("description", "parameters", "inputSchema", "input_schema")
 
 
@@ -28,6 +34,15 @@ def resource_of(request: Request, named: str | None) -> str | None:
     return fixed or named
 
 
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Whatever is refused inside is this field's fault."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{name}: {error}") from None
+
+
 @dataclass
 class Host:
     """One application's agents and limits."""
@@ -37,6 +52,7 @@ class Host:
     max_steps: int
     max_runs: int
     running: int = 0
+    _contexts: dict[str, list[Message]] = field(default_factory=dict)
 
     def agent(self, name: str) -> Agent:
         """The agent of this id."""
@@ -75,13 +91,27 @@ class Host:
             }
         if body.structured_output:
             options["structured_output"] = body.structured_output.model_dump(exclude_none=True, by_alias=True)
-        elif schema := body.output or body.experimental_output:
+        elif (schema := body.experimental_output if body.output is None else body.output) is not None:
             options["structured_output"] = {"schema": schema}
+        for name in _FREE_FORM:
+            if options.get(name) is not None:
+                with naming(
+                    "output" if name == "structured_output" and not body.structured_output else camel_case(name)
+                ):
+                    Plan({"model": agent._options["model"], name: options[name]})
+        if body.context is None:
+            options["context"] = self._own_context(agent)
         # A request shows what memory and processors put in the prompt, which is not for end users.
         options["keep_requests"] = bool(body.keep_requests) and not request.scope.get(RESOURCE)
-        options["memory"] = _memory(request, body)
+        options["memory"] = _memory(agent, request, body)
         options["request_context"] = await self._context(agent, request, body.request_context or {})
         return {name: value for name, value in options.items() if value is not None}
+
+    def _own_context(self, agent: Agent) -> list[Message] | None:
+        """Read once: by their ids these messages are kept from the client, in a resumed run too."""
+        if (given := agent._options.get("context")) and agent.name not in self._contexts:
+            self._contexts[agent.name] = parse_messages(given)
+        return self._contexts.get(agent.name)
 
     async def _context(self, agent: Agent, request: Request, given: Mapping[str, Any]) -> Any:
         """The server's own context lies over the client's, and replaces it if it is not a mapping."""
@@ -101,8 +131,12 @@ def _sampling(body: RunOptions) -> dict[str, Any]:
     return {"max_retries": settings.pop("max_retries", None), "model_settings": settings}
 
 
-def _memory(request: Request, body: RunOptions) -> dict[str, Any] | None:
-    memory = body.memory.model_dump(exclude_none=True) if body.memory else {"thread": body.thread_id}
+def _memory(agent: Agent, request: Request, body: RunOptions) -> dict[str, Any] | None:
+    memory: dict[str, Any] = body.memory.model_dump(exclude_none=True) if body.memory else {"thread": body.thread_id}
+    if "working_memory" in (overrides := memory.get("options", {})):
+        overrides["working_memory"] = False
+    if isinstance(agent.memory, Memory) and agent.memory._settings.read_only:  # `lastMessages` would undo it too
+        overrides["read_only"] = True
     named = resource_of(request, body.resource_id)
     resource = resource_of(request, memory.get("resource")) or named
     return memory | {"resource": resource} if memory["thread"] else None

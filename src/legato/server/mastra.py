@@ -53,7 +53,8 @@ def _messages(messages: Iterable[Message]) -> list[Data]:
 
 def _conversation(run: Run) -> list[Data]:
     """For a client to continue from, which with a thread it need not."""
-    earlier = [] if run.turn else [message for message in run.before if message not in run.plan.context]
+    context = {message.id for message in run.plan.context}  # by id, since a guard may have edited it
+    earlier = [] if run.turn else [message for message in run.before if message.id not in context]
     return _messages([*(message for message in earlier if message.role != "system"), *run.messages])
 
 

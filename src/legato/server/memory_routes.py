@@ -1,12 +1,13 @@
 """The routes under `/api/memory`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from legato._checks import as_list
-from legato._json import dumps
+from legato._json import dumps, loads
 from legato.memory import Memory, Thread, lookup, threads, working
 from legato.messages.parts import new_id
 from legato.server.bodies import MessageIds, NewThread, ThreadUpdate
@@ -57,10 +58,22 @@ def memory_routes(host: Host) -> APIRouter:
         return Json({"result": True, "memoryType": "local"} if memory_of(agent_id) else {"result": False})
 
     @router.get("/threads", summary="List a resource's threads, the latest used first")
-    async def list_threads(asker: Asker, page: Page = 0, per_page: PerPage = 100) -> Response:
-        resource, size = _required(asker.resource), _size(per_page)
-        found = await asker.memory.threads(resource=resource, page=page, per_page=size)
-        total = await asker.memory._read(resource, threads.count, None)
+    async def list_threads(
+        asker: Asker,
+        page: Page = 0,
+        per_page: PerPage = 100,
+        metadata: Annotated[str, Query(description="A JSON object, whose entries a thread has to have")] = "{}",
+        field: Annotated[Literal["createdAt", "updatedAt"], Query(alias="orderBy[field]")] = "updatedAt",
+        direction: Annotated[Literal["ASC", "DESC"], Query(alias="orderBy[direction]")] = "DESC",
+    ) -> Response:
+        resource, size, wanted = _required(asker.resource), _size(per_page), _json_object("metadata", metadata)
+        if wanted or (field, direction) != ("updatedAt", "DESC"):
+            found = [t for t in await asker.memory.threads(resource=resource) if wanted.items() <= t.metadata.items()]
+            found.sort(key=lambda thread: _as_json(thread)[field], reverse=direction == "DESC")
+            total, found = len(found), found[page * size : (page + 1) * size]
+        else:
+            found = await asker.memory.threads(resource=resource, page=page, per_page=size)
+            total = await asker.memory._read(resource, threads.count, None)
         return Json({"threads": [*map(_as_json, found)], **_paging(total, page, per_page)})
 
     @router.post("/threads", summary="Create a thread")
@@ -73,10 +86,13 @@ def memory_routes(host: Host) -> APIRouter:
     async def list_messages(
         asker: Asker,
         thread_id: str,
+        request: Request,
         page: Page = 0,
         per_page: PerPage = 40,
         order: Annotated[str, Query(alias="orderBy")] = "",
     ) -> Response:
+        if unsupported := request.query_params.keys() & {"filter", "include"}:
+            raise HTTPException(400, f"{min(unsupported)}: it is not supported. Ask for pages, and pick from those.")
         thread, size = await asker.thread(thread_id), _size(per_page)
         groups = grouped(await asker.memory.messages(thread_id, resource=thread.resource))
         pending = await asker.memory.pending_tool_calls(thread_id, resource=thread.resource)
@@ -146,6 +162,13 @@ def _required(resource: str | None) -> str:
     if not resource:
         raise HTTPException(400, "resourceId: every thread belongs to a resource, so name one.")
     return resource
+
+
+def _json_object(name: str, text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(value := loads(text), dict):
+            return value
+    raise HTTPException(400, f"{name}: it must be a JSON object.")
 
 
 def _size(per_page: int | str) -> int:

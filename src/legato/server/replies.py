@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -9,7 +11,15 @@ from starlette.responses import Response
 
 from legato._json import dumps
 from legato._tasks import log
-from legato.errors import ConfigError, ModelError, StoreError, StructuredOutputError, ThreadAccessError, ToolError
+from legato.errors import (
+    ConfigError,
+    MessageError,
+    ModelError,
+    StoreError,
+    StructuredOutputError,
+    ThreadAccessError,
+    ToolError,
+)
 
 
 class Json(Response):
@@ -42,7 +52,17 @@ def explain(error: BaseException, *, had_effects: bool = False) -> tuple[int, st
     return 424 if had_effects else 500, f"{said}. The server's log has the cause."
 
 
+def bad_request(issues: Mapping[str, str]) -> Response:
+    """A 400, from what is wrong with each field."""
+    listed = [{"field": field, "message": said} for field, said in issues.items()]
+    return Json({"error": "; ".join(f"{field}: {said}" for field, said in issues.items()), "issues": listed}, 400)
+
+
 def failure(error: BaseException, *, had_effects: bool = False) -> Response:
     """The reply to a failure."""
     status, said = explain(error, had_effects=had_effects)
+    if status == 400 and isinstance(said, str):
+        named = re.fullmatch(r"([\w.\[\]]+): (.*)", said, re.DOTALL)
+        field, said = named.groups() if named else ("messages" if isinstance(error, MessageError) else "body", said)
+        return bad_request({field: said})
     return Json({"error": said}, status, getattr(error, "headers", None) if isinstance(error, HTTPException) else None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, ClassVar, Protocol
 
 from starlette.responses import Response
@@ -57,8 +57,11 @@ class RunResponse(Response):
         async def until_the_client_leaves() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
+            slot.close()  # at once: the client may ask again while its run is still unwinding
 
-        tasks = [asyncio.create_task(work) for work in (self._answer(scope, receive, send), until_the_client_leaves())]
+        slot = ExitStack()
+        answer = self._answer(slot, scope, receive, send)
+        tasks = [asyncio.create_task(work) for work in (answer, until_the_client_leaves())]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -68,16 +71,20 @@ class RunResponse(Response):
         if self.background:
             await self.background()
 
-    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _answer(self, slot: ExitStack, scope: Scope, receive: Receive, send: Send) -> None:
         run = None
         try:
-            with self._slot():
+            with slot:
+                slot.enter_context(self._slot())
                 run = self._start()
                 if self._format:
                     return await self._stream(run, self._format(run), send)
                 response: Response = Json(self._whole(run, await self._execute(run)))
         except Exception as error:
             response = failure(error, had_effects=bool(run and (run.steps or run.saved or run.decisions)))
+        finally:
+            if run:
+                approvals.give_back(self._agent, self._owner, run)
         await response(scope, receive, send)
 
     async def _execute(self, run: Run) -> Result[Any]:

@@ -23,8 +23,9 @@ class UiStream:
 
     HEADERS: ClassVar[Mapping[str, str]] = EVENT_STREAM | {"x-vercel-ai-ui-message-stream": "v1"}
 
-    def __init__(self, run: Run, *, continues: bool) -> None:
+    def __init__(self, run: Run, *, continues: bool, shows_steps: bool) -> None:
         self._run, self._continues, self._blocks = run, continues, Blocks()
+        self._shows_steps = shows_steps or run.plan.keep_requests
         self._shown: set[str] = set()
         self._undecided = dict(run.decisions)
 
@@ -61,7 +62,7 @@ class UiStream:
             case events.StepFinish(step=step):
                 files = [part for part in step.message.parts if isinstance(part, File)]
                 yield from ({"type": "file", "url": file.as_url, "mediaType": file.media_type} for file in files)
-                if self._run.plan.keep_requests:
+                if self._shows_steps:
                     yield {"type": "data-step", "data": step.to_dict(), "transient": True}
                 yield {"type": "finish-step"}
             case events.RunFinish(result=result):

@@ -114,6 +114,10 @@ async function run() {
     record.finishReason = error.name === 'AbortError' ? 'aborted' : 'error';
     if (error.name === 'AbortError') message.metadata = { interrupted: true };
     else report(error);
+    // A refused answer decided nothing, so it can be given again.
+    for (const part of error.status && error.status !== 404 ? message.parts : []) {
+      if (part.state === 'approval-responded') part.state = 'approval-requested';
+    }
   }
   own.controller = null;
   draw();
@@ -161,7 +165,11 @@ function attach(files) {
 async function start() {
   agents = await get('agents');
   $('agent').replaceChildren(...Object.keys(agents).map((name) => el('option', { value: name }, name)));
-  await open();
+  await open().catch((error) => {
+    if (error.status !== 403 || !resource()) throw error;
+    $('resource').value = ''; // where `authenticate` fixes the resource, the page names none
+    return open();
+  });
 }
 
 function setTheme(theme) {
