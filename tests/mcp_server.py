@@ -10,7 +10,7 @@ from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-NAMES = ["add", "picture", "fail", "hang", "die"]
+NAMES = ["add", "picture", "fail", "hang", "die", "a.b", "a_b"]
 FOLDER = Path(sys.argv[1])
 
 

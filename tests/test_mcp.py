@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 from postgres import free_port
 from provider import eventually
-from support import ROOT, python
+from support import ROOT, legato, python
 
 from legato import AbortSignal, Agent
 from legato.errors import AbortError, ToolError
@@ -49,7 +49,7 @@ async def test_a_servers_tools(transport, tmp_path):
         )
         agent, signal = Agent(model=model, tools=toolset), AbortSignal()
         added, picture, failed = (await agent.generate("hi")).tool_results
-        assert len(model.requests[0].tools) == 5
+        assert len(model.requests[0].tools) == 7
         assert (added.output, len(picture.files[0].data), failed.is_error, failed.output) == (
             "2",
             2_000_000,
@@ -84,6 +84,13 @@ async def test_an_agent_as_an_mcp_tool(transport, tmp_path):
             await scout(prompt="More?")
 
 
+def test_two_agents_of_one_name_are_refused(tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import legato\na, b = (legato.Agent(model=legato.testing.ScriptedModel([])) for _ in 'ab')"
+    )
+    assert "a name of its own" in legato("mcp", "app:a", "app:b", cwd=tmp_path).stderr
+
+
 async def test_a_server_that_cannot_start():
     with pytest.raises(ToolError, match="cannot be reached"):
         await Agent(model=ScriptedModel([]), tools=MCPToolset("no-such-program")).generate("hi")
@@ -92,4 +99,4 @@ async def test_a_server_that_cannot_start():
 def test_a_program_exits_cleanly_without_closing(tmp_path):
     program = "import asyncio, sys\nfrom legato.tools.mcp import MCPToolset\nprint(len(asyncio.run(MCPToolset(sys.executable, sys.argv[1:])())))"
     done = python(program, SERVER, tmp_path)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "5\n", "")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "7\n", "")

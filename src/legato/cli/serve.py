@@ -76,6 +76,8 @@ def mcp(targets: Sequence[str], port: int | None) -> None:
     server = MCPServer("legato", log_level="WARNING")
     with contextlib.redirect_stdout(sys.stderr):  # standard output is the protocol's
         agents = [agent for target in targets for agent in load_agents(target)]
+    if len({safe_name(agent.name) for agent in agents}) < len(agents):
+        raise ConfigError("Each agent needs a name of its own, since that names its tool: Agent(name=...).")
     for agent in agents:
         server.add_tool(_asker(agent), safe_name(agent.name), description=f"Ask the {agent.name} agent.")
     if port is None:

@@ -15,7 +15,7 @@ from legato._checks import as_list, check_number, check_type, needs_extra
 from legato._tasks import log, start_loop
 from legato.errors import ConfigError, ToolError
 from legato.messages import File
-from legato.tools.tool import Tool
+from legato.tools.tool import Tool, changed
 
 with needs_extra("mcp"):
     import httpx2
@@ -133,16 +133,20 @@ class MCPToolset:
         return mcp.Client(transport, read_timeout_seconds=self._timeout)
 
     async def _list(self, client: mcp.Client) -> list[Tool]:
-        tools, cursor = [], None
+        tools: dict[str, Tool] = {}
+        cursor = None
         for _ in range(_MAX_PAGES):
             page = await client.list_tools(cursor=cursor)
             for listed in page.tools:
                 try:
-                    tools.append(self._tool(listed))
+                    tool = self._tool(listed)
+                    if tool.name in tools:  # `a.b` and `a_b` have to be told apart in the letters that models allow
+                        tool = changed(tool, name=f"{tool.name[:58]}_{len(tools)}")
+                    tools[tool.name] = tool
                 except ConfigError as error:
                     log.warning("An MCP tool was left out: %s", error)
             if not (cursor := page.next_cursor):
-                return tools
+                return [*tools.values()]
         raise OverflowError("the list of tools does not end")
 
     def _tool(self, listed: types.Tool) -> Tool:
