@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
@@ -11,10 +12,15 @@ from legato import Agent, Memory, ToolContext, get_model, tool
 from legato.processors import RegexFilterProcessor
 
 FOLDER = Path(os.environ["FOLDER"])
+T = TypeVar("T")
 
 
 class Total(BaseModel):
     total: int
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
 
 
 def die_at(point):
@@ -63,3 +69,4 @@ agent = Agent(
     output_processors=[guard],
     default_options={"max_retries": 0},
 )
+stranger = Agent(name="stranger", model=agent._options["model"])

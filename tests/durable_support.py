@@ -63,8 +63,8 @@ class Shop:
         return legato("batch", "durable_app:agent", *arguments, cwd=self.folder, env=self.env | env)
 
     @contextmanager
-    def workers(self, count, *flags):
-        command = ("worker", "durable_app:agent", "--database", self.url, "--takeover-after", 3, *flags)
+    def workers(self, count, *flags, name="agent"):
+        command = ("worker", f"durable_app:{name}", "--database", self.url, "--takeover-after", 3, *flags)
         started = [start_legato(*command, env=self.env, stderr=subprocess.PIPE) for _ in range(count)]
         try:
             for worker in started:

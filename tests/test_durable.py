@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from durable_support import by_step
+from durable_support import Shop, by_step
 from postgres import everything_stored
 from provider import calling, eventually, failing
 
@@ -182,3 +182,54 @@ async def test_a_locked_file_pauses_the_work_and_a_damaged_one_is_an_error(local
     with open(path, "r+b") as file:
         file.write(b"damaged" * 100)
     assert "StoreError" in local_shop.run('return await failure(durable.generate("hi", run_id="r"))')
+
+
+def test_agents_schemas_and_errors_of_any_kind_share_a_process(provider, tmp_path):
+    body = """
+    from legato.testing import ScriptedModel, call
+    def scripted(*replies, **options):
+        return DurableAgent(Agent(model=ScriptedModel(replies), **options), sys.argv[1])
+    class Declined(ToolError):
+        def __init__(self):
+            super().__init__("declined", fatal=True)
+            self.card = object()
+    def pay():
+        raise Declined
+    def leave():
+        sys.exit(1)
+    first, second, broken = scripted("first"), scripted("[1]", '{"items": []}'), scripted(call("pay"), call("leave"), tools=[pay, leave])
+    return [
+        await failure(broken.generate("hi")),
+        await failure(broken.generate("hi")),
+        (await first.generate("hi")).text,
+        *[repr((await second.generate("hi", structured_output={"schema": s})).object) for s in (tuple[int, ...], Page[Total])],
+        await failure(durable.enqueue("hi", on_step_finish=failure)),
+    ]
+    """
+    declined, left, *answers, refused = Shop(provider, tmp_path, f"sqlite:///{tmp_path}/why? 100%25.db").run(body)
+    assert (declined[:10], "SystemExit" in left, "__main__" in refused) == ("ToolError:", True, True)
+    assert (answers, (tmp_path / "why? 100%25.db").exists()) == (["first", "(1,)", "Page[Total](items=[])"], True)
+
+
+def test_a_call_that_a_failing_sibling_interrupted_is_not_made_again(local_shop, provider):
+    provider.otherwise = by_step(calling(("charge", {"item": "hang"}), ("charge", {"item": "bad"})), "done")
+    body = """
+    await failure(durable.generate_legacy("Buy.", run_id="r"))
+    return (await asyncio.wait_for(durable.generate_legacy("Buy.", run_id="r"), 20)).warnings
+    """
+    assert "unknown" in local_shop.run(body)[0]
+    assert local_shop.effects() == {"charge hang": 1, "charge bad": 1}
+
+
+def test_a_paused_or_failed_run_can_be_cancelled_and_then_purged(local_shop, provider):
+    provider.script(calling(("refund", {"item": "a"})), failing(400), "ok")
+    body = """
+    for run_id in "abc":
+        await failure(durable.generate("Refund.", run_id=run_id))
+        await durable.cancel(run_id)
+    later = [durable.resume({"c1": Approve()}, run_id="a"), durable.generate("Refund.", run_id="b")]
+    return [await durable.status(run_id) for run_id in "abc"], [await failure(work) for work in later], await durable.purge(older_than=timedelta(0))
+    """
+    statuses, errors, purged = local_shop.run(body)
+    assert (statuses, purged) == (["cancelled", "cancelled", "finished"], 3)
+    assert (errors, local_shop.effects()) == (["AbortError: The run was aborted: it was cancelled"] * 2, {})

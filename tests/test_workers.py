@@ -79,6 +79,19 @@ async def test_enqueue_status_wait_cancel_and_a_shared_limit(shop, provider):
     assert (reasons, max(peak) <= 2, stored) == (["stop"] * 4 + ["tool-calls"], True, ["user", "assistant", "tool"])
 
 
+def test_the_worker_of_another_agent_neither_takes_a_run_nor_holds_it_up(local_shop, provider):
+    shop, provider.otherwise = local_shop, by_step(calling(("look", {"item": "a"})), "done")
+    shop.run('await durable.generate("Look.", run_id="r")', DIE_AT="in look a")
+    body = """
+    while (status := await durable.status("r")) == "running":
+        await asyncio.sleep(0.05)
+    await asyncio.sleep(1.2)  # longer than a queue goes unread
+    return status, await durable.status("r"), (await durable.generate("Look.", run_id="r")).text
+    """
+    with shop.workers(1, name="stranger"):
+        assert shop.run(body) == ["queued", "queued", "done"]
+
+
 def test_a_batch_gives_every_row_an_outcome_and_does_only_what_is_left(local_shop, provider):
     shop, pdf = local_shop, b"%PDF-1.4 " + b"a document " * 50
     provider.otherwise = lambda body: failing(400) if said(body) == "flaky" else f"re: {said(body)}"

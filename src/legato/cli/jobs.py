@@ -63,7 +63,8 @@ def worker(targets: Sequence[str], database: str, grace: int, **limits: Any) -> 
     start_worker(agents, **limits)
     note(f"Working on the runs of {', '.join(durable.agent.name for durable in agents)}.")
     stopped.wait()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for number in (signal.SIGTERM, signal.SIGINT):  # a second one does not wait
+        signal.signal(number, signal.SIG_DFL)
     agents[0]._engine.stop(grace)
 
 

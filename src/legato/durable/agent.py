@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, Unpack
 
@@ -17,10 +18,10 @@ from legato.agent import Agent, legacy
 from legato.durable import requests
 from legato.durable.database import Database, has_ended, is_cancelled, is_paused, read_output, request_of
 from legato.durable.engine import engine_for, queue_of
-from legato.durable.records import Failed
+from legato.durable.records import Failed, Request
 from legato.durable.storable import load_options
-from legato.durable.workflow import merged_options, process
-from legato.errors import AbortError, ConfigError, LegatoError, MessageError, OptionError
+from legato.durable.workflow import Caller, merged_options, process
+from legato.errors import AbortError, ConfigError, LegatoError, MessageError
 from legato.messages import MessagesLike
 from legato.run.options import Options
 from legato.run.pause import Decisions
@@ -45,7 +46,6 @@ class DurableAgent:
             raise ConfigError("A database in memory would not survive a crash. Give it a path: sqlite:///runs.db.")
         requests.check_guards(Plan(agent._options))
         self.agent, self._engine = agent, engine_for(url)
-        process.agents[agent.name] = agent
 
     def __repr__(self) -> str:
         return f"DurableAgent({self.agent!r}, {self._engine.url!r})"
@@ -64,17 +64,19 @@ class DurableAgent:
     async def enqueue(self, messages: MessagesLike, **options: Unpack[Options]) -> str:
         """Leave a run for the workers, or put a failed one back, and give its `run_id`."""
         call = requests.Call(self.agent, messages, options, is_legacy=False)
-        await self._submit(call, here=False)
+        await self._submit(call)
         return call.run_id
 
     async def status(self, run_id: str) -> Status | None:
         """`queued`, `running`, `paused`, `finished`, `failed` or `cancelled`; None for a run that is not known."""
         if (latest := await self._latest(run_id)) is None:
             return None
+        if is_cancelled(latest):
+            return "cancelled"
         if latest.status == "SUCCESS":
             return "paused" if is_paused(latest) else "finished"
         if has_ended(latest):
-            return "cancelled" if is_cancelled(latest) else "failed"
+            return "failed"
         return "running" if latest.status == "PENDING" else "queued"
 
     async def wait(self, run_id: str, *, timeout: float | None = None) -> Result[Any]:
@@ -90,8 +92,8 @@ class DurableAgent:
         return self._result(latest)
 
     async def cancel(self, run_id: str) -> None:
-        """Stop a run that is queued or running, in whichever process. It stays stopped."""
-        if not has_ended(latest := await self._known(run_id)):
+        """Stop a run that has not finished, in whichever process. It stays stopped, even if it had paused or failed."""
+        if (latest := await self._known(run_id)).status != "SUCCESS" or is_paused(latest):
             await self._engine.call(Database.cancel, latest.workflow_id)
 
     async def resume(
@@ -102,7 +104,7 @@ class DurableAgent:
 
     async def enqueue_resume(self, decisions: Decisions, *, run_id: str, messages: MessagesLike | None = None) -> None:
         """`resume`, for the workers."""
-        await self._submit(await self._continuation(decisions, run_id, messages, None), here=False)
+        await self._submit(await self._continuation(decisions, run_id, messages, None))
 
     async def purge(self, *, older_than: timedelta) -> int:
         """Delete this agent's runs that ended longer ago than that, but for paused ones. Gives how many."""
@@ -110,22 +112,42 @@ class DurableAgent:
         return await self._engine.call(Database.purge, self.agent.name, datetime.now(UTC) - older_than)
 
     async def _run(self, call: requests.Call) -> Result[Any]:
-        if call.request_context is not None:
-            process.contexts[call.run_id] = call.request_context
-        status = await self._submit(call, here=True)
-        while not (status and has_ended(status)):
-            status = await self._engine.ending(call.workflow_id, _RECHECK_SECONDS) or await self._known(call.run_id)
-            await self._engine.call(self._engine.take_up_if_abandoned, status)
-        process.contexts.pop(call.run_id, None)
+        caller, keys = Caller(self.agent, call.request_context), set()
+
+        def offer(request: Request) -> None:
+            process.callers[request.key] = caller
+            keys.add(request.key)
+
+        try:
+            status = await self._submit(call, offer)
+            while not (status and has_ended(status)):
+                status = await self._engine.ending(call.workflow_id, _RECHECK_SECONDS) or await self._known(call.run_id)
+                if not has_ended(status):
+                    offer(request_of(status))
+                    await self._engine.call(self._engine.take_up_if_abandoned, status)
+        except asyncio.CancelledError:
+            keys.clear()  # the run goes on, and drops its own at its end
+            raise
+        finally:
+            for key in keys:
+                if process.callers.get(key) is caller:
+                    del process.callers[key]
         return self._result(status)
 
-    async def _submit(self, call: requests.Call, *, here: bool) -> WorkflowStatus | None:
-        """Start the call's workflow if it is new, and revive it if it failed. Gives it if it has ended for good."""
-        engine, queue = self._engine, None if here else queue_of(self.agent.name)
-        if not here and call.request_context is not None:
-            raise OptionError("request_context is never stored, so a worker cannot have it. Give it to the Agent.")
+    async def _submit(
+        self, call: requests.Call, offer: Callable[[Request], None] | None = None
+    ) -> WorkflowStatus | None:
+        """Start the call's workflow if it is new, and revive it if it failed. Gives it if it has ended for good.
+
+        With `offer`, which is told of each request that may execute here, in this process; else on the workers.
+        """
+        engine, queue = self._engine, None if offer else queue_of(self.agent.name)
+        if queue:
+            call.check_for_workers()
         if is_new := not (chain := await engine.call(Database.chain, call.run_id))[call.number :]:
             request = await call.request()
+            if offer:
+                offer(request)
             chain = [*chain, await engine.call(engine.start, call.workflow_id, to_data(request), queue)]
         if not call.matches(request_of(chain[call.number])):
             raise ConfigError(
@@ -134,9 +156,11 @@ class DurableAgent:
         call.number = len(chain) - 1
         if is_new or (latest := chain[-1]).status == "SUCCESS" or is_cancelled(latest):
             return chain[-1]
+        if offer:
+            offer(request_of(latest))
         if has_ended(latest) or (queue and latest.status == "CANCELLED"):
             await engine.call(engine.revive, latest, queue)
-        elif here:
+        elif offer:
             await engine.call(engine.take_up_if_abandoned, latest)
         return None
 
@@ -150,6 +174,8 @@ class DurableAgent:
         call = requests.Continuation(self.agent, request_of(chain[0]), decisions, messages, request_context)
         repeated = next((n for n, status in enumerate(chain) if n and call.matches(request_of(status))), None)
         if repeated is None:
+            if is_cancelled(chain[-1]):
+                raise AbortError("it was cancelled")
             if not is_paused(chain[-1]):
                 raise MessageError(f"The run {run_id!r} is not paused: it has been answered already.")
             call.answers(read_output(chain[-1]))

@@ -117,7 +117,7 @@ class Batch:
             return await agent.wait(call.run_id) if await agent.status(call.run_id) in ("finished", "paused") else None
         if not self._on_workers:
             return await agent._run(call)
-        await agent._submit(call, here=False)
+        await agent._submit(call)
         return await agent.wait(call.run_id)
 
 

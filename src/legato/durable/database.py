@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import msgspec
 import psycopg
@@ -26,8 +27,8 @@ T = TypeVar("T")
 APPLICATION = "legato"
 # DBOS leaves the runs of another version where they are. This names the format, so new code takes up old runs.
 APPLICATION_VERSION = "legato-1"
-ANY_PROCESS = "_dbos_internal_queue"  # every launched process reads this queue
 CANCELLED = "cancelled"  # an attribute: by the user, and not for a moment so that the run can be moved
+_UNDER_WAY = ("PENDING", "ENQUEUED", "DELAYED")
 ERRORS = (sqlalchemy.exc.SQLAlchemyError, psycopg.Error, dbos_error.DBOSException, OSError)
 
 
@@ -36,7 +37,7 @@ class Database:
 
     def __init__(self, url: DatabaseUrl) -> None:
         self.url = url
-        self.address = f"sqlite:///{url.address}" if url.is_sqlite else url.address
+        self.address = f"sqlite:///{quote(url.address)}" if url.is_sqlite else url.address
         self.is_closing = False
         try:
             self.presence: Presence = FileLocks(url.address) if url.is_sqlite else Heartbeats(url.address)
@@ -96,7 +97,7 @@ class Database:
                 if (
                     last
                     and has_ended(last)
-                    and not is_paused(last)
+                    and (is_cancelled(last) or not is_paused(last))
                     and (last.updated_at or 0) <= before.timestamp() * 1000
                 ):
                     self.patiently(self.client.delete_workflows, [status.workflow_id for status in chain])
@@ -119,8 +120,12 @@ class Database:
 
     def cancel(self, workflow_id: str) -> None:
         """Stop a workflow for good."""
-        self.patiently(self.client.update_workflow_attributes, workflow_id, {CANCELLED: True}, merge=True)
-        self.patiently(self.client.cancel_workflow, workflow_id)
+        self.patiently(self._cancel, workflow_id)
+
+    def _cancel(self, workflow_id: str) -> None:
+        with self.presence.exclusive():  # or a revival that is under way would undo it
+            self.client.update_workflow_attributes(workflow_id, {CANCELLED: True}, merge=True)
+            self.client.cancel_workflow(workflow_id)
 
     def revive(self, seen: WorkflowStatus, queue: str) -> None:
         """Put a failed or abandoned workflow on a queue with its good steps, unless it has moved on since `seen`."""
@@ -144,13 +149,15 @@ class Database:
 
 
 def is_cancelled(status: WorkflowStatus) -> bool:
-    """Whether the user stopped it."""
-    return status.status == "CANCELLED" and bool((status.attributes or {}).get(CANCELLED))
+    """Whether the user stopped it, or gave it up when it had failed or paused."""
+    if not (status.attributes or {}).get(CANCELLED):
+        return False
+    return is_paused(status) if status.status == "SUCCESS" else status.status not in _UNDER_WAY
 
 
 def has_ended(status: WorkflowStatus) -> bool:
     """Whether it will not go on by itself."""
-    return status.status not in ("PENDING", "ENQUEUED", "DELAYED", "CANCELLED") or is_cancelled(status)
+    return status.status not in (*_UNDER_WAY, "CANCELLED") or is_cancelled(status)
 
 
 def is_paused(status: WorkflowStatus) -> bool:

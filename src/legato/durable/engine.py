@@ -17,8 +17,8 @@ from dbos import error as dbos_error
 from dbos._dbos import _get_dbos_instance
 
 from legato._database_url import DatabaseUrl
-from legato._tasks import at_exit, in_thread, log, start_loop, wait_for_background
-from legato.durable.database import ANY_PROCESS, APPLICATION, APPLICATION_VERSION, ERRORS, Database, has_ended
+from legato._tasks import at_exit, in_thread, log, wait_for_background
+from legato.durable.database import APPLICATION, APPLICATION_VERSION, ERRORS, Database, has_ended, request_of
 from legato.durable.records import VersionedJson
 from legato.durable.workflow import NAME, process, run_workflow
 from legato.errors import ConfigError, StoreError
@@ -26,6 +26,7 @@ from legato.messages.parts import new_id
 
 T = TypeVar("T")
 WORKER = "worker-"
+_AGENT_QUEUE = "legato:"  # any other queue is one process's own, and has its executor id as its name
 _SHORTEST_POLL, _LONGEST_POLL = 0.004, 0.25
 _engines: list[Engine] = []
 
@@ -44,7 +45,14 @@ def engine_for(url: DatabaseUrl) -> Engine:
 
 def queue_of(agent_name: str) -> str:
     """The queue that an agent's workers read."""
-    return f"legato:{agent_name!a}"
+    return f"{_AGENT_QUEUE}{agent_name!a}"
+
+
+def _run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
+    """asyncio lets a tool's `sys.exit()` end the loop. Every run here would hang, in a process that looks alive."""
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            return loop.run_forever()
 
 
 class Engine:
@@ -85,7 +93,8 @@ class Engine:
             executor, self._silence = f"{WORKER if queues else 'caller-'}{new_id()}", silence or self._silence
             database.patiently(database.presence.beat, executor, self._silence)
             process.stored_steps, process.on_end = database.stored_steps, self._poked.set
-            self._loop = start_loop("legato-runs")
+            self._loop = asyncio.new_event_loop()
+            threading.Thread(target=_run_until_stopped, args=[self._loop], name="legato-runs", daemon=True).start()
 
             async def launch() -> None:  # DBOS runs workflows on the loop that launches it
                 DBOS(
@@ -100,7 +109,9 @@ class Engine:
                         "sys_db_pool_size": 8,
                     }
                 )
-                DBOS.listen_queues([*queues, ANY_PROCESS])
+                # Only a queue can restart a workflow. This one is in memory, so a crash leaves nothing of it behind.
+                _get_dbos_instance()._registry._register_internal_queue(executor)
+                DBOS.listen_queues([*queues, executor])
                 DBOS.launch()
 
             asyncio.run_coroutine_threadsafe(launch(), self._loop).result()
@@ -124,22 +135,20 @@ class Engine:
 
     def revive(self, database: Database, status: WorkflowStatus, queue: str | None) -> None:
         """Put a workflow back on a queue, or without one take it up here."""
-        if not queue:
-            self.launch()
-        database.revive(status, queue or ANY_PROCESS)
-        if not queue:
-            DBOS.wake_queue(ANY_PROCESS)
+        if queue:
+            database.revive(status, queue)
+            return
+        self.launch()
+        assert self.executor
+        database.revive(status, self.executor)
+        DBOS.wake_queue(self.executor)
 
     def take_up_if_abandoned(self, database: Database, status: WorkflowStatus) -> None:
-        """Execute a workflow here if it would otherwise wait for ever."""
-        if has_ended(status) or (status.status == "PENDING" and status.executor_id == self.executor):
+        """Execute a workflow here, unless a process that is alive has it."""
+        holder = {"PENDING": status.executor_id, "ENQUEUED": status.queue_name}.get(status.status)
+        if has_ended(status) or (holder and holder == self.executor):
             return
-        if status.status != "ENQUEUED":
-            if status.status == "CANCELLED" or status.executor_id not in database.patiently(database.presence.alive):
-                self.revive(database, status, None)
-        elif status.queue_name == ANY_PROCESS:
-            self.launch()
-        elif not self.has_workers(database):
+        if holder not in database.patiently(database.presence.alive):
             self.revive(database, status, None)
 
     def has_workers(self, database: Database) -> bool:
@@ -210,6 +219,11 @@ class Engine:
         pending = database.client.list_workflows(status="PENDING", name=NAME, load_input=False, load_output=False)
         if gone := {status.executor_id for status in pending if status.executor_id} - database.presence.alive():
             log.warning("Taking over the runs of %s.", ", ".join(sorted(gone)))
+            for status in pending:  # DBOS would give a caller's run to any process, with or without its agent
+                if status.executor_id in gone and not (status.queue_name or "").startswith(_AGENT_QUEUE):
+                    with contextlib.suppress(StoreError):
+                        for whole in database.statuses([status.workflow_id], whole=True).values():
+                            database.revive(status, queue_of(request_of(whole).agent))
             DBOS.recover_workflows(list(gone))
 
     def stop(self, grace: int = 0) -> None:
@@ -218,12 +232,15 @@ class Engine:
         if database.is_closing:
             return
         if self.executor:
-            with contextlib.suppress(TimeoutError):
-                asyncio.run_coroutine_threadsafe(wait_for_background(), self._loop).result(30)
-            if not (grace and process.running):
-                self._loop.call_soon_threadsafe(self._loop.stop)
-            DBOS.destroy(workflow_completion_timeout_sec=grace if process.running else 0)
+            if drains := bool(grace and process.running):  # first, so that these runs' scorers are waited for too
+                DBOS.destroy(workflow_completion_timeout_sec=grace)
+                self._loop.set_default_executor(concurrent.futures.ThreadPoolExecutor())  # DBOS shut its own down
+            if not (drains and process.running):  # a run must not go on without its checkpoints
+                with contextlib.suppress(TimeoutError):
+                    asyncio.run_coroutine_threadsafe(wait_for_background(), self._loop).result(30)
             self._loop.call_soon_threadsafe(self._loop.stop)
+            if not drains:
+                DBOS.destroy()
         with self._lock, contextlib.suppress(*ERRORS):
             database.is_closing = True
             database.client.destroy()

@@ -95,13 +95,13 @@ class Failure(Struct, omit_defaults=True):
             return cls(
                 "LegatoError", f"The run failed with {type(error).__name__}. The log of its process has the cause."
             )
-        details = {name: value for name, value in vars(error).items() if name != "result"}
+        # A user's subclass comes back as the nearest of ours, without what is not plain data.
+        kind = next(base.__name__ for base in type(error).__mro__ if base.__module__ == errors.__name__)
+        details = {name: value for name, value in vars(error).items() if isinstance(value, str | int | float | None)}
         message = str(error)
         if isinstance(error, errors.ToolError) and error.__cause__:
             message = f"The tool {error.tool_name!r} raised {type(error.__cause__).__name__}."
-        return cls(
-            type(error).__name__, message, details, StoredResult.of(run, error.result) if run and error.result else None
-        )
+        return cls(kind, message, details, StoredResult.of(run, error.result) if run and error.result else None)
 
     def error(self) -> errors.LegatoError:
         """The error again."""

@@ -14,7 +14,7 @@ from legato.agent import Agent
 from legato.durable import files
 from legato.durable.database import workflow_id_of
 from legato.durable.records import Checkpoint, Request, StoredResult
-from legato.durable.storable import load_options, store_options
+from legato.durable.storable import load_options, names_the_script, store_options
 from legato.durable.workflow import merged_options
 from legato.errors import MessageError, OptionError
 from legato.messages import Message, MessagesLike, Text, parse_messages
@@ -83,6 +83,16 @@ class Call:
 
     def _compared(self) -> list[list[Message]]:
         return [self._messages, self._context]
+
+    def check_for_workers(self) -> None:
+        """Refuse what only this process has."""
+        if self.request_context is not None:
+            raise OptionError("request_context is never stored, so a worker cannot have it. Give it to the Agent.")
+        for name, stored in self._stored.items():
+            if names_the_script(stored):
+                raise OptionError(
+                    f"{name} uses a name from __main__, which a worker cannot import. Put it in a module."
+                )
 
     def matches(self, request: Request) -> bool:
         """Whether a stored request was made by a call like this one."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, TypeVar
 
@@ -37,7 +38,7 @@ class Durable(Layer):
         self._charged, self._warned = 0, 0
         self._replayed_charges: set[int] = set()
         self._suspects = 0  # how many of the next calls without a checkpoint may have been running at a crash
-        self._last_reply: int | None = None  # unless a tool has succeeded since
+        self._last_reply: int | None = None  # unless a tool may have had its effect since
 
     def new_id(self) -> str:
         return self._request.key
@@ -95,6 +96,9 @@ class Durable(Layer):
             )
         except _Unrecorded as unrecorded:
             raise unrecorded.args[0] from unrecorded.args[0].__cause__
+        except asyncio.CancelledError:  # as when a sibling fails. A new reply might make this call a second time.
+            self._last_reply = None
+            raise
         except dbos_error.DBOSWorkflowConflictIDError:
             self.is_disowned = True
             raise

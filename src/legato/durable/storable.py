@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import importlib
 import operator
@@ -34,6 +35,10 @@ def _store(value: Any, where: str) -> Any:
         value = jsonable(value)
     if value is None or type(value) in (str, int, float, bool):
         return value
+    if value is ...:
+        return {"import": "builtins:Ellipsis"}
+    if isinstance(value, enum.Enum):
+        return {"enum": _store(type(value), where), "member": value.name}
     if isinstance(value, list | tuple):
         return [_store(item, where) for item in value]
     if isinstance(value, Mapping):
@@ -44,6 +49,8 @@ def _store(value: Any, where: str) -> Any:
         return {"union": [_store(None if member is type(None) else member, where) for member in typing.get_args(value)]}
     if origin:
         return {"generic": _store(origin, where), "of": _store(typing.get_args(value), where)}
+    if isinstance(value, type) and (generic := vars(value).get("__pydantic_generic_metadata__")) and generic["origin"]:
+        return {"generic": _store(generic["origin"], where), "of": _store(generic["args"], where)}
     source = value.execute if isinstance(value, Tool) else value
     path = f"{getattr(source, '__module__', '')}:{getattr(source, '__qualname__', '')}"
     try:
@@ -55,6 +62,16 @@ def _store(value: Any, where: str) -> Any:
         f"{where} holds a {type(value).__name__} that cannot be stored for a durable run. "
         "Give it to the Agent, or use a type or a function that is defined at the top of a module."
     )
+
+
+def names_the_script(stored: Any) -> bool:
+    """Whether a stored option imports from `__main__`, which is another module in every program."""
+    match stored:
+        case {"import": path}:
+            return bool(path.startswith("__main__:"))
+        case {"dict": items} | (dict() as items):
+            return any(map(names_the_script, items.values()))
+    return isinstance(stored, list) and any(map(names_the_script, stored))
 
 
 def load_options(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,6 +89,8 @@ def _load(stored: Any) -> Any:
             return functools.reduce(operator.or_, _load(members))
         case {"generic": origin, "of": members}:
             return _load(origin)[tuple(_load(members))]
+        case {"enum": kind, "member": name}:
+            return _load(kind)[name]
         case {"import": path}:
             return _imported(path)
     return stored

@@ -7,6 +7,8 @@ from typing import Any
 
 from legato.durable.agent import DurableAgent
 from legato.durable.engine import queue_of
+from legato.durable.workflow import process
+from legato.errors import ConfigError
 
 _USUAL_CONCURRENCY = 16
 _POLL_SECONDS = 0.25
@@ -22,6 +24,9 @@ def start_worker(
     takeover_after: float,
 ) -> None:
     """Start taking the agents' runs. The limits are each agent's queue's, and stay as they are if none is named."""
+    for agent in (durable.agent for durable in agents):
+        if process.agents.setdefault(agent.name, agent) is not agent:
+            raise ConfigError(f"Two agents are named {agent.name!r}, and a worker knows them by name. Rename one.")
     engine, queues = agents[0]._engine, [queue_of(durable.agent.name) for durable in agents]
     database = engine.database()
     limits: dict[str, Any] = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from dbos import DBOS
@@ -26,12 +26,19 @@ NAME = "legato.run"
 RETRIED_PAST = "retried_past"  # an attribute of the workflow: its last step when it was last retried
 
 
+class Caller(NamedTuple):
+    """What a call in this process has that is not stored."""
+
+    agent: Agent
+    request_context: Any
+
+
 class Process:
     """What this process has that workflows need, and the executions that are under way."""
 
     def __init__(self) -> None:
-        self.agents: dict[str, Agent] = {}
-        self.contexts: dict[str, Any] = {}  # by run id
+        self.agents: dict[str, Agent] = {}  # a worker's, by name
+        self.callers: dict[str, Caller] = {}  # by the request's key
         self.running: dict[str, tuple[AbortSignal, Durable]] = {}  # by workflow id
         self.stored_steps: Callable[[str], tuple[set[int], int]]  # see `Database`
         self.on_end: Callable[[], None]
@@ -56,7 +63,7 @@ async def run_workflow(data: Any) -> Any:
     try:
         agent, run = await _make_run(request, runtime, signal)
         return to_data(StoredResult.of(run, await agent._execute(run)))
-    except Exception as error:
+    except (Exception, SystemExit, KeyboardInterrupt) as error:  # on this thread, only a tool raises the last two
         if not isinstance(error, LegatoError) or (error.__cause__ and not isinstance(error, AbortError)):
             log.error("The durable run %s failed", request.run_id, exc_info=error)
         failure = Failure.of(error, run)
@@ -65,17 +72,20 @@ async def run_workflow(data: Any) -> Any:
     finally:
         if process.running.get(workflow_id) is execution:
             del process.running[workflow_id]
+            if not runtime.is_disowned:
+                process.callers.pop(request.key, None)
         process.on_end()
 
 
 async def _make_run(request: Request, runtime: Durable, signal: AbortSignal) -> tuple[Agent, Run]:
-    if (agent := process.agents.get(request.agent)) is None:
+    agent, context = process.callers.get(request.key) or (process.agents.get(request.agent), None)
+    if agent is None:
         raise ConfigError(f"The process that took up this run has no DurableAgent named {request.agent!r}. Call again.")
     options = load_options(request.options) | {"run_id": request.run_id, "abort_signal": signal}
     if request.needs_context:
-        if request.run_id not in process.contexts:
+        if context is None:
             raise ConfigError("This run has a request_context, which is never stored. Call again with it to go on.")
-        options["request_context"] = process.contexts[request.run_id]
+        options["request_context"] = context
     options = merged_options(agent, options, is_legacy=request.is_legacy) | {"context": request.context}
     messages = await in_thread(files.attach, request.messages, request.files) if request.files else request.messages
     decisions = {key: Approve() if said is True else Deny(said or None) for key, said in request.decisions.items()}
