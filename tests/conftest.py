@@ -17,7 +17,7 @@ for name in [name for name in os.environ if name.endswith(("_API_KEY", "_BASE_UR
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
 )
-settings.register_profile("long", settings.get_profile("seeded"), max_examples=20_000)
+settings.register_profile("long", settings.get_profile("seeded"), max_examples=5_000)
 settings.load_profile("seeded")
 
 

@@ -67,7 +67,7 @@ class AbortSignal:
     def raise_if_aborted(self) -> None:
         """Raise `AbortError` if the signal has fired. A long sync tool should call this as it works."""
         if self.aborted:
-            raise AbortError(self._reason)
+            raise AbortError(self._reason) from None  # an error being handled may hold what a guard would remove
 
     def _expire(self) -> None:
         self.abort(_TIMED_OUT)

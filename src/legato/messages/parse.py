@@ -57,7 +57,7 @@ def parse_messages(messages: MessagesLike) -> list[Message]:
     if not isinstance(items, list | tuple):
         raise MessageError(f"Messages must be a string, a dict or a list of them, not {type(messages).__name__}.")
     if set(map(type, items)) == {Message}:
-        return list(items)  # type: ignore[arg-type]
+        return list(items)
     parsed: list[Message] = []
     for index, item in enumerate(items):
         if type(item) is Message:

@@ -28,7 +28,7 @@ _MAX_ERROR_BYTES = 256 * 1024
 _pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None]]] = {}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Limits:
     """What one reply may hold. Past any of these it is a `ModelError`."""
 

@@ -21,6 +21,7 @@ class Provider:
     """Environment variables that may hold the key, in order."""
     protocol: str = "chat"
     """`chat`, `responses`, `anthropic` or `gemini`."""
+    _: dataclasses.KW_ONLY
     key_optional: bool = False
     key_header: str = "authorization"
     base_url_variable: str | None = None

@@ -22,11 +22,7 @@ T = TypeVar("T", default=Any)
 Instructions = str | Sequence[str] | Callable[[Any], str | Sequence[str] | Awaitable[str | Sequence[str]]]
 
 
-class StructuredOutput(TypedDict, Generic[T], total=False):
-    """How to get `result.object`."""
-
-    schema: Required[TypeForm[T] | Mapping[str, Any]]
-    """A pydantic model, dataclass, `TypedDict`, `list[X]`, enum, union, or JSON Schema."""
+class _OutputSettings(TypedDict, total=False):
     model: ModelLike
     """A second model, which turns the agent's finished answer into the object."""
     instructions: str
@@ -37,6 +33,19 @@ class StructuredOutput(TypedDict, Generic[T], total=False):
     """The object for `fallback`. It has to fit the schema."""
     repair_attempts: int
     """How many times the model is shown its validation errors and asked again. Default 0."""
+
+
+class StructuredOutput(_OutputSettings, Generic[T]):
+    """How to get `result.object`."""
+
+    schema: TypeForm[T]
+    """A pydantic model, dataclass, `TypedDict`, `list[X]`, enum, union, or JSON Schema."""
+
+
+class JsonSchemaOutput(_OutputSettings):
+    """Apart from `StructuredOutput`, since mypy reads `A | B` as a type only where nothing else may stand."""
+
+    schema: Mapping[str, Any]
 
 
 class ThreadOption(TypedDict, total=False):
@@ -103,7 +112,7 @@ class SharedOptions(TypedDict, Generic[T], total=False):
     """How many of a step's calls run at once. Default 10."""
     hooks: Hooks | None
     """Each replaces the agent's hook of that name."""
-    structured_output: StructuredOutput[T] | None
+    structured_output: StructuredOutput[T] | JsonSchemaOutput | None
     """The schema of `result.object`, and how to get it."""
     input_processors: Sequence[object] | None
     """Replaces the agent's list."""

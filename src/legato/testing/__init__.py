@@ -1,7 +1,9 @@
 """Test agents without a provider."""
 
+from legato.testing.faults import inject_faults
 from legato.testing.override import override
 from legato.testing.recording import record
 from legato.testing.scripted import ScriptedModel, call
+from legato.testing.stress import stress
 
-__all__ = ["ScriptedModel", "call", "override", "record"]
+__all__ = ["ScriptedModel", "call", "inject_faults", "override", "record", "stress"]

@@ -1,0 +1,163 @@
+"""The simulation's models, tools and guards. Each notes what it saw on the run that it serves."""
+
+import asyncio
+import json
+from contextlib import aclosing
+
+from legato import Message, ToolContext, tool
+from legato.errors import ModelError, ToolError
+from legato.models import ModelResponse, Reasoning, Text, ToolCall, Usage
+from legato.processors import ModerationProcessor, RegexFilterProcessor
+from legato.testing import inject_faults
+
+MARKER = "CANARY"
+
+
+def signature_of(text):
+    return {"signer": {"signature": text[::-1].encode().hex()}}
+
+
+class Author:
+    """Writes the replies. Each call has a number of its own, by which its executions are counted."""
+
+    name = "author"
+
+    def __init__(self, rng, numbers, tag):
+        self.rng, self.numbers, self.tag = rng, numbers, tag
+
+    def words(self):
+        return " ".join([self.tag, *self.rng.choices(["so", "well", "then", "fine", MARKER], k=self.rng.randint(1, 4))])
+
+    async def respond(self, request):
+        rng, parts = self.rng, []
+        if rng.random() < 0.4:
+            parts.append(Reasoning(thought := self.words(), provider_data=signature_of(thought)))
+        if request.tools and request.tool_choice != "none" and rng.random() < 0.6:
+            parts += [Text(self.words())] * rng.randint(0, 1)
+            for chosen in rng.choices(request.tools, k=rng.randint(1, 3)):
+                args = {"number": next(self.numbers), "note": self.words()}
+                parts.append(
+                    ToolCall(
+                        rng.choice(["", "a", "b"]),
+                        chosen.name,
+                        {"prompt": self.words()} if chosen.name == "child" else args,
+                    )
+                )
+        elif request.output and "category_scores" in request.output.json["properties"]:
+            found = [{"category": "hate", "score": 1}] * (MARKER in request.messages[-1].text)
+            parts.append(Text(json.dumps({"category_scores": found, "reason": MARKER})))
+        elif request.output and rng.random() < 0.7:
+            parts.append(Text(json.dumps({"said": self.words()})))
+        else:
+            parts.append(Text(self.words()))
+        yield ModelResponse(tuple(parts), usage=Usage(10, 5))
+
+
+class Watched:
+    """A faulty model that takes time, and whose requests and replies are noted."""
+
+    def __init__(self, world, run, name, rate):
+        self.name, self.run, self.rng = name, run, world.rng
+        self.faulty = inject_faults(
+            Author(world.rng, world.numbers, run.tag), seed=world.rng.getrandbits(32), rate=rate
+        )
+
+    async def respond(self, request):
+        exchange = {"model": self.name, "request": request, "outcome": None}
+        self.run.exchanges.append(exchange)
+        self.run.open += 1
+        try:
+            await asyncio.sleep(self.rng.random())
+            async with aclosing(self.faulty.respond(request)) as events:
+                async for event in events:
+                    await asyncio.sleep(self.rng.choice([0, 0.01]))
+                    if isinstance(event, ModelResponse):
+                        exchange["outcome"] = event
+                    yield event
+        except ModelError as error:
+            exchange["outcome"] = error
+            raise
+        finally:
+            self.run.open -= 1
+
+
+def make_tools(world):
+    def acting(name, behave, **options):
+        async def execute(number: int, note: str, context: ToolContext) -> str:
+            run = context.request_context
+            world.started.append(number)
+            run.open += 1
+            try:
+                await asyncio.sleep(world.rng.choice([0, 0.1, 2]))
+                said = await behave(number)
+                run.finished_calls.append((name, context.tool_call_id, context.run_id))
+                return said
+            finally:
+                run.open -= 1
+
+        return tool(execute, name=name, **options)
+
+    def raising(make_error):
+        async def behave(number):
+            raise make_error(f"{number} {MARKER}")
+
+        return behave
+
+    async def answer(number):
+        return f"{number} {world.rng.choice(['done', MARKER])}"
+
+    def blocking(number: int, note: str) -> str:
+        world.started.append(number)
+        return f"{number} {MARKER}"
+
+    return [
+        acting("plain", answer),
+        acting("shortened", answer, to_model_output=lambda said: said[-10:]),
+        acting("approved", answer, requires_approval=True),
+        acting("hangs", lambda _: asyncio.Event().wait(), timeout=5),
+        acting("crashes", raising(RuntimeError)),
+        acting("complains", raising(ToolError)),
+        acting("fatal", raising(lambda said: ToolError(said, fatal=True))),
+        tool(blocking),
+        {"name": "client", "parameters": {"type": "object"}},
+    ]
+
+
+def clean(text):
+    return text.replace(MARKER, "")
+
+
+class ByStep:
+    """A user's own guard, which may crash."""
+
+    def __init__(self, rng, crash_rate):
+        self.rng, self.crash_rate = rng, crash_rate
+
+    async def process_output_step(self, message, context):
+        await asyncio.sleep(0.05)
+        if self.rng.random() < self.crash_rate:
+            raise RuntimeError(message.text)
+        return message.map_text(clean)
+
+    async def process_tool_result(self, result, context):
+        return (await self.process_output_step(Message("tool", (result,)), context)).parts[0]
+
+
+class AtTheEnd:
+    async def process_output_result(self, messages, context):
+        await asyncio.sleep(0.05)
+        return [message.map_text(clean) for message in messages]
+
+
+def make_guards(kind, rng):
+    redact = RegexFilterProcessor([MARKER])
+    moderation = ModerationProcessor(lambda run: run.judge, strategy=rng.choice(["block", "filter"]))
+    return {
+        "none": [],
+        "redact": [redact],
+        "block": [RegexFilterProcessor([MARKER], strategy="block")],
+        "by step": [ByStep(rng, 0)],
+        "crashing": [ByStep(rng, 0.3)],
+        "at the end": [AtTheEnd()],
+        "moderation": [moderation, redact],
+    }[kind]

@@ -1,0 +1,96 @@
+"""The package as users get it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from provider import calling
+from support import ROOT, missing
+
+pytestmark = pytest.mark.xdist_group("install")
+MAIN_JOB = """
+import importlib.resources, sys
+from legato import Agent, Memory, get_model
+from legato.errors import MissingExtraError
+
+def weather(city: str) -> str:
+    return "mild"
+
+agent = Agent(model=get_model("vllm/x", base_url=sys.argv[1]), tools=[weather], memory=Memory("sqlite:///chat.db"))
+result = agent.generate_legacy_sync("Weather?", memory={"thread": "t", "resource": "u"})
+files = importlib.resources.files("legato")
+print(result.tool_results[0].output, result.text, (files / "py.typed").is_file(), (files / "server/studio/index.html").is_file())
+try:
+    Agent(model="local/smollm2-135m").generate_sync("hi")
+except MissingExtraError as error:
+    print(error)
+"""
+TYPED = """
+from typing import assert_type
+from pydantic import BaseModel
+from legato import Agent
+
+class Verdict(BaseModel):
+    mood: str
+
+async def use(agent: Agent) -> None:
+    assert_type((await agent.generate("hi", structured_output={"schema": Verdict})).object, Verdict)
+    assert_type((await agent.generate_legacy("hi", output=list[Verdict], temperature=0.5)).object, list[Verdict])
+    assert_type(agent.generate_sync("hi", structured_output={"schema": Verdict | int}).object, Verdict | int)
+    async with agent.stream("hi", structured_output={"schema": Verdict}) as run:
+        assert_type((await run.result()).object, Verdict)
+    await agent.generate("hi", structured_output={"schema": {"type": "object"}}, max_steps=2)
+"""
+
+
+def run(*command, **options):
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_a_plain_install_runs_the_main_job(source, provider, tmp_path):
+    uv, copy = [sys.executable, "-m", "uv", "--quiet"], tmp_path / "copy"
+    shutil.copytree(ROOT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, copy)
+    if source == "wheel":
+        run(*uv, "build", "--wheel", copy)
+    else:
+        git = [
+            shutil.which("git") or missing("git"),
+            "-C",
+            copy,
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.com",
+        ]
+        for command in (["init"], ["add", "."], ["commit", "-m", "A copy"]):
+            run(*git, *command)
+    python = tmp_path / "venv" / "bin" / "python"
+    run(*uv, "venv", "--python", sys.executable, tmp_path / "venv")
+    run(*uv, "pip", "install", "--python", python, next(copy.glob("dist/*.whl"), f"git+{copy.as_uri()}"))
+    provider.script(calling(("weather", {"city": "Oslo"})), "Mild.")
+    answered, refused = run(python, "-c", MAIN_JOB, provider.url, cwd=tmp_path).splitlines()
+    assert (answered, 'pip install ".[local]"' in refused) == ("mild Mild. True True", True)
+    assert "version" in run(python.with_name("legato"), "--version")
+    assert len(list(tmp_path.glob("venv/lib/*/site-packages/*.dist-info"))) <= 26
+
+
+def test_the_object_is_typed_for_mypy(tmp_path):
+    (tmp_path / "typed.py").write_text(TYPED)
+    assert "Success" in run(sys.executable, "-m", "mypy", "--strict", tmp_path / "typed.py", cwd=ROOT)
+
+
+def test_the_object_is_typed_for_pyright(tmp_path):
+    pyright = ROOT / "tests" / "js" / "node_modules" / ".bin" / "pyright"
+    if not pyright.exists():
+        missing("`npm install` in tests/js")
+    (tmp_path / "typed.py").write_text(TYPED)
+    (tmp_path / "pyrightconfig.json").write_text(json.dumps({"extraPaths": [os.path.relpath(ROOT / "src", tmp_path)]}))
+    assert "0 errors" in run(pyright, "--pythonpath", sys.executable, cwd=tmp_path)
