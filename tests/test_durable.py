@@ -233,3 +233,14 @@ def test_a_paused_or_failed_run_can_be_cancelled_and_then_purged(local_shop, pro
     statuses, errors, purged = local_shop.run(body)
     assert (statuses, purged) == (["cancelled", "cancelled", "finished"], 3)
     assert (errors, local_shop.effects()) == (["AbortError: The run was aborted: it was cancelled"] * 2, {})
+
+
+def test_a_program_that_ends_while_its_runs_are_starting_exits(local_shop, provider):
+    provider.otherwise = "ok"
+    body = """
+    await asyncio.wait([asyncio.create_task(durable.generate("hi")) for _ in range(60)], return_when="FIRST_COMPLETED")
+    late = [asyncio.create_task(durable.generate("hi")) for _ in range(60)]
+    await asyncio.sleep(0.1)
+    return len(late)
+    """
+    assert local_shop.run(body) == 60

@@ -115,6 +115,7 @@ def test_a_batch_gives_every_row_an_outcome_and_does_only_what_is_left(local_sho
         "re: read",
         "line 6:",
     ]
+    assert "first error is at line 3" in done.stderr
     assert (results(shop)[0]["id"], len(provider.requests), "JVBERi" in json.dumps(provider.requests)) == (7, 4, True)
     assert "JVBERi" not in everything_stored(f"sqlite:///{shop.folder}/out.jsonl.db")
     provider.otherwise = "mended"

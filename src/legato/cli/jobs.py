@@ -102,6 +102,8 @@ def batch(
     if output.resolve() == file.resolve() or not output.parent.is_dir():
         raise ConfigError("The output must be another file than the input, in a folder that exists.")
     total, loaded = sum(1 for _ in read_rows(file)), load(target)
+    if not total:
+        raise ConfigError(f"{file} has no rows.")
     if isinstance(loaded, DurableAgent) and not database:
         agent = loaded
     else:
@@ -135,6 +137,8 @@ async def _write_all(
     async with aclosing(job.outcomes(read_rows(file))) as outcomes:
         async for outcome in outcomes:
             write(outcome)
+            if outcome["status"] == "error" and not counts["error"]:  # so that a job of errors can be stopped early
+                note(f"The first error is at {outcome['error']}", "yellow")
             counts[outcome["status"]] += 1
             advance()
     return counts

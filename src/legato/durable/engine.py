@@ -125,12 +125,19 @@ class Engine:
             with SetWorkflowID(workflow_id):
                 await DBOS.start_workflow_async(run_workflow, request)
 
+        def start_here() -> None:
+            started = asyncio.run_coroutine_threadsafe(start(), self._loop)
+            while not concurrent.futures.wait([started], _LONGEST_POLL).done:
+                if database.is_closing:  # the loop has stopped, and the program cannot exit until this thread does
+                    raise StoreError("The program is ending.")
+            started.result()
+
         if queue:
             options: Any = {"workflow_name": NAME, "queue_name": queue, "workflow_id": workflow_id}
             database.patiently(database.client.enqueue, options | {"app_version": APPLICATION_VERSION}, request)
         else:
             self.launch()
-            database.patiently(lambda: asyncio.run_coroutine_threadsafe(start(), self._loop).result())
+            database.patiently(start_here)
         return database.statuses([workflow_id], whole=True)[workflow_id]
 
     def revive(self, database: Database, status: WorkflowStatus, queue: str | None) -> None:
