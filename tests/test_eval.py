@@ -64,6 +64,7 @@ def test_a_file_as_a_spreadsheet_saves_it(evaluate):
         ("a.csv", "My cases\ninput,expected", "The first row must name the columns"),
         ("a.csv", "sep=|\ninput|expected\na|b|c", "line 3: it has 3 cells"),
         ("a.csv", "", "no cases"),
+        ("a.csv", "Report\n\nid,input\n1,hi", "line 1: the header has no input column, only ['Report']"),
     ],
 )
 def test_a_bad_row_names_its_line(name, content, cause, evaluate):

@@ -207,7 +207,7 @@ class DurableAgent:
         if output is None:
             raise ConfigError("The run has an object, but the agent no longer has its schema.")
         return stored.result(
-            output.fallback_object() if stored.object_text is None else output.schema.parse(stored.object_text)
+            output._fallback_object() if stored.object_text is None else output.schema.parse(stored.object_text)
         )
 
 

@@ -66,7 +66,7 @@ async def _take_steps(run: Run) -> FinishReason:
         run.emit(StepStart(run.step_number))
         reply = await next_reply(run, choice)
         if plan.output:
-            reply = await plan.output.repaired(run, reply, choice)
+            reply = await plan.output._repaired(run, reply, choice)
         await _act_on(run, reply, choice)
         calls = reply.message.tool_calls
         if run.pauses:
@@ -109,7 +109,7 @@ async def _conclude(run: Run, finish: FinishReason) -> None:
     if not run.checked:
         await holding.check_and_release(run)
     if run.plan.output and finish != "tool-calls":
-        await run.plan.output.set_object(run, finish)
+        await run.plan.output._set_object(run, finish)
 
 
 async def _fail(run: Run, error: BaseException) -> None:

@@ -130,7 +130,7 @@ class Plan:
             else:
                 outputs.append(processor)
         if "structured_output" in options:
-            self.output = StructuredOutputProcessor.from_option(options["structured_output"])
+            self.output = StructuredOutputProcessor._from_option(options["structured_output"])
         self.pipeline = _retries_only(get("max_retries", _DEFAULT_RETRIES))
         if inputs or outputs or errors is not None:
             errors = self.pipeline.stages["process_api_error"] if errors is None else errors

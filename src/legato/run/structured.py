@@ -64,12 +64,12 @@ class StructuredOutputProcessor:
             if fallback_value is _UNSET:
                 raise ConfigError("error_strategy='fallback' needs a fallback_value.")
             try:
-                self.fallback_object()
+                self._fallback_object()
             except ValueError as error:
                 raise ConfigError(f"fallback_value does not fit the schema: {error}") from None
 
     @classmethod
-    def from_option(cls, given: Any) -> StructuredOutputProcessor:
+    def _from_option(cls, given: Any) -> StructuredOutputProcessor:
         """The processor for the `structured_output` option."""
         if isinstance(given, cls):
             return given
@@ -80,11 +80,11 @@ class StructuredOutputProcessor:
             option.setdefault("fallback_value", None)
         return cls(**option)
 
-    def fallback_object(self) -> Any:
+    def _fallback_object(self) -> Any:
         """A new copy for each run, of the schema's type."""
         return None if self._fallback is None else self.schema.validate(jsonable(self._fallback))
 
-    async def repaired(self, run: Run, reply: Reply, choice: Choice) -> Reply:
+    async def _repaired(self, run: Run, reply: Reply, choice: Choice) -> Reply:
         """`reply`, or a later one if it is an answer that does not fit and there are attempts left."""
         attempts, aside = 0 if self.model else self._repair_attempts, []
         while (attempts or reply.schema_needs_own_step) and reply.finish_reason == "stop":
@@ -106,7 +106,7 @@ class StructuredOutputProcessor:
             reply = await next_reply(run, choice, aside)
         return reply
 
-    async def set_object(self, run: Run, finish: FinishReason) -> None:
+    async def _set_object(self, run: Run, finish: FinishReason) -> None:
         """Read the object of a run that has ended, or follow the error strategy."""
         text = run.steps[-1].text
         if self.model and finish == "stop":
@@ -131,7 +131,7 @@ class StructuredOutputProcessor:
 
     def _go_without(self, run: Run, problem: str) -> None:
         if self._strategy == "fallback":
-            run.object, run.used_fallback_value = self.fallback_object(), True
+            run.object, run.used_fallback_value = self._fallback_object(), True
         instead = "the fallback value was used" if run.used_fallback_value else "there is no object"
         run.warn(f"Structured output failed, so {instead}: {problem}.")
 
