@@ -29,7 +29,10 @@ def set_up(name: str) -> None:
     if "node" in CONTENDERS[name]:
         if not (ENVS / "mastra" / "node_modules").exists():
             (ENVS / "mastra").mkdir(parents=True, exist_ok=True)
-            subprocess.run(["npm", "install", "--silent", "--legacy-peer-deps", "--prefix", ENVS / "mastra", *NODE_PACKAGES], check=True)
+            subprocess.run(
+                ["npm", "install", "--silent", "--legacy-peer-deps", "--prefix", ENVS / "mastra", *NODE_PACKAGES],
+                check=True,
+            )
     elif name == "legato" or not (ENVS / name / "ready").exists():
         subprocess.run(["uv", "venv", "-q", "--clear", "--python", sys.executable, ENVS / name], check=True)
         install = ["uv", "pip", "install", "-q", "--compile-bytecode", "--python", ENVS / name / "bin" / "python"]

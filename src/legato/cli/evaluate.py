@@ -82,8 +82,7 @@ def _read_cases(file: Path) -> list[Case]:
                 raise MessageError(f"{problem}.")
             if fields.get("input") is None:
                 others = ", ".join(repr(name) for name in fields if name != "input") or "nothing"
-                hint = "" if cases or file.suffix.lower() != ".csv" else " The first row must name the columns."
-                raise MessageError(f"it has no input; it has {others}.{hint}")
+                raise MessageError(f"it has no input; it has {others}.")
             given, expected = fields["input"], fields.get("expected")
             # A blank is no expectation: every answer would include it.
             expected = None if isinstance(expected, str) and not expected.strip() else expected

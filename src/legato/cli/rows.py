@@ -93,8 +93,11 @@ def _csv_rows(file: TextIO) -> Iterator[Row]:
         if header is None:
             if clash := _clash(header := cells):
                 raise ConfigError(f"{file.name}, line {line}: the header has {clash}.")
-            if not {"input", "files"} & {*map(_column, header)}:
-                raise ConfigError(f"{file.name}, line {line}: the header has no input column, only {header[:10]}.")
+            if header and not {"input", "files"} & {*map(_column, header)}:
+                raise ConfigError(
+                    f"{file.name}, line {line}: the header has no input column, only {header[:10]}. "
+                    "The first row must name the columns."
+                )
         elif _UNDECODED.search("".join(cells)):
             yield Row(line, {}, "it is not UTF-8")
         elif any(cell.strip() for cell in cells[len(header) :]):

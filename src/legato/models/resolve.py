@@ -79,7 +79,9 @@ def connect(
     for option, value in (("base_url", base_url), ("api_key", api_key)):
         check_type(option, value or "", str, "a string")
     if quirks:
-        row = dataclasses.replace(row, **read_keys("quirks", quirks, [field.name for field in dataclasses.fields(Provider)]))
+        row = dataclasses.replace(
+            row, **read_keys("quirks", quirks, [field.name for field in dataclasses.fields(Provider)])
+        )
     return Connection(row, base_url, api_key, headers, timeout, limits)
 
 
