@@ -22,8 +22,15 @@ def legato(*arguments, **options):
     return subprocess.run([sys.executable, "-m", "legato", *map(str, arguments)], **options)
 
 
+class _Process(subprocess.Popen):
+    def __exit__(self, kind, *rest):
+        if kind:  # a failed test must not wait for a server that nobody will stop
+            self.kill()
+        super().__exit__(kind, *rest)
+
+
 def start_legato(*arguments, **options):
-    return subprocess.Popen([sys.executable, "-m", "legato", *map(str, arguments)], text=True, **options)
+    return _Process([sys.executable, "-m", "legato", *map(str, arguments)], text=True, **options)
 
 
 def python(source, *arguments, strict=True, **options):
