@@ -149,3 +149,40 @@ async def test_an_approved_calls_result_is_stored_before_the_model_is_asked(new_
     agent = Agent(model=ScriptedModel([call("refund", amount=50), roles]), tools=[refund], memory=new_memory())
     [pending] = (await agent.generate("Refund.", memory=HERE)).pending_tool_calls
     assert (await agent.resume({pending.tool_call_id: Approve()}, memory=HERE)).text == "user assistant tool"
+
+
+def approving(result):
+    return {call.tool_call_id: Approve() for call in result.pending_tool_calls if call.needs_approval}
+
+
+def result_for(call_id):
+    return {"role": "tool", "tool_call_id": call_id, "content": "mild"}
+
+
+@pytest.mark.parametrize("first_context", ["Earlier.", None])
+async def test_a_state_keeps_the_prompt_through_several_pauses(first_context):
+    model = ScriptedModel([call("weather", city="a"), call("weather", city="b"), "Done."])
+    agent = Agent(model=model, default_options={"client_tools": [weather]})
+    result = await agent.generate([{"role": "system", "content": "Be kind."}, "Look."], context=first_context)
+    while result.state:
+        answer = result_for(result.pending_tool_calls[0].tool_call_id)
+        result = await agent.resume({}, messages=answer, state=result.state, context="Earlier.")
+    for request in model.requests[1:]:
+        assert [message.text for message in request.messages if message.text] == ["Be kind.", "Earlier.", "Look."]
+
+
+async def test_a_stray_result_is_refused_before_an_approved_tool_runs(refund, refunds):
+    agent = Agent(model=ScriptedModel([call("refund", amount=50)]), tools=[refund])
+    paused = await agent.generate("Refund.")
+    with pytest.raises(MessageError, match="typo"):
+        await agent.resume(approving(paused), state=paused.state, messages=result_for("typo"))
+    assert refunds == []
+
+
+@pytest.mark.parametrize(("forced", "then"), [("refund", "auto"), ("weather", "required")])
+async def test_a_forced_choice_that_was_met_is_not_forced_again_on_resuming(forced, then, refund):
+    model, choice = ScriptedModel([call("refund", amount=50), "Done."]), {"type": "tool", "tool_name": forced}
+    agent = Agent(model=model, tools=[refund, weather], default_options={"tool_choice": choice})
+    paused = await agent.generate("Refund.")
+    await agent.resume(approving(paused), state=paused.state)
+    assert model.requests[1].tool_choice == then

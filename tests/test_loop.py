@@ -193,3 +193,27 @@ def test_override_swaps_every_model_inside_it(provider):
         assert agent.generate_sync("hi").text == "outer"
     provider.script("real")
     assert agent.generate_sync("hi").text == "real"
+
+
+async def test_a_providers_name_is_read_alike_whether_or_not_options_merge():
+    model = ScriptedModel(["ok"])
+    agent = Agent(model=model, default_options={"provider_options": {"OpenAI": {"store": True}}})
+    await agent.generate("hi", provider_options={"google": {}})
+    assert model.requests[0].provider_options == {"openai": {"store": True}, "google": {}}
+
+
+async def test_a_forced_choice_that_the_step_limit_overrides_is_not_silent():
+    agent = Agent(model=ScriptedModel(["ok"]), tools=[weather])
+    assert (await agent.generate("hi", tool_choice="required", max_steps=1, answer_at_limit=True)).warnings
+
+
+async def test_a_tool_outside_a_list_is_explained():
+    with pytest.raises(OptionError, match="a single tool goes in a list"):
+        await Agent(model=ScriptedModel([]), tools=weather).generate("hi")
+
+
+async def test_a_steps_attempts_count_its_repairs():
+    output = {"schema": int, "repair_attempts": 1}
+    assert (await Agent(model=ScriptedModel(["x", "1"])).generate("hi", structured_output=output)).steps[
+        0
+    ].attempts == 2

@@ -165,3 +165,28 @@ async def test_keys_that_are_redacted_alike_keep_their_values():
 async def test_an_emptied_prompt_is_not_sent():
     agent = Agent(model=ScriptedModel([]), input_processors=[processor(process_input_step=lambda *_: [])])
     assert (await agent.generate("hi")).finish_reason == "tripwire"
+
+
+async def test_a_guard_that_objects_to_a_childs_pending_call_trips_the_run():
+    guard = processor(process_output_step=lambda m, context: context.abort("no") if "CANARY" in repr(m) else None)
+    tools = [tool(weather, requires_approval=True)]
+    child = Agent(name="child", model=ScriptedModel([call("weather", city="CANARY")]), tools=tools)
+    parent = Agent(model=ScriptedModel([call("child", prompt="go")]), tools=[child.as_tool()])
+    result = await parent.generate("hi", output_processors=[guard])
+    assert (result.tripwire.reason, "CANARY" in repr(result)) == ("no", False)
+
+
+async def test_a_guards_own_call_has_its_options_checked():
+    guard = processor(process_input=lambda _, context: context.generate("Is it safe?", temperature=0))
+    with pytest.raises(OptionError, match="model_settings"):
+        await Agent(model=ScriptedModel([]), input_processors=[guard]).generate("hi")
+
+
+@pytest.mark.parametrize("guards", [[], [RegexFilterProcessor(["CANARY"])]])
+async def test_a_childs_warnings_reach_the_parent_without_passing_its_guards(guards):
+    output = {"schema": dict[str, int], "error_strategy": "fallback", "fallback_value": {}}
+    child = Agent(name="child", model=ScriptedModel(['{"CANARY": "x"}'])).as_tool(structured_output=output)
+    parent = Agent(model=ScriptedModel([call("child", prompt="go"), "ok"]), tools=[child], output_processors=guards)
+    [warning] = (await parent.generate("hi")).warnings
+    assert "'child'" in warning
+    assert ("fallback value" in warning) == ("CANARY" in warning) == (not guards)

@@ -1,6 +1,7 @@
 """Stop means stop, and the sync forms."""
 
 import asyncio
+import contextlib
 import contextvars
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from provider import eventually, failing
 
-from legato import AbortSignal, Agent, ToolContext
+from legato import AbortSignal, Agent, ToolContext, tool
 from legato.errors import AbortError, ToolError
 from legato.models import ModelResponse, Text, TextDelta
 from legato.testing import ScriptedModel, call
@@ -138,3 +139,100 @@ def test_a_sync_call_inside_a_tool_keeps_context_variables():
     user.set("Ada")
     result = Agent(model=ScriptedModel([call("delegate"), "ok"]), tools=[delegate]).generate_sync("hi")
     assert result.tool_results[0].output == "Ada"
+
+
+@pytest.mark.parametrize("where", ["tool", "to_model_output", "before_tool_call", "after_tool_call", "guard", "model"])
+async def test_cleanup_that_fails_does_not_hide_a_cancellation(where):
+    async def work(place, value=None):
+        if place == where:
+            try:
+                task.cancel()
+                await asyncio.sleep(60)
+            finally:
+                raise ConnectionError("cannot close")
+        return value
+
+    @tool(to_model_output=lambda value: work("to_model_output", value))
+    async def look() -> str:
+        return await work("tool", "seen")
+
+    class Guard:
+        async def process_tool_result(self, result, context):
+            await work("guard")
+
+    model = ScriptedModel([lambda _: work("model", call("look")), "It went on."])
+    hooks = {name: lambda _, name=name: work(name) for name in ("before_tool_call", "after_tool_call")}
+    task = asyncio.create_task(
+        Agent(model=model, tools=[look], hooks=hooks, output_processors=[Guard()]).generate("hi")
+    )
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert len(model.requests) == 1
+
+
+async def test_a_tools_failed_task_group_is_no_cancellation():
+    async def fail():
+        raise OSError
+
+    async def fan_out() -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fail())
+
+    signal = AbortSignal()
+    model = ScriptedModel([call("fan_out"), lambda _: signal.abort() or asyncio.sleep(60)])
+    with pytest.raises(AbortError):
+        await Agent(model=model, tools=[fan_out]).generate("hi", abort_signal=signal)
+
+
+async def test_a_slow_reader_sees_nothing_after_an_abort():
+    signal = AbortSignal()
+    async with Agent(model=ScriptedModel(["word " * 1000])).stream("hi", abort_signal=signal) as run:
+        await anext(run.text_stream)
+        signal.abort()
+        await asyncio.sleep(0.01)
+        with pytest.raises(AbortError):
+            await anext(run.text_stream)
+
+
+async def test_leaving_a_stream_does_not_hang_on_a_tool_that_swallows_the_cancellation():
+    started = asyncio.Event()
+
+    async def stubborn() -> None:
+        started.set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(60)
+
+    async with asyncio.timeout(10):
+        async with Agent(model=ScriptedModel([call("stubborn"), "word " * 1000]), tools=[stubborn]).stream("hi"):
+            await started.wait()
+
+
+async def test_a_running_sync_tool_learns_of_a_trip():
+    signals = []
+
+    def grind(context: ToolContext) -> None:
+        signals.append(context.abort_signal)
+        while not context.abort_signal.aborted and not done.wait(0.01):
+            pass
+
+    async def look() -> None:
+        await eventually(lambda: signals)
+
+    class Guard:
+        def process_tool_result(self, result, context):
+            context.abort("no")
+
+    agent, done = Agent(model=ScriptedModel([[call("grind"), call("look")]]), tools=[grind, look]), threading.Event()
+    result = await agent.generate("hi", output_processors=[Guard()])
+    done.set()
+    assert (result.finish_reason, signals[0].aborted) == ("tripwire", True)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+async def test_a_childs_own_signal_stops_it(shared):
+    signal = AbortSignal()
+    child = Agent(name="child", model=ScriptedModel([lambda _: signal.abort() or asyncio.sleep(60)]))
+    parent = Agent(model=ScriptedModel([call("child", prompt="go"), "ok"]), tools=[child.as_tool(abort_signal=signal)])
+    with pytest.raises(AbortError) if shared else contextlib.nullcontext():
+        result = await parent.generate("hi", abort_signal=signal if shared else None)
+        assert (result.text, type(result.tool_results[0].error)) == ("ok", AbortError)

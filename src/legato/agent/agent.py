@@ -14,13 +14,12 @@ from legato.agent.as_tool import agent_tool
 from legato.agent.scoring import Scorers, read_scorers, score_later
 from legato.errors import ConfigError, OptionError
 from legato.messages import Message, MessagesLike, parse_messages
-from legato.models.contract import ModelSettings
 from legato.models.resolve import ModelLike
 from legato.run.loop import execute
 from legato.run.memory import ThreadMemory
 from legato.run.options import Instructions, Options
 from legato.run.pause import Decisions, read_decisions, read_state
-from legato.run.plan import Plan, check_names, index_tools, merge
+from legato.run.plan import Plan, check_names, check_options, index_tools, merge
 from legato.run.result import Result
 from legato.run.runtime import Runtime, current_runtime
 from legato.run.state import Run
@@ -31,13 +30,6 @@ from legato.tools.hooks import Hooks
 from legato.tools.tool import read_tools
 
 T = TypeVar("T", default=Any)
-_MOVED = {
-    **{name: f"Pass it in model_settings={{{name!r}: ...}}." for name in ModelSettings.__annotations__},
-    **dict.fromkeys(("output", "experimental_output"), "Pass structured_output={'schema': ...}."),
-    **dict.fromkeys(("thread_id", "resource_id"), "Pass memory={'thread': ..., 'resource': ...}."),
-    "max_tokens": "Pass model_settings={'max_output_tokens': ...}.",
-    "tools": "Pass toolsets={'name': [...]}, or give the tools to Agent().",
-}
 
 
 class Agent:
@@ -77,7 +69,7 @@ class Agent:
         self.name, self.memory = name, memory
         self._scorers = read_scorers(scorers or ())
         defaults = {snake_case(key): value for key, value in (default_options or {}).items()}
-        check_names("Agent(default_options=...) takes generate()'s options, and generate", defaults, _KNOWN, _MOVED)
+        check_options("Agent(default_options=...) takes generate()'s options, and generate", defaults)
         own: dict[str, Any] = {"name": name, "instructions": instructions, "tools": tools, "store": memory}
         own |= {"hooks": hooks, "input_processors": input_processors, "output_processors": output_processors}
         self._options = merge(merge({"model": model}, own | {"error_processors": error_processors}), defaults)
@@ -148,7 +140,7 @@ class Agent:
         return await self._execute(self._new_run(parse_messages(messages), legacy.translate(self._options, options)))
 
     def _merged(self, method: str, options: Mapping[str, Any]) -> dict[str, Any]:
-        check_names(method, options, _KNOWN, _MOVED)
+        check_options(method, options)
         return merge(self._options, options)
 
     def _new_run(
@@ -173,7 +165,7 @@ class Agent:
         runtime: Runtime | None = None,
     ) -> Run:
         run = self._new_run(parse_messages(messages) if messages else [], options, parent, runtime)
-        run.decisions = read_decisions(decisions)
+        run.is_resumed, run.decisions = True, read_decisions(decisions)
         if (state is None) == (run.plan.thread is None or self.memory is None):
             raise ConfigError("resume() needs one of memory={'thread': ..., 'resource': ...} and state=result.state.")
         if any(message.role != "tool" for message in run.given) or not (run.given or run.decisions):
@@ -188,6 +180,3 @@ class Agent:
         if self._scorers:
             score_later(self._scorers, run, result)
         return result
-
-
-_KNOWN = Options.__annotations__

@@ -48,6 +48,9 @@ def agent_tool(agent: Agent, name: str, description: str, options: Mapping[str, 
         if parent.sink and not parent.plan.pipeline.guards_output:  # else they would get past the parent's guards
             child.sink = _UnderCall(parent.sink, context.tool_call_id)
         result = await agent._execute(child)
+        for warning in result.warnings:  # one may quote the child, past the parent's guards
+            said = "the text is withheld." if parent.plan.pipeline.guards_output else warning
+            parent.warn(f"The agent {agent.name!r} gave a warning: {said}", logged=False)
         pending = tuple(result.pending_tool_calls)
         if pending and all(waiting.needs_approval for waiting in pending):
             await _check_shown(parent, pending)

@@ -12,12 +12,12 @@ from legato.run.state import Run
 
 
 def stopped_by_signal(run: Run) -> AbstractContextManager[None]:
-    """A block that the caller's signal interrupts at any await. A child run is cancelled with its parent."""
-    return watching(run.signal) if run.plan.signal and not run.parent else nullcontext()
+    """A block that the caller's signal interrupts at any await. A child run is also cancelled with its parent."""
+    return _watching(run.plan.signal) if run.plan.signal else nullcontext()
 
 
 @contextmanager
-def watching(signal: AbortSignal) -> Iterator[None]:
+def _watching(signal: AbortSignal) -> Iterator[None]:
     """Cancel the current task when `signal` fires, and raise `AbortError` in place of that cancellation."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task

@@ -67,20 +67,28 @@ class Call:
 
     async def answer(self) -> Outcome:
         """Make the call. Only an abort or a cancellation is raised; all else is in the outcome."""
-        run = self.run
+        run, task = self.run, asyncio.current_task()
+        assert task
+        cancels = task.cancelling()
         try:
             result = await self._attempt()
         except Paused as paused:
             return Outcome(pause=replace(paused.pause, run_id=run.run_id))
+        except Trip as trip:  # over a sub-agent's call
+            return Outcome(self.error_result(WITHHELD), tripwire=trip.tripwire)
         except ToolError as error:
+            run.raise_if_cancelled(error)
             result = self.error_result(str(error), error)
         except (Exception, asyncio.CancelledError) as error:
             if not isinstance(error, Exception):
-                if asyncio.current_task().cancelling():  # type: ignore[union-attr]
+                if task.cancelling():
                     raise
                 error = RuntimeError("something that the tool awaited was cancelled")
             run.signal.raise_if_aborted()
+            run.raise_if_cancelled(error)
             result = self.error_result(f"The tool {self.name!r} failed with {type(error).__name__}.", error)
+        while task.cancelling() > cancels:  # before Python 3.13, a TaskGroup that fails leaves its own counted
+            task.uncancel()
         fatal = result.error is not None and (run.plan.raise_tool_errors or getattr(result.error, "fatal", False))
         if "process_tool_result" in run.plan.pipeline:
             self.outcome = Outcome(self.error_result(WITHHELD) if self._started else None)
@@ -147,6 +155,7 @@ class Call:
             if tool.to_model_output:
                 result = replace(result, model_output=jsonable(await settled(tool.to_model_output(returned))))
         except Exception as error:
+            self.run.raise_if_cancelled(error)
             return self.error_result("The tool ran and succeeded, but its result cannot be shown.", error)
         return result
 
@@ -176,6 +185,7 @@ class Call:
         try:
             await settled(hook(self._event(None if result.is_error else result.output, result.error)))
         except Exception as error:  # the tool's result stands
+            self.run.raise_if_cancelled(error)
             log.exception("after_tool_call raised")
             self.run.warn(f"after_tool_call raised {type(error).__name__} for {self.name!r}.", logged=False)
 

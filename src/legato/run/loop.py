@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from legato._tasks import log, settled
 from legato.errors import AbortError, ConfigError, LegatoError, ModelError
+from legato.messages import ToolCall
 from legato.run import holding
 from legato.run.abort import stopped_by_signal
 from legato.run.calls import answer_calls
@@ -27,6 +29,7 @@ async def execute(run: Run) -> Result[Any]:
 
 
 async def _execute(run: Run) -> Result[Any]:
+    run.cancels_before = asyncio.current_task().cancelling()  # type: ignore[union-attr]
     if run.sink:
         run.sink.put(RunStart(run.run_id))
     try:
@@ -37,7 +40,7 @@ async def _execute(run: Run) -> Result[Any]:
                 await _conclude(run, finish)
         except Trip as trip:
             finish, run.tripwire = "tripwire", trip.tripwire
-            holding.withhold_unchecked(run)
+            _end_early(run)
         if run.turn:
             # Input that got no answer past the guards is not kept: it may be what they object to.
             await save(run, ending=finish, with_input=bool(run.messages) or not run.tripwire)
@@ -57,12 +60,14 @@ async def _execute(run: Run) -> Result[Any]:
 async def _take_steps(run: Run) -> FinishReason:
     plan = run.plan
     choice = Choice(plan.tool_choice, plan.required_tool)
+    if run.is_resumed and choice.is_met_by(_calls_of_the_turn(run)):
+        choice = Choice("auto")
     for run.step_number in range(1, plan.max_steps + 1):
         run.signal.raise_if_aborted()
         if plan.answer_at_limit and run.step_number == plan.max_steps:
-            choice = Choice("none", offer_tools=False)
-            if run.steps:
+            if run.steps or choice.mode == "required":
                 run.warn(f"The run reached max_steps={plan.max_steps}, so its last step had to answer without tools.")
+            choice = Choice("none", offer_tools=False)
         run.emit(StepStart(run.step_number))
         reply = await next_reply(run, choice)
         if plan.output:
@@ -82,6 +87,11 @@ async def _take_steps(run: Run) -> FinishReason:
         f"The run stopped at max_steps={plan.max_steps} without an answer. Raise it, or pass answer_at_limit=True."
     )
     return "max-steps"
+
+
+def _calls_of_the_turn(run: Run) -> list[ToolCall]:
+    turn = takewhile(lambda message: message.role != "user", reversed(run.conversation))
+    return [call for message in turn for call in message.tool_calls]
 
 
 async def _act_on(run: Run, reply: Reply, choice: Choice) -> None:
@@ -112,11 +122,15 @@ async def _conclude(run: Run, finish: FinishReason) -> None:
         await run.plan.output._set_object(run, finish)
 
 
-async def _fail(run: Run, error: BaseException) -> None:
-    stopped = isinstance(error, AbortError | asyncio.CancelledError)
+def _end_early(run: Run) -> None:
     if not run.parent and not run.plan.signal:
         run.signal.abort("the run ended")  # tells the sync tools that are still running
     holding.withhold_unchecked(run)
+
+
+async def _fail(run: Run, error: BaseException) -> None:
+    stopped = isinstance(error, AbortError | asyncio.CancelledError)
+    _end_early(run)
     # Input that a provider refuses would be refused on every later turn too.
     refused = isinstance(error, ConfigError) or (isinstance(error, ModelError) and not error.retryable)
     try:

@@ -97,6 +97,7 @@ async def call_guard(
     except (Trip, AbortError, ConfigError):
         raise
     except Exception as error:
+        run.raise_if_cancelled(error)
         cause = type(error).__name__
         # The error's own text may quote what the guard was there to remove.
         frames = "".join(traceback.format_tb(error.__traceback__))

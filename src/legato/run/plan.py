@@ -16,6 +16,7 @@ from legato.models import ModelSettings
 from legato.models.http import read_headers
 from legato.models.resolve import is_dynamic, read_models
 from legato.run.memory import ThreadMemory, read_memory_option
+from legato.run.options import Options
 from legato.run.pipeline import Pipeline
 from legato.run.retry import StreamErrorRetryProcessor
 from legato.run.structured import StructuredOutputProcessor
@@ -23,7 +24,18 @@ from legato.tools import ProviderTool, Tool
 from legato.tools.hooks import Hooks
 from legato.tools.tool import read_tools, safe_name
 
-_MERGED_BY_KEY = ("model_settings", "hooks", "provider_options", "telemetry", "toolsets")
+_MOVED = {
+    **{name: f"Pass it in model_settings={{{name!r}: ...}}." for name in ModelSettings.__annotations__},
+    **dict.fromkeys(("output", "experimental_output"), "Pass structured_output={'schema': ...}."),
+    **dict.fromkeys(("thread_id", "resource_id"), "Pass memory={'thread': ..., 'resource': ...}."),
+    "max_tokens": "Pass model_settings={'max_output_tokens': ...}.",
+    "tools": "Pass toolsets={'name': [...]}, or give the tools to Agent().",
+}
+_MERGED_BY_KEY: dict[str, Callable[[str], str]] = {  # with what makes two spellings of a key the same
+    **dict.fromkeys(("model_settings", "hooks", "telemetry"), snake_case),
+    "provider_options": str.lower,
+    "toolsets": str,
+}
 _RANGES = {"temperature": (0, 2), "top_p": (0, 1), "presence_penalty": (-2, 2), "frequency_penalty": (-2, 2)}
 _WHOLE = {"top_k": 0, "max_output_tokens": 1, "seed": -(2**63)}
 _COUNTS = {"max_steps": 1, "tool_concurrency": 1, "max_retries": 0, "max_processor_retries": 0}
@@ -51,13 +63,18 @@ def check_names(method: str, given: Iterable[str], known: Collection[str], moved
             raise OptionError(f"{method}() has no option {name!r}. {advice}")
 
 
+def check_options(method: str, given: Iterable[str]) -> None:
+    """Refuse a keyword that `generate` does not take."""
+    check_names(method, given, Options.__annotations__, _MOVED)
+
+
 def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     """The one place where options meet: None inherits, a few dicts merge by key, and all else replaces."""
     merged = dict(base)
     for name, value in over.items():
         if name in _MERGED_BY_KEY and isinstance(value, Mapping) and isinstance(merged.get(name), Mapping):
             pairs = [*merged[name].items(), *value.items()]
-            merged[name] = {snake_case(str(key)): item for key, item in pairs if item is not None}
+            merged[name] = {_MERGED_BY_KEY[name](str(key)): item for key, item in pairs if item is not None}
         elif value is not None:
             merged[name] = value
     return merged

@@ -56,10 +56,16 @@ async def open_prompt(run: Run) -> None:
     run.system = [*instructions, *system, *known.system]
     if len(run.system) > 1:
         run.system = list({message.text: message for message in run.system}.values())
-    # A run that brings no new message continues the last user's turn, so `context` goes before that.
-    users = [index for index, m in enumerate(known.history) if m.role == "user"] if context and not known.new else []
+    if run.paused_state:  # it holds the system messages and the `context` of the run that paused
+        system += known.system
+        context = [new for new in context if all((new.role, new.parts) != (m.role, m.parts) for m in known.history)]
+    # A run that brings at most tool results continues the last user's turn, so `context` goes before that.
+    continues = context and all(message.role == "tool" for message in known.new)
+    users = [index for index, message in enumerate(known.history) if message.role == "user"] if continues else []
     cut = users[-1] if users else len(known.history)
     conversation = [*known.history[:cut], *context, *known.history[cut:], *known.new]
+    if known.pauses and not run.turn:
+        pair_calls(conversation, set(), strict=True)  # a stray result is refused before an approved tool runs
     run.before = [*system, *conversation]
     if known.pauses:
         await _resume(run, known)
@@ -69,6 +75,7 @@ async def open_prompt(run: Run) -> None:
 
 
 _GUARD_INPUT = Operation("input", "guards", tuple[list[Message], list[Message]])
+_TOOLS_GIVEN = "tools is a function of the request context (a single tool goes in a list), and its result"
 
 
 async def _guard_input(run: Run) -> tuple[list[Message], list[Message]]:
@@ -87,7 +94,7 @@ async def _resolve_callables(run: Run) -> Sequence[Message]:
     plan, context = run.plan, run.plan.request_context
     models = read_models(await settled(plan.model(context))) if is_dynamic(plan.model) else plan.model
     run.models = run.runtime.choose_models(models)
-    own = read_tools("tools", await settled(plan.tools(context)) or ()) if callable(plan.tools) else plan.tools
+    own = read_tools(_TOOLS_GIVEN, await settled(plan.tools(context)) or ()) if callable(plan.tools) else plan.tools
     if tools := [*own, *(run.turn.tools if run.turn else ()), *plan.call_tools]:
         run.tools = index_tools(tools)
         run.provider_tools = [tool for tool in tools if isinstance(tool, ProviderTool)]
@@ -114,7 +121,6 @@ async def _recollect(run: Run, said: list[Message]) -> Recollection:
 
 async def _resume(run: Run, known: Recollection) -> None:
     """Run or deny the calls that were decided. The others stay paused."""
-    run.before = [*(known.system if run.paused_state else ()), *run.before]
     decided = {pause.call.tool_call_id: pause for pause in known.pauses if pause.is_decided(run.decisions)}
     await answer_calls(run, [pause.call for pause in decided.values()], [], resumed=decided)
     run.pauses += [pause for pause in known.pauses if pause.call.tool_call_id not in decided]

@@ -170,6 +170,7 @@ async def _receive(gate: Gate, model: Model, request: ModelRequest) -> ModelResp
     except (LegatoError, Trip, AssertionError):
         raise
     except Exception as error:
+        gate.run.raise_if_cancelled(error)
         passing = isinstance(error, ConnectionError | TimeoutError)
         raise ModelError(f"{name_of(model)} raised {type(error).__name__}: {error}", retryable=passing) from error
     finally:

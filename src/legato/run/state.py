@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import itertools
 import operator
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -46,6 +47,8 @@ class Run:
         self.key = runtime.new_id()  # the stem of every id that the run makes
         self.run_id = plan.run_id or self.key
         self.signal: AbortSignal = parent.signal if parent else plan.signal or AbortSignal()
+        self.cancels_before = 0  # those that its task had been asked for when the run began
+        self.is_resumed = False
         self.decisions: Decisions = {}
         self.paused_state: PausedState | None = None
         self.is_helper = False  # a guard's or memory's own call, whose prompt no guard has seen
@@ -96,6 +99,13 @@ class Run:
         """Do something through the seam."""
         return self.runtime.perform(self, operation, work)
 
+    def raise_if_cancelled(self, error: BaseException | None) -> None:
+        """Before an error of user code is handled: cleanup that fails hides the cancellation that set it off."""
+        while error and asyncio.current_task().cancelling() > self.cancels_before:  # type: ignore[union-attr]
+            if isinstance(error, asyncio.CancelledError):
+                raise error from None
+            error = error.__context__
+
     def new_message(self, role: Role, parts: Sequence[Part]) -> Message:
         """The run's next message. Its id is the same when a durable run is replayed."""
         if role == "tool" and self.messages:
@@ -133,10 +143,12 @@ class Run:
 
     async def run_helper(self, messages: Sequence[Message], options: Mapping[str, Any]) -> Result[Any]:
         """Run a plain model call on this run's behalf."""
-        from legato.run.loop import execute  # the loop imports this module
+        from legato.run.loop import execute  # these import this module
+        from legato.run.plan import Plan, check_options
 
+        check_options("context.generate", options.keys() - {"model"})
         given = {name: value for name, value in options.items() if value is not None}
-        plan = type(self.plan)({"name": "helper", "request_context": self.plan.request_context, **given})
+        plan = Plan({"name": "helper", "request_context": self.plan.request_context, **given})
         helper = Run(plan, self.runtime.for_child(), messages, self)
         helper.is_helper = True
         return await execute(helper)

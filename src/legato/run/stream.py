@@ -73,6 +73,7 @@ class Stream(Generic[T]):
         task = self._started()
         task.cancel()
         self._buffer.events.clear()
+        self._buffer.limit = math.inf  # a tool may swallow the cancellation, and no reader is left to make room
         await wait_out(task)
         if not task.cancelled() and (error := task.exception()) and not self._ending_seen:
             if kind is None and not self._read:
@@ -131,7 +132,7 @@ class _Reader:
     async def __anext__(self) -> Any:
         buffer, signal = self._stream._buffer, self._stream._run.plan.signal
         while True:
-            if signal and signal._fired and not self._task.done():
+            if signal and signal._fired:
                 await self._stream.result()  # raises, so that nothing more is shown after an abort
             while buffer.events:
                 if (item := self._pick(buffer.events.popleft())) is not SKIP:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from legato._checks import check_number, check_type, one_of, read_keys
 from legato._json import dumps, jsonable, to_data
 from legato.errors import ConfigError, ModelError, StructuredOutputError
@@ -103,7 +105,8 @@ class StructuredOutputProcessor:
             said = Message("assistant", (Text(reply.message.text.strip() or "(no answer)"),))
             aside += [said, Message("user", (Text(complaint),))]
             run.emit(StepReset(run.step_number))
-            reply = await next_reply(run, choice, aside)
+            again = await next_reply(run, choice, aside)
+            reply = replace(again, attempts=reply.attempts + again.attempts)
         return reply
 
     async def _set_object(self, run: Run, finish: FinishReason) -> None:
