@@ -241,6 +241,14 @@ async def test_provider_options_go_to_their_own_provider(provider):
     assert [len(result.warnings) for result in results] == [0, 0, 1, 0]
 
 
+async def test_a_providers_name_in_its_options_as_people_type_it(provider):
+    provider.script("ok")
+    options = {"OpenAI": {"reasoningEffort": "high"}, "opnai": {"store": True}, "mine": {"a": 1}}
+    result = await Agent(model=provider.model(MODELS[0])).generate("hi", provider_options=options)
+    assert (provider.requests[0]["reasoning_effort"], "store" in provider.requests[0]) == ("high", False)
+    assert result.warnings == ["provider_options for 'opnai' were not sent. Did you mean 'openai'?"]
+
+
 async def test_a_setting_that_cannot_be_honoured_is_a_warning(provider):
     provider.script("ok")
     result = await Agent(model=provider.model(MODELS[1])).generate_legacy("hi", temperature=0.7, top_k=5)

@@ -25,6 +25,7 @@ agent = Agent(model=get_model("vllm/x", base_url="{url}"), tools=[weather, refun
 @pytest.fixture
 def app(provider, tmp_path):
     (tmp_path / "app.py").write_text(APP.format(url=provider.url))
+    (tmp_path / "broken.py").write_text("import legato\nagent = legato.Agent(model='vlm/x')")
     return tmp_path
 
 
@@ -47,6 +48,8 @@ def test_run_takes_a_model_stdin_and_json(provider):
     [
         (["app:agent", "hi"], failing(401), 1, "Check the API key"),
         (["app:agent", "hi"], {"text": "Cut", "finish": "length"}, 1, "length"),
+        (["app:agent", "hi"], calling(("refund", {"amount": 1})), 1, "waits for an answer to refund"),
+        (["broken:agent", "hi"], None, 2, "(broken.py, line 2): "),
         (["app:agent"], None, 2, "empty"),
         (["app:agnt", "hi"], None, 2, "Did you mean 'agent'"),
         (["nowhere:agent", "hi"], None, 2, "Cannot import"),

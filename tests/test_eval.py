@@ -4,6 +4,7 @@ from support import legato
 APP = """
 from legato import Agent
 from legato.errors import ModelError
+from legato.processors import RegexFilterProcessor
 from legato.scorers import checks
 from legato.testing import ScriptedModel
 
@@ -11,7 +12,7 @@ def echo(request):
     said = request.messages[-1].text
     return ModelError("refused", status=400) if said == "fail" else said
 
-agent = Agent(model=ScriptedModel([echo] * 9))
+agent = Agent(model=ScriptedModel([echo] * 9), input_processors=[RegexFilterProcessor(["banned"], strategy="block")])
 strict = [checks.equals(), checks.excludes("script")]
 
 class Own:
@@ -42,6 +43,11 @@ def test_a_threshold_and_a_report(evaluate, tmp_path):
     assert (done.returncode, "0.33" in done.stdout, "Line 4: refused" in done.stderr) == (1, True, True)
     page = (tmp_path / "r.html").read_text()
     assert ("<script" in page, "&lt;script&gt;x" in page, page.count("<svg")) == (False, True, 2)
+
+
+def test_a_case_without_a_whole_answer_is_an_error(evaluate):
+    done = evaluate("a.csv", "input,expected\nbanned,banned")
+    assert (done.returncode, "Line 2: The run ended with tripwire" in done.stderr) == (1, True)
 
 
 def test_a_file_as_a_spreadsheet_saves_it(evaluate):

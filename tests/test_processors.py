@@ -9,6 +9,7 @@ from legato.errors import ConfigError, ModelError
 from legato.processors import (
     CompactionProcessor,
     ModerationProcessor,
+    PIIDetector,
     PromptInjectionDetector,
     TokenCostControl,
     TokenLimiterProcessor,
@@ -209,3 +210,10 @@ async def test_filtered_results_do_not_come_back_in_a_summary():
     trimmers = [ToolCallFilter(), CompactionProcessor(1, model=writer, keep_steps=0)]
     await Agent(model=ScriptedModel(["ok"]), input_processors=trimmers).generate(["one", *earlier.messages, "two"])
     assert "page 7" not in repr(writer.requests[0].messages)
+
+
+@pytest.mark.parametrize("guard", [PIIDetector, PromptInjectionDetector])
+@pytest.mark.parametrize(("typed", "meant"), [("stratgy", "strategy"), ("detectionTypes", "detection_types")])
+def test_a_guards_mistyped_option_names_the_nearest(guard, typed, meant):
+    with pytest.raises(TypeError, match=f"Did you mean '{meant}'"):
+        guard(ScriptedModel([]), **{typed: "block"})

@@ -177,6 +177,16 @@ def test_a_held_pause_outlives_a_refused_answer_and_hides_the_servers_context(se
     assert "Margin" not in paused.text + replies[2].text
 
 
+def test_an_approval_is_found_by_its_thread_alone(serve, provider):
+    client, path = serve(), "/api/agents/shop/approve-tool-call-generate"
+    provider.script(calling(REFUND), "Refunded.")
+    answer = {"toolCallId": run(client, memory=HERE).json()["suspendPayload"]["toolCallId"]}
+    refused = client.post(path, json=answer)
+    assert (refused.status_code, "runId" in refused.text, client.refunds) == (400, True, [])
+    assert client.post(path, json=answer | {"memory": HERE}).json()["text"] == "Refunded."
+    assert "Did you mean 'shop'" in run(client, agent="shopp").text
+
+
 def test_regenerating_and_editing_change_the_thread(serve, provider):
     provider.script(calling(("weather", {"city": "a"})), "one", "later", "two", "three")
     client = serve()

@@ -125,6 +125,16 @@ def test_a_batch_gives_every_row_an_outcome_and_does_only_what_is_left(local_sho
     assert [row["text"] for row in results(shop)] == ["mended", "re: same", "re: same", "mended"]
 
 
+def test_a_row_that_was_cut_off_stays_until_it_is_redone(local_shop, provider):
+    shop, provider.otherwise = local_shop, "whole"
+    provider.script("first", {"text": "cut", "finish": "length"})
+    (shop.folder / "in.jsonl").write_text('"a"\n"b"')
+    for flags, text, requests in ((["--redo"], "cut", 2), ([], "cut", 2), (["--redo"], "whole", 3), ([], "whole", 3)):
+        done = shop.batch("in.jsonl", "-o", "out.jsonl", "--concurrency", 1, *flags)
+        assert ([row["text"] for row in results(shop)], len(provider.requests)) == (["first", text], requests)
+        assert (done.returncode, f"{requests * 10} input" in done.stderr) == (int(text == "cut"), True)
+
+
 def test_a_cost_cap_leaves_rows_pending_and_a_csv_holds_no_formula(local_shop, provider):
     shop, provider.otherwise = local_shop, ' =HYPERLINK("x")'
     (shop.folder / "in.csv").write_text("\ufeffID;Input\r\n" + "".join(f"{n};row {n}\r\n" for n in range(5)))

@@ -7,10 +7,12 @@ from legato.agent import Agent
 from legato.context import AbortSignal, RequestContext
 from legato.messages import Message, parse_messages
 from legato.models import get_model
+from legato.run.options import MemoryOption
 from legato.run.pause import Approve, Deny
 from legato.run.result import Result, Step
 from legato.run.stream import Stream
 from legato.tools import ProviderTool, Tool, ToolContext, tool
+from legato.tools.hooks import Hooks
 
 if TYPE_CHECKING:
     from legato.memory import Memory
@@ -20,7 +22,9 @@ __all__ = [
     "Agent",
     "Approve",
     "Deny",
+    "Hooks",
     "Memory",
+    "MemoryOption",
     "Message",
     "ProviderTool",
     "RequestContext",

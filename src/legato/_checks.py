@@ -83,5 +83,5 @@ def needs_extra(extra: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise MissingExtraError(
             f"This needs Legato's {extra!r} extra ({error.name} is missing). "
-            f'In a checkout of Legato, run: pip install ".[{extra}]"'
+            f'Install Legato again with it, as in pip install ".[{extra}]" in a checkout.'
         ) from error

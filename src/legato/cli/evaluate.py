@@ -19,7 +19,7 @@ from legato.agent.scoring import read_scorers
 from legato.cli.report import Case, mean_scores, under, write_report
 from legato.cli.rows import read_rows
 from legato.cli.target import load, load_agent
-from legato.cli.terminal import note, printable, progress
+from legato.cli.terminal import ending, note, printable, progress
 from legato.errors import ConfigError, LegatoError, MessageError
 
 
@@ -36,7 +36,7 @@ def evaluate(
     """Run an agent on each case of a JSON Lines or CSV file, and score it.
 
     A case has an `input`, and may have an `expected`. The scorers are those named, or else the agent's, or else a check
-    that the answer includes `expected`. A case that fails scores 0.
+    that the answer includes `expected`. A case whose run raises scores 0.
     """
     from legato.scorers import checks
 
@@ -105,7 +105,7 @@ async def _run_case(agent: Agent, scorers: dict[str, Any], case: Case) -> None:
         return
     case.answer, case.tokens = result.text, result.usage.total_tokens
     if result.finish_reason != "stop":
-        case.reasons["finish_reason"] = result.finish_reason
+        case.problems.append(ending(result))
     for name, scorer in scorers.items():
         try:
             case.scores[name], case.reasons[name] = await _score(scorer, case, result)

@@ -76,6 +76,7 @@ def worker(targets: Sequence[str], database: str, grace: int, **limits: Any) -> 
 )
 @click.option("--database", metavar="URL", help="Leave the runs to this database's workers. By default they run here.")
 @click.option("--concurrency", type=_COUNT, help="Rows at once. Default 8, or 64 with --database.")
+@click.option("--redo", is_flag=True, help="Start anew the rows that tripped, paused or hit a limit, tools and all.")
 @click.option("--max-cost", type=_AMOUNT, help="Start no row once the job has cost this much. It needs the prices.")
 @click.option("--input-price", type=_AMOUNT, help="For a million input tokens.")
 @click.option("--output-price", type=_AMOUNT, help="For a million output tokens.")
@@ -85,6 +86,7 @@ def batch(
     output: Path,
     database: str | None,
     concurrency: int | None,
+    redo: bool,
     max_cost: float | None,
     **price: Any,
 ) -> None:
@@ -115,6 +117,7 @@ def batch(
         job=f"{agent.agent.name} {output.resolve() if database or agent is loaded else ''}",
         folder=file.parent,
         on_workers=bool(database),
+        redo=redo,
         concurrency=concurrency or (64 if database else 8),
         max_cost=max_cost,
         prices=Prices({"*": {"input": price["input_price"], "output": price["output_price"]}}) if is_priced else None,

@@ -55,12 +55,14 @@ def serve(targets: Sequence[str], port: int, host: str, grace: int, **options: A
     if not (is_loopback(host) or options["token"] or options["authenticate"]):
         raise ConfigError(f"Others can reach {host}, so it needs --token (or LEGATO_TOKEN) or --authenticate.")
     options |= {name: load(options[name]) for name in ("authenticate", "request_context") if options[name]}
-    app = create_app([agent for target in targets for agent in load_agents(target)], **options)
+    agents = [agent for target in targets for agent in load_agents(target)]
+    app = create_app(agents, **options)
     listener = socket.create_server(
         (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
     )
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
-    note(f"Serving at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+    names = ", ".join(agent.name for agent in agents)
+    note(f"Serving {names} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises the signal again once it has drained
     uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=grace)).run([listener])
 

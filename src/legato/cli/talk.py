@@ -18,7 +18,7 @@ from legato import Agent, Approve, Deny, Message, Result, Stream, events, get_mo
 from legato._json import dumps, jsonable
 from legato._tasks import run_sync
 from legato.cli.target import TARGET, load_agent
-from legato.cli.terminal import note, printable
+from legato.cli.terminal import ending, note, printable
 from legato.errors import ConfigError, LegatoError
 
 _SHOWN_CHARACTERS = 300
@@ -120,7 +120,7 @@ def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
     elif not live and (answer := result.text if result.object is None else dumps(jsonable(result.object))):
         click.echo(printable(answer))
     if result.finish_reason != "stop":
-        note(f"The run ended with {result.finish_reason}.", "red")
+        note(ending(result), "red")
         sys.exit(1)
 
 

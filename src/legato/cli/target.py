@@ -6,12 +6,13 @@ import importlib
 import os
 import re
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
 from legato._checks import suggest
 from legato.agent import Agent
-from legato.errors import ConfigError
+from legato.errors import ConfigError, LegatoError
 
 TARGET = re.compile(r"([\w.]+|.+\.py):([A-Za-z_][\w.]*)")
 
@@ -27,8 +28,12 @@ def load(target: str) -> Any:
     sys.path.insert(0, folder)
     try:
         value: Any = importlib.import_module(name.lstrip("."))
-    except ModuleNotFoundError as error:
-        raise ConfigError(f"Cannot import {source}: there is no module named {error.name!r} here.") from None
+    except (ModuleNotFoundError, LegatoError) as error:
+        cause = error if isinstance(error, LegatoError) else f"there is no module named {error.name!r} here."
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        own = [frame for frame in frames if not Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
+        place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+        raise ConfigError(f"Cannot import {source}{place}: {cause}") from None
     for attribute in attributes.split("."):
         if not hasattr(value, attribute):
             public = [known for known in dir(value) if not known.startswith("_")]

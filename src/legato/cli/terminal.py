@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
 from legato._json import well_formed
+from legato.run.result import Result
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -32,3 +34,10 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[], Non
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
         task = bar.add_task(label, total=total, completed=done)
         yield lambda: bar.advance(task)
+
+
+def ending(result: Result[Any]) -> str:
+    """Why a run gave no whole answer."""
+    waiting = ", ".join(call.tool_name for call in result.pending_tool_calls)
+    cause = result.tripwire.reason if result.tripwire else waiting and f"It waits for an answer to {waiting}."
+    return f"The run ended with {result.finish_reason}. {cause}".rstrip()

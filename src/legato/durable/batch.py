@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 from collections import Counter, deque
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from legato.models.prices import Prices
 from legato.run.result import Result
 
 Row = tuple[int, Mapping[str, Any], str | None]  # a line number, its fields, and what is wrong with it
+Tries = Callable[[int], Call]  # a row's call for its first try (0), and for each time that it is redone
 _AHEAD = 8  # times the concurrency: how many rows may finish while an earlier one is still running
 
 
@@ -34,12 +35,13 @@ class Batch:
         job: str,
         folder: Path,
         on_workers: bool,
+        redo: bool,
         concurrency: int,
         max_cost: float | None,
         prices: Prices | None,
     ) -> None:
         self._agent, self._job, self._folder, self._on_workers = agent, job, folder, on_workers
-        self._concurrency, self._max_cost, self._prices = concurrency, max_cost, prices
+        self._redo, self._concurrency, self._max_cost, self._prices = redo, concurrency, max_cost, prices
         self._seen: Counter[bytes] = Counter()
         self.usage = Usage()
 
@@ -54,7 +56,7 @@ class Batch:
         try:
             for row in rows:
                 await slots.acquire()
-                window.append(asyncio.create_task(self._outcome(*row, await self._call(*row))))
+                window.append(asyncio.create_task(self._outcome(*row, await self._tries(*row))))
                 window[-1].add_done_callback(lambda _: slots.release())
                 while window and (window[0].done() or len(window) >= _AHEAD * self._concurrency):
                     yield await window.popleft()
@@ -65,7 +67,7 @@ class Batch:
                 task.cancel()
             await wait_out(*window)
 
-    async def _call(self, line: int, fields: Mapping[str, Any], problem: str | None) -> Call | LegatoError:
+    async def _tries(self, line: int, fields: Mapping[str, Any], problem: str | None) -> Tries | LegatoError:
         try:
             if problem or not {"input", "files"} & fields.keys():
                 raise MessageError(f"{problem or 'it has no input'}.")
@@ -76,20 +78,22 @@ class Batch:
             content = hashlib.sha256(
                 dumps([self._job, [(m.role, m.parts, m.metadata) for m in messages]]).encode()
             ).digest()[:16]
-            self._seen[content] += 1
-            options = {"run_id": f"batch-{content.hex()}-{self._seen[content]}"}
-            return Call(self._agent.agent, messages, options, is_legacy=False, paths=paths)
         except MessageError as error:
             return error
+        self._seen[content] += 1
+        stem = f"batch-{content.hex()}-{self._seen[content]}"
+        return lambda number: Call(
+            self._agent.agent, messages, {"run_id": f"{stem}-{number}"}, is_legacy=False, paths=paths
+        )
 
     async def _outcome(
-        self, line: int, fields: Mapping[str, Any], _: object, call: Call | LegatoError
+        self, line: int, fields: Mapping[str, Any], _: object, tries: Tries | LegatoError
     ) -> dict[str, Any]:
         outcome = {"line": line, "id": fields.get("id")}
         try:
-            if isinstance(call, LegatoError):
-                raise call
-            result = await self._result(call)
+            if isinstance(tries, LegatoError):
+                raise tries
+            result = await self._last_result(tries)
         except StoreError:
             raise
         except LegatoError as error:
@@ -104,17 +108,29 @@ class Batch:
             "status": "done" if whole else "error",
             "text": result.text,
             "object": jsonable(result.object),
-            **({} if whole else {"error": f"line {line}: the run did not finish ({cause})."}),
+            **({} if whole else {"error": f"line {line}: the run did not finish ({cause}). --redo starts it anew."}),
             "finish_reason": result.finish_reason,
             "warnings": result.warnings,
             "usage": to_data(result.usage),
             "run_id": result.run_id,
         }
 
+    async def _last_result(self, tries: Tries, number: int = 0) -> Result[Any] | None:
+        call = tries(number)
+        redo = self._redo and await self._has_result(call)
+        result = await self._result(call)
+        if result and result.finish_reason != "stop" and (redo or await self._agent.status(tries(number + 1).run_id)):
+            self.usage += result.usage
+            return await self._last_result(tries, number + 1)
+        return result
+
+    async def _has_result(self, call: Call) -> bool:
+        return await self._agent.status(call.run_id) in ("finished", "paused")
+
     async def _result(self, call: Call) -> Result[Any] | None:
         agent = self._agent
         if self._max_cost is not None and self.cost >= self._max_cost:
-            return await agent.wait(call.run_id) if await agent.status(call.run_id) in ("finished", "paused") else None
+            return await agent.wait(call.run_id) if await self._has_result(call) else None
         if not self._on_workers:
             return await agent._run(call)
         await agent._submit(call)

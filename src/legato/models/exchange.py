@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +14,7 @@ from legato.errors import MessageError, ModelError
 from legato.messages import File, Message, Part, Text
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ModelResponse, Usage
 from legato.models.http import Limits
-from legato.models.providers import Provider
+from legato.models.providers import PROVIDERS, Provider
 from legato.schemas import Schema
 
 Json = dict[str, Any]
@@ -34,8 +35,10 @@ class Exchange(ABC):
         self.warnings: list[str] = []
         self.options: Json = {}
         for name, options in request.provider_options.items():
-            if name in (provider.family, provider.name):
+            if (name := name.strip().lower()) in (own := (provider.name, provider.family or provider.name)):
                 self.options |= {snake_case(key): value for key, value in options.items() if value is not None}
+            elif name not in PROVIDERS and (nearest := difflib.get_close_matches(name, own, 1, 0.7)):
+                self.warnings.append(f"provider_options for {name!r} were not sent. Did you mean {nearest[0]!r}?")
         self.raw_finish: str | None = None
         self.usage: Json = {}
         self.ended = False  # the stream's closing event has come

@@ -10,7 +10,7 @@ from legato.errors import ConfigError
 from legato.messages import Message
 from legato.messages.parts import all_text
 from legato.models.resolve import ModelLike
-from legato.processors.inspector import Inspector, InspectorOptions, closed
+from legato.processors.inspector import Inspector, InspectorOptions, check_options, closed
 from legato.run.processor import ProcessorContext
 
 _AT_ONCE = 8
@@ -32,6 +32,7 @@ class Classifier:
         include_scores: bool,
         options: InspectorOptions,
     ) -> None:
+        check_options(self, options)
         check_number("threshold", threshold, 0, 1)
         if not (names := [str(name) for name in as_list(categories)]):
             raise ConfigError(f"{type(self).__name__} needs at least one category.")

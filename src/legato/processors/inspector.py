@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from typing_extensions import TypedDict
 
-from legato._checks import check_number, one_of, read_keys
-from legato.errors import ModelError, StructuredOutputError
+from legato._checks import check_number, one_of, read_keys, snake_case, suggest
+from legato.errors import ModelError, OptionError, StructuredOutputError
 from legato.messages.quoting import quoted
 from legato.models.resolve import ModelLike, is_dynamic, read_models
 from legato.run.processor import ProcessorContext
@@ -34,6 +35,14 @@ class InspectorOptions(TypedDict, total=False):
     """Retries of the guard's own request. Default 2."""
     provider_options: Mapping[str, Mapping[str, Any]]
     """For the guard's model."""
+
+
+def check_options(guard: object, options: InspectorOptions) -> None:
+    """Refuse an unknown keyword, with the nearest of all that the guard takes."""
+    for key in options:
+        if snake_case(key) not in (shared := InspectorOptions.__annotations__):
+            known = {*inspect.signature(type(guard)).parameters, *shared} - {"options"}
+            raise OptionError(f"{type(guard).__name__} has no option {key!r}. {suggest(key, known)}")
 
 
 class Inspector:

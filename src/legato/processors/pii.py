@@ -10,13 +10,13 @@ from typing import Any, Unpack
 
 from msgspec.structs import replace
 
-from legato._checks import as_list, check_number, one_of, read_keys
+from legato._checks import as_list, check_number, one_of
 from legato._json import map_strings
 from legato.errors import ConfigError
 from legato.messages import Message, ToolResult
 from legato.models.resolve import ModelLike
 from legato.processors.escapes import has_escapes, unescaped
-from legato.processors.inspector import Inspector, InspectorOptions, closed
+from legato.processors.inspector import Inspector, InspectorOptions, check_options, closed
 from legato.processors.pattern_guard import PatternGuard
 from legato.processors.patterns import KINDS, PERSONAL, rules_for
 from legato.processors.scanning import Rule
@@ -47,7 +47,7 @@ class PIIDetector(PatternGuard):
         threshold: float = 0.6,
         **options: Unpack[InspectorOptions],
     ) -> None:
-        read_keys("PIIDetector", options, InspectorOptions.__annotations__)
+        check_options(self, options)
         check_number("threshold", threshold, 0, 1)
         given = as_list(detection_types or (*PERSONAL, "api-key", *(_BY_MODEL if model else ())))
         kinds = [

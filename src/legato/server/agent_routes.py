@@ -18,7 +18,7 @@ from legato.server.blocks import EVENT_STREAM
 from legato.server.bodies import ApprovalBody, ChatBody, RunBody
 from legato.server.chat import answer_chat, rewind
 from legato.server.host import Host, naming, resource_of
-from legato.server.replies import Json
+from legato.server.replies import Json, bad_request
 from legato.server.running import RunResponse
 from legato.tools import Tool
 
@@ -101,11 +101,13 @@ def _add_approval_route(router: APIRouter, host: Host, verb: str, like: str) -> 
             body.tool_call_id: Approve() if verb == "approve" else Deny(body.reason)
         }
         thread = options.get("memory") if agent.memory else None
-        thread = thread or await approvals.find_thread(agent, owner, body.run_id, body.tool_call_id)
+        if not (run_id := body.run_id or "") and not thread:
+            return bad_request({"runId": "Field required, unless memory names the thread"})
+        thread = thread or await approvals.find_thread(agent, owner, run_id, body.tool_call_id)
 
         def start() -> Run:
             if not thread:
-                return approvals.resume_held(agent, owner, body.run_id, decisions, [], options)
+                return approvals.resume_held(agent, owner, run_id, decisions, [], options)
             return agent._resumed_run(decisions, None, None, merge(options, {"memory": thread}))
 
         return RunResponse(agent, start, slot=host.slot, owner=owner, **_RUNS[like][1])

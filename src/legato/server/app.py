@@ -116,6 +116,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
     issues: dict[str, list[str]] = {}
     for found in error.errors()[:20]:
         field = ".".join(str(step) for step in found["loc"][1:] if not _MEMBER.fullmatch(str(step))) or "body"
-        said = "A client cannot set this" if found["type"] == "extra_forbidden" else found["msg"]
+        said = (
+            "There is no such field, or a client cannot set it" if found["type"] == "extra_forbidden" else found["msg"]
+        )
         issues.setdefault(field, []).append(said)
     return bad_request({field: ", or: ".join(said) for field, said in issues.items()})

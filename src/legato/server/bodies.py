@@ -164,9 +164,8 @@ class ChatBody(RunOptions):
 
 
 class ApprovalBody(RunOptions):
-    """The answer to a call that waits for approval."""
+    """The answer to a call that waits for approval. It is found by `memory`, or else by `runId`."""
 
-    run_id: Id
     tool_call_id: str
     reason: str | None = None
 

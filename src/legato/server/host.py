@@ -10,7 +10,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from legato._checks import camel_case
+from legato._checks import camel_case, suggest
 from legato._tasks import call_off_loop
 from legato.agent import Agent
 from legato.context import RequestContext
@@ -57,7 +57,7 @@ class Host:
     def agent(self, name: str) -> Agent:
         """The agent of this id."""
         if name not in self.agents:
-            raise HTTPException(404, f"There is no agent {name!r}.")
+            raise HTTPException(404, f"There is no agent {name!r}. {suggest(name, self.agents)}")
         return self.agents[name]
 
     @contextmanager
