@@ -5,7 +5,7 @@ import pytest
 from provider import calling
 from support import streamed, weather
 
-from legato import AbortSignal, Agent, Approve, Deny, tool
+from legato import AbortSignal, Agent, Approve, Deny, Tool, tool
 from legato.errors import AbortError, ConfigError, MessageError
 from legato.testing import ScriptedModel, call
 
@@ -186,3 +186,11 @@ async def test_a_forced_choice_that_was_met_is_not_forced_again_on_resuming(forc
     paused = await agent.generate("Refund.")
     await agent.resume(approving(paused), state=paused.state)
     assert model.requests[1].tool_choice == then
+
+
+async def test_resuming_without_the_tool_is_a_warning():
+    wipe = Tool(name="wipe", execute=lambda: "wiped", requires_approval=True)
+    agent = Agent(model=ScriptedModel([call("wipe"), "ok"]))
+    paused = await agent.generate("hi", toolsets={"admin": [wipe]})
+    result = await agent.resume({paused.pending_tool_calls[0].tool_call_id: Approve()}, state=paused.state)
+    assert result.warnings == ["The approved call of 'wipe' was not run: resume() was not given that tool."]

@@ -217,3 +217,17 @@ async def test_a_steps_attempts_count_its_repairs():
     assert (await Agent(model=ScriptedModel(["x", "1"])).generate("hi", structured_output=output)).steps[
         0
     ].attempts == 2
+
+
+@pytest.mark.parametrize(
+    ("slip", "advice"),
+    [
+        (lambda agent: Agent(model=ScriptedModel([]), maxSteps=3), "default_options={'max_steps'"),
+        (lambda agent: agent.generate("hi", structured_output=dict), "{'schema': dict}"),
+        (lambda agent: agent.stream("hi"), "async with"),
+        (lambda agent: agent.as_tool(request_context={}), "shares"),
+    ],
+)
+async def test_a_common_slip_is_told_the_right_form(slip, advice):
+    with pytest.raises(TypeError, match=advice):
+        await slip(Agent(model=ScriptedModel([])))

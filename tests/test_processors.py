@@ -217,3 +217,8 @@ async def test_filtered_results_do_not_come_back_in_a_summary():
 def test_a_guards_mistyped_option_names_the_nearest(guard, typed, meant):
     with pytest.raises(TypeError, match=f"Did you mean '{meant}'"):
         guard(ScriptedModel([]), **{typed: "block"})
+
+
+def test_an_input_guard_is_refused_among_the_output_guards():
+    with pytest.raises(TypeError, match="Move it to input_processors"):
+        Agent(model=ScriptedModel([]), output_processors=[PromptInjectionDetector(ScriptedModel([]))])

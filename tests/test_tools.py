@@ -2,12 +2,14 @@ import asyncio
 import datetime
 import enum
 import functools
+import gc
 import threading
+import weakref
 from dataclasses import dataclass
 from typing import Annotated
 
 import pytest
-from provider import calling
+from provider import calling, eventually
 from pydantic import BaseModel
 from support import streamed, weather
 
@@ -263,3 +265,27 @@ async def test_a_tool_may_be_given_as_in_a_chat_request():
     given = {"type": "function", "function": {"name": "pick", "description": "Pick.", "parameters": {"type": "object"}}}
     assert (await Agent(model=model).generate("hi", client_tools=[given])).text == "1"
     assert [(each.name, each.description) for each in model.requests[0].tools] == [("pick", "Pick.")]
+
+
+async def test_a_hook_that_returns_false_refuses_the_call():
+    agent = Agent(model=ScriptedModel([call("weather", city="Rome"), "ok"]), tools=[weather])
+    [refused] = (await agent.generate("hi", hooks={"before_tool_call": lambda _: False})).tool_results
+    assert (refused.is_error, "not run" in refused.text) == (True, True)
+
+
+async def test_a_finished_run_is_freed_without_the_garbage_collector():
+    class Session:
+        pass
+
+    def whoami(context: ToolContext) -> str:
+        return type(context.request_context).__name__
+
+    agent, session = Agent(model=ScriptedModel([call("whoami"), "ok"]), tools=[whoami]), Session()
+    alive = weakref.ref(session)
+    gc.disable()
+    try:
+        assert (await agent.generate("hi", request_context=session)).tool_results[0].output == "Session"
+        del session
+        await eventually(lambda: alive() is None)
+    finally:
+        gc.enable()

@@ -56,7 +56,10 @@ class Agent:
         default_options: Options[Any] | None = None,
         **unknown: Any,
     ) -> None:
-        check_names("Agent", unknown, Agent.__init__.__kwdefaults__.keys() | {"model"}, {})  # type: ignore[union-attr]
+        moved = {
+            name: f"Pass it to a call, or in default_options={{{name!r}: ...}}." for name in Options.__annotations__
+        }
+        check_names("Agent", unknown, Agent.__init__.__kwdefaults__.keys() | {"model"}, moved)  # type: ignore[union-attr]
         check_type("name", name, str, "a string")
         check_type("default_options", default_options or {}, Mapping, "a dict of generate()'s options")
         if memory is not None and not hasattr(memory, "open_turn"):
@@ -132,6 +135,8 @@ class Agent:
 
     def as_tool(self, *, name: str | None = None, description: str | None = None, **options: Unpack[Options]) -> Tool:
         """This agent as another's tool. It shares that run's request context, abort signal and usage."""
+        if options.get("request_context") is not None:
+            raise OptionError("as_tool() takes no request_context: it shares that of the run that calls it.")
         merged = self._merged("as_tool", options)
         Plan(merged)
         return agent_tool(self, name or self.name, description or f"Ask the {self.name} agent.", merged)
@@ -167,7 +172,10 @@ class Agent:
         run = self._new_run(parse_messages(messages) if messages else [], options, parent, runtime)
         run.is_resumed, run.decisions = True, read_decisions(decisions)
         if (state is None) == (run.plan.thread is None or self.memory is None):
-            raise ConfigError("resume() needs one of memory={'thread': ..., 'resource': ...} and state=result.state.")
+            raise ConfigError(
+                "resume() needs one of two: for a run that had a thread, memory={'thread': ..., 'resource': ...}; "
+                "for any other, state=result.state."
+            )
         if any(message.role != "tool" for message in run.given) or not (run.given or run.decisions):
             raise ConfigError(
                 "resume() takes decisions and tool messages, at least one. Send other messages to generate()."

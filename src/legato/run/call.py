@@ -53,7 +53,6 @@ class Call:
         self.finished = False
         self.may_have_run = False  # in an earlier process, which died before it could say
         self._offered = tools
-        self._context = ToolContext(run.plan.request_context, run.signal, run.run_id, call.tool_call_id, self)
         self._started = False
 
     def error_result(self, said: str, error: Exception | None = None) -> ToolResult:
@@ -109,6 +108,8 @@ class Call:
         if isinstance(decision := self.run.decisions.get(call.tool_call_id) if self.resumed else None, Deny):
             return self.error_result(f"The user denied this call. {decision.reason or ''}".rstrip())
         if tool is None:
+            if self.resumed:
+                self.run.warn(f"The approved call of {self.name!r} was not run: resume() was not given that tool.")
             names = ", ".join(self._offered) or "none"
             raise ToolError(f"There is no tool named {self.name!r}. The tools that can be called now: {names}.")
         arguments = _arguments(tool, call)
@@ -122,10 +123,12 @@ class Call:
             return self.error_result(INTERRUPTED)
         if (before := self.run.plan.hooks.get("before_tool_call")) and not (self.resumed and self.resumed.inner):
             verdict = await settled(before(self._event()))
+            if verdict is False:
+                return self.error_result("This call was not allowed, so it was not run.")
             if isinstance(verdict, Mapping) and not verdict.get("proceed", True):
                 return self._result(verdict.get("output"))
         if tool.context_parameter:
-            arguments = {**arguments, tool.context_parameter: self._context}
+            arguments = {**arguments, tool.context_parameter: self._context()}
         self.run.signal.raise_if_aborted()
         self._started = True
         if tool.timeout is None:
@@ -178,8 +181,13 @@ class Call:
         else:
             log.error("The tool %r raised %s", self.name, type(error).__name__)
 
+    def _context(self) -> ToolContext[Any]:
+        """Not kept: it points back here, and that cycle would leave the whole run to the garbage collector."""
+        run = self.run
+        return ToolContext(run.plan.request_context, run.signal, run.run_id, self.call.tool_call_id, self)
+
     def _event(self, output: Any = None, error: Exception | None = None) -> ToolHookEvent:
-        return ToolHookEvent(self.name, copy.deepcopy(self.call.args), self._context, output, error)
+        return ToolHookEvent(self.name, copy.deepcopy(self.call.args), self._context(), output, error)
 
     async def _after(self, hook: Any, result: ToolResult) -> None:
         try:

@@ -37,7 +37,7 @@ class Pipeline:
         self.stages: dict[str, list[object]] = {}
         for kind, processors in (("input", inputs), ("output", outputs), ("error", errors)):
             for processor in processors:
-                if isinstance(processor, type) or not any(_has(processor, name) for name in _METHODS[kind]):
+                if isinstance(processor, type) or kind not in _lists_for(processor):
                     raise OptionError(_misplaced(kind, processor))
                 also = _METHODS["error"] if kind == "input" and inputs_see_errors else ()
                 for method in (*_METHODS[kind], *also):
@@ -167,9 +167,18 @@ def _has(processor: object, method: str) -> bool:
     return callable(getattr(processor, method, None))
 
 
+def _lists_for(processor: object) -> list[str]:
+    """The lists that it fits. `process_tool_result` is in two, so it decides only when it stands alone."""
+    has = {name for names in _METHODS.values() for name in names if _has(processor, name)}
+    if has - {"process_tool_result", "process_api_error"}:
+        has.discard("process_tool_result")
+    return [kind for kind, names in _METHODS.items() if has.intersection(names)]
+
+
 def _misplaced(kind: str, processor: object) -> str:
     if isinstance(processor, type):
         return f"{kind}_processors holds the class {processor.__name__}. Pass an instance: {processor.__name__}()."
-    fits = [f"{other}_processors" for other, names in _METHODS.items() if any(_has(processor, n) for n in names)]
-    advice = f"Move it to {fits[0]}." if fits else "Give it one."
-    return f"{type(processor).__name__} in {kind}_processors has none of {', '.join(_METHODS[kind])}. {advice}"
+    name = type(processor).__name__
+    if fits := _lists_for(processor):
+        return f"{name} would not do its work in {kind}_processors. Move it to {fits[0]}_processors."
+    return f"{name} in {kind}_processors has none of {', '.join(_METHODS[kind])}. Give it one."

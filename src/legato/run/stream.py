@@ -6,12 +6,12 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 from typing_extensions import TypeVar
 
 from legato._tasks import log, wait_out
-from legato.errors import AbortError, ConfigError
+from legato.errors import AbortError, ConfigError, OptionError
 from legato.models import TextDelta
 from legato.run.events import Event
 from legato.run.partial import PartialObjects
@@ -60,6 +60,11 @@ class Stream(Generic[T]):
     def run_id(self) -> str:
         """The run's id."""
         return self._run.run_id
+
+    if not TYPE_CHECKING:  # Mastra's form, which a type checker should go on refusing
+
+        def __await__(self):
+            raise OptionError("A stream is entered, not awaited: `async with agent.stream(...) as run:`.")
 
     async def __aenter__(self) -> Self:
         if self._task:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from legato._checks import check_number, check_type, one_of, read_keys
 from legato._json import dumps, jsonable, to_data
-from legato.errors import ConfigError, ModelError, StructuredOutputError
+from legato.errors import ConfigError, ModelError, OptionError, StructuredOutputError
 from legato.messages import Message, Text
 from legato.models.resolve import ModelLike, is_dynamic, read_models
 from legato.run.events import StepReset
@@ -75,6 +75,8 @@ class StructuredOutputProcessor:
         """The processor for the `structured_output` option."""
         if isinstance(given, cls):
             return given
+        if isinstance(given, type):
+            raise OptionError(f"structured_output must be a dict. Pass {{'schema': {given.__name__}}}.")
         option = read_keys("structured_output", given, StructuredOutput.__annotations__)
         if "schema" not in option:
             raise ConfigError("structured_output needs a 'schema'.")

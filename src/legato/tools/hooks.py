@@ -24,6 +24,6 @@ class Hooks(TypedDict, total=False):
     """Functions, sync or async, that run around each tool call."""
 
     before_tool_call: Callable[[ToolHookEvent], Any]
-    """Return `{"proceed": False, "output": x}` to skip the tool and answer with `x`."""
+    """Return `{"proceed": False, "output": x}` to skip the tool and answer with `x`, or `False` to refuse it."""
     after_tool_call: Callable[[ToolHookEvent], Any]
     """Runs when the tool has returned or raised. What it returns is ignored."""
