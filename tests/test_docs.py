@@ -38,6 +38,8 @@ def test_a_pages_examples_run(page, tmp_path):
     done = python(RUNNER, page.name, input="\n".join(EXAMPLE.findall(page.read_text())), cwd=tmp_path, strict=False)
     if "Could not download" in done.stderr:
         missing("a model from huggingface.co")
+    if "onnxruntime is missing" in done.stderr:
+        missing("onnxruntime")
     assert done.returncode == 0, done.stderr[-2000:]
 
 

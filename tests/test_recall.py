@@ -7,7 +7,7 @@ from provider import failing
 from support import ROOT, SHARED, missing
 
 from legato import Agent, Memory
-from legato.errors import ModelError
+from legato.errors import MissingExtraError, ModelError
 from legato.memory import get_embedder
 from legato.memory.recall.index import Index
 from legato.testing import ScriptedModel
@@ -26,8 +26,8 @@ HERE = {"thread": "now", "resource": "u"}
 def embedded_model():
     try:
         get_embedder("local").embed(["test"])
-    except ModelError:
-        missing("all-MiniLM-L6-v2 from huggingface.co")
+    except (ModelError, MissingExtraError):
+        missing("onnxruntime, and all-MiniLM-L6-v2 from huggingface.co")
 
 
 async def best(memory, query, limit=1):
