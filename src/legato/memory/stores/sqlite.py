@@ -44,7 +44,9 @@ class SqliteStore(Store):
             return super().transact(resource, write, work)
 
     def connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.url.address, LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.url.address, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False
+        )
         try:
             connection.execute("BEGIN")
             self.has_tables(Session(self, connection, ""))  # before anything is changed
