@@ -220,6 +220,7 @@ def test_the_openapi_document_has_our_replies(serve):
     paths = reply.json()["paths"]
     stream, listing = paths["/api/agents/{agent_id}/stream"]["post"], paths["/api/memory/threads"]["get"]
     assert ([*stream["responses"]["200"]["content"]], stream["security"]) == (["text/event-stream"], [{"token": []}])
+    assert stream["responses"]["200"]["content"]["text/event-stream"]["schema"]["required"] == ["data"]
     assert ("400" in listing["responses"], "422" in listing["responses"]) == (True, False)
     assert "ValidationError" not in reply.text
 

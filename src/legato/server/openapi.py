@@ -6,6 +6,7 @@ from typing import Any
 
 Data = dict[str, Any]
 _TEXT = {"type": "string"}
+_EVENT = {"type": "object", "properties": {"data": _TEXT}, "required": ["data"]}  # tools check each event against it
 _ISSUE = {"type": "object", "properties": {"field": _TEXT, "message": _TEXT}, "required": ["field", "message"]}
 _ERROR = {
     "type": "object",
@@ -30,7 +31,9 @@ _OF_A_RUN = {
 
 def streams(content_type: str) -> Data:
     """A route's `openapi_extra`, for a reply that is not JSON."""
-    return {"responses": {"200": {"content": {content_type.partition(";")[0]: {"schema": _TEXT}}}}}
+    media_type = content_type.partition(";")[0]
+    schema = _EVENT if media_type == "text/event-stream" else _TEXT
+    return {"responses": {"200": {"content": {media_type: {"schema": schema}}}}}
 
 
 def complete(document: Data, *, has_token: bool) -> None:
