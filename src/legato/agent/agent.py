@@ -30,6 +30,7 @@ from legato.tools.hooks import Hooks
 from legato.tools.tool import read_tools
 
 T = TypeVar("T", default=Any)
+_OF_A_CALL = {name: f"Pass it to a call, or in default_options={{{name!r}: ...}}." for name in Options.__annotations__}
 
 
 class Agent:
@@ -56,10 +57,7 @@ class Agent:
         default_options: Options[Any] | None = None,
         **unknown: Any,
     ) -> None:
-        moved = {
-            name: f"Pass it to a call, or in default_options={{{name!r}: ...}}." for name in Options.__annotations__
-        }
-        check_names("Agent", unknown, Agent.__init__.__kwdefaults__.keys() | {"model"}, moved)  # type: ignore[union-attr]
+        check_names("Agent", unknown, Agent.__init__.__kwdefaults__.keys() | {"model"}, _OF_A_CALL)  # type: ignore[union-attr]
         check_type("name", name, str, "a string")
         check_type("default_options", default_options or {}, Mapping, "a dict of generate()'s options")
         if memory is not None and not hasattr(memory, "open_turn"):

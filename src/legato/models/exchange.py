@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -37,8 +36,11 @@ class Exchange(ABC):
         for name, options in request.provider_options.items():
             if (name := name.strip().lower()) in (own := (provider.name, provider.family or provider.name)):
                 self.options |= {snake_case(key): value for key, value in options.items() if value is not None}
-            elif name not in PROVIDERS and (nearest := difflib.get_close_matches(name, own, 1, 0.7)):
-                self.warnings.append(f"provider_options for {name!r} were not sent. Did you mean {nearest[0]!r}?")
+            elif name not in PROVIDERS:
+                import difflib
+
+                if nearest := difflib.get_close_matches(name, own, 1, 0.7):
+                    self.warnings.append(f"provider_options for {name!r} were not sent. Did you mean {nearest[0]!r}?")
         self.raw_finish: str | None = None
         self.usage: Json = {}
         self.ended = False  # the stream's closing event has come
