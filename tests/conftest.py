@@ -1,14 +1,14 @@
 import os
 
 import pytest
-from durable_support import Shop
 from hypothesis import HealthCheck, settings
-from postgres import Postgres
-from provider import Provider
 
 from legato import Memory
 from legato.run.runtime import Runtime
 from legato.testing.override import using
+from tests.durable.shop import Shop
+from tests.support.postgres import Postgres
+from tests.support.provider import Provider
 
 os.environ["LEGATO_THREADS"] = "1"
 # No test may find a real key or address.

@@ -4,10 +4,10 @@ import re
 import runpy
 
 import pytest
-from support import ROOT, SHARED, missing, python
 
 from legato._checks import snake_case
 from legato.agent.legacy import LegacyOptions
+from tests.support import ROOT, SHARED, missing, python
 
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)

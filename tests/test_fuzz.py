@@ -9,9 +9,6 @@ import jsonschema_rs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from provider import MODELS, calling, sse
-from test_messages import FORMS
-from wire import protocol_of
 
 from legato import get_model, parse_messages
 from legato._json import dumps, read_as
@@ -22,6 +19,9 @@ from legato.models.http import Endpoint
 from legato.models.sse import EventSplitter
 from legato.run.partial import PartialObjects
 from legato.schemas import dialects, schema_of
+from tests.messages.test_messages import FORMS
+from tests.support.provider import MODELS, calling, sse
+from tests.support.wire import protocol_of
 
 SCALARS = (
     st.none()

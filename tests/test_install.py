@@ -7,8 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from provider import calling
-from support import ROOT, missing
+
+from tests.support import ROOT, missing
+from tests.support.provider import calling
 
 pytestmark = pytest.mark.xdist_group("install")
 MAIN_JOB = """

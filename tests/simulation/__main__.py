@@ -1,7 +1,7 @@
 import sys
 from collections import Counter
 
-from simulation import Broken, simulate
+from tests.simulation import Broken, simulate
 
 first, count = map(int, sys.argv[1:])
 endings, faults, failures = Counter(), Counter(), 0

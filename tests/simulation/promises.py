@@ -5,11 +5,10 @@ import json
 import re
 from collections import Counter
 
-from wire import Refused, check_pairs
-
 from legato.errors import AbortError, LegatoError, MessageError, ModelError, ThreadAccessError
 from legato.models import ModelResponse
-from simulation.actors import MARKER, signature_of
+from tests.simulation.actors import MARKER, signature_of
+from tests.support.wire import Refused, check_pairs
 
 
 class Broken(AssertionError):

@@ -16,8 +16,8 @@ from legato.processors import RegexFilterProcessor
 from legato.run.runtime import Runtime
 from legato.testing import ScriptedModel
 from legato.testing.override import using
-from simulation.actors import MARKER, Watched, make_guards, make_tools
-from simulation.clock import Stuck, VirtualLoop
+from tests.simulation.actors import MARKER, Watched, make_guards, make_tools
+from tests.simulation.clock import Stuck, VirtualLoop
 
 HERE = {"thread": "t", "resource": "owner"}
 SCHEMA = {"type": "object", "properties": {"said": {"type": "string"}}, "required": ["said"]}

@@ -1,0 +1,103 @@
+"""Lists what users may rely on, a line for each name, parameter, flag and route. Run it to add to released/api.txt."""
+
+import importlib
+import inspect
+import re
+import typing
+from pathlib import Path
+
+from legato import Agent
+from legato.agent.legacy import LegacyOptions
+from legato.cli import main
+from legato.memory import settings
+from legato.processors.inspector import InspectorOptions
+from legato.run import options
+from legato.scorers.judge import JudgeOption
+from legato.server import create_app
+from legato.testing import ScriptedModel
+from legato.tools.hooks import Hooks, ToolHookEvent
+from legato.tools.tool import ToolOptions
+
+LIST = Path(__file__).parent / "api.txt"
+MODULES = [
+    "",
+    ".durable",
+    ".errors",
+    ".events",
+    ".memory",
+    ".models",
+    ".processors",
+    ".scorers",
+    ".scorers.checks",
+    ".server",
+    ".testing",
+    ".tools.mcp",
+]
+KEYED = [
+    *(LegacyOptions, Hooks, ToolHookEvent, ToolOptions, InspectorOptions, JudgeOption),
+    *(options.Options, options.StructuredOutput, options.MemoryOption, options.ThreadOption, options.Telemetry),
+    *(
+        settings.MemoryOptions,
+        settings.RecallOptions,
+        settings.WorkingOptions,
+        settings.ObservationOptions,
+        settings.TitleOptions,
+    ),
+]
+
+
+def parameters(label, function):
+    for position, each in enumerate(inspect.signature(function).parameters.values()):
+        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL) and each.name != "self" and each.name[0] != "_":
+            default = (
+                ""
+                if each.default is each.empty
+                else f"={each.default!r}"
+                if isinstance(each.default, int | float | None)
+                else "=..."
+            )
+            yield f"{label}({'*' if each.kind == each.KEYWORD_ONLY else position}: {each.name}{default})"
+
+
+def members(label, kind):
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("legato")]
+    names = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
+    for name in names:
+        member = inspect.getattr_static(kind, name, None)
+        if not name.startswith("_"):
+            yield f"{label}.{name}"
+        if inspect.isfunction(member) and (name[0] != "_" or (name == "__init__" and kind.__name__ not in BUILT_BY_US)):
+            yield from parameters(f"{label}.{name}", member)
+
+
+BUILT_BY_US = {"Result", "Stream", "ProcessorContext", "Model", "LegacyModel", "Thread", "Score", "ToolHookEvent"}
+
+
+def commands(label, command):
+    yield label
+    for parameter in command.params:
+        yield from (f"{label} {flag}" for flag in parameter.opts)
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from commands(f"{label} {name}", inner)
+
+
+def lines():
+    for module in (importlib.import_module(f"legato{name}") for name in MODULES):
+        for name in module.__all__:
+            thing, label = getattr(module, name), f"{module.__name__}.{name}"
+            yield label
+            if inspect.isfunction(thing):
+                yield from parameters(label, thing)
+            elif inspect.isclass(thing) and not typing.get_origin(thing):
+                yield from members(label, thing)
+    for kind in KEYED:
+        yield from (f"keys of {kind.__name__}: {key}" for key in kind.__annotations__)
+    yield from commands("$ legato", main)
+    api = create_app(Agent(model=ScriptedModel([]))).openapi()
+    for path, methods in api["paths"].items():
+        yield from (f"{method.upper()} {re.sub('{[^}]*}', '{}', path)}" for method in methods)
+
+
+if __name__ == "__main__":
+    known = LIST.read_text().splitlines() if LIST.exists() else []
+    LIST.write_text("".join(f"{line}\n" for line in sorted({*known, *lines()})))

@@ -1,0 +1,81 @@
+import asyncio
+import socket
+
+import pytest
+
+from legato.memory import threads
+from legato.run import call, calls, loop, plan, reply
+from legato.run.retry import StreamErrorRetryProcessor
+from tests.simulation import Broken, simulate
+
+
+@pytest.mark.parametrize("first", range(0, 600, 100))
+def test_the_promises_hold(first):
+    assert len({run.ending for seed in range(first, first + 100) for run in simulate(seed).runs}) > 6
+
+
+def test_a_seed_replays_exactly():
+    def story(seed):
+        world = simulate(seed)
+        return world.started, world.faults(), world.rng.random(), [(run.ending, len(run.events)) for run in world.runs]
+
+    assert [story(seed) for seed in range(30)] == [story(seed) for seed in range(30)]
+
+
+async def always_stops(original, run):
+    await original(run)
+    return "stop"
+
+
+async def twice(original, *arguments):
+    await original(*arguments)
+    return await original(*arguments)
+
+
+def anyones(original, db, thread):
+    db.resource = "owner"
+    return original(db, thread)
+
+
+async def unchecked(_, self, result):
+    return result
+
+
+async def retry_anything(*_):
+    return True
+
+
+async def leaves_siblings(_, items, work, limit):
+    await asyncio.gather(*(asyncio.shield(work(item)) for item in items))
+
+
+def phones_home(original, *arguments):
+    socket.socket().close()
+    return original(*arguments)
+
+
+BREAKAGES = {
+    1: (loop, "_take_steps", always_stops),
+    2: (call.Call, "_attempt", twice),
+    3: (reply, "rename_calls", lambda _, message, ids: message),
+    4: (threads, "find", anyones),
+    5: (call.Call, "_guarded", unchecked),
+    6: (StreamErrorRetryProcessor, "process_api_error", retry_anything),
+    7: (calls, "for_each", leaves_siblings),
+    8: (plan.Plan, "_read_tools", phones_home),
+}
+
+
+@pytest.mark.parametrize("promise", BREAKAGES)
+def test_a_broken_promise_is_caught(promise, monkeypatch):
+    owner, name, breakage = BREAKAGES[promise]
+    original, caught = getattr(owner, name), {}
+    monkeypatch.setattr(owner, name, lambda *arguments: breakage(original, *arguments))
+    for seed in range(300):
+        try:
+            simulate(seed)
+        except Broken as broken:
+            caught[broken.promise] = broken.__notes__[0]
+        if promise in caught:
+            break
+    assert f"simulation {seed} 1" in caught[promise]

@@ -1,0 +1,50 @@
+"""A server on loopback, in a thread of its own."""
+
+import asyncio
+import socket
+import threading
+from contextlib import contextmanager
+
+import uvicorn
+
+from legato import Agent, Memory, tool
+from legato.server import create_app
+from tests.support import weather
+
+
+class Served:
+    def __init__(self, app):
+        self.socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self.url = f"http://127.0.0.1:{self.socket.getsockname()[1]}"
+        self.server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1, ws="none"))
+        self.thread = threading.Thread(target=asyncio.run, args=[self._serve()])
+        self.thread.start()
+
+    async def _serve(self):
+        self.loop = asyncio.get_running_loop()
+        await self.server.serve([self.socket])
+
+
+@contextmanager
+def serving(app):
+    served = Served(app)
+    try:
+        yield served
+    finally:
+        served.server.should_exit = True
+        served.thread.join()
+
+
+def shop(provider, folder, **options):
+    """Two agents, one with memory, and the list of the refunds that they make."""
+    refunds = []
+
+    @tool(requires_approval=True)
+    def refund(order: str, amount: int) -> str:
+        """Refund an order."""
+        refunds.append(amount)
+        return "refunded"
+
+    memory = Memory(f"sqlite:///{folder}/shop.db", working_memory=True)
+    shared = {"model": provider.model(), "instructions": "Be brief.", "tools": [weather, refund]}
+    return create_app([Agent(name="shop", memory=memory, **shared), Agent(name="plain", **shared)], **options), refunds

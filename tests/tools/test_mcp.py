@@ -1,0 +1,102 @@
+import asyncio
+import socket
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+
+import pytest
+
+from legato import AbortSignal, Agent
+from legato.errors import AbortError, ToolError
+from legato.testing import ScriptedModel, call
+from legato.tools.mcp import MCPToolset
+from tests.support import ROOT, legato, python
+from tests.support.postgres import free_port
+from tests.support.provider import eventually
+
+SERVER = ROOT / "tests" / "tools" / "mcp_server.py"
+both_transports = pytest.mark.parametrize("transport", ["stdio", "http"])
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@asynccontextmanager
+async def started(transport, arguments, port_flag=(), cwd=None):
+    process = None
+    if transport == "stdio":
+        toolset = MCPToolset(sys.executable, arguments, cwd=cwd)
+    else:
+        process = subprocess.Popen([sys.executable, *arguments, *port_flag, str(port := free_port())], cwd=cwd)
+        toolset = MCPToolset(f"http://127.0.0.1:{port}/mcp")
+    try:
+        await eventually(lambda: not process or is_listening(port), 60)
+        yield toolset
+    finally:
+        await toolset.aclose()
+        if process:
+            process.kill()
+            process.wait()
+
+
+@both_transports
+async def test_a_servers_tools(transport, tmp_path):
+    async with started(transport, [SERVER, tmp_path]) as toolset:
+        model = ScriptedModel(
+            [[call("add", a=1), call("picture"), call("fail")], "ok", call("hang"), call("die"), call("add", a=2), "ok"]
+        )
+        agent, signal = Agent(model=model, tools=toolset), AbortSignal()
+        added, picture, failed = (await agent.generate("hi")).tool_results
+        assert len(model.requests[0].tools) == 7
+        assert (added.output, len(picture.files[0].data), failed.is_error, failed.output) == (
+            "2",
+            2_000_000,
+            True,
+            "No such order.",
+        )
+
+        hanging = asyncio.create_task(agent.generate("hi", abort_signal=signal))
+        await eventually((tmp_path / "started").exists)
+        signal.abort()
+        with pytest.raises(AbortError):
+            await hanging
+        await eventually((tmp_path / "cancelled").exists)
+
+        died, after = agent.generate_sync("hi").tool_results
+        assert "unknown" in died.output
+        assert after.output == "3" if transport == "stdio" else "cannot be reached" in after.output
+
+
+@both_transports
+async def test_an_agent_as_an_mcp_tool(transport, tmp_path):
+    script = "['Mild.', {'text': 'Cu', 'finish_reason': 'length'}]"
+    (tmp_path / "app.py").write_text(
+        f"import legato\nprint('noise')\nagent = legato.Agent(name='scout', model=legato.testing.ScriptedModel({script}))"
+    )
+    async with (
+        started(transport, ["-m", "legato", "mcp", "app:agent"], ["--port"], tmp_path) as toolset,
+        toolset as [scout],
+    ):
+        assert (scout.name, await scout(prompt="Weather?")) == ("scout", "Mild.")
+        with pytest.raises(ToolError, match="length"):
+            await scout(prompt="More?")
+
+
+def test_two_agents_of_one_name_are_refused(tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import legato\na, b = (legato.Agent(model=legato.testing.ScriptedModel([])) for _ in 'ab')"
+    )
+    assert "a name of its own" in legato("mcp", "app:a", "app:b", cwd=tmp_path).stderr
+
+
+async def test_a_server_that_cannot_start():
+    with pytest.raises(ToolError, match="cannot be reached"):
+        await Agent(model=ScriptedModel([]), tools=MCPToolset("no-such-program")).generate("hi")
+
+
+def test_a_program_exits_cleanly_without_closing(tmp_path):
+    program = "import asyncio, sys\nfrom legato.tools.mcp import MCPToolset\nprint(len(asyncio.run(MCPToolset(sys.executable, sys.argv[1:])())))"
+    done = python(program, SERVER, tmp_path)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "7\n", "")
