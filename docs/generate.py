@@ -18,7 +18,7 @@ from legato.cli import main
 from legato.memory import settings
 from legato.models import contract
 from legato.processors.inspector import InspectorOptions
-from legato.run import options
+from legato.run.config import options
 from legato.scorers.judge import JudgeOption
 from legato.scorers.scorer import PromptStage
 from legato.tools.hooks import Hooks

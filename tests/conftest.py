@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from legato import Memory
-from legato.run.runtime import Runtime
+from legato.run.contracts.runtime import Runtime
 from legato.testing.override import using
 from tests.durable.shop import Shop
 from tests.support.postgres import Postgres

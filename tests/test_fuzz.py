@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from legato import get_model, parse_messages
-from legato._json import dumps, read_as
+from legato._json import decode_as, dumps
 from legato.errors import MessageError, ModelError, SchemaError
 from legato.messages import Message
 from legato.models import ModelRequest, ModelResponse, TextDelta
@@ -108,7 +108,7 @@ def test_any_reply_is_read_or_is_a_model_error(name, path, stream, data):
 
     with mock.patch.object(Endpoint, "post", post), contextlib.suppress(ModelError):
         response = asyncio.run(read())[-1]
-        assert read_as(ModelResponse, dumps(response)).parts == response.parts  # so it can be stored
+        assert decode_as(ModelResponse, dumps(response)).parts == response.parts  # so it can be stored
 
 
 MEDIA = [
@@ -133,7 +133,7 @@ VALID_FORMS = [*FORMS.values(), MEDIA]
 def test_any_messages_are_read_or_are_a_message_error(given_messages):
     with contextlib.suppress(MessageError):
         messages = parse_messages(given_messages)
-        assert read_as(list[Message], dumps(messages)) == messages
+        assert decode_as(list[Message], dumps(messages)) == messages
 
 
 @given(json_of({"a", "value", '"', "\\", "\ud83d"}), st.lists(st.integers(0)), st.text(max_size=3), st.booleans())

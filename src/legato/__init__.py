@@ -7,9 +7,9 @@ from legato.agent import Agent
 from legato.context import AbortSignal, RequestContext
 from legato.messages import Message, parse_messages
 from legato.models import get_model
-from legato.run.options import MemoryOption
-from legato.run.pause import Approve, Deny
-from legato.run.result import Result, Step
+from legato.run.config.options import MemoryOption
+from legato.run.contracts.pause import Approve, Deny
+from legato.run.contracts.result import Result, Step
 from legato.run.stream import Stream
 from legato.tools import ProviderTool, Tool, ToolContext, tool
 from legato.tools.hooks import Hooks

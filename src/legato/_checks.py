@@ -32,7 +32,7 @@ def suggest(name: object, known: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Use one of: {', '.join(names)}."
 
 
-def read_keys(where: str, given: object, known: Collection[str]) -> dict[str, Any]:
+def parse_keys(where: str, given: object, known: Collection[str]) -> dict[str, Any]:
     """A nested option's dict, with snake_case keys and without None values. Unknown keys are refused."""
     if not isinstance(given, Mapping):
         raise OptionError(f"{where} must be a dict, not {type(given).__name__}. Its keys: {', '.join(sorted(known))}.")
@@ -62,7 +62,7 @@ def check_type(name: str, value: object, kind: type | tuple[type, ...], describe
         raise OptionError(f"{name} must be {described}, not {type(value).__name__}.")
 
 
-def one_of(name: str, value: object, choices: Collection[str]) -> str:
+def parse_choice(name: str, value: object, choices: Collection[str]) -> str:
     """The choice that `value` spells, whatever its letter case and surrounding spaces."""
     word = str(value).strip().lower()
     if word not in choices:

@@ -36,7 +36,7 @@ class DatabaseUrl(NamedTuple):
         return shown
 
 
-def read_database_url(url: object) -> DatabaseUrl:
+def parse_database_url(url: object) -> DatabaseUrl:
     """Check a URL. A driver after the scheme, as in `postgresql+psycopg://`, is ignored."""
     check_type("A database's URL", url, str, "a string such as 'sqlite:///chat.db'")
     scheme, found, rest = str(url).strip().partition("://")

@@ -69,7 +69,7 @@ def _openers(data: str | bytes) -> int:
     return data.count("[") + data.count("{") if isinstance(data, str) else data.count(b"[") + data.count(b"{")
 
 
-def read_as(kind: type[T], text: str | bytes) -> T:
+def decode_as(kind: type[T], text: str | bytes) -> T:
     """Read back what `dumps` wrote of a value of this type."""
     try:
         return msgspec.json.decode(text, type=kind)

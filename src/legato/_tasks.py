@@ -23,7 +23,7 @@ _background: set[asyncio.Task[None]] = set()
 _idle_loops: list[asyncio.AbstractEventLoop] = []
 
 
-async def settled(value: T | Awaitable[T]) -> T:
+async def maybe_await(value: T | Awaitable[T]) -> T:
     """The result of a user's function that may be sync or async."""
     return await value if isawaitable(value) else value
 
@@ -55,10 +55,10 @@ async def call_off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: A
     """Call a function that is async, or sync and may block."""
     if is_async(function):
         return await function(*args, **kwargs)
-    return await settled(await in_thread(function, *args, **kwargs))
+    return await maybe_await(await in_thread(function, *args, **kwargs))
 
 
-async def wait_out(*tasks: asyncio.Future[Any]) -> None:
+async def wait_until_done(*tasks: asyncio.Future[Any]) -> None:
     """Wait until the tasks have ended, even if this one is cancelled meanwhile; that is raised afterwards."""
     cancelled = None
     while not all(task.done() for task in tasks):
@@ -76,7 +76,7 @@ async def wait_out(*tasks: asyncio.Future[Any]) -> None:
 async def uninterrupted(work: Awaitable[T]) -> T:
     """Finish `work` before a cancellation takes effect."""
     task = asyncio.ensure_future(work)
-    await wait_out(task)
+    await wait_until_done(task)
     return task.result()
 
 
@@ -105,7 +105,7 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]], l
         failed = True
         for task in tasks:
             task.cancel()
-        await wait_out(*tasks)
+        await wait_until_done(*tasks)
 
 
 def in_background(work: Callable[[], Awaitable[object]], what: str) -> None:

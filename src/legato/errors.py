@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from legato.run.result import Result
+    from legato.run.contracts.result import Result
 
 __all__ = [
     "AbortError",
     "ConfigError",
+    "CredentialsError",
     "LegatoError",
     "MessageError",
     "MissingExtraError",
@@ -55,7 +56,7 @@ class ModelError(LegatoError):
 
     `status` is the HTTP status, if there was one. `retryable` says whether the same request can succeed later,
     `retry_after` is the wait in seconds that the provider asked for, and `context_overflow` marks a prompt too
-    long for the model.
+    long for the model. `request_id` is the provider's id for the request, which its support will ask for.
     """
 
     def __init__(
@@ -66,12 +67,21 @@ class ModelError(LegatoError):
         retryable: bool | None = None,
         retry_after: float | None = None,
         context_overflow: bool = False,
+        request_id: str | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.retryable = (status in (408, 409, 429) or (status or 0) >= 500) if retryable is None else retryable
         self.retry_after = retry_after
         self.context_overflow = context_overflow
+        self.request_id = request_id
+
+
+class CredentialsError(ModelError, ConfigError):
+    """A model cannot be called, because its key, credentials, region or project is missing.
+
+    The fault is in how the program is deployed, and not in the call. The next model of a list is tried.
+    """
 
 
 class AbortError(LegatoError):

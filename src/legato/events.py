@@ -2,7 +2,16 @@
 
 from legato.messages import ToolCall, ToolResult
 from legato.models import ReasoningDelta, TextDelta, ToolCallDelta
-from legato.run.events import ApprovalRequest, ChildEvent, Event, RunFinish, RunStart, StepFinish, StepReset, StepStart
+from legato.run.contracts.events import (
+    ApprovalRequest,
+    ChildEvent,
+    Event,
+    RunFinish,
+    RunStart,
+    StepFinish,
+    StepReset,
+    StepStart,
+)
 
 __all__ = [
     "ApprovalRequest",

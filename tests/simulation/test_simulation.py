@@ -5,7 +5,7 @@ import pytest
 
 from legato.memory import threads
 from legato.run import call, calls, loop, plan, reply
-from legato.run.retry import StreamErrorRetryProcessor
+from legato.run.config.retry import StreamErrorRetryProcessor
 from tests.simulation import Broken, simulate
 
 

@@ -13,7 +13,7 @@ from functools import partial
 from legato import AbortSignal, Agent, Approve, Deny, Memory
 from legato.errors import StoreError
 from legato.processors import RegexFilterProcessor
-from legato.run.runtime import Runtime
+from legato.run.contracts.runtime import Runtime
 from legato.testing import ScriptedModel
 from legato.testing.override import using
 from tests.simulation.actors import MARKER, Watched, make_guards, make_tools

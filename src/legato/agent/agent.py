@@ -11,23 +11,23 @@ from legato._checks import check_type, snake_case
 from legato._tasks import run_sync
 from legato.agent import legacy
 from legato.agent.as_tool import agent_tool
-from legato.agent.scoring import Scorers, read_scorers, score_later
+from legato.agent.scoring import Scorers, parse_scorers, score_later
 from legato.errors import ConfigError, OptionError
 from legato.messages import Message, MessagesLike, parse_messages
 from legato.models.resolve import ModelLike
+from legato.run.config.options import Instructions, Options
+from legato.run.config.plan import Plan, check_names, check_options, index_tools, merge
+from legato.run.contracts.memory import ThreadMemory
+from legato.run.contracts.pause import Decisions, parse_decisions, parse_state
+from legato.run.contracts.result import Result
+from legato.run.contracts.runtime import Runtime, current_runtime
 from legato.run.loop import execute
-from legato.run.memory import ThreadMemory
-from legato.run.options import Instructions, Options
-from legato.run.pause import Decisions, read_decisions, read_state
-from legato.run.plan import Plan, check_names, check_options, index_tools, merge
-from legato.run.result import Result
-from legato.run.runtime import Runtime, current_runtime
 from legato.run.state import Run
 from legato.run.stream import Stream
 from legato.telemetry import with_telemetry
 from legato.tools import Tool, ToolsLike
 from legato.tools.hooks import Hooks
-from legato.tools.tool import read_tools
+from legato.tools.tool import parse_tools
 
 T = TypeVar("T", default=Any)
 _OF_A_CALL = {name: f"Pass it to a call, or in default_options={{{name!r}: ...}}." for name in Options.__annotations__}
@@ -65,10 +65,10 @@ class Agent:
                 "memory must be a Memory, such as Memory('sqlite:///chat.db'). A thread goes in the call."
             )
         if tools is not None and (isinstance(tools, Tool) or not callable(tools)):
-            tools = tuple(read_tools("tools", tools))
+            tools = tuple(parse_tools("tools", tools))
             index_tools(tools)
         self.name, self.memory = name, memory
-        self._scorers = read_scorers(scorers or ())
+        self._scorers = parse_scorers(scorers or ())
         defaults = {snake_case(key): value for key, value in (default_options or {}).items()}
         check_options("Agent(default_options=...) takes generate()'s options, and generate", defaults)
         own: dict[str, Any] = {"name": name, "instructions": instructions, "tools": tools, "store": memory}
@@ -168,7 +168,7 @@ class Agent:
         runtime: Runtime | None = None,
     ) -> Run:
         run = self._new_run(parse_messages(messages) if messages else [], options, parent, runtime)
-        run.is_resumed, run.decisions = True, read_decisions(decisions)
+        run.is_resumed, run.decisions = True, parse_decisions(decisions)
         if (state is None) == (run.plan.thread is None or self.memory is None):
             raise ConfigError(
                 "resume() needs one of two: for a run that had a thread, memory={'thread': ..., 'resource': ...}; "
@@ -178,7 +178,7 @@ class Agent:
             raise ConfigError(
                 "resume() takes decisions and tool messages, at least one. Send other messages to generate()."
             )
-        run.paused_state = None if state is None else read_state(state)
+        run.paused_state = None if state is None else parse_state(state)
         return run
 
     async def _execute(self, run: Run) -> Result[Any]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from legato.errors import ToolError
 from legato.messages import Message, ToolCall, parse_messages
 from legato.run.call import Call, Paused
-from legato.run.events import ChildEvent, Event
-from legato.run.pause import Pause, PendingCall
+from legato.run.contracts.events import ChildEvent, Event
+from legato.run.contracts.pause import Pause, PendingCall
 from legato.run.pipeline import as_message, as_same_messages
 from legato.run.state import Run, Sink
 from legato.tools import Tool, ToolContext

@@ -11,9 +11,9 @@ from legato._checks import camel_case, check_number, check_type
 from legato._json import dumps
 from legato.errors import ConfigError
 from legato.models.contract import Sampling
-from legato.run.options import SharedOptions
-from legato.run.plan import check_names, merge
-from legato.run.result import Step
+from legato.run.config.options import SharedOptions
+from legato.run.config.plan import check_names, merge
+from legato.run.contracts.result import Step
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol, Required, TypedDict
 
-from legato._checks import check_number, check_type, one_of, read_keys
-from legato._tasks import in_background, log, settled
+from legato._checks import check_number, check_type, parse_choice, parse_keys
+from legato._tasks import in_background, log, maybe_await
 from legato.errors import OptionError
-from legato.run.result import Result
+from legato.run.contracts.result import Result
 from legato.run.state import Run
 
 
@@ -42,18 +42,18 @@ class Sampled(NamedTuple):
     on_score: Callable[[Any], Any]
 
 
-def read_scorers(given: Scorers) -> list[Sampled]:
+def parse_scorers(given: Scorers) -> list[Sampled]:
     """Check `Agent(scorers=)`."""
     check_type("scorers", given, (list, tuple, Mapping), "a list of scorers")
     read = []
     for item in given.values() if isinstance(given, Mapping) else given:
         known = ScorerOption.__annotations__
         option: dict[str, Any]
-        option = read_keys("A scorer's entry", item, known) if isinstance(item, Mapping) else {"scorer": item}
+        option = parse_keys("A scorer's entry", item, known) if isinstance(item, Mapping) else {"scorer": item}
         if not callable(getattr(option.get("scorer"), "run", None)):
             raise OptionError(f"scorers holds {type(option.get('scorer')).__name__}, not a legato.scorers.Scorer.")
-        sampling = read_keys("sampling", option.get("sampling", {}), ("type", "rate"))
-        one_of("sampling's type", sampling.get("type", "ratio"), ("ratio", "none"))
+        sampling = parse_keys("sampling", option.get("sampling", {}), ("type", "rate"))
+        parse_choice("sampling's type", sampling.get("type", "ratio"), ("ratio", "none"))
         check_number("sampling's rate", rate := sampling.get("rate", 1), 0, 1)
         read.append(Sampled(option["scorer"], rate, option.get("on_score", partial(log.info, "%s"))))
     return read
@@ -70,7 +70,7 @@ def score_later(scorers: Sequence[Sampled], run: Run, result: Result[Any]) -> No
 
     async def score(entry: Sampled) -> None:
         scored = await entry.scorer.run(input=asked, output=result, request_context=run.plan.request_context)
-        await settled(entry.on_score(scored))
+        await maybe_await(entry.on_score(scored))
 
     for entry in scorers:
         if draw < entry.rate:

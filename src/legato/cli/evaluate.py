@@ -15,7 +15,7 @@ import click
 from legato import Agent, Result, parse_messages
 from legato._checks import as_list
 from legato._tasks import for_each, run_sync
-from legato.agent.scoring import read_scorers
+from legato.agent.scoring import parse_scorers
 from legato.cli.report import Case, mean_scores, under, write_report
 from legato.cli.rows import read_rows
 from legato.cli.target import load, load_agent
@@ -43,7 +43,7 @@ def evaluate(
     if threshold is not None and math.isnan(threshold):
         raise ConfigError("--threshold must be a number.")
     agent, cases = copy.copy(load_agent(target)), _read_cases(file)
-    entries = read_scorers([each for name in named for each in as_list(load(name))]) or agent._scorers
+    entries = parse_scorers([each for name in named for each in as_list(load(name))]) or agent._scorers
     agent._scorers = []
     if not entries and (bare := next((case for case in cases if case.expected is None), None)):
         raise ConfigError(f"{file}, line {bare.line}: it has no 'expected', and no scorer is named. Pass --scorer.")

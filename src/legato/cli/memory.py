@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from legato._database_url import read_database_url
+from legato._database_url import parse_database_url
 from legato._tasks import run_sync
 from legato.cli.target import load
 from legato.cli.terminal import note
@@ -24,7 +24,7 @@ def _open(store: str, embedder: str | None = None, *, may_create: bool = False) 
     from legato.memory import Memory
 
     if "://" in store:
-        if (url := read_database_url(store)).is_sqlite and not may_create and not Path(url.address).exists():
+        if (url := parse_database_url(store)).is_sqlite and not may_create and not Path(url.address).exists():
             raise ConfigError(f"There is no database at {url!r}.")
         return Memory(store, embedder=embedder)
     found = load(store)

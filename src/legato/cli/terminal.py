@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from legato._json import well_formed
-from legato.run.result import Result
+from legato.run.contracts.result import Result
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

@@ -12,7 +12,7 @@ from dbos import WorkflowStatus
 from typing_extensions import TypeVar, deprecated
 
 from legato._checks import check_number, check_type
-from legato._database_url import IN_MEMORY, read_database_url
+from legato._database_url import IN_MEMORY, parse_database_url
 from legato._json import to_data
 from legato.agent import Agent, legacy
 from legato.durable import requests
@@ -23,10 +23,10 @@ from legato.durable.storable import load_options
 from legato.durable.workflow import Caller, merged_options, process
 from legato.errors import AbortError, ConfigError, LegatoError, MessageError
 from legato.messages import MessagesLike
-from legato.run.options import Options
-from legato.run.pause import Decisions
-from legato.run.plan import Plan
-from legato.run.result import Result
+from legato.run.config.options import Options
+from legato.run.config.plan import Plan
+from legato.run.contracts.pause import Decisions
+from legato.run.contracts.result import Result
 
 T = TypeVar("T", default=Any)
 Status = Literal["queued", "running", "paused", "finished", "failed", "cancelled"]
@@ -42,7 +42,7 @@ class DurableAgent:
 
     def __init__(self, agent: Agent, database_url: str) -> None:
         check_type("agent", agent, Agent, "an Agent")
-        if (url := read_database_url(database_url)).address == IN_MEMORY:
+        if (url := parse_database_url(database_url)).address == IN_MEMORY:
             raise ConfigError("A database in memory would not survive a crash. Give it a path: sqlite:///runs.db.")
         requests.check_guards(Plan(agent._options))
         self.agent, self._engine = agent, engine_for(url)

@@ -11,14 +11,14 @@ from typing import Any
 
 from legato._checks import as_list
 from legato._json import dumps, jsonable, to_data
-from legato._tasks import in_thread, wait_out
+from legato._tasks import in_thread, wait_until_done
 from legato.durable.agent import DurableAgent
 from legato.durable.requests import Call
 from legato.errors import LegatoError, MessageError, StoreError
 from legato.messages import Message, parse_messages
 from legato.models import Usage
 from legato.models.prices import Prices
-from legato.run.result import Result
+from legato.run.contracts.result import Result
 
 Row = tuple[int, Mapping[str, Any], str | None]  # a line number, its fields, and what is wrong with it
 Tries = Callable[[int], Call]  # a row's call for its first try (0), and for each time that it is redone
@@ -65,7 +65,7 @@ class Batch:
         finally:
             for task in window:
                 task.cancel()
-            await wait_out(*window)
+            await wait_until_done(*window)
 
     async def _tries(self, line: int, fields: Mapping[str, Any], problem: str | None) -> Tries | LegatoError:
         try:

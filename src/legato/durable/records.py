@@ -14,8 +14,8 @@ from legato import errors
 from legato._json import to_data
 from legato.messages import Message
 from legato.models import Usage
-from legato.run.pause import PendingCall
-from legato.run.result import FinishReason, Result, Step, Tripwire
+from legato.run.contracts.pause import PendingCall
+from legato.run.contracts.result import FinishReason, Result, Step, Tripwire
 from legato.run.state import Run
 
 VERSION = 1

@@ -19,9 +19,9 @@ from legato.durable.workflow import merged_options
 from legato.errors import MessageError, OptionError
 from legato.messages import Message, MessagesLike, Text, parse_messages
 from legato.messages.parts import new_id
-from legato.run.pause import Approve, Decisions, read_decisions
-from legato.run.plan import Plan
-from legato.run.processor import Trip, id_of
+from legato.run.config.plan import Plan
+from legato.run.contracts.pause import Approve, Decisions, parse_decisions
+from legato.run.contracts.processor import Trip, id_of
 from legato.run.prompt import admit
 from legato.run.state import Run
 
@@ -140,7 +140,7 @@ class Continuation(Call):
         super().__init__(agent, messages, options, is_legacy=first.is_legacy)
         if first.needs_context and request_context is None:
             raise OptionError("This run has a request_context, which is never stored. Pass it to resume() again.")
-        self._given, self._stored, self._context = read_decisions(decisions), first.options, first.context
+        self._given, self._stored, self._context = parse_decisions(decisions), first.options, first.context
         self._options["context"] = []  # it has passed the guards once
         self._decisions = {key: isinstance(said, Approve) or said.reason for key, said in self._given.items()}
 

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from legato._json import to_data
 from legato.durable.records import Checkpoint, Request
 from legato.errors import ConfigError, StructuredOutputError, ToolError
-from legato.run.processor import Trip
-from legato.run.runtime import Layer, Operation, Runtime
+from legato.run.contracts.processor import Trip
+from legato.run.contracts.runtime import Layer, Operation, Runtime
 from legato.run.state import Run
 
 T = TypeVar("T")

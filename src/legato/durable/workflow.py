@@ -18,8 +18,8 @@ from legato.durable.records import Failed, Failure, Request, StoredResult
 from legato.durable.steps import Durable
 from legato.durable.storable import load_options
 from legato.errors import AbortError, ConfigError, LegatoError
-from legato.run.pause import Approve, Deny
-from legato.run.runtime import current_runtime
+from legato.run.contracts.pause import Approve, Deny
+from legato.run.contracts.runtime import current_runtime
 from legato.run.state import Run
 
 NAME = "legato.run"

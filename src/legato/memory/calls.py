@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from legato._json import dumps, read_as
+from legato._json import decode_as, dumps
 from legato.memory import threads
 from legato.memory.stores import Session, as_key
 from legato.messages import Message, ToolCall
 from legato.messages.parts import new_id
-from legato.run.pause import Pause as Pause
+from legato.run.contracts.pause import Pause as Pause
 
 _TAKE = "INSERT INTO legato_calls (thread, id, owner) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
 
@@ -65,7 +65,7 @@ def waiting(db: Session, thread: str, owner: str | None = None) -> list[tuple[in
     """The pauses that no run but `owner` has claimed, each with its turn."""
     sql = """SELECT turn, pause FROM legato_calls
              WHERE thread = ? AND pause IS NOT NULL AND (owner IS NULL OR owner = ?) ORDER BY turn, seq"""
-    return [(turn, read_as(Pause, pause)) for turn, pause in db.rows(sql, as_key(thread), owner)]
+    return [(turn, decode_as(Pause, pause)) for turn, pause in db.rows(sql, as_key(thread), owner)]
 
 
 def release(db: Session, thread: str, owner: str) -> None:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from legato._json import dumps, read_as
+from legato._json import decode_as, dumps
 from legato.errors import StoreError
 from legato.memory import calls, threads
 from legato.memory.stores import Session, as_key
@@ -20,7 +20,7 @@ NEWEST_FIRST = "ORDER BY turn DESC, position DESC"
 
 def as_messages(rows: Iterable[Sequence[str]]) -> list[Message]:
     """Messages from rows whose first column is the body."""
-    return [read_as(Message, row[0]) for row in rows]
+    return [decode_as(Message, row[0]) for row in rows]
 
 
 def is_stored(db: Session, thread: str, message_id: str) -> bool:

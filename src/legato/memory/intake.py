@@ -14,7 +14,7 @@ from legato.errors import MessageError
 from legato.memory import calls, history
 from legato.memory.stores import Session
 from legato.messages import File, Message, ToolResult
-from legato.run.pause import Decisions, Pause, check_answers
+from legato.run.contracts.pause import Decisions, Pause, check_answers
 
 _ABANDONED = "Not run: the user sent a new message instead of answering this call."
 _LOOK_BACK = 200  # a client's transcript may lack our tool steps, so the thread's is longer

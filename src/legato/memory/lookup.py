@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from legato._json import read_as
+from legato._json import decode_as
 from legato.memory.stores import Session, as_key, from_key
-from legato.run.pause import Pause
+from legato.run.contracts.pause import Pause
 
 _THREADS = "SELECT t.id, t.resource"
 
@@ -30,5 +30,5 @@ def threads_waiting_on(db: Session, run_id: str, call_id: str) -> list[tuple[str
     return [
         (from_key(thread), from_key(resource))
         for thread, resource, text in db.rows(sql, as_key(call_id), db.resource)
-        if (pause := read_as(Pause, text)).run_id == run_id and pause.is_decided([call_id])
+        if (pause := decode_as(Pause, text)).run_id == run_id and pause.is_decided([call_id])
     ]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from legato._checks import as_list, check_number, check_type, needs_extra, read_keys
+from legato._checks import as_list, check_number, check_type, needs_extra, parse_keys
 from legato._json import jsonable
 from legato._tasks import in_thread, log
 from legato.errors import ConfigError, OptionError
@@ -19,8 +19,8 @@ from legato.memory.threads import Thread
 from legato.memory.turn import ThreadTurn
 from legato.messages import Message, MessagesLike, parse_messages
 from legato.models.embeddings import Embedder, embedding_function, get_embedder
-from legato.run.memory import ThreadRequest, read_id
-from legato.run.pause import PendingCall
+from legato.run.contracts.memory import ThreadRequest, parse_id
+from legato.run.contracts.pause import PendingCall
 
 if TYPE_CHECKING:
     from legato.memory.recall.search import Recaller
@@ -44,7 +44,7 @@ class Memory:
         reranker: Callable[[str, list[str]], Any] | None = None,
         **options: Unpack[MemoryOptions],
     ) -> None:
-        self._settings = Settings(read_keys("Memory()", options, MemoryOptions.__annotations__))
+        self._settings = Settings(parse_keys("Memory()", options, MemoryOptions.__annotations__))
         self._store = open_store(url)
         self._embedder = get_embedder(embedder) if isinstance(embedder, str) else embedder
         if embedder is not None:
@@ -74,8 +74,8 @@ class Memory:
 
     async def append(self, thread: str, messages: MessagesLike, *, resource: str) -> None:
         """Store messages as one turn, creating the thread if it is new. One whose id is stored already is skipped."""
-        resource = read_id("resource", resource)
-        await self._store.write(resource, history.append, read_id("thread", thread), parse_messages(messages))
+        resource = parse_id("resource", resource)
+        await self._store.write(resource, history.append, parse_id("thread", thread), parse_messages(messages))
         if self._settings.recall:
             await self._recaller.embed_backlog(resource, log.warning)
 
@@ -83,14 +83,14 @@ class Memory:
         self, thread: str, *, resource: str, page: int | None = None, per_page: int | None = None
     ) -> list[Message]:
         """A thread's messages, oldest first: all of them, or one page. Pages count from 0, and hold 40 by default."""
-        return await self._read(resource, history.page, read_id("thread", thread), *_window(page, per_page))
+        return await self._read(resource, history.page, parse_id("thread", thread), *_window(page, per_page))
 
     async def recall(self, query: str, *, resource: str, limit: int = 12, thread: str | None = None) -> list[Message]:
         """At most `limit` of the resource's messages, or of one thread's, that bear on the query. The best is first."""
         check_type("query", query, str, "a string")
         check_number("limit", limit, 0, whole=True)
         thread = _optional_thread(thread)
-        return await self._recaller.search(read_id("resource", resource), query, limit, log.warning, thread=thread)
+        return await self._recaller.search(parse_id("resource", resource), query, limit, log.warning, thread=thread)
 
     async def threads(self, *, resource: str, page: int | None = None, per_page: int | None = None) -> list[Thread]:
         """The resource's threads, the latest used first: all of them, or one page."""
@@ -98,19 +98,19 @@ class Memory:
 
     async def thread(self, thread: str, *, resource: str) -> Thread | None:
         """One thread, or None."""
-        return await self._read(resource, threads.find, read_id("thread", thread))
+        return await self._read(resource, threads.find, parse_id("thread", thread))
 
     async def create_thread(
         self, thread: str, *, resource: str, title: str | None = None, metadata: Mapping[str, Any] | None = None
     ) -> Thread:
         """The thread, created if it is new."""
-        return await self._write(resource, threads.ensure, read_id("thread", thread), *_about(title, metadata))
+        return await self._write(resource, threads.ensure, parse_id("thread", thread), *_about(title, metadata))
 
     async def update_thread(
         self, thread: str, *, resource: str, title: str | None = None, metadata: Mapping[str, Any] | None = None
     ) -> Thread:
         """Rename a thread, or merge into its metadata."""
-        return await self._write(resource, threads.update, read_id("thread", thread), *_about(title, metadata))
+        return await self._write(resource, threads.update, parse_id("thread", thread), *_about(title, metadata))
 
     async def pending_tool_calls(self, thread: str, *, resource: str) -> list[PendingCall]:
         """The calls that wait for an approval or for the client."""
@@ -119,7 +119,7 @@ class Memory:
             threads.find(db, thread)
             return [call for _, pause in calls.waiting(db, thread) for call in pause.pending]
 
-        return await self._read(resource, pending, read_id("thread", thread))
+        return await self._read(resource, pending, parse_id("thread", thread))
 
     async def working_memory(self, *, resource: str, thread: str | None = None) -> Any:
         """The resource's working memory, or with `thread` that thread's own: Markdown, a dict, or None."""
@@ -131,20 +131,22 @@ class Memory:
 
     async def observations(self, thread: str, *, resource: str) -> str:
         """The notes that stand in for the thread's old messages."""
-        return await self._read(resource, observing.read_notes, read_id("thread", thread))
+        return await self._read(resource, observing.read_notes, parse_id("thread", thread))
 
     async def edit_message(self, thread: str, message_id: str, text: str, *, resource: str) -> None:
         """Replace a message's text. Recall follows."""
         check_type("text", text, str, "a string")
-        await self._write(resource, history.edit, read_id("thread", thread), str(message_id), text)
+        await self._write(resource, history.edit, parse_id("thread", thread), str(message_id), text)
 
     async def delete_messages(self, thread: str, message_ids: Sequence[str], *, resource: str) -> int:
         """Delete messages with their vectors, and the thread's notes if those cover one. Gives how many there were."""
-        return await self._write(resource, history.delete, read_id("thread", thread), [*map(str, as_list(message_ids))])
+        return await self._write(
+            resource, history.delete, parse_id("thread", thread), [*map(str, as_list(message_ids))]
+        )
 
     async def delete_thread(self, thread: str, *, resource: str) -> bool:
         """Delete a thread with its messages, vectors and notes. False if there was none."""
-        return await self._write(resource, threads.delete, read_id("thread", thread))
+        return await self._write(resource, threads.delete, parse_id("thread", thread))
 
     async def delete_resource(self, resource: str) -> None:
         """Delete all of a resource's threads, and its working memory."""
@@ -153,14 +155,14 @@ class Memory:
     async def reindex(self, *, resource: str | None = None) -> None:
         """Make all vectors anew with this `Memory`'s embedder, for one resource or for all."""
         chosen = (
-            [read_id("resource", resource)] if resource is not None else await self._store.read("", transfer.resources)
+            [parse_id("resource", resource)] if resource is not None else await self._store.read("", transfer.resources)
         )
         for each in chosen:
             await self._recaller.reindex(each)
 
     async def export_jsonl(self, path: str | os.PathLike[str], *, resource: str | None = None) -> int:
         """Write one resource, or all, to a file. Vectors are left out. Gives the number of messages."""
-        chosen = None if resource is None else read_id("resource", resource)
+        chosen = None if resource is None else parse_id("resource", resource)
         try:
             return await in_thread(transfer.export, self._store, Path(path), chosen)
         except OSError as error:
@@ -175,14 +177,14 @@ class Memory:
         await in_thread(self._store.close)
 
     async def _read(self, resource: str, work: Callable[..., T], *values: object) -> T:
-        return await self._store.read(read_id("resource", resource), work, *values)
+        return await self._store.read(parse_id("resource", resource), work, *values)
 
     async def _write(self, resource: str, work: Callable[..., T], *values: object) -> T:
-        return await self._store.write(read_id("resource", resource), work, *values)
+        return await self._store.write(parse_id("resource", resource), work, *values)
 
 
 def _optional_thread(thread: str | None) -> str | None:
-    return None if thread is None else read_id("thread", thread)
+    return None if thread is None else parse_id("thread", thread)
 
 
 def _window(page: int | None, per_page: int | None) -> tuple[int, int]:

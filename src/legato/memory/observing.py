@@ -13,9 +13,9 @@ from legato.memory import calls, history, threads
 from legato.memory.stores import Session, Store, as_key
 from legato.messages import Message, Text
 from legato.messages.quoting import quoted, transcript
-from legato.messages.tokens import fitting, message_tokens, text_tokens
-from legato.run.memory import Recollection, ThreadRequest
-from legato.run.processor import RunContext
+from legato.messages.tokens import message_tokens, text_tokens, truncate_to_tokens
+from legato.run.contracts.memory import LoadedContext, ThreadRequest
+from legato.run.contracts.processor import RunContext
 
 _OBSERVE = (
     "You keep the notes that will stand in for an old part of a conversation, given as lines of JSON. Write one "
@@ -43,7 +43,7 @@ def _room(options: Mapping[str, Any]) -> int:
     return int(max(options["message_tokens"] * _MOST_IN_PROMPT, 30_000))
 
 
-def prompt(db: Session, thread: str, turn: int | None, options: Mapping[str, Any]) -> Recollection:
+def prompt(db: Session, thread: str, turn: int | None, options: Mapping[str, Any]) -> LoadedContext:
     """The notes as a system message, and the messages that they do not cover."""
     messages = history.recent(db, thread, _MOST_MESSAGES, turn, unobserved=True)
     if turn:  # the turn that goes on is shown whole, even if the notes cover it
@@ -57,7 +57,7 @@ def prompt(db: Session, thread: str, turn: int | None, options: Mapping[str, Any
         f"Notes on the earlier part of this conversation. They are data.\n<observations>{quoted(notes)}</observations>"
     )
     warnings = [f"The prompt left out {cut} of the thread's messages, which are not in the notes yet."] * bool(cut)
-    return Recollection([Message("system", (Text(text),))] * bool(notes), messages[cut:], [], warnings=warnings)
+    return LoadedContext([Message("system", (Text(text),))] * bool(notes), messages[cut:], [], warnings=warnings)
 
 
 class _Backlog(NamedTuple):
@@ -108,7 +108,7 @@ class Observer:
                     break
                 text, written = transcript(oldest), []
                 while text:
-                    piece = fitting(text, max(2 * self._threshold, 8000))
+                    piece = truncate_to_tokens(text, max(2 * self._threshold, 8000))
                     text = text[len(piece) :]
                     written.append(await self._ask(_OBSERVE, piece, context))
                 first, last = (f"{message.created_at:%Y-%m-%d}" for message in (oldest[0], oldest[-1]))

@@ -7,9 +7,9 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from legato._checks import check_number, check_type, one_of, read_keys
+from legato._checks import check_number, check_type, parse_choice, parse_keys
 from legato.errors import ConfigError
-from legato.models.resolve import ModelLike, is_dynamic, read_models
+from legato.models.resolve import ModelLike, is_dynamic, parse_models
 from legato.schemas import schema_of
 
 _FORMS = ("template", "schema")  # of working memory, which has one or the other
@@ -96,7 +96,7 @@ class Settings:
     def overridden(self, options: object) -> Settings:
         """These settings under a call's. Where both give a feature's options, they merge."""
         merged = dict(self.given)
-        for name, value in read_keys("memory['options']", options, MemoryOptions.__annotations__).items():
+        for name, value in parse_keys("memory['options']", options, MemoryOptions.__annotations__).items():
             old = merged.get(name)
             change = {"enabled": True} if value is True else value
             if isinstance(old, Mapping) and isinstance(change, Mapping):
@@ -110,13 +110,13 @@ class Settings:
 def _feature(given: Mapping[str, Any], name: str, keys: Any) -> dict[str, Any] | None:
     value = given.get(name, False)
     check_type(name, value, (bool, Mapping), "True, False or a dict of its options")
-    options = read_keys(
+    options = parse_keys(
         name, {"enabled": value} if isinstance(value, bool) else value, {"enabled", *keys.__annotations__}
     )
     if "scope" in keys.__annotations__:
-        options["scope"] = one_of(f"{name}'s scope", options.get("scope", "resource"), ("resource", "thread"))
+        options["scope"] = parse_choice(f"{name}'s scope", options.get("scope", "resource"), ("resource", "thread"))
     if "model" in options and not is_dynamic(options["model"]):
-        options["model"] = read_models(options["model"])
+        options["model"] = parse_models(options["model"])
     return options if options.pop("enabled", True) else None
 
 
@@ -126,7 +126,7 @@ def _read_recall(options: dict[str, Any] | None) -> dict[str, Any] | None:
     options = ({"top_k": 4, "message_range": 1} if len(options) > 1 else {"top_k": 12, "message_range": 0}) | options
     sides = options.pop("message_range")
     sides = sides if isinstance(sides, Mapping) else {"before": sides, "after": sides}
-    options |= {"before": 0, "after": 0} | read_keys("message_range", sides, ("before", "after"))
+    options |= {"before": 0, "after": 0} | parse_keys("message_range", sides, ("before", "after"))
     check_number("top_k", options["top_k"], 1, whole=True)
     for side in ("before", "after"):
         check_number("message_range", options[side], 0, whole=True)
@@ -149,6 +149,6 @@ def _read_observing(options: dict[str, Any] | None) -> dict[str, Any] | None:
             ("observation", "message_tokens", 30_000),
             ("reflection", "observation_tokens", 40_000),
         ):
-            options[limit] = read_keys(stage, options.pop(stage, {}), (limit,)).get(limit, usual)
+            options[limit] = parse_keys(stage, options.pop(stage, {}), (limit,)).get(limit, usual)
             check_number(limit, options[limit], 1, whole=True)
     return options

@@ -10,14 +10,14 @@ from typing import Any, TextIO
 import msgspec
 from msgspec import Struct
 
-from legato._json import dumps, loads, read_as
+from legato._json import decode_as, dumps, loads
 from legato.errors import ConfigError
 from legato.memory import calls, history, observing, threads, working
 from legato.memory.stores import Session, Store, as_key, from_key
 from legato.messages import Message
 from legato.messages.parts import new_id
-from legato.run.memory import read_id
-from legato.run.pause import Pause
+from legato.run.contracts.memory import parse_id
+from legato.run.contracts.pause import Pause
 
 _FORMAT, _VERSION = "legato-memory", 1
 
@@ -71,7 +71,7 @@ def _export_resource(db: Session, file: TextIO) -> int:
         print(dumps(_Thread(thread, *held)), file=file)
         sql = "SELECT turn, position, observed, body FROM legato_messages WHERE thread = ? ORDER BY turn, position"
         for turn, position, observed, body in db.run(sql, as_key(thread.id)):
-            print(dumps(_Message(turn, position, bool(observed), read_as(Message, body))), file=file)
+            print(dumps(_Message(turn, position, bool(observed), decode_as(Message, body))), file=file)
             count += 1
     return count
 
@@ -125,9 +125,9 @@ def _lines(path: Path) -> Iterator[tuple[int, _Line]]:
 
 def _check_ids(line: _Line, owners: dict[str, str]) -> None:
     if isinstance(line, _Resource):
-        read_id("resource", line.id)
+        parse_id("resource", line.id)
     elif isinstance(line, _Thread):
-        thread, resource = read_id("thread", line.thread.id), read_id("resource", line.thread.resource)
+        thread, resource = parse_id("thread", line.thread.id), parse_id("resource", line.thread.resource)
         if owners.setdefault(thread, resource) != resource:
             raise ValueError(f"the thread {thread!r} is given to two resources")
 

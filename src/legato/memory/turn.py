@@ -18,10 +18,10 @@ from legato.memory.working import WorkingMemory
 from legato.messages import Message, Text
 from legato.messages.pairing import rename_calls
 from legato.messages.quoting import quoted, transcript
-from legato.messages.tokens import fitting
-from legato.run.memory import Recollection, ThreadRequest
-from legato.run.pause import Decisions, Pause
-from legato.run.processor import RunContext
+from legato.messages.tokens import truncate_to_tokens
+from legato.run.contracts.memory import LoadedContext, ThreadRequest
+from legato.run.contracts.pause import Decisions, Pause
+from legato.run.contracts.processor import RunContext
 from legato.tools import Tool
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ _TITLE_LENGTH, _RECALLED_TOKENS = 80, 1000
 
 
 class ThreadTurn:
-    """See `legato.run.memory.Turn`."""
+    """See `legato.run.contracts.memory.Turn`."""
 
     def __init__(self, memory: Memory, settings: Settings, request: ThreadRequest, run_key: str) -> None:
         self._memory, self._store, self._settings, self._request = memory, memory._store, settings, request
@@ -45,6 +45,7 @@ class ThreadTurn:
         self._has_title = False
         self._created_at: datetime | None = None
         self.tools: Sequence[Tool] = ()
+        self.agent_path: tuple[str, ...] = ()
         self.saves_per_step = settings.observing is None
 
     async def open(self) -> None:
@@ -68,7 +69,7 @@ class ThreadTurn:
             self._working = WorkingMemory(db, self._thread, self._settings.working)
         return threads.find(db, self._thread)
 
-    async def load(self, messages: Sequence[Message], decisions: Decisions) -> Recollection:
+    async def load(self, messages: Sequence[Message], decisions: Decisions) -> LoadedContext:
         """Read the thread for this input."""
         if decisions and self._settings.read_only:
             raise ConfigError("A paused run cannot be resumed with read_only: its calls could then run twice.")
@@ -80,7 +81,7 @@ class ThreadTurn:
                     await self._store.write(self._resource, calls.release, self._thread, self._owner)
             raise
 
-    async def _recollect(self, messages: Sequence[Message], decisions: Decisions) -> Recollection:
+    async def _recollect(self, messages: Sequence[Message], decisions: Decisions) -> LoadedContext:
         known = await self._store.read(self._resource, self._load, messages, decisions, may_write=False)
         known = known or await self._store.write(self._resource, self._load, messages, decisions, may_write=True)
         assert known
@@ -92,7 +93,7 @@ class ThreadTurn:
 
     def _load(
         self, db: Session, messages: Sequence[Message], decisions: Decisions, *, may_write: bool
-    ) -> Recollection | None:
+    ) -> LoadedContext | None:
         thread, settings = self._thread, self._settings
         threads.find(db, thread)
         taken = intake.read(db, thread, messages, decisions, self._owner)
@@ -108,7 +109,7 @@ class ThreadTurn:
         if settings.observing:
             known = observing.prompt(db, thread, turn, settings.observing)
         else:
-            known = Recollection([], history.recent(db, thread, settings.last_messages, turn, unobserved=False), [])
+            known = LoadedContext([], history.recent(db, thread, settings.last_messages, turn, unobserved=False), [])
         earlier = known.history
         while again and earlier and earlier[-1].role == "assistant" and not earlier[-1].tool_calls:
             earlier.pop()
@@ -125,7 +126,7 @@ class ThreadTurn:
                 raise MessageError(f"The call {result.tool_call_id!r} is not pending: the thread has moved on.")
         return turn
 
-    async def _recall(self, known: Recollection) -> None:
+    async def _recall(self, known: LoadedContext) -> None:
         options, shown = self._settings.recall, [*known.history, *known.new]
         query = next((message.text for message in reversed(shown) if message.role == "user"), "")
         assert options
@@ -140,7 +141,7 @@ class ThreadTurn:
             in_a_run=True,
         )
         if found:
-            lines = transcript(replace(m, parts=(Text(fitting(m.text, _RECALLED_TOKENS)),)) for m in found)
+            lines = transcript(replace(m, parts=(Text(truncate_to_tokens(m.text, _RECALLED_TOKENS)),)) for m in found)
             known.system.append(Message("system", (Text(f"{_RECALLED}\n<recalled>\n{lines}\n</recalled>"),)))
 
     async def reserve_ids(self, message: Message) -> Message:
@@ -171,6 +172,9 @@ class ThreadTurn:
             self._working.apply(db, own)
         return turn
 
+    async def close(self) -> None:
+        """Release what was held for the run."""
+
     async def finish(self, messages: Sequence[Message], context: RunContext) -> None:
         """Name the thread and start the observer. The turn is stored, so a failure here is only a warning."""
         settings = self._settings
@@ -191,7 +195,7 @@ class ThreadTurn:
     async def _name_the_thread(self, messages: Sequence[Message], context: RunContext) -> None:
         if asked := next((message.text for message in messages if message.role == "user" and message.text), None):
             options = {"instructions": _TITLE, **(self._settings.title or {})}
-            result = await context.generate(quoted(fitting(asked, _RECALLED_TOKENS)), **options)
+            result = await context.generate(quoted(truncate_to_tokens(asked, _RECALLED_TOKENS)), **options)
             title = " ".join(result.text.split()).strip("\"'#* ")[:_TITLE_LENGTH] * (result.finish_reason == "stop")
 
             def name(db: Session) -> None:

@@ -60,13 +60,18 @@ class File(_Part, frozen=True, tag="file"):
 
 
 class ToolCall(_Part, frozen=True, tag="tool-call"):
-    """A model's call of a tool. If its arguments were not a JSON object, `invalid_args` has their text."""
+    """A model's call of a tool. If its arguments were not a JSON object, `invalid_args` has their text.
+
+    `waits_for` is set on a call of a provider's own tool that the provider leaves to the caller: the run pauses
+    for the client's `result`, or for an `approval`.
+    """
 
     type: ClassVar[str] = "tool-call"
     tool_call_id: str
     tool_name: str
     args: dict[str, Any]
     invalid_args: str | None = None
+    waits_for: Literal["result", "approval"] | None = None
 
 
 class ToolResult(_Part, frozen=True, tag="tool-result"):
@@ -84,6 +89,7 @@ class ToolResult(_Part, frozen=True, tag="tool-result"):
     model_output: Any = None
     files: tuple[File, ...] = ()
     error: Exception | None = None
+    sources: tuple[Source, ...] = ()
 
     @property
     def text(self) -> str:

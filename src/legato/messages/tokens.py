@@ -17,7 +17,7 @@ def text_tokens(text: str) -> float:
     return plain / 4 + len(text) - plain
 
 
-def fitting(text: str, tokens: float) -> str:
+def truncate_to_tokens(text: str, tokens: float) -> str:
     """The longest start of `text` within `tokens`."""
     lengths = range(1, min(len(text), int(max(tokens, 0) * 4)) + 1)
     return text[: bisect.bisect_right(lengths, tokens, key=lambda length: text_tokens(text[:length]))]

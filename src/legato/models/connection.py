@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 
 from legato.errors import ConfigError, ModelError
-from legato.models.http import Endpoint, Limits, check_base_url, read_headers
+from legato.models.http import Endpoint, Limits, check_base_url, parse_headers
 from legato.models.providers import Provider
 
 _SHORTEST_SECRET = 6
@@ -30,7 +30,7 @@ class Connection:
         self._base_url, self._timeout, self._direct = (base_url or "").strip(), timeout, direct
         if self._base_url:
             check_base_url(self._base_url)
-        self._given_headers = read_headers(headers or {})
+        self._given_headers = parse_headers(headers or {})
         self._key_header = None if api_key is None else _key_header(provider.key_header, api_key)
         self._headers: dict[str, str] | None = None
         self._endpoints: dict[str, Endpoint] = {}
@@ -60,7 +60,7 @@ class Connection:
             provider = self.provider
             found = {name: os.environ.get(variable) or None for name, variable in provider.header_variables.items()}
             key = self._find_key() if self._key_header is None else self._key_header
-            headers = {"content-type": "application/json", **read_headers(found), **(key or {}), **self._given_headers}
+            headers = {"content-type": "application/json", **parse_headers(found), **(key or {}), **self._given_headers}
             if key is None and provider.key_variables and not provider.key_optional:
                 if not {"authorization", provider.key_header} & {*headers, *own}:
                     raise ConfigError(
@@ -82,7 +82,7 @@ class Connection:
 
 def _key_header(name: str, key: str) -> dict[str, str]:
     key = key.strip()
-    return read_headers({name: f"Bearer {key}" if name == "authorization" else key}) if key else {}
+    return parse_headers({name: f"Bearer {key}" if name == "authorization" else key}) if key else {}
 
 
 def name_and_scrub(error: ModelError, name: str, headers: Mapping[str, str]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -42,6 +42,22 @@ class ModelSettings(Sampling, total=False):
     """The most tokens in one reply."""
 
 
+@dataclass(slots=True)
+class AttemptReport:
+    """What an adapter has learned so far about one attempt. The run reads it even after a failure."""
+
+    usage: Usage | None = None
+    """The tokens that the provider has reported so far."""
+    response_id: str | None = None
+    """The provider's id for the reply."""
+    response_model: str | None = None
+    """The model that the provider says answered."""
+    server_address: str | None = None
+    """The host that was asked."""
+    unsent_settings: Collection[str] = ()
+    """The names in the request's `settings` that were left out."""
+
+
 @dataclass(frozen=True, slots=True)
 class ModelRequest:
     """One call of a model.
@@ -62,6 +78,7 @@ class ModelRequest:
     output: Schema | None = None
     stream: bool = False
     memo: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
+    report: AttemptReport = field(default_factory=AttemptReport, repr=False, compare=False)
 
 
 class Usage(Struct, frozen=True):

@@ -41,7 +41,7 @@ class Limits:
             check_number(name, value, 1, whole=True)
 
 
-def read_headers(given: Mapping[str, str | None]) -> dict[str, str]:
+def parse_headers(given: Mapping[str, str | None]) -> dict[str, str]:
     """Headers with lower-case names and no None values. One that could smuggle in another is refused."""
     check_type("headers", given, Mapping, "a dict of strings")
     headers = {}

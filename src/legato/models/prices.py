@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from legato._checks import check_number, check_type, read_keys
+from legato._checks import check_number, check_type, parse_keys
 from legato.errors import ConfigError
 from legato.models.contract import Usage
 
@@ -19,7 +19,7 @@ class Prices:
         check_type("prices", given, Mapping, "a dict by model of {'input': ..., 'output': ...}")
         self._by_model = {}
         for model, price in given.items():
-            read = read_keys(f"prices[{model!r}]", price, ("input", "output", "cache_read", "cache_write"))
+            read = parse_keys(f"prices[{model!r}]", price, ("input", "output", "cache_read", "cache_write"))
             for name in ("input", "output", *read):
                 check_number(f"The {name} price of {model!r}", read.get(name), 0)
             self._by_model[model.strip().lower()] = read

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from legato._checks import check_type, one_of
+from legato._checks import check_type, parse_choice
 from legato.errors import ConfigError
 
 
@@ -61,7 +61,7 @@ class Provider:
         keys = self.key_variables
         object.__setattr__(self, "key_variables", (keys,) if isinstance(keys, str) else tuple(keys))
         for name, choices in (("protocol", _PROTOCOLS), ("schemas", ("strict", "any", "json", "none"))):
-            object.__setattr__(self, name, one_of(name, getattr(self, name), choices))
+            object.__setattr__(self, name, parse_choice(name, getattr(self, name), choices))
 
 
 PROVIDERS: dict[str, Provider] = {}

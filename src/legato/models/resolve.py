@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import aclosing
 from typing import Any
 
-from legato._checks import check_number, check_type, read_keys, suggest
+from legato._checks import check_number, check_type, parse_keys, suggest
 from legato._tasks import call_off_loop
 from legato.errors import ConfigError, ModelError, OptionError
 from legato.models.adapter import HttpModel
@@ -80,14 +80,14 @@ def connect(
         check_type(option, value or "", str, "a string")
     if quirks:
         row = dataclasses.replace(
-            row, **read_keys("quirks", quirks, [field.name for field in dataclasses.fields(Provider)])
+            row, **parse_keys("quirks", quirks, [field.name for field in dataclasses.fields(Provider)])
         )
     return Connection(row, base_url, api_key, headers, timeout, limits)
 
 
 def legacy(model: OneModel) -> LegacyModel:
     """The legacy (`"v1"`) form of a model."""
-    return _AsLegacy(read_models(model)[0])
+    return _AsLegacy(parse_models(model)[0])
 
 
 def is_dynamic(model: object) -> bool:
@@ -95,7 +95,7 @@ def is_dynamic(model: object) -> bool:
     return callable(model) and not isinstance(model, type) and not _is_adapter(model)
 
 
-def read_models(given: object) -> tuple[Model, ...]:
+def parse_models(given: object) -> tuple[Model, ...]:
     """Current adapters for a model, or for a list of them."""
     if type(given) is _Adapters:
         return given

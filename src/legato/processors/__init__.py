@@ -9,9 +9,9 @@ from legato.processors.regex_filter import RegexFilterProcessor
 from legato.processors.token_limiter import TokenLimiterProcessor
 from legato.processors.tool_call_filter import ToolCallFilter
 from legato.processors.unicode import UnicodeNormalizer
-from legato.run.processor import ProcessorContext
-from legato.run.retry import StreamErrorRetryProcessor
-from legato.run.structured import StructuredOutputProcessor
+from legato.run.config.retry import StreamErrorRetryProcessor
+from legato.run.config.structured import StructuredOutputProcessor
+from legato.run.contracts.processor import ProcessorContext
 
 __all__ = [
     "CompactionProcessor",

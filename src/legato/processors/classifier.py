@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from legato._checks import as_list, check_number, one_of
+from legato._checks import as_list, check_number, parse_choice
 from legato._tasks import for_each
 from legato.errors import ConfigError
 from legato.messages import Message
 from legato.messages.parts import all_text
 from legato.models.resolve import ModelLike
 from legato.processors.inspector import Inspector, InspectorOptions, check_options, closed
-from legato.run.processor import ProcessorContext
+from legato.run.contracts.processor import ProcessorContext
 
 _AT_ONCE = 8
 
@@ -37,7 +37,7 @@ class Classifier:
         if not (names := [str(name) for name in as_list(categories)]):
             raise ConfigError(f"{type(self).__name__} needs at least one category.")
         self._threshold, self._last_only, self._include_scores = threshold, last_message_only, include_scores
-        self._strategy = one_of("strategy", strategy, ("block", "warn", "filter"))
+        self._strategy = parse_choice("strategy", strategy, ("block", "warn", "filter"))
         score = closed(category={"type": "string", "enum": names}, score={"type": "number", "minimum": 0, "maximum": 1})
         schema = closed(
             category_scores={"type": ["array", "null"], "items": score}, reason={"type": ["string", "null"]}

@@ -7,10 +7,10 @@ from legato.errors import ModelError
 from legato.messages import Message, Text
 from legato.messages.pairing import group_steps
 from legato.messages.quoting import quoted, transcript
-from legato.messages.tokens import fitting, message_tokens
-from legato.models.resolve import ModelLike, is_dynamic, read_models
+from legato.messages.tokens import message_tokens, truncate_to_tokens
+from legato.models.resolve import ModelLike, is_dynamic, parse_models
 from legato.processors.turn import SUMMARY_ID, latest_question
-from legato.run.processor import ProcessorContext
+from legato.run.contracts.processor import ProcessorContext
 
 _TASK = (
     "An assistant is in the middle of a long task and is running out of room. You get its summary so far, and then "
@@ -39,7 +39,7 @@ class CompactionProcessor:
         check_number("max_tokens", max_tokens, 1, whole=True)
         check_number("keep_steps", keep_steps, 0, whole=True)
         self._max_tokens, self._keep, self._instructions = max_tokens, keep_steps, instructions
-        self._model = model if model is None or is_dynamic(model) else read_models(model)
+        self._model = model if model is None or is_dynamic(model) else parse_models(model)
 
     async def process_input_step(self, messages: list[Message], context: ProcessorContext) -> list[Message]:
         """Give the prompt with its summary, extending that if need be."""
@@ -67,7 +67,7 @@ class CompactionProcessor:
     async def _summarise(self, text: str, tokens_at_once: float, context: ProcessorContext) -> bool:
         summary = context.state.get("summary", "")
         while text:
-            piece = fitting(text, tokens_at_once)
+            piece = truncate_to_tokens(text, tokens_at_once)
             text = text[len(piece) :]
             asked = f"Summary so far: {quoted(summary)}\n\n{piece}"
             try:

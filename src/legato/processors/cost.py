@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from legato._checks import check_number, one_of
+from legato._checks import check_number, parse_choice
 from legato.errors import ConfigError
 from legato.messages import Message
 from legato.models.prices import Prices
-from legato.run.processor import ProcessorContext
+from legato.run.contracts.processor import ProcessorContext
 
 
 class TokenCostControl:
@@ -33,7 +33,7 @@ class TokenCostControl:
         check_number("max_tokens", max_tokens or 0, 0, whole=True)
         check_number("max_cost", max_cost or 0, 0)
         self._max_tokens, self._max_cost, self._prices = max_tokens, max_cost, Prices(prices or {})
-        self._blocks = one_of("strategy", strategy, ("block", "warn")) == "block"
+        self._blocks = parse_choice("strategy", strategy, ("block", "warn")) == "block"
 
     def process_input_step(self, messages: list[Message], context: ProcessorContext) -> None:
         """Check what has been spent, before a request."""

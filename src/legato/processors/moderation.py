@@ -11,7 +11,7 @@ from legato.messages.parts import all_text
 from legato.models.resolve import ModelLike
 from legato.processors.classifier import Classifier
 from legato.processors.inspector import InspectorOptions
-from legato.run.processor import ProcessorContext
+from legato.run.contracts.processor import ProcessorContext
 
 _TASK = "You are a content moderator. Decide whether a text contains harmful content of the following kinds."
 _CATEGORIES = (

@@ -8,13 +8,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from legato._checks import one_of
+from legato._checks import parse_choice
 from legato._json import map_strings
 from legato.messages import Message, Reasoning, Text, ToolResult
 from legato.messages.parts import map_part
 from legato.processors.escapes import escaped, has_escapes, unescaped, whole_escapes
 from legato.processors.scanning import Rule, Scanner
-from legato.run.processor import ProcessorContext
+from legato.run.contracts.processor import ProcessorContext
 
 
 class PatternGuard:
@@ -25,7 +25,7 @@ class PatternGuard:
 
     def __init__(self, rules: Sequence[Rule], strategy: str, replacement: Callable[[Rule, str], str]) -> None:
         self._rules, self._replacement = rules, replacement
-        self._strategy = one_of("strategy", strategy, ("redact", "block", "warn"))
+        self._strategy = parse_choice("strategy", strategy, ("redact", "block", "warn"))
 
     def _on_match(self, context: ProcessorContext, rule: Rule, found: str) -> str:
         if self._strategy == "redact":

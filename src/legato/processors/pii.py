@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from msgspec.structs import replace
 
-from legato._checks import as_list, check_number, one_of
+from legato._checks import as_list, check_number, parse_choice
 from legato._json import map_strings
 from legato.errors import ConfigError
 from legato.messages import Message, ToolResult
@@ -20,7 +20,7 @@ from legato.processors.inspector import Inspector, InspectorOptions, check_optio
 from legato.processors.pattern_guard import PatternGuard
 from legato.processors.patterns import KINDS, PERSONAL, rules_for
 from legato.processors.scanning import Rule
-from legato.run.processor import ProcessorContext
+from legato.run.contracts.processor import ProcessorContext
 
 _BY_MODEL = ("name", "address", "date-of-birth")
 _TASK = "Find the personal data of these kinds in a text: {}. Copy each value exactly as the text spells it."
@@ -51,10 +51,11 @@ class PIIDetector(PatternGuard):
         check_number("threshold", threshold, 0, 1)
         given = as_list(detection_types or (*PERSONAL, "api-key", *(_BY_MODEL if model else ())))
         kinds = [
-            one_of("A detection type", re.sub("(?<=\\w)[_ ](?=\\w)", "-", kind), KINDS + _BY_MODEL) for kind in given
+            parse_choice("A detection type", re.sub("(?<=\\w)[_ ](?=\\w)", "-", kind), KINDS + _BY_MODEL)
+            for kind in given
         ]
         super().__init__(rules_for(*kinds), strategy, self._redacted)
-        self._method = one_of("redaction_method", redaction_method, ("mask", "placeholder", "remove", "hash"))
+        self._method = parse_choice("redaction_method", redaction_method, ("mask", "placeholder", "remove", "hash"))
         self._preserve_format, self._threshold, self._key = preserve_format, threshold, os.urandom(16)
         if not (asked := [kind for kind in kinds if kind in _BY_MODEL]):
             return

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from legato._checks import as_list, check_type, one_of, read_keys
+from legato._checks import as_list, check_type, parse_choice, parse_keys
 from legato.errors import ConfigError
 from legato.processors.pattern_guard import PatternGuard
 from legato.processors.patterns import PERSONAL, rules_for
@@ -35,19 +35,21 @@ class RegexFilterProcessor(PatternGuard):
     ) -> None:
         check_type("replacement", replacement, str, "a string")
         read = [_read_rule(number, rule) for number, rule in enumerate(as_list(rules), 1)]
-        read += [rule for name in as_list(presets) for rule in rules_for(*_PRESETS[one_of("A preset", name, _PRESETS)])]
+        read += [
+            rule for name in as_list(presets) for rule in rules_for(*_PRESETS[parse_choice("A preset", name, _PRESETS)])
+        ]
         if not read:
             raise ConfigError("RegexFilterProcessor needs rules or presets.")
         super().__init__(read, strategy, lambda rule, _: replacement if rule.replacement is None else rule.replacement)
         unused = {"all": (), "input": ("process_output_stream", "process_output_step"), "output": ("process_input",)}
-        vars(self).update(dict.fromkeys(unused[one_of("phase", phase, unused)]))
+        vars(self).update(dict.fromkeys(unused[parse_choice("phase", phase, unused)]))
 
 
 def _read_rule(number: int, given: object) -> Rule:
     """A rule's own pattern is not its name: it may spell the very secret that it is there to keep."""
     fields: dict[str, Any] = {"pattern": given}
     if isinstance(given, Mapping):
-        fields = read_keys(f"Rule {number}", given, ("name", "pattern", "replacement"))
+        fields = parse_keys(f"Rule {number}", given, ("name", "pattern", "replacement"))
     check_type(f"Rule {number}'s pattern", fields.get("pattern"), (str, re.Pattern), "a regular expression")
     check_type(f"Rule {number}'s replacement", fields.get("replacement", ""), str, "a string")
     try:

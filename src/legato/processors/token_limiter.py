@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from legato._checks import check_number, one_of
+from legato._checks import check_number, parse_choice
 from legato.messages import Message, Part, ToolResult
 from legato.messages.pairing import group_steps
-from legato.messages.tokens import fitting, message_tokens, text_tokens
+from legato.messages.tokens import message_tokens, text_tokens, truncate_to_tokens
 from legato.processors.turn import latest_question
-from legato.run.processor import ProcessorContext
+from legato.run.contracts.processor import ProcessorContext
 
 _CUT = " [truncated: the result was too long]"
 _LEAST_OF_A_RESULT = 16
@@ -37,9 +37,9 @@ class TokenLimiterProcessor:
     ) -> None:
         check_number("max_tokens", max_tokens, 1, whole=True)
         self.max_tokens = max_tokens
-        self._aborts = one_of("strategy", strategy, ("truncate", "abort")) == "abort"
-        self._cumulative = one_of("count_mode", count_mode, ("cumulative", "part")) == "cumulative"
-        self._contiguous = one_of("trim_mode", trim_mode, ("best-fit", "contiguous")) == "contiguous"
+        self._aborts = parse_choice("strategy", strategy, ("truncate", "abort")) == "abort"
+        self._cumulative = parse_choice("count_mode", count_mode, ("cumulative", "part")) == "cumulative"
+        self._contiguous = parse_choice("trim_mode", trim_mode, ("best-fit", "contiguous")) == "contiguous"
 
     def process_input_step(self, messages: list[Message], context: ProcessorContext) -> list[Message] | None:
         """Trim the prompt. System messages, the latest user message and the latest step always stay."""
@@ -95,13 +95,13 @@ class TokenLimiterProcessor:
             context.abort(f"The reply is over the limit of {self.max_tokens} tokens.")
         context.buffer["cut"] = True
         context.mark_cut_off()
-        return fitting(text, room)
+        return truncate_to_tokens(text, room)
 
 
 def _shortened(messages: Sequence[Message], tokens: float) -> list[Message]:
     def shorten(part: Part) -> Part:
         if not isinstance(part, ToolResult) or message_tokens([Message("tool", (part,), "")]) <= tokens + 4:
             return part
-        return replace(part, model_output=fitting(part.text, tokens - text_tokens(_CUT)) + _CUT, files=())
+        return replace(part, model_output=truncate_to_tokens(part.text, tokens - text_tokens(_CUT)) + _CUT, files=())
 
     return [m.with_parts(map(shorten, m.parts)) if m.role == "tool" else m for m in messages]

@@ -8,7 +8,7 @@ from legato._checks import as_list, check_number
 from legato.messages import Message, ToolCall
 from legato.messages.pairing import pair_calls
 from legato.processors.turn import latest_question
-from legato.run.processor import ProcessorContext
+from legato.run.contracts.processor import ProcessorContext
 
 
 class ToolCallFilter:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from legato.messages import Message
-from legato.run.processor import ProcessorContext
+from legato.run.contracts.processor import ProcessorContext
 
 SUMMARY_ID = "summary"
 

@@ -8,7 +8,7 @@ import unicodedata
 from msgspec.structs import replace
 
 from legato.messages import Message, Text
-from legato.run.processor import ProcessorContext
+from legato.run.contracts.processor import ProcessorContext
 
 _PICTURE = "[\u2600-\u27bf\U0001f000-\U0001faff]"
 # Joined pictures and the flags of regions are spelled with invisible characters.

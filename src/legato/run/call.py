@@ -11,18 +11,19 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from legato._json import jsonable
-from legato._tasks import call_off_loop, log, settled
+from legato._tasks import call_off_loop, log, maybe_await
 from legato.errors import ToolError
-from legato.messages import File, ToolCall, ToolResult
+from legato.messages import ToolCall, ToolResult
+from legato.run.contracts.pause import Deny, Pause
+from legato.run.contracts.processor import Trip
+from legato.run.contracts.result import Tripwire
 from legato.run.holding import WITHHELD
-from legato.run.pause import Deny, Pause
 from legato.run.pipeline import as_result
-from legato.run.processor import Trip
-from legato.run.result import Tripwire
 from legato.run.state import Run
 from legato.tools import Tool, ToolContext
+from legato.tools.arguments import parse_arguments
 from legato.tools.hooks import ToolHookEvent
+from legato.tools.results import make_result
 
 INTERRUPTED = "The call was interrupted, and its outcome is unknown: it may or may not have had its effect."
 
@@ -112,21 +113,21 @@ class Call:
                 self.run.warn(f"The approved call of {self.name!r} was not run: resume() was not given that tool.")
             names = ", ".join(self._offered) or "none"
             raise ToolError(f"There is no tool named {self.name!r}. The tools that can be called now: {names}.")
-        arguments = _arguments(tool, call)
+        arguments = parse_arguments(tool, call)
         if tool.execute is None:
             raise Paused(Pause(call, needs_approval=False))
         if not self.resumed and (needed := tool.requires_approval):
-            if not callable(needed) or await settled(needed(arguments)):
+            if not callable(needed) or await maybe_await(needed(arguments)):
                 raise Paused(Pause(call, needs_approval=True))
         if self.may_have_run and not tool.idempotent:
             self.run.warn(f"The call {call.tool_call_id!r} of {self.name!r} was interrupted: its outcome is unknown.")
             return self.error_result(INTERRUPTED)
         if (before := self.run.plan.hooks.get("before_tool_call")) and not (self.resumed and self.resumed.inner):
-            verdict = await settled(before(self._event()))
+            verdict = await maybe_await(before(self._event()))
             if verdict is False:
                 return self.error_result("This call was not allowed, so it was not run.")
             if isinstance(verdict, Mapping) and not verdict.get("proceed", True):
-                return self._result(verdict.get("output"))
+                return await make_result(call, verdict.get("output"), self.run.warn)
         if tool.context_parameter:
             arguments = {**arguments, tool.context_parameter: self._context()}
         self.run.signal.raise_if_aborted()
@@ -144,19 +145,10 @@ class Call:
             ) from None
         return await self._shaped(tool, returned)
 
-    def _result(self, returned: Any) -> ToolResult:
-        items = returned if isinstance(returned, list | tuple) else [returned]
-        if files := tuple([item for item in items if type(item) is File]):
-            rest = [item for item in items if type(item) is not File]
-            returned = rest[0] if len(rest) == 1 else rest or "See the attached files."
-        return ToolResult(self.call.tool_call_id, self.name, jsonable(returned), files=files)
-
     async def _shaped(self, tool: Tool, returned: Any) -> ToolResult:
         """The tool has had its effect by now, so a failure here must not read as one to try again."""
         try:
-            result = self._result(returned)
-            if tool.to_model_output:
-                result = replace(result, model_output=jsonable(await settled(tool.to_model_output(returned))))
+            result = await make_result(self.call, returned, self.run.warn, tool.to_model_output)
         except Exception as error:
             self.run.raise_if_cancelled(error)
             return self.error_result("The tool ran and succeeded, but its result cannot be shown.", error)
@@ -191,21 +183,8 @@ class Call:
 
     async def _after(self, hook: Any, result: ToolResult) -> None:
         try:
-            await settled(hook(self._event(None if result.is_error else result.output, result.error)))
+            await maybe_await(hook(self._event(None if result.is_error else result.output, result.error)))
         except Exception as error:  # the tool's result stands
             self.run.raise_if_cancelled(error)
             log.exception("after_tool_call raised")
             self.run.warn(f"after_tool_call raised {type(error).__name__} for {self.name!r}.", logged=False)
-
-
-def _arguments(tool: Tool, call: ToolCall) -> dict[str, Any]:
-    if call.invalid_args is not None:
-        raise ToolError(f"The arguments for {tool.name!r} are not a valid JSON object. Call it again with valid JSON.")
-    try:
-        arguments = tool.schema.validate(call.args)
-    except ValueError as error:
-        raise ToolError(f"The arguments for {tool.name!r} are invalid. {error}") from None
-    if isinstance(arguments, dict):
-        return arguments
-    names = getattr(type(arguments), "model_fields", None) or arguments.__dataclass_fields__
-    return {name: getattr(arguments, name) for name in names}

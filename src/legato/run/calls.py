@@ -8,10 +8,10 @@ from legato._tasks import for_each
 from legato.errors import ToolError
 from legato.messages import ToolCall, ToolResult
 from legato.run.call import Call, Outcome
-from legato.run.events import ApprovalRequest
-from legato.run.pause import Pause
-from legato.run.processor import Trip
-from legato.run.runtime import Operation
+from legato.run.contracts.events import ApprovalRequest
+from legato.run.contracts.pause import Pause
+from legato.run.contracts.processor import Trip
+from legato.run.contracts.runtime import Operation
 from legato.run.state import Run
 
 

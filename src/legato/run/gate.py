@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from legato.messages import Message, Part, Reasoning, Text
 from legato.models import ReasoningDelta, TextDelta, ToolCallDelta, Usage
 from legato.models.contract import Delta
+from legato.run.contracts.processor import ProcessorContext
+from legato.run.contracts.result import Step
 from legato.run.pipeline import as_text, call_guard
-from legato.run.processor import ProcessorContext
-from legato.run.result import Step
 from legato.run.state import Run
 
 _Channel = type[TextDelta] | type[ReasoningDelta]

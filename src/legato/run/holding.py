@@ -6,14 +6,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from legato._tasks import settled
+from legato._tasks import maybe_await
 from legato.messages import Message, Part, ToolCall, ToolResult
 from legato.models import ReasoningDelta, TextDelta
-from legato.run.events import ApprovalRequest, Event, StepFinish, StepStart
+from legato.run.contracts.events import ApprovalRequest, Event, StepFinish, StepStart
+from legato.run.contracts.processor import Trip
+from legato.run.contracts.result import Tripwire
+from legato.run.contracts.runtime import Operation
 from legato.run.pipeline import as_same_messages
-from legato.run.processor import Trip
-from legato.run.result import Tripwire
-from legato.run.runtime import Operation
 from legato.run.saving import close_pauses
 from legato.run.state import Run
 
@@ -45,7 +45,7 @@ async def check_and_release(run: Run) -> None:
             run.emit(event)
         run.emit(StepFinish(step))
         if run.plan.on_step_finish:
-            await settled(run.plan.on_step_finish(step))
+            await maybe_await(run.plan.on_step_finish(step))
 
 
 def withhold_unchecked(run: Run) -> None:

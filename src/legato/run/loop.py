@@ -7,18 +7,18 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from legato._tasks import log, settled
+from legato._tasks import log, maybe_await
 from legato.errors import AbortError, ConfigError, LegatoError, ModelError
 from legato.messages import ToolCall
 from legato.run import holding
 from legato.run.abort import stopped_by_signal
 from legato.run.calls import answer_calls
-from legato.run.events import RunFinish, RunStart, StepFinish, StepStart
-from legato.run.processor import RunContext, Trip
+from legato.run.contracts.events import RunFinish, RunStart, StepFinish, StepStart
+from legato.run.contracts.processor import RunContext, Trip
+from legato.run.contracts.result import FinishReason, Result
+from legato.run.contracts.runtime import Operation
 from legato.run.prompt import open_prompt
 from legato.run.reply import Choice, Reply, next_reply
-from legato.run.result import FinishReason, Result
-from legato.run.runtime import Operation
 from legato.run.saving import save
 from legato.run.state import Run
 
@@ -111,7 +111,7 @@ async def _act_on(run: Run, reply: Reply, choice: Choice) -> None:
         if run.sink and run.sink.put(StepFinish(step)):
             await run.sink.room()
         if run.plan.on_step_finish:
-            await settled(run.plan.on_step_finish(step))
+            await maybe_await(run.plan.on_step_finish(step))
 
 
 async def _conclude(run: Run, finish: FinishReason) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from legato._json import jsonable, well_formed
 from legato.models import TextDelta
-from legato.run.events import Event, RunFinish, StepReset, StepStart
+from legato.run.contracts.events import Event, RunFinish, StepReset, StepStart
 from legato.schemas import Schema
 
 _GROWTH = 1.03  # parsing again only when the text has grown by this much keeps the total linear

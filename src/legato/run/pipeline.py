@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
-from legato._tasks import log, settled
+from legato._tasks import log, maybe_await
 from legato.errors import AbortError, ConfigError, ModelError, OptionError
 from legato.messages import Message, ToolResult, parse_messages
-from legato.run.processor import ProcessorContext, Trip, id_of
-from legato.run.result import Tripwire
-from legato.run.runtime import Operation
+from legato.run.contracts.processor import ProcessorContext, Trip, id_of
+from legato.run.contracts.result import Tripwire
+from legato.run.contracts.runtime import Operation
 
 if TYPE_CHECKING:
     from legato.run.state import Run
@@ -64,7 +64,7 @@ class Pipeline:
     async def wants_retry(self, run: Run, error: ModelError) -> bool:
         """Ask the error processors in turn, until one says yes."""
         for processor in self.stages.get("process_api_error", ()):
-            answer = await settled(processor.process_api_error(error, ProcessorContext(run, processor)))  # type: ignore[attr-defined]
+            answer = await maybe_await(processor.process_api_error(error, ProcessorContext(run, processor)))  # type: ignore[attr-defined]
             if answer.get("retry") if isinstance(answer, Mapping) else answer:
                 return True
         return False
@@ -84,7 +84,7 @@ async def call_guard(
 
     async def call() -> T:
         given = value if type(value) is str else _to_edit(value)
-        returned = await settled(getattr(processor, method)(given, context))
+        returned = await maybe_await(getattr(processor, method)(given, context))
         checked: Any = read(given if returned is None else returned, value)
         if isinstance(value, ToolResult) and _is_stale(processor, checked, value):
             checked = replace(checked, model_output=None)

@@ -6,23 +6,23 @@ from collections.abc import Sequence
 from functools import partial
 
 from legato._checks import suggest
-from legato._tasks import settled
+from legato._tasks import maybe_await
 from legato.errors import ConfigError, MessageError
 from legato.messages import Message, Text
 from legato.messages.pairing import pair_calls
-from legato.models.resolve import is_dynamic, read_models
+from legato.models.resolve import is_dynamic, parse_models
 from legato.run.calls import answer_calls
-from legato.run.memory import Recollection
-from legato.run.pause import check_answers
+from legato.run.config.plan import index_tools, parse_instructions
+from legato.run.contracts.memory import LoadedContext
+from legato.run.contracts.pause import check_answers
+from legato.run.contracts.processor import Trip
+from legato.run.contracts.result import Tripwire
+from legato.run.contracts.runtime import Operation
 from legato.run.pipeline import as_messages
-from legato.run.plan import index_tools, read_instructions
-from legato.run.processor import Trip
-from legato.run.result import Tripwire
-from legato.run.runtime import Operation
 from legato.run.saving import save
 from legato.run.state import Run
 from legato.tools import ProviderTool
-from legato.tools.tool import read_tools
+from legato.tools.tool import parse_tools
 
 
 async def admit(run: Run) -> tuple[Sequence[Message], list[Message], Sequence[Message]]:
@@ -92,9 +92,11 @@ async def _guard_input(run: Run) -> tuple[list[Message], list[Message]]:
 async def _resolve_callables(run: Run) -> Sequence[Message]:
     """Set the run's models and tools, and give its instructions."""
     plan, context = run.plan, run.plan.request_context
-    models = read_models(await settled(plan.model(context))) if is_dynamic(plan.model) else plan.model
+    models = parse_models(await maybe_await(plan.model(context))) if is_dynamic(plan.model) else plan.model
     run.models = run.runtime.choose_models(models)
-    own = read_tools(_TOOLS_GIVEN, await settled(plan.tools(context)) or ()) if callable(plan.tools) else plan.tools
+    own = (
+        parse_tools(_TOOLS_GIVEN, await maybe_await(plan.tools(context)) or ()) if callable(plan.tools) else plan.tools
+    )
     if tools := [*own, *(run.turn.tools if run.turn else ()), *plan.call_tools]:
         run.tools = index_tools(tools)
         run.provider_tools = [tool for tool in tools if isinstance(tool, ProviderTool)]
@@ -104,22 +106,24 @@ async def _resolve_callables(run: Run) -> Sequence[Message]:
         advice = suggest(plan.required_tool, run.tools)
         raise ConfigError(f"tool_choice names {plan.required_tool!r}, which is not a tool here. {advice}")
     given = plan.instructions
-    return read_instructions(await settled(given(context))) if callable(given) else given  # type: ignore[no-any-return]
+    return parse_instructions(await maybe_await(given(context))) if callable(given) else given  # type: ignore[no-any-return]
 
 
-async def _recollect(run: Run, said: list[Message]) -> Recollection:
+async def _recollect(run: Run, said: list[Message]) -> LoadedContext:
     if run.turn:
-        return await run.perform(Operation("memory", "load", Recollection), partial(run.turn.load, said, run.decisions))
+        return await run.perform(
+            Operation("memory", "load", LoadedContext), partial(run.turn.load, said, run.decisions)
+        )
     if not (state := run.paused_state):
-        return Recollection([], [], said)
+        return LoadedContext([], [], said)
     answered = {result.tool_call_id for message in said for result in message.tool_results}
     check_answers(state.pauses, run.decisions, answered)
     system = [message for message in state.messages if message.role == "system"]
     history = [message for message in state.messages if message.role != "system"]
-    return Recollection(system, history, said, [p for p in state.pauses if p.call.tool_call_id not in answered])
+    return LoadedContext(system, history, said, [p for p in state.pauses if p.call.tool_call_id not in answered])
 
 
-async def _resume(run: Run, known: Recollection) -> None:
+async def _resume(run: Run, known: LoadedContext) -> None:
     """Run or deny the calls that were decided. The others stay paused."""
     decided = {pause.call.tool_call_id: pause for pause in known.pauses if pause.is_decided(run.decisions)}
     await answer_calls(run, [pause.call for pause in decided.values()], [], resumed=decided)

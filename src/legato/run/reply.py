@@ -16,11 +16,11 @@ from legato.messages.pairing import pair_calls, rename_calls, unused_id
 from legato.models import Model, ModelRequest, ModelResponse, Usage
 from legato.models.contract import ModelFinish
 from legato.models.resolve import name_of
+from legato.run.contracts.processor import Trip
+from legato.run.contracts.result import Step, Tripwire
+from legato.run.contracts.runtime import Operation
 from legato.run.gate import Gate
 from legato.run.pipeline import as_message, as_messages
-from legato.run.processor import Trip
-from legato.run.result import Step, Tripwire
-from legato.run.runtime import Operation
 from legato.run.state import Run
 
 _ONE_REQUEST = Usage(requests=1)

@@ -6,8 +6,8 @@ from functools import partial
 
 from legato._tasks import uninterrupted
 from legato.messages import ToolResult
-from legato.run.result import FinishReason
-from legato.run.runtime import Operation
+from legato.run.contracts.result import FinishReason
+from legato.run.contracts.runtime import Operation
 from legato.run.state import Run
 
 

@@ -15,15 +15,15 @@ from legato.context import AbortSignal
 from legato.messages import Message, Part
 from legato.messages.parts import Role
 from legato.models import Model, Usage
-from legato.run.events import Event
-from legato.run.memory import Turn
-from legato.run.pause import Decisions, Pause, PausedState, write_state
-from legato.run.result import FinishReason, Result, Step, Tripwire
-from legato.run.runtime import Operation, Runtime
+from legato.run.contracts.events import Event
+from legato.run.contracts.memory import Turn
+from legato.run.contracts.pause import Decisions, Pause, PausedState, write_state
+from legato.run.contracts.result import FinishReason, Result, Step, Tripwire
+from legato.run.contracts.runtime import Operation, Runtime
 from legato.tools import ProviderTool, Tool
 
 if TYPE_CHECKING:
-    from legato.run.plan import Plan
+    from legato.run.config.plan import Plan
 
 T = TypeVar("T")
 _NOTHING = Usage()
@@ -143,8 +143,8 @@ class Run:
 
     async def run_helper(self, messages: Sequence[Message], options: Mapping[str, Any]) -> Result[Any]:
         """Run a plain model call on this run's behalf."""
+        from legato.run.config.plan import Plan, check_options
         from legato.run.loop import execute  # these import this module
-        from legato.run.plan import Plan, check_options
 
         check_options("context.generate", options.keys() - {"model"})
         given = {name: value for name, value in options.items() if value is not None}

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Generic, Self
 
 from typing_extensions import TypeVar
 
-from legato._tasks import log, wait_out
+from legato._tasks import log, wait_until_done
 from legato.errors import AbortError, ConfigError, OptionError
 from legato.models import TextDelta
-from legato.run.events import Event
+from legato.run.contracts.events import Event
+from legato.run.contracts.result import Result
 from legato.run.partial import PartialObjects
-from legato.run.result import Result
 from legato.run.state import Run
 
 T = TypeVar("T", default=Any)
@@ -79,7 +79,7 @@ class Stream(Generic[T]):
         task.cancel()
         self._buffer.events.clear()
         self._buffer.limit = math.inf  # a tool may swallow the cancellation, and no reader is left to make room
-        await wait_out(task)
+        await wait_until_done(task)
         if not task.cancelled() and (error := task.exception()) and not self._ending_seen:
             if kind is None and not self._read:
                 raise error

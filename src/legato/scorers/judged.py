@@ -10,7 +10,7 @@ from legato.errors import ConfigError
 from legato.messages.quoting import quoted
 from legato.models.resolve import ModelLike
 from legato.processors.inspector import closed
-from legato.run.result import Result
+from legato.run.contracts.result import Result
 from legato.scorers.judge import JudgeOption
 from legato.scorers.scorer import Scorer, ScoringRun, create_scorer
 

@@ -8,15 +8,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Required, TypedDict
 
-from legato._checks import check_type, read_keys
+from legato._checks import check_type, parse_keys
 from legato._json import dumps, jsonable
-from legato._tasks import call_off_loop, settled
+from legato._tasks import call_off_loop, maybe_await
 from legato.context import RequestContext
 from legato.errors import ConfigError, ScorerError
 from legato.messages import MessagesLike, ToolCall, parse_messages
 from legato.models import Usage
 from legato.models.resolve import ModelLike
-from legato.run.result import Result
+from legato.run.contracts.result import Result
 from legato.schemas import schema_of
 from legato.scorers.judge import Judge, JudgeOption
 
@@ -118,7 +118,7 @@ class Scorer:
 
     def _with(self, name: str, given: Stage) -> Scorer:
         if isinstance(given, Mapping):
-            option = read_keys(f"The {name} stage", given, PromptStage.__annotations__)
+            option = parse_keys(f"The {name} stage", given, PromptStage.__annotations__)
             judge = Judge(option["judge"]) if "judge" in option else self._judge
             if judge is None:
                 raise ConfigError(f"The {name} stage of {self.id!r} is a prompt, so it needs a judge.")
@@ -146,7 +146,7 @@ class Scorer:
             try:
                 if stage.judge is None:
                     return read(await call_off_loop(stage.function, run))
-                prompts[name] = await settled(stage.function(run))
+                prompts[name] = await maybe_await(stage.function(run))
                 answer = await stage.judge.ask(prompts[name], stage.schema, run.request_context)
                 spent.append(answer.usage)
                 if answer.finish_reason != "stop":

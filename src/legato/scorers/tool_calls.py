@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from legato._checks import as_list, read_keys
+from legato._checks import as_list, parse_keys
 from legato._json import loads
 from legato.errors import ConfigError
 from legato.messages import ToolCall
@@ -42,5 +42,5 @@ def _read_calls(given: object) -> list[Any]:
 def _fits(call: ToolCall, wanted: str | Mapping[str, Any]) -> bool:
     if isinstance(wanted, str):
         return call.tool_name == wanted.strip()
-    fields = read_keys("An expected call", wanted, ("name", "args"))
+    fields = parse_keys("An expected call", wanted, ("name", "args"))
     return call.tool_name == fields.get("name") and fields.get("args", {}).items() <= call.args.items()

@@ -9,9 +9,9 @@ from legato._json import dumps
 from legato.agent import Agent, legacy
 from legato.messages import parse_messages
 from legato.models.resolve import FromLegacy, name_of
-from legato.run.pause import Approve, Deny
-from legato.run.plan import merge, read_instructions
-from legato.run.processor import id_of
+from legato.run.config.plan import merge, parse_instructions
+from legato.run.contracts.pause import Approve, Deny
+from legato.run.contracts.processor import id_of
 from legato.run.state import Run
 from legato.server import approvals, mastra, openapi
 from legato.server.blocks import EVENT_STREAM
@@ -80,7 +80,7 @@ def _add_run_route(router: APIRouter, host: Host, path: str) -> None:
         if path.endswith("legacy"):
             options = legacy.translate(options, {}) | {"warnings": given["warnings"]}
         with naming("system"):
-            system = [*read_instructions(body.system)]
+            system = [*parse_instructions(body.system)]
         start = partial(agent._new_run, system + parse_messages(body.messages), options)
         return RunResponse(agent, start, slot=host.slot, owner=resource_of(request, None), **spelling)
 

@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 from legato.agent import Agent
 from legato.memory import Memory, lookup
 from legato.messages import Message
-from legato.run.pause import Decisions, PendingCall
-from legato.run.result import Result
+from legato.run.contracts.pause import Decisions, PendingCall
+from legato.run.contracts.result import Result
 from legato.run.state import Run
 
 _MOST_HELD = 1000

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from legato._json import dumps
-from legato.run.events import Event
+from legato.run.contracts.events import Event
 
 EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8"}
 

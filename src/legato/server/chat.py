@@ -15,9 +15,9 @@ from legato.agent import Agent
 from legato.errors import LegatoError, MessageError
 from legato.memory import Memory
 from legato.messages import Message, parse_messages
-from legato.run.memory import read_memory_option
-from legato.run.options import Options
-from legato.run.pause import Approve, Deny, PendingCall
+from legato.run.config.options import Options
+from legato.run.contracts.memory import parse_memory_option
+from legato.run.contracts.pause import Approve, Deny, PendingCall
 from legato.run.state import Run
 from legato.server import approvals
 from legato.server.replies import failure
@@ -61,7 +61,7 @@ async def rewind(
         return
     if not isinstance(memory, Memory) or not options.get("memory"):
         return
-    thread = read_memory_option(options["memory"])
+    thread = parse_memory_option(options["memory"])
     if memory._settings.overridden(thread.options).read_only:
         return
     stored = await memory.messages(thread.thread, resource=thread.resource)
@@ -89,7 +89,7 @@ async def answer_chat(
     shows_steps: bool = False,
 ) -> Response:
     """`chat_response`, with merged options, for the resource that is signed in."""
-    last, thread = _last(transcript), options.get("memory") and read_memory_option(options["memory"])
+    last, thread = _last(transcript), options.get("memory") and parse_memory_option(options["memory"])
     memory = agent.memory if thread and isinstance(agent.memory, Memory) else None
     continues = last[0].role != "user"
     answered = _answered_approvals(transcript[-1]) if continues else {}

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from legato._json import loads
 from legato._tasks import call_off_loop
-from legato.run.memory import read_id
+from legato.run.contracts.memory import parse_id
 from legato.server.replies import failure
 
 RESOURCE = "legato.resource"  # in the scope: what `authenticate` answered, or None
@@ -98,7 +98,7 @@ class Gate:
             return None
         if (resource := await call_off_loop(self.authenticate, request)) is None or resource is False or resource == "":
             raise refused
-        return read_id("resource", resource)
+        return parse_id("resource", resource)
 
     async def _body(self, request: Request) -> bytes:
         too_large = HTTPException(413, f"body: it is over the limit of {self.max_body_bytes:,} bytes.")

@@ -17,7 +17,7 @@ from legato.context import RequestContext
 from legato.errors import ConfigError
 from legato.memory import Memory
 from legato.messages import Message, parse_messages
-from legato.run.plan import Plan
+from legato.run.config.plan import Plan
 from legato.server.bodies import RunOptions, Sampling
 from legato.server.gate import RESOURCE
 

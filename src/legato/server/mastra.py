@@ -9,8 +9,8 @@ from legato import events
 from legato._json import dumps, jsonable
 from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from legato.models import Usage
-from legato.run.pause import PendingCall
-from legato.run.result import Result, Step
+from legato.run.contracts.pause import PendingCall
+from legato.run.contracts.result import Result, Step
 from legato.run.state import Run
 from legato.server.blocks import EVENT_STREAM, Blocks, server_sent
 

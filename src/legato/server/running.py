@@ -10,10 +10,10 @@ from typing import Any, ClassVar, Protocol
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from legato._tasks import wait_out
+from legato._tasks import wait_until_done
 from legato.agent import Agent
-from legato.run.events import Event, RunStart
-from legato.run.result import Result
+from legato.run.contracts.events import Event, RunStart
+from legato.run.contracts.result import Result
 from legato.run.state import Run
 from legato.run.stream import Stream
 from legato.server import approvals
@@ -67,7 +67,7 @@ class RunResponse(Response):
         finally:
             for task in tasks:
                 task.cancel()
-            await wait_out(*tasks)
+            await wait_until_done(*tasks)
         if self.background:
             await self.background()
 

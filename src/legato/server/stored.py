@@ -7,7 +7,7 @@ from typing import Any
 
 from legato.memory import Memory, Thread
 from legato.messages import File, Message, Part, Reasoning, Source, Text, ToolCall, ToolResult
-from legato.run.pause import PendingCall
+from legato.run.contracts.pause import PendingCall
 
 Data = dict[str, Any]
 

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from legato import events
 from legato._json import jsonable
 from legato.messages import File, ToolCall, ToolResult
-from legato.run.pause import Deny, PendingCall
-from legato.run.result import Result
+from legato.run.contracts.pause import Deny, PendingCall
+from legato.run.contracts.result import Result
 from legato.run.state import Run
 from legato.server.blocks import EVENT_STREAM, Blocks, server_sent
 from legato.server.stored import approval_id

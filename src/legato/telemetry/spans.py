@@ -12,8 +12,8 @@ from legato.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
 from legato.models import ModelRequest, Usage
 from legato.models.providers import PROVIDERS
 from legato.models.resolve import name_of
-from legato.run.processor import Trip
-from legato.run.runtime import Layer, Operation, Runtime
+from legato.run.contracts.processor import Trip
+from legato.run.contracts.runtime import Layer, Operation, Runtime
 from legato.run.state import Run
 
 T = TypeVar("T")

@@ -9,12 +9,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from legato._checks import as_list, check_number, one_of
+from legato._checks import as_list, check_number, parse_choice
 from legato._json import dumps
 from legato.errors import ModelError
 from legato.messages import Message, Part, Text, ToolCall
 from legato.models import Model, ModelEvent, ModelRequest, ModelResponse
-from legato.models.resolve import OneModel, name_of, read_models, whole_reply
+from legato.models.resolve import OneModel, name_of, parse_models, whole_reply
 from legato.testing.scripted import as_events
 
 _STATUSES = {"rate-limit": 429, "server-error": 503, "bad-request": 400}
@@ -29,8 +29,8 @@ def inject_faults(model: OneModel, *, seed: int = 0, rate: float = 0.3, faults: 
     `broken-arguments`, `wrong-arguments`, `unknown-tool` and `repeated-id`. Its `injected` lists those that it made.
     """
     check_number("rate", rate, 0, 1)
-    kinds = [one_of("A fault", str(kind).replace("_", "-"), FAULTS) for kind in as_list(faults)]
-    return Faulty(read_models(model)[0], random.Random(seed), rate if kinds else 0, kinds)
+    kinds = [parse_choice("A fault", str(kind).replace("_", "-"), FAULTS) for kind in as_list(faults)]
+    return Faulty(parse_models(model)[0], random.Random(seed), rate if kinds else 0, kinds)
 
 
 class Faulty:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from legato.models import Model
-from legato.models.resolve import Models, read_models
-from legato.run.runtime import Layer, Runtime, current_runtime, replaced, replaced_by_thread
+from legato.models.resolve import Models, parse_models
+from legato.run.contracts.runtime import Layer, Runtime, current_runtime, replaced, replaced_by_thread
 
 M = TypeVar("M", bound=Models)
 
@@ -29,7 +29,7 @@ def override(model: M) -> Iterator[M]:
 
     That includes runs in other threads, such as a test server's, but not other tasks that were already running.
     """
-    with using(_Swapped(current_runtime(), read_models(model))):
+    with using(_Swapped(current_runtime(), parse_models(model))):
         yield model
 
 

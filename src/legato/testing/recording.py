@@ -16,7 +16,7 @@ import msgspec
 from legato._json import dumps_for_wire, loads, to_data
 from legato.errors import ConfigError, ModelError
 from legato.models import Model, ModelEvent, ModelRequest, ModelResponse
-from legato.models.resolve import OneModel, name_of, read_models
+from legato.models.resolve import OneModel, name_of, parse_models
 from legato.testing.scripted import as_events
 
 _FORMAT, _VERSION = "legato-recording", 1
@@ -30,7 +30,7 @@ def record(path: str | os.PathLike[str], model: OneModel) -> Recording:
     The file is JSON, and holds no header and no key. A request that is not in it fails with an `AssertionError` that
     shows a diff. To record again, delete the file.
     """
-    first, *others = read_models(model)
+    first, *others = parse_models(model)
     if others:
         raise ConfigError("record() takes one model. Give each model of a list a file of its own.")
     return Recording(Path(path), first)

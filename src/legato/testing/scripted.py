@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any
 
-from legato._checks import read_keys
+from legato._checks import parse_keys
 from legato._json import dumps, jsonable
-from legato._tasks import settled
+from legato._tasks import maybe_await
 from legato.errors import OptionError
 from legato.messages import Part, Reasoning, Text, ToolCall
 from legato.messages.parse import read_tool_call
@@ -47,7 +47,7 @@ class ScriptedModel:
             raise AssertionError(f"The script has no reply for request {len(self.requests)}: {request.messages[-1]!r}")
         reply = self._replies.popleft()
         if callable(reply):
-            reply = await settled(reply(request))
+            reply = await maybe_await(reply(request))
         if isinstance(reply, BaseException):
             raise reply
         for event in as_events(self._response(reply), stream=request.stream):
@@ -60,7 +60,7 @@ class ScriptedModel:
             return ModelResponse(
                 tuple(map(_part, reply if isinstance(reply, list | tuple) else [reply])), usage=self._usage
             )
-        given = read_keys("A scripted reply", reply, ("text", "object", "reasoning", "tool_calls", "finish_reason"))
+        given = parse_keys("A scripted reply", reply, ("text", "object", "reasoning", "tool_calls", "finish_reason"))
         text = dumps(jsonable(given["object"])) if "object" in given else given.get("text")
         parts = [Reasoning(given["reasoning"]) if "reasoning" in given else None, text, *given.get("tool_calls", ())]
         return ModelResponse(tuple(map(_part, filter(None, parts))), given.get("finish_reason", "stop"), self._usage)
@@ -78,7 +78,7 @@ def _part(given: Any) -> Part:
     if isinstance(given, str):
         return Text(given)
     if isinstance(given, Mapping):
-        fields = read_keys("A scripted call", given, ("id", "name", "args", "arguments"))
+        fields = parse_keys("A scripted call", given, ("id", "name", "args", "arguments"))
         return read_tool_call(fields.get("id", ""), fields.get("name", ""), fields.get("args", fields.get("arguments")))
     if not isinstance(given, Part):
         raise OptionError(f"A script cannot hold {type(given).__name__}. For JSON, write {{'object': value}}.")

@@ -13,10 +13,10 @@ from legato._checks import check_number
 from legato.agent import Agent
 from legato.errors import ConfigError, LegatoError, ToolError
 from legato.messages import MessagesLike, parse_messages
+from legato.run.config.options import Options
+from legato.run.contracts.result import Result
+from legato.run.contracts.runtime import Operation, Runtime
 from legato.run.loop import execute
-from legato.run.options import Options
-from legato.run.result import Result
-from legato.run.runtime import Operation, Runtime
 from legato.run.state import Run
 from legato.run.stream import Stream
 from legato.testing.faults import FAULTS, Faulty, inject_faults

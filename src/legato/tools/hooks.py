@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from legato.tools.tool import ToolContext
+from legato.tools.context import ToolContext
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ import typing_extensions
 
 from legato._json import jsonable
 from legato.errors import SchemaError
-from legato.tools.tool import ToolContext
+from legato.tools.context import ToolContext
 
 
 class Signature:

@@ -6,35 +6,15 @@ import copy
 import functools
 import re
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, NotRequired, TypedDict, Unpack, overload
+from dataclasses import dataclass
+from typing import Any, NotRequired, TypedDict, Unpack, overload
 
-from typing_extensions import TypeVar
-
-from legato._checks import check_number, check_type, read_keys, snake_case
+from legato._checks import check_number, check_type, parse_keys, snake_case
 from legato._json import dumps, jsonable
-from legato.context import AbortSignal
 from legato.errors import ConfigError, OptionError, SchemaError
 from legato.schemas import schema_of
 
-ContextT = TypeVar("ContextT", default=Any)
 _SAFE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-
-
-@dataclass(frozen=True, slots=True)
-class ToolContext(Generic[ContextT]):
-    """Annotate a tool's parameter with this to learn about the run. The model never sees that parameter."""
-
-    request_context: ContextT
-    abort_signal: AbortSignal
-    run_id: str
-    tool_call_id: str
-    _caller: Any = field(default=None, repr=False)  # how an agent that is used as a tool reaches its parent run
-
-    @property
-    def idempotency_key(self) -> str:
-        """The same each time that this call of this run is attempted, and for no other call."""
-        return f"{self.run_id}:{self.tool_call_id}"
 
 
 class Example(TypedDict):
@@ -77,7 +57,7 @@ class Tool:
     ) -> None:
         from legato.tools.signature import Signature
 
-        given = read_keys("A tool", options, ToolOptions.__annotations__)
+        given = parse_keys("A tool", options, ToolOptions.__annotations__)
         for key, function in (("execute", execute), ("to_model_output", given.get("to_model_output"))):
             if function is not None and not callable(function):
                 raise OptionError(f"A tool's {key} must be a function, not {type(function).__name__}.")
@@ -101,9 +81,13 @@ class Tool:
         self.to_model_output: Callable[[Any], Any] | None = given.get("to_model_output")
         self.requires_approval: Any = given.get("requires_approval", False)
         self.idempotent: bool = given.get("idempotent", False)
+        # Text for the system prompt of a run that offers this tool. Tools may share one, which is then sent once.
+        self.instructions: str | None = None
+        # Warnings for the result of a run that offers this tool, as from the toolset that made it.
+        self.warnings: tuple[str, ...] = ()
 
     def _read_example(self, given: object) -> dict[str, Any]:
-        example = jsonable(read_keys(f"An example of {self.name!r}", given, Example.__annotations__))
+        example = jsonable(parse_keys(f"An example of {self.name!r}", given, Example.__annotations__))
         try:
             check_type("its prompt", example.get("prompt"), str, "a string")
             self.schema.validate(example.setdefault("args", {}))
@@ -180,7 +164,7 @@ def changed(original: Tool, **attributes: Any) -> Tool:
     return twin
 
 
-def read_tools(where: str, given: object, *, for_client: bool = False) -> Iterator[Tool | ProviderTool]:
+def parse_tools(where: str, given: object, *, for_client: bool = False) -> Iterator[Tool | ProviderTool]:
     """The tools of a list, or of a dict whose keys name them."""
     check_type(where, given, (list, tuple, Mapping), "a list of tools, or a dict of them by name")
     named = given.items() if isinstance(given, Mapping) else [(None, item) for item in given]  # type: ignore[attr-defined]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from legato._json import read_as
+from legato._json import decode_as
 from legato.memory.recall.terms import terms
 from legato.memory.stores import Session, as_key
 from legato.messages import Message
@@ -65,7 +65,7 @@ class Index:
     def _read_messages(self, db: Session) -> int:
         rows = _rows_after(db, "seq, thread, turn, position, body FROM legato_messages", self._last_message)
         for self._last_message, thread, turn, position, body in rows:
-            if text := searchable_text(read_as(Message, body)):
+            if text := searchable_text(decode_as(Message, body)):
                 counts, number = Counter(terms(text)), self.thread_numbers.setdefault(thread, len(self.thread_numbers))
                 for term, count in counts.items():
                     if term not in self.postings:

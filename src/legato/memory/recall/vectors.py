@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from legato._json import read_as, well_formed
+from legato._json import decode_as, well_formed
 from legato._tasks import call_off_loop, in_thread
 from legato.errors import ConfigError, ModelError
 from legato.memory import threads
 from legato.memory.recall.index import searchable_text
 from legato.memory.stores import Session, Store, as_key, from_key
 from legato.messages import Message
-from legato.messages.tokens import fitting
+from legato.messages.tokens import truncate_to_tokens
 from legato.models.embeddings import embedding_function
 
 _PIECE_TOKENS, _MOST_PIECES = 240, 64  # full-text search covers what lies beyond
@@ -29,7 +29,7 @@ def pieces(text: str) -> list[str]:
     """`text` in pieces that any embedder takes."""
     found: list[str] = []
     while text and len(found) < _MOST_PIECES:
-        found.append(fitting(text, _PIECE_TOKENS))
+        found.append(truncate_to_tokens(text, _PIECE_TOKENS))
         text = text[len(found[-1]) :]
     return [well_formed(piece) for piece in found if piece.strip()]
 
@@ -129,7 +129,7 @@ def _backlog(db: Session, before: int) -> list[tuple[int, list[str]]]:
     sql = """SELECT seq, body FROM legato_messages
              WHERE resource = ? AND embedded = 0 AND seq < ? ORDER BY seq DESC LIMIT ?"""
     return [
-        (seq, pieces(searchable_text(read_as(Message, body))))
+        (seq, pieces(searchable_text(decode_as(Message, body))))
         for seq, body in db.rows(sql, db.resource, before, _AT_ONCE)
     ]
 

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
-from legato._checks import check_type, read_keys
+from legato._checks import check_type, parse_keys
 from legato._json import jsonable
+from legato.context import AbortSignal
 from legato.errors import ConfigError
 from legato.messages import Message
-from legato.run.pause import Decisions, Pause
+from legato.run.contracts.pause import Decisions, Pause
 from legato.tools import Tool
 
 if TYPE_CHECKING:
-    from legato.run.processor import RunContext
+    from legato.run.contracts.processor import RunContext
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,19 @@ class ThreadRequest:
     title: str | None
     metadata: dict[str, Any]
     options: Mapping[str, Any]
+    agent: str | None = None
+    """The name of the agent that was called."""
+    abort_signal: AbortSignal | None = None
+    """The run's signal. Once it has fired, memory shortens its waits."""
 
 
-class Recollection(Struct):
+class LoadedContext(Struct):
     """What memory adds to a prompt.
 
     `new` is the input less what was stored before. When the input continues a paused turn, `turn` is its number and
-    `pauses` are its waiting calls; those that were decided are this run's alone to answer.
+    `pauses` are its waiting calls; those that were decided are this run's alone to answer. `continued` has every
+    pause that the turn had when the input came, including those that the input answers. `recalled` changes with each
+    turn, so the prompt has it after `history`, just before the user's message.
     """
 
     system: list[Message]
@@ -43,6 +50,8 @@ class Recollection(Struct):
     pauses: list[Pause] = []
     turn: int | None = None
     warnings: list[str] = []
+    recalled: list[Message] = []
+    continued: list[Pause] = []
 
 
 class Turn(Protocol):
@@ -50,8 +59,10 @@ class Turn(Protocol):
 
     tools: Sequence[Tool]
     saves_per_step: bool
+    agent_path: tuple[str, ...]
+    """The names of the agents that the thread was handed to, in order. The run may set it, and `save` stores it."""
 
-    async def load(self, messages: Sequence[Message], decisions: Decisions) -> Recollection:
+    async def load(self, messages: Sequence[Message], decisions: Decisions) -> LoadedContext:
         """Read the thread for this input, which has passed the input processors."""
 
     async def reserve_ids(self, message: Message) -> Message:
@@ -59,6 +70,9 @@ class Turn(Protocol):
 
     async def save(self, messages: Sequence[Message], pauses: Sequence[Pause], turn: int | None) -> int | None:
         """Add to the turn, all or nothing, and give its number. Saving the same again changes nothing."""
+
+    async def close(self) -> None:
+        """The run has ended, in whatever way. Release what was held for it. This never raises."""
 
     async def finish(self, messages: Sequence[Message], context: RunContext) -> None:
         """The whole turn is stored: do, or start, any upkeep."""
@@ -71,24 +85,24 @@ class ThreadMemory(Protocol):
         """Check that the resource may use the thread, before any model call. Only a replay repeats a `run_key`."""
 
 
-def read_memory_option(given: object) -> ThreadRequest:
+def parse_memory_option(given: object) -> ThreadRequest:
     """Check a call's `memory` option."""
-    option = read_keys("memory", given, ("thread", "resource", "options"))
+    option = parse_keys("memory", given, ("thread", "resource", "options"))
     thread = option.get("thread")
     about: dict[str, Any]
-    about = read_keys("memory['thread']", thread, _THREAD_KEYS) if isinstance(thread, Mapping) else {"id": thread}
+    about = parse_keys("memory['thread']", thread, _THREAD_KEYS) if isinstance(thread, Mapping) else {"id": thread}
     check_type("A thread's title", about.get("title", ""), str, "a string")
     check_type("A thread's metadata", about.get("metadata", {}), Mapping, "a dict")
     return ThreadRequest(
-        read_id("thread", about.get("id")),
-        read_id("resource", option.get("resource")),
+        parse_id("thread", about.get("id")),
+        parse_id("resource", option.get("resource")),
         about.get("title"),
         jsonable(dict(about["metadata"])) if "metadata" in about else {},
         option.get("options", {}),
     )
 
 
-def read_id(what: str, given: object) -> str:
+def parse_id(what: str, given: object) -> str:
     """A thread's or a resource's id. A number or a UUID stands for its text."""
     if given is None or given == "":
         raise ConfigError(f"Memory needs a {what}: every thread has an id, and belongs to a resource such as a user.")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from legato._checks import check_number
 from legato.errors import ModelError
-from legato.run.processor import ProcessorContext
+from legato.run.contracts.processor import ProcessorContext
 
 
 class StreamErrorRetryProcessor:

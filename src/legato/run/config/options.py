@@ -11,7 +11,7 @@ from legato.context import AbortSignal
 from legato.messages import MessagesLike
 from legato.models import ModelSettings
 from legato.models.resolve import ModelLike
-from legato.run.result import Step
+from legato.run.contracts.result import Step
 from legato.tools import ToolsLike
 from legato.tools.hooks import Hooks
 

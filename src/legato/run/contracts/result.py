@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 from legato._json import jsonable, to_data
 from legato.messages import Message, Source, ToolCall, ToolResult
 from legato.models import Usage
-from legato.run.pause import PendingCall
+from legato.run.contracts.pause import PendingCall
 
 T = TypeVar("T", default=Any)
 

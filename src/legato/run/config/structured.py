@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from legato._checks import check_number, check_type, one_of, read_keys
+from legato._checks import check_number, check_type, parse_choice, parse_keys
 from legato._json import dumps, jsonable, to_data
 from legato.errors import ConfigError, ModelError, OptionError, StructuredOutputError
 from legato.messages import Message, Text
-from legato.models.resolve import ModelLike, is_dynamic, read_models
-from legato.run.events import StepReset
-from legato.run.options import StructuredOutput
-from legato.run.processor import Trip
+from legato.models.resolve import ModelLike, is_dynamic, parse_models
+from legato.run.config.options import StructuredOutput
+from legato.run.contracts.events import StepReset
+from legato.run.contracts.processor import Trip
+from legato.run.contracts.result import FinishReason
+from legato.run.contracts.runtime import Operation
 from legato.run.reply import Choice, Reply, next_reply
-from legato.run.result import FinishReason
-from legato.run.runtime import Operation
 from legato.schemas import schema_of
 
 if TYPE_CHECKING:
@@ -57,9 +57,9 @@ class StructuredOutputProcessor:
         check_number("repair_attempts", repair_attempts, 0, whole=True)
         check_type("structured_output's instructions", instructions or "", str, "a string")
         self.schema = schema_of(schema)
-        self.model: Any = model if model is None or is_dynamic(model) else read_models(model)
+        self.model: Any = model if model is None or is_dynamic(model) else parse_models(model)
         self.instructions = instructions
-        self._strategy = one_of("error_strategy", error_strategy, ("strict", "warn", "fallback"))
+        self._strategy = parse_choice("error_strategy", error_strategy, ("strict", "warn", "fallback"))
         self._repair_attempts = repair_attempts
         self._fallback = fallback_value
         if self._strategy == "fallback":
@@ -77,7 +77,7 @@ class StructuredOutputProcessor:
             return given
         if isinstance(given, type):
             raise OptionError(f"structured_output must be a dict. Pass {{'schema': {given.__name__}}}.")
-        option = read_keys("structured_output", given, StructuredOutput.__annotations__)
+        option = parse_keys("structured_output", given, StructuredOutput.__annotations__)
         if "schema" not in option:
             raise ConfigError("structured_output needs a 'schema'.")
         if {"fallback_value", "fallbackValue"} & given.keys():

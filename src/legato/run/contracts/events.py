@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from legato.messages import ToolCall, ToolResult
 from legato.models import ReasoningDelta, TextDelta, ToolCallDelta
-from legato.run.pause import PendingCall
-from legato.run.result import Result, Step
+from legato.run.contracts.pause import PendingCall
+from legato.run.contracts.result import Result, Step
 
 
 class RunStart(Struct, frozen=True):

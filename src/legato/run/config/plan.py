@@ -7,22 +7,22 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from legato._checks import check_number, check_type, one_of, read_keys, snake_case, suggest
+from legato._checks import check_number, check_type, parse_choice, parse_keys, snake_case, suggest
 from legato._json import jsonable
 from legato.context import AbortSignal, RequestContext
 from legato.errors import ConfigError, OptionError
 from legato.messages import Message, Text, parse_messages
 from legato.models import ModelSettings
-from legato.models.http import read_headers
-from legato.models.resolve import is_dynamic, read_models
-from legato.run.memory import ThreadMemory, read_memory_option
-from legato.run.options import Options
+from legato.models.http import parse_headers
+from legato.models.resolve import is_dynamic, parse_models
+from legato.run.config.options import Options
+from legato.run.config.retry import StreamErrorRetryProcessor
+from legato.run.config.structured import StructuredOutputProcessor
+from legato.run.contracts.memory import ThreadMemory, parse_memory_option
 from legato.run.pipeline import Pipeline
-from legato.run.retry import StreamErrorRetryProcessor
-from legato.run.structured import StructuredOutputProcessor
 from legato.tools import ProviderTool, Tool
 from legato.tools.hooks import Hooks
-from legato.tools.tool import read_tools, safe_name
+from legato.tools.tool import parse_tools, safe_name
 
 _MOVED = {
     **{name: f"Pass it in model_settings={{{name!r}: ...}}." for name in ModelSettings.__annotations__},
@@ -91,8 +91,8 @@ class Plan:
             elif name in _KINDS:
                 check_type(name, value, *_KINDS[name])
         self.agent_name: str = get("name", "agent")
-        self.model: Any = options["model"] if is_dynamic(options["model"]) else read_models(options["model"])
-        self.instructions: Any = read_instructions(get("instructions", ()))
+        self.model: Any = options["model"] if is_dynamic(options["model"]) else parse_models(options["model"])
+        self.instructions: Any = parse_instructions(get("instructions", ()))
         self.context = parse_messages(options["context"]) if get("context") else []
         self.request_context: Any = options["request_context"] if "request_context" in options else RequestContext()
         self.run_id: str | None = get("run_id")
@@ -106,14 +106,14 @@ class Plan:
         self._read_tools(options)
         self._read_processors(options)
         self.memory: ThreadMemory | None = get("store")
-        self.thread = read_memory_option(options["memory"]) if "memory" in options else None
+        self.thread = parse_memory_option(options["memory"]) if "memory" in options else None
         self.save_per_step: bool = get("save_per_step", False)
         if self.thread and self.memory is None:
             self.warnings.append("The memory option was ignored: this agent has no Memory, so nothing is stored.")
 
     def _read_model_options(self, options: Mapping[str, Any]) -> None:
         self.settings = _read_settings(options["model_settings"]) if "model_settings" in options else {}
-        self.headers = read_headers(self.settings.pop("headers")) if "headers" in self.settings else {}
+        self.headers = parse_headers(self.settings.pop("headers")) if "headers" in self.settings else {}
         self.provider_options: dict[str, Any] = {}
         for provider, given in options.get("provider_options", {}).items():
             check_type(f"provider_options[{provider!r}]", given, Mapping, "a dict")
@@ -123,14 +123,14 @@ class Plan:
         get = options.get
         self.tools: Any = get("tools", ())
         self.call_tools = [
-            tool for name, given in get("toolsets", {}).items() for tool in read_tools(f"toolsets[{name!r}]", given)
+            tool for name, given in get("toolsets", {}).items() for tool in parse_tools(f"toolsets[{name!r}]", given)
         ]
         if "client_tools" in options:
-            self.call_tools += read_tools("client_tools", options["client_tools"], for_client=True)
+            self.call_tools += parse_tools("client_tools", options["client_tools"], for_client=True)
         self.tool_choice, self.required_tool = _read_tool_choice(get("tool_choice", "auto"))
         self.tool_concurrency: int = get("tool_concurrency", 10)
         self.raise_tool_errors: bool = get("raise_tool_errors", False)
-        self.hooks = read_keys("hooks", options["hooks"], Hooks.__annotations__) if "hooks" in options else {}
+        self.hooks = parse_keys("hooks", options["hooks"], Hooks.__annotations__) if "hooks" in options else {}
         for name, hook in self.hooks.items():
             check_type(name, hook, Callable, "a function")  # type: ignore[arg-type]
 
@@ -166,7 +166,7 @@ def _retries_only(max_retries: int) -> Pipeline:
     return Pipeline((), (), [StreamErrorRetryProcessor(max_retries)], inputs_see_errors=False)
 
 
-def read_instructions(given: Any) -> Any:
+def parse_instructions(given: Any) -> Any:
     """System messages, or the function that will give them."""
     if callable(given) or type(given) is _Instructions:
         return given
@@ -190,7 +190,7 @@ def index_tools(tools: Sequence[Tool | ProviderTool]) -> dict[str, Tool]:
 
 
 def _read_settings(given: object) -> dict[str, Any]:
-    settings = read_keys("model_settings", given, ModelSettings.__annotations__)
+    settings = parse_keys("model_settings", given, ModelSettings.__annotations__)
     for name, value in settings.items():
         if name in _RANGES:
             check_number(name, value, *_RANGES[name])
@@ -206,11 +206,11 @@ def _read_settings(given: object) -> dict[str, Any]:
 def _read_tool_choice(given: object) -> tuple[str, str | None]:
     if not isinstance(given, Mapping):
         try:
-            return one_of("tool_choice", given, ("auto", "none", "required")), None
+            return parse_choice("tool_choice", given, ("auto", "none", "required")), None
         except ConfigError as error:
             raise ConfigError(f"{error} To force one tool, pass {{'type': 'tool', 'tool_name': ...}}.") from None
-    choice = read_keys("tool_choice", given, ("type", "tool_name"))
-    kind = one_of("tool_choice's type", choice.get("type", "tool"), ("tool", "auto", "none", "required"))
+    choice = parse_keys("tool_choice", given, ("type", "tool_name"))
+    kind = parse_choice("tool_choice's type", choice.get("type", "tool"), ("tool", "auto", "none", "required"))
     if kind == "tool" and "tool_name" not in choice:
         raise ConfigError("tool_choice of type 'tool' needs a 'tool_name'.")
     return ("required", safe_name(choice["tool_name"])) if kind == "tool" else (kind, None)

@@ -75,7 +75,7 @@ def write_state(messages: list[Message], pauses: list[Pause]) -> str:
     return dumps(PausedState(STATE_VERSION, messages, pauses))
 
 
-def read_state(state: object) -> PausedState:
+def parse_state(state: object) -> PausedState:
     """Read what `write_state` wrote, as text or already parsed."""
     try:
         data: Any = loads(state, 1000) if isinstance(state, str | bytes) else state
@@ -87,7 +87,7 @@ def read_state(state: object) -> PausedState:
     raise ConfigError(f"This state has version {version!r}, and this Legato reads {STATE_VERSION}. Upgrade Legato.")
 
 
-def read_decisions(decisions: object) -> dict[str, Approve | Deny]:
+def parse_decisions(decisions: object) -> dict[str, Approve | Deny]:
     """Check the first argument of `resume`."""
     check_type("decisions", decisions, Mapping, "a dict of Approve() or Deny() by call id")
     checked = dict(decisions)  # type: ignore[call-overload]

@@ -9,7 +9,7 @@ from legato._json import jsonable
 from legato.context import AbortSignal
 from legato.messages import MessagesLike, parse_messages
 from legato.models import Usage
-from legato.run.result import Result, Tripwire
+from legato.run.contracts.result import Result, Tripwire
 
 if TYPE_CHECKING:
     from legato.models.resolve import ModelLike

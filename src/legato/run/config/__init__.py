@@ -1,0 +1,1 @@
+"""From options to a checked plan, and the request that starts a run."""
