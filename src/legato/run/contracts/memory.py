@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -12,17 +12,17 @@ from legato._checks import check_type, parse_keys
 from legato._json import jsonable
 from legato.context import AbortSignal
 from legato.errors import ConfigError
-from legato.messages import Message
+from legato.messages import Message, ToolCall
 from legato.run.contracts.pause import Decisions, Pause
+from legato.run.contracts.processor import RunContext
 from legato.tools import Tool
 
-if TYPE_CHECKING:
-    from legato.run.contracts.processor import RunContext
+_MAX_ID_LENGTH = 256
 
 
 @dataclass(frozen=True)
 class ThreadRequest:
-    """A call's `memory` option, checked."""
+    """The thread that a run asks for: a call's `memory` option, checked."""
 
     thread: str
     resource: str
@@ -33,25 +33,29 @@ class ThreadRequest:
     """The name of the agent that was called."""
     abort_signal: AbortSignal | None = None
     """The run's signal. Once it has fired, memory shortens its waits."""
+    replaces: tuple[str, ...] = ()
+    """The ids of stored messages that this run supersedes, as after an edit in a chat.
+
+    The run does not see these messages. They are deleted with its first save, so a refused run changes nothing.
+    """
 
 
 class LoadedContext(Struct):
-    """What memory adds to a prompt.
-
-    `new` is the input less what was stored before. When the input continues a paused turn, `turn` is its number and
-    `pauses` are its waiting calls; those that were decided are this run's alone to answer. `continued` has every
-    pause that the turn had when the input came, including those that the input answers. `recalled` changes with each
-    turn, so the prompt has it after `history`, just before the user's message.
-    """
+    """What memory adds to a prompt."""
 
     system: list[Message]
     history: list[Message]
     new: list[Message]
+    """The run's input, without the messages that the thread has already."""
     pauses: list[Pause] = []
+    """The calls that still wait in the turn that the input continues. This run has claimed those that it decides."""
     turn: int | None = None
+    """The number of the turn that the input continues, if it continues one."""
     warnings: list[str] = []
     recalled: list[Message] = []
+    """Text that changes with each turn. It goes after `history`, so that the start of the prompt stays the same."""
     continued: list[Pause] = []
+    """Every pause that the turn had when the input came, including those that the input answers."""
 
 
 class Turn(Protocol):
@@ -65,17 +69,20 @@ class Turn(Protocol):
     async def load(self, messages: Sequence[Message], decisions: Decisions) -> LoadedContext:
         """Read the thread for this input, which has passed the input processors."""
 
+    async def amend(self, calls: Sequence[ToolCall]) -> None:
+        """Replace the stored calls that have these ids, because an approval edited their arguments."""
+
     async def reserve_ids(self, message: Message) -> Message:
         """`message`, with call ids that no other message of the thread has."""
 
     async def save(self, messages: Sequence[Message], pauses: Sequence[Pause], turn: int | None) -> int | None:
         """Add to the turn, all or nothing, and give its number. Saving the same again changes nothing."""
 
-    async def close(self) -> None:
-        """The run has ended, in whatever way. Release what was held for it. This never raises."""
-
     async def finish(self, messages: Sequence[Message], context: RunContext) -> None:
         """The whole turn is stored: do, or start, any upkeep."""
+
+    async def close(self) -> None:
+        """The run has ended, in whatever way. Release what was held for it. This never raises."""
 
 
 class ThreadMemory(Protocol):
@@ -89,16 +96,19 @@ def parse_memory_option(given: object) -> ThreadRequest:
     """Check a call's `memory` option."""
     option = parse_keys("memory", given, ("thread", "resource", "options"))
     thread = option.get("thread")
-    about: dict[str, Any]
-    about = parse_keys("memory['thread']", thread, _THREAD_KEYS) if isinstance(thread, Mapping) else {"id": thread}
-    check_type("A thread's title", about.get("title", ""), str, "a string")
-    check_type("A thread's metadata", about.get("metadata", {}), Mapping, "a dict")
+    if isinstance(thread, Mapping):
+        details = parse_keys("memory['thread']", thread, ("id", "title", "metadata"))
+    else:
+        details = {"id": thread}
+    metadata = details.get("metadata", {})
+    check_type("A thread's title", details.get("title", ""), str, "a string")
+    check_type("A thread's metadata", metadata, Mapping, "a dict")
     return ThreadRequest(
-        parse_id("thread", about.get("id")),
-        parse_id("resource", option.get("resource")),
-        about.get("title"),
-        jsonable(dict(about["metadata"])) if "metadata" in about else {},
-        option.get("options", {}),
+        thread=parse_id("thread", details.get("id")),
+        resource=parse_id("resource", option.get("resource")),
+        title=details.get("title"),
+        metadata=jsonable(dict(metadata)) if metadata else {},
+        options=option.get("options", {}),
     )
 
 
@@ -109,10 +119,6 @@ def parse_id(what: str, given: object) -> str:
     if type(given) is int or type(given).__name__ == "UUID":
         given = str(given)
     check_type(f"The {what}", given, str, "a string")
-    if len(str(given)) > _MAX_ID:
-        raise ConfigError(f"A {what}'s id may have at most {_MAX_ID} characters.")
+    if len(str(given)) > _MAX_ID_LENGTH:
+        raise ConfigError(f"A {what}'s id may have at most {_MAX_ID_LENGTH} characters.")
     return str(given)
-
-
-_THREAD_KEYS = ("id", "title", "metadata")
-_MAX_ID = 256
