@@ -1,4 +1,4 @@
-"""A real Postgres for the tests, from the programs in $LEGATO_POSTGRES_BIN or on the PATH."""
+"""A real Postgres for the tests, from the programs in $LEGATO_POSTGRES_BIN or on the PATH, and a real PgBouncer."""
 
 import itertools
 import os
@@ -6,11 +6,37 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 
 from tests.support import missing
+
+PGBOUNCER_SETTINGS = """
+[databases]
+* = host=127.0.0.1 port={server_port} user=postgres
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = {size}
+server_round_robin = 1
+"""
+
+
+def wait_until_reachable(url, seconds=30):
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return psycopg.connect(url).close()
+        except psycopg.OperationalError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
 
 
 def free_port():
@@ -55,6 +81,35 @@ class Postgres:
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {(name := f'test_{next(self.numbers)}')}")
         return self.url(name)
+
+    def restricted_url(self, url):
+        """`url` for a new role that may use the tables that exist now, in any schema, but can create nothing."""
+        role = f"role_{next(self.numbers)}"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE ROLE {role} LOGIN")
+            connection.execute("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+            schemas = "SELECT nspname FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema)'"
+            for (schema,) in connection.execute(schemas).fetchall():
+                connection.execute(f"GRANT USAGE ON SCHEMA {schema} TO {role}")
+                connection.execute(f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO {role}")
+        return url.replace("//postgres@", f"//{role}@")
+
+    @contextmanager
+    def pgbouncer(self, url, server_connections=2):
+        """Run PgBouncer in transaction mode, and give the URL of the same database through it."""
+        program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+        if not program:
+            missing("PgBouncer")
+        port = free_port()
+        settings = Path(self.folder, f"pgbouncer-{port}.ini")
+        settings.write_text(PGBOUNCER_SETTINGS.format(server_port=self.port, port=port, size=server_connections))
+        pooled_url = url.replace(f":{self.port}/", f":{port}/")
+        with subprocess.Popen([program, "--quiet", settings], user=self.user) as process:
+            try:
+                wait_until_reachable(pooled_url)
+                yield pooled_url
+            finally:
+                process.kill()
 
     def remove(self):
         self.stop()

@@ -1,0 +1,27 @@
+"""Connections, transactions and migrations on SQLite and Postgres, for every part of Legato that has tables.
+
+A part describes its tables as a `Component`, and uses them through a `Database`. This package is not public.
+"""
+
+from legato.storage.database import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database
+from legato.storage.driver import Dialect, Row, Transaction, TransientError
+from legato.storage.keys import as_key, from_key
+from legato.storage.migrations import Component, Migration
+from legato.storage.url import IN_MEMORY, DatabaseUrl, parse_database_url
+
+__all__ = [
+    "DEFAULT_POOL_SIZE",
+    "DEFAULT_TIMEOUT",
+    "IN_MEMORY",
+    "Component",
+    "Database",
+    "DatabaseUrl",
+    "Dialect",
+    "Migration",
+    "Row",
+    "Transaction",
+    "TransientError",
+    "as_key",
+    "from_key",
+    "parse_database_url",
+]

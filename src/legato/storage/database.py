@@ -1,0 +1,203 @@
+"""`Database`: transactions off the event loop, retried within a deadline."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import random
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Generic, TypeVar
+
+from legato._checks import check_number
+from legato.context import AbortSignal
+from legato.errors import StoreError
+from legato.storage.deadline import GRACE_SECONDS, Deadline
+from legato.storage.driver import Driver, Transaction, TransientError
+from legato.storage.migrations import Component, stored_version, upgrade
+from legato.storage.url import DatabaseUrl, parse_database_url
+from legato.storage.workers import Lane, Workers
+
+T = TypeVar("T")
+
+DEFAULT_POOL_SIZE = 10
+DEFAULT_TIMEOUT = 60.0
+_CHECK_SECONDS = 0.25  # how often a slow attempt's deadline is looked at
+_FIRST_BACKOFF_SECONDS = 0.01
+_LONGEST_BACKOFF_SECONDS = 0.5
+_MIGRATION_LOCK = "migrations"  # shared by all components
+
+
+class Database:
+    """One component's tables in one database. Any thread, event loop or forked child may use it.
+
+    Nothing connects until the first operation, which also creates or upgrades the tables. An operation is a plain
+    function of a `Transaction`. It runs on one of the database's own threads, so it costs one thread hop however
+    many statements it has.
+
+    After a failure that may pass, the function is run again, for up to `timeout` seconds. It can even run again after
+    it has committed, if the connection was lost before the commit was confirmed. Write it so that a repeat is harmless.
+    """
+
+    def __init__(
+        self, url: str, component: Component, *, pool_size: int = DEFAULT_POOL_SIZE, timeout: float = DEFAULT_TIMEOUT
+    ) -> None:
+        check_number("pool_size", pool_size, 1, 1000, whole=True)
+        check_number("timeout", timeout, 0.001)
+        self.url = parse_database_url(url)
+        self._component = component
+        self._timeout = timeout
+        self._driver = _new_driver(self.url, pool_size)
+        self._workers = Workers(self._driver.max_connections)
+        self._process = os.getpid()
+        self._is_migrated = False
+        self._commits = 0
+
+    async def read(self, work: Callable[[Transaction], T], *, lane: str | None = None, long: bool = False) -> T:
+        """Run `work` in a transaction that sees the database at one moment.
+
+        Reads of the same `lane` take turns in this process, which can guard a cache that they update. With `long`,
+        the timeout does not interrupt `work` once it has begun.
+        """
+        deadline = Deadline(self._timeout, abort_signal=None, defers_cancellation=False)
+        lane_name = None if lane is None else ("read", lane)
+        await self._ensure_migrated(deadline)
+        return await self._retry(partial(self.transact, work, None), lane_name, deadline, long=long)
+
+    async def write(
+        self,
+        work: Callable[[Transaction], T],
+        *,
+        lock: str = "",
+        abort_signal: AbortSignal | None = None,
+        long: bool = False,
+    ) -> T:
+        """Run `work`, all or nothing. Writes with the same `lock` take turns, whichever process makes them.
+
+        An abort or a cancellation does not stop the write, but shortens its wait for a stalled database.
+        `long` means the same as for `read`.
+        """
+        deadline = Deadline(self._timeout, abort_signal=abort_signal, defers_cancellation=True)
+        lock = f"{self._component.name}:{lock}"
+        lane_name = "write" if self.url.is_sqlite else ("write", lock)
+        try:
+            await self._ensure_migrated(deadline)
+            result = await self._retry(partial(self.transact, work, lock), lane_name, deadline, long=long)
+            self._commits += 1
+            return result
+        finally:
+            if deadline.cancellation is not None:
+                raise deadline.cancellation
+
+    async def migrate(self) -> int:
+        """Create or upgrade the component's tables now. Returns the version that they had before, or 0."""
+        deadline = Deadline(self._timeout, abort_signal=None, defers_cancellation=False)
+        return await self._retry(self._migrate, _MIGRATION_LOCK, deadline, long=True)
+
+    async def ping(self, timeout: float = 2.0) -> None:
+        """Raise `StoreError` unless the tables can be read within `timeout` seconds. This reads a single row."""
+        try:
+            async with asyncio.timeout(timeout):
+                await self.read(partial(stored_version, component=self._component, url=self.url))
+        except TimeoutError:
+            raise StoreError(f"The database {self.url!r} did not answer within {timeout:g} s.") from None
+
+    async def aclose(self) -> None:
+        """Close the connections. New connections are opened if the database is used again."""
+        self._is_migrated = False
+        await asyncio.get_running_loop().run_in_executor(self._lane(None), self._driver.close)
+
+    def transact(self, work: Callable[[Transaction], T], lock: str | None) -> T:
+        """Make one attempt, on the calling thread. Every transaction passes through here."""
+        with self._driver.transaction(lock) as db:
+            try:
+                return work(db)
+            except StopIteration as error:  # an asyncio future cannot hold this exception, and would never finish
+                raise RuntimeError("A transaction raised StopIteration.") from error
+
+    async def _ensure_migrated(self, deadline: Deadline) -> None:
+        if not self._is_migrated:
+            await self._retry(self._migrate, _MIGRATION_LOCK, deadline, long=True)
+
+    def _migrate(self) -> int:
+        component = self._component
+        if self._is_migrated:
+            return component.version
+        # Look first, so that a role that cannot create tables can use tables that are up to date.
+        version = self.transact(partial(stored_version, component=component, url=self.url), None)
+        if version < component.version:
+            version = self.transact(partial(upgrade, component=component, url=self.url), _MIGRATION_LOCK)
+        self._is_migrated = True
+        return version
+
+    def _lane(self, name: Hashable | None) -> Lane:
+        if self._process != os.getpid():  # a forked child has none of its parent's threads
+            self._workers = Workers(self._driver.max_connections)
+            self._process = os.getpid()
+        return Lane(self._workers, name)
+
+    async def _retry(self, function: Callable[[], T], lane: Hashable | None, deadline: Deadline, *, long: bool) -> T:
+        backoff = _FIRST_BACKOFF_SECONDS
+        failure: TransientError | None = None
+        while True:
+            attempt = _Attempt(function, self._lane(lane))
+            try:
+                if not await self._wait_for(attempt, deadline, long=long, is_first=failure is None):
+                    break
+                return attempt.future.result()
+            except TransientError as error:
+                failure = error
+            finally:
+                attempt.future.cancel()  # an attempt that has not started never will
+            if deadline.has_passed or deadline.grace_has_passed():
+                break
+            await deadline.wait(random.uniform(backoff / 2, backoff))
+            backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS)
+        raise self._timeout_error(deadline, failure)
+
+    async def _wait_for(self, attempt: _Attempt[T], deadline: Deadline, *, long: bool, is_first: bool) -> bool:
+        """Returns False if the time ran out first."""
+        while True:
+            commits_before = self._commits
+            await deadline.wait(_CHECK_SECONDS, attempt.future)
+            if attempt.future.done():
+                return True
+            if is_first and self._commits != commits_before:
+                # The database is only busy, as when a shutdown aborts many runs and all of them save at once.
+                deadline.renew_grace()
+            if deadline.grace_has_passed():
+                return False
+            if deadline.has_passed and not (long and attempt.has_started):
+                return False
+
+    def _timeout_error(self, deadline: Deadline, failure: TransientError | None) -> StoreError:
+        if deadline.has_passed:
+            limit = f"its timeout of {self._timeout:g} s"
+        else:
+            limit = f"{GRACE_SECONDS:g} s of the caller's abort"
+        cause = failure or "it gave no answer, so a write that had begun may still be completed"
+        return StoreError(f"The database {self.url!r} was not available within {limit}: {cause}")
+
+
+class _Attempt(Generic[T]):
+    """One call of a function, queued in a lane."""
+
+    def __init__(self, function: Callable[[], T], lane: Lane) -> None:
+        self._function = function
+        self.has_started = False
+        self.future = asyncio.get_running_loop().run_in_executor(lane, self._run)
+
+    def _run(self) -> T:
+        self.has_started = True
+        return self._function()
+
+
+def _new_driver(url: DatabaseUrl, pool_size: int) -> Driver:
+    # Each driver is imported only when it is used: psycopg is optional, and slow to import.
+    if url.is_sqlite:
+        from legato.storage.sqlite import SqliteDriver
+
+        return SqliteDriver(url, pool_size)
+    from legato.storage.postgres import PostgresDriver
+
+    return PostgresDriver(url, pool_size)

@@ -1,0 +1,24 @@
+"""Users' ids as text that both databases can hold and index."""
+
+from __future__ import annotations
+
+import hashlib
+
+_LONGEST_KEY = 256
+
+
+def as_key(text: str) -> str:
+    """`text` with NUL and halves of surrogate pairs escaped. Text of over 256 characters is replaced by its hash."""
+    if len(text) > _LONGEST_KEY:
+        digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+        return f"\\sha256:{digest}"
+    if text.isprintable() and "\\" not in text:
+        return text
+    return text.encode("unicode_escape").decode()
+
+
+def from_key(key: str) -> str:
+    """The text that `as_key` was given, which must have had at most 256 characters."""
+    if "\\" not in key:
+        return key
+    return key.encode().decode("unicode_escape")

@@ -1,0 +1,59 @@
+"""Each component's tables have a version of their own, and are upgraded one step at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from legato.errors import StoreError
+from legato.storage.driver import Transaction
+from legato.storage.url import DatabaseUrl
+
+Migration = Callable[[Transaction], None]
+
+
+@dataclass(frozen=True)
+class Component:
+    """A part of Legato that has tables. Any number of components may share a database."""
+
+    name: str
+    version_table: str
+    """The table whose one row holds the version that the component's tables are at."""
+    migrations: Sequence[Migration]
+    """The first migration makes version 1, and so on. To change the tables, add a migration at the end."""
+
+    @property
+    def version(self) -> int:
+        """The version that this Legato uses."""
+        return len(self.migrations)
+
+
+def stored_version(db: Transaction, component: Component, url: DatabaseUrl) -> int:
+    """The version of the component's tables, or 0 if there are none. Raises `StoreError` if they cannot be used."""
+    table = component.version_table
+    if not db.has_table(table):
+        return 0
+    version = db.value(f"SELECT version FROM {table}")
+    if not isinstance(version, int):
+        raise StoreError(f"The table {table} of {url!r} has lost its version. Restore it from a backup.")
+    if version > component.version:
+        raise StoreError(
+            f"The database {url!r} has {component.name} schema version {version}, which is newer than this Legato's "
+            f"({component.version}). Upgrade Legato."
+        )
+    return version
+
+
+def upgrade(db: Transaction, component: Component, url: DatabaseUrl) -> int:
+    """Apply the migrations that the database lacks. Returns the version that it had before."""
+    table = component.version_table
+    version = stored_version(db, component, url)
+    if version == component.version:  # another process was first
+        return version
+    if version == 0:
+        db.execute(f"CREATE TABLE {table} (version INTEGER NOT NULL)")
+        db.execute(f"INSERT INTO {table} VALUES (0)")
+    for migration in component.migrations[version:]:
+        migration(db)
+    db.execute(f"UPDATE {table} SET version = $1", component.version)
+    return version

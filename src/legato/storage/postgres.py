@@ -1,0 +1,170 @@
+"""Postgres, through psycopg and its pool.
+
+Nothing here outlives a transaction on the server: there are no prepared statements, session settings or session
+locks. That is what a pooler in transaction mode, such as PgBouncer, requires.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from legato._checks import needs_extra
+from legato.errors import StoreError
+from legato.storage.driver import LOCK_WAIT_SECONDS, Cursor, Dialect, Row, Transaction, TransientError
+from legato.storage.url import DatabaseUrl
+
+with needs_extra("postgres"):
+    import psycopg
+    from psycopg import errors
+    from psycopg.conninfo import conninfo_to_dict
+    from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
+
+# With these, a server that vanishes is noticed in about a minute. The system's defaults take hours.
+_DEFAULT_SETTINGS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "tcp_user_timeout": 60_000,
+}
+_CONNECTION_WAIT_SECONDS = 1.0
+_CONFLICTS = (errors.LockNotAvailable, errors.DeadlockDetected, errors.SerializationFailure)
+_LIMIT_LOCK_WAIT = f"SET LOCAL lock_timeout = {int(LOCK_WAIT_SECONDS * 1000)}"
+
+
+class PostgresTransaction(Transaction):
+    """A transaction on Postgres."""
+
+    dialect = Dialect(name="postgres", serial="BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", blob="BYTEA")
+
+    def __init__(self, connection: psycopg.Connection[Row]) -> None:
+        self._connection = connection
+
+    def execute(self, sql: str, *values: object) -> Cursor:
+        return self._connection.execute(sql, values)
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        self._connection.cursor().executemany(sql, rows)
+
+    def has_table(self, name: str) -> bool:
+        # Not to_regclass(), whose cache may be older than the transaction's lock.
+        sql = "SELECT 1 FROM pg_tables WHERE tablename = $1 AND schemaname = current_schema()"
+        return self.row(sql, name) is not None
+
+
+class _Pool(ConnectionPool[psycopg.Connection[Row]]):
+    def __del__(self) -> None:
+        """Do not wait for the pool's threads, which no longer run in a forked child or an exiting interpreter."""
+
+
+class PostgresDriver:
+    """Tables in the first schema of the search path. Writes with different locks run at the same time."""
+
+    def __init__(self, url: DatabaseUrl, pool_size: int) -> None:
+        self._url = url
+        self.max_connections = pool_size
+        self._forget_pool()
+
+    def _forget_pool(self) -> None:
+        self._process = os.getpid()
+        self._opening = threading.Lock()
+        self._pool: _Pool | None = None
+
+    @contextmanager
+    def transaction(self, lock: str | None) -> Iterator[Transaction]:
+        """See `Driver`."""
+        # The driver's errors are not chained, because they can quote the URL.
+        try:
+            with self._connection() as connection:
+                connection.execute(_begin_statements(lock))
+                yield PostgresTransaction(connection)
+        except _CONFLICTS as error:
+            raise TransientError(self._url.scrub(error)) from None
+        except (PoolTimeout, PoolClosed):
+            raise TransientError("the server is down, or has no free connection") from None
+        except errors.InsufficientPrivilege as error:
+            raise StoreError(
+                f"The database {self._url!r} refused this role: {self._url.scrub(error)}. Run `legato migrate URL` as "
+                "a role that may create tables, and grant this role SELECT, INSERT, UPDATE and DELETE on them."
+            ) from None
+        except psycopg.Error as error:
+            raise StoreError(f"The database {self._url!r} failed: {self._url.scrub(error)}") from None
+
+    @contextmanager
+    def _connection(self) -> Iterator[psycopg.Connection[Row]]:
+        """A connection that commits or rolls back when it is given back."""
+        pool = self._open_pool()
+        connection = pool.getconn(timeout=_CONNECTION_WAIT_SECONDS)
+        try:
+            yield connection
+            connection.commit()
+        except BaseException as error:
+            _roll_back(connection)
+            if isinstance(error, psycopg.Error) and connection.closed:
+                pool.check()  # the idle connections were probably lost too
+                raise TransientError(self._url.scrub(error)) from None
+            raise
+        finally:
+            pool.putconn(connection)
+
+    def _open_pool(self) -> _Pool:
+        if self._process != os.getpid():  # the parent's connections are not the child's to use, or to close
+            self._forget_pool()
+        with self._opening:
+            if self._pool is None:
+                self._pool = self._new_pool()
+                weakref.finalize(self, _close_pool, self._pool, self._process)
+            return self._pool
+
+    def _new_pool(self) -> _Pool:
+        settings: dict[str, Any] = {
+            **_DEFAULT_SETTINGS,
+            **conninfo_to_dict(self._url.address),
+            "client_encoding": "utf8",
+            "autocommit": True,
+            "prepare_threshold": None,
+            "cursor_factory": psycopg.RawCursor,
+        }
+        # The pool connects in the background and only logs its failures. A wrong address or password should be
+        # reported at once, with its cause.
+        psycopg.connect(**settings).close()
+        return _Pool(
+            kwargs=settings,
+            name="legato",
+            min_size=1,
+            max_size=self.max_connections,
+            reconnect_timeout=_CONNECTION_WAIT_SECONDS,  # the next attempt asks again, without the pool's long backoff
+            open=True,
+        )
+
+    def close(self) -> None:
+        """See `Driver`."""
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            _close_pool(pool, self._process)
+
+
+def _begin_statements(lock: str | None) -> str:
+    """The statements that start a transaction, joined so that they take one round trip."""
+    if lock is None:
+        return f"BEGIN ISOLATION LEVEL REPEATABLE READ; {_LIMIT_LOCK_WAIT}"
+    digest = hashlib.blake2b(lock.encode(errors="surrogatepass"), digest_size=8, person=b"legato").digest()
+    lock_id = int.from_bytes(digest, signed=True)
+    return f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LIMIT_LOCK_WAIT}; SELECT pg_advisory_xact_lock({lock_id})"
+
+
+def _roll_back(connection: psycopg.Connection[Row]) -> None:
+    try:
+        connection.rollback()
+    except psycopg.Error:
+        connection.close()
+
+
+def _close_pool(pool: _Pool, owning_process: int) -> None:
+    if os.getpid() == owning_process:
+        pool.close(timeout=0)

@@ -1,0 +1,164 @@
+"""SQLite, through the standard library."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from legato.errors import StoreError
+from legato.storage.driver import LOCK_WAIT_SECONDS, Cursor, Dialect, Transaction, TransientError
+from legato.storage.url import IN_MEMORY, DatabaseUrl
+
+_APPLICATION_ID = int.from_bytes(b"Lgto")
+_BUSY_ERRORS = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL")
+
+
+class SqliteTransaction(Transaction):
+    """A transaction on SQLite."""
+
+    dialect = Dialect(name="sqlite", serial="INTEGER PRIMARY KEY AUTOINCREMENT", blob="BLOB")
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def execute(self, sql: str, *values: object) -> Cursor:
+        return self._connection.execute(sql, _by_name(values))
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        self._connection.executemany(sql, map(_by_name, rows))
+
+    def has_table(self, name: str) -> bool:
+        return self.row("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = $1", name) is not None
+
+
+def _by_name(values: Sequence[object]) -> dict[str, object]:
+    """To SQLite, `$1` is a parameter with the name "1"."""
+    return {str(number): value for number, value in enumerate(values, 1)}
+
+
+class SqliteDriver:
+    """One file, which any number of processes on one machine may share. The whole file has one write lock."""
+
+    def __init__(self, url: DatabaseUrl, pool_size: int) -> None:
+        self._url = url
+        # Each connection to ":memory:" would be a database of its own.
+        self.max_connections = 1 if url.address == IN_MEMORY else pool_size
+        self._idle: list[sqlite3.Connection] = []
+        self._slots = threading.Semaphore(self.max_connections)
+        weakref.finalize(self, _close_all, self._idle)
+        with _forking:
+            _drivers.add(self)
+
+    @contextmanager
+    def transaction(self, lock: str | None) -> Iterator[Transaction]:
+        """See `Driver`."""
+        try:
+            with self._slots, self._connection() as connection:
+                connection.execute("BEGIN" if lock is None else "BEGIN IMMEDIATE")
+                yield SqliteTransaction(connection)
+                connection.commit()
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "").startswith(_BUSY_ERRORS):
+                raise TransientError(str(error)) from None
+            raise StoreError(f"The database {self._url!r} failed: {error}") from None
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._connect()
+        try:
+            yield connection
+        except BaseException:
+            self._roll_back(connection)
+            raise
+        self._idle.append(connection)
+
+    def _roll_back(self, connection: sqlite3.Connection) -> None:
+        try:
+            connection.rollback()
+        except sqlite3.Error:
+            connection.close()
+        else:
+            self._idle.append(connection)
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self._url.address, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            self._claim_file(connection)
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA secure_delete = ON")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _claim_file(self, connection: sqlite3.Connection) -> None:
+        """Mark an empty file as Legato's, and refuse another program's file before anything in it is changed."""
+        sql = "SELECT application_id, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
+        [(application_id, table_count)] = connection.execute(sql).fetchall()
+        if application_id == _APPLICATION_ID:
+            return
+        if application_id or table_count:
+            raise StoreError(f"{self._url!r} is another program's database, not Legato's. Use a file of its own.")
+        connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+
+    def close(self) -> None:
+        """See `Driver`."""
+        _close_all(self._idle)
+
+    def pause(self) -> None:
+        """Wait for the open transactions, and close the file until `resume`."""
+        for _ in range(self.max_connections):
+            self._slots.acquire()
+        if self._url.address != IN_MEMORY:
+            self.close()
+
+    def resume(self, *, in_child: bool) -> None:
+        """Allow transactions again."""
+        if in_child:  # the old semaphore may list waiting threads that exist only in the parent
+            self._slots = threading.Semaphore(self.max_connections)
+        else:
+            self._slots.release(self.max_connections)
+
+
+def _close_all(connections: list[sqlite3.Connection]) -> None:
+    while connections:
+        connections.pop().close()
+
+
+# No file may be open across a fork. The child would inherit SQLite's belief that it holds the file's locks, but not
+# the locks, and so could write to a log that its parent has deleted.
+_drivers: weakref.WeakSet[SqliteDriver] = weakref.WeakSet()
+_paused: list[SqliteDriver] = []
+_forking = threading.Lock()
+
+
+def _before_fork() -> None:
+    _forking.acquire()
+    for driver in list(_drivers):
+        driver.pause()
+        _paused.append(driver)
+
+
+def _after_fork(*, in_child: bool) -> None:
+    while _paused:
+        _paused.pop().resume(in_child=in_child)
+    _forking.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
+    )
