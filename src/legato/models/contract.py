@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Collection, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol
 
 from msgspec import Struct
 from typing_extensions import TypedDict
 
+from legato.errors import ModelError
 from legato.messages import Message, Part
 from legato.schemas import Schema
 from legato.tools import ProviderTool, Tool
@@ -173,3 +175,17 @@ class LegacyModel(Protocol):
 
     def do_generate(self, request: ModelRequest) -> ModelResponse | Awaitable[ModelResponse]:
         """Give the whole reply. It may block, or be async."""
+
+
+def name_of(model: object) -> str:
+    """An adapter's `name`, or else the name of its class."""
+    return getattr(model, "name", None) or type(model).__name__
+
+
+async def whole_reply(model: Model, request: ModelRequest) -> ModelResponse:
+    """A model's response, without its deltas."""
+    async with aclosing(model.respond(request)) as events:  # type: ignore[type-var]
+        async for event in events:
+            if isinstance(event, ModelResponse):
+                return event
+    raise ModelError(f"{name_of(model)} ended without a ModelResponse.")
