@@ -45,6 +45,9 @@ def check(exchange, events):
     if not exchange["builtin"]:
         assert usage.input_tokens == (expect["input_tokens"] or 0) + apart
     written = (expect["output_tokens"] or 0) + expect.get("thought_tokens", 0)
+    if "advisor_message" in exchange["body"]:  # the reply's own total leaves out what its advisor wrote
+        iterations = json.loads(exchange["body"])["usage"]["iterations"]
+        written = sum(iteration["output_tokens"] for iteration in iterations)
     assert usage.output_tokens in (written, written + usage.reasoning_tokens * (exchange["protocol"] == "openai-chat"))
     assert usage.cache_read_tokens == cached
 

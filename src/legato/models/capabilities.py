@@ -66,6 +66,8 @@ class Capabilities:
     """Whether Chat Completions refuses tools for this model, unless its reasoning is turned off."""
     effort_with_tools: bool = True
     """Chat: whether a reasoning effort may be stated beside tools."""
+    max_completion_tokens: bool = False
+    """Chat: whether the limit on a reply must be called `max_completion_tokens`, and not `max_tokens`."""
     reasoning_replay: Literal["none", "field", "chunk"] = "none"
     """Chat: how reasoning goes back: not at all, in the `reasoning_content` field, or as a `thinking` chunk."""
     thinking_modes: frozenset[str] = frozenset({"adaptive", "enabled", "between_tools", "disabled"})
@@ -127,13 +129,14 @@ _TABLE = (
         reasoning="by-default",
         refused_while_reasoning=_OPENAI_SAMPLING,
         media_types=IMAGES | PDF | OFFICE | {"text/*"},
+        max_completion_tokens=True,
     ),
     _Row(r"^gpt-(5\.([6-9]|\d\d)|[6-9]|[12]\d)", on=_OPENAI, tools_need_responses=True),
     _Row(r"^gpt-5\.[45](?!\d)", on=_OPENAI, effort_with_tools=False),
     _Row(r"^gpt-5\.[1-4](?!\d)", on=_OPENAI, reasoning="on-request"),
     _Row(r"^(o\d|codex-|gpt-5(-|$)|gpt-5\.\d+-(pro|chat)|gpt-5\.[12]-codex)", on=_OPENAI, reasoning="always"),
     _Row(r"^gpt-(6[.\d]*-astra|6\.\d+-sol)", on=_OPENAI, reasoning="always"),
-    _Row(r"^(gpt-[34]|gpt-5-chat|chatgpt-|gpt-audio)", on=_OPENAI, reasoning="never"),
+    _Row(r"^(gpt-[34]|gpt-5-chat|chatgpt-|gpt-audio)", on=_OPENAI, reasoning="never", max_completion_tokens=False),
     _Row(r"^gpt-(3|4(-|$))", on=_OPENAI, native_schema=False),
     _Row(r"^gpt-(3\.?5|4)-turbo", on=_OPENAI, json_mode=True),
     _Row(r"^gpt-.*audio", on=_OPENAI, media_types=AUDIO),

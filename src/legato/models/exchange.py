@@ -4,47 +4,72 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
+
+from msgspec.structs import replace
 
 from legato._checks import camel_case, snake_case
-from legato._json import dumps
-from legato.errors import MessageError, ModelError
-from legato.messages import File, Message, Part, Text
+from legato.errors import ModelError
+from legato.messages import Message, Part
+from legato.models.capabilities import capabilities_of
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ModelResponse, Usage
+from legato.models.fitting import PromptFitter, PromptRules
 from legato.models.http import Limits
+from legato.models.instructions import ask_for_json, with_system
 from legato.models.providers import PROVIDERS, Provider
-from legato.schemas import Schema
+from legato.models.wire import Json, deep_merge, put
+from legato.schemas.dialects import Dialect
 
-Json = dict[str, Any]
+# How providers word the refusal of an output schema. A tool's schema is refused in similar words, but names the tool.
+_ABOUT_OUTPUT_SCHEMA = re.compile(
+    r"schema|response.?format|text\.format|output_(config|format)|grammar|json mode|structured.output|mime.?type.*json",
+    re.IGNORECASE,
+)
+_ABOUT_TOOL_SCHEMA = re.compile(r"for function|input_?schema|tools[.\[]\d|function_?declarations", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class _PromptCache:
+    """The prompt of a run's last request to one model, and its wire form."""
+
+    depends_on: tuple[object, ...]
+    fitter: PromptFitter
+    messages: list[Message] = field(default_factory=list)
+    wire: list[Json] = field(default_factory=list)
 
 
 class Exchange(ABC):
-    """One call in one protocol. `body` is written first; then `read` or `read_event`; then `response`."""
+    """One call in one protocol.
+
+    The adapter calls `body`, then `read` for a whole reply or `read_event` for each event, and then `response`.
+    """
 
     FINISHES: ClassVar[Mapping[str, ModelFinish]]
+    """What each of the protocol's finish reasons means."""
 
     def __init__(self, provider: Provider, model: str, request: ModelRequest, limits: Limits) -> None:
         self.provider = provider
+        self.provider_names = (provider.name, provider.family or provider.name)
         self.model = model
+        self.name = f"{provider.name}/{model}"
+        self.capabilities = capabilities_of(provider, model)
         self.request = request
         self.limits = limits
         self.messages = request.messages
+        self.streams = request.stream  # `body` may ask for a stream though the caller wants a whole reply.
         self.headers: dict[str, str] = {}
         self.warnings: list[str] = []
-        self.options: Json = {}
-        for name, options in request.provider_options.items():
-            if (name := name.strip().lower()) in (own := (provider.name, provider.family or provider.name)):
-                self.options |= {snake_case(key): value for key, value in options.items() if value is not None}
-            elif name not in PROVIDERS:
-                import difflib
-
-                if nearest := difflib.get_close_matches(name, own, 1, 0.7):
-                    self.warnings.append(f"provider_options for {name!r} were not sent. Did you mean {nearest[0]!r}?")
+        self.options = self._own_options() if request.provider_options else {}
         self.raw_finish: str | None = None
-        self.usage: Json = {}
-        self.ended = False  # the stream's closing event has come
-        self._schema_needs_own_step = False
+        self.usage: Json = {}  # as the provider spells it
+        self.ended = False  # whether the stream's closing event has come
+        self._sends_native_schema = False
+        self.schema_needs_own_step = False
+        self._earlier_usage: Usage | None = None  # of this call's earlier requests
+
+    # What each protocol supplies.
 
     @abstractmethod
     def path(self, base_url: str) -> str:
@@ -67,11 +92,21 @@ class Exchange(ABC):
         """What the model said."""
 
     @abstractmethod
-    def tokens(self) -> Sequence[int | None]:
-        """The counts for `Usage`, in the order of its fields."""
+    def parse_usage(self) -> Usage:
+        """The tokens in `self.usage`."""
 
     def read_done(self) -> None:  # noqa: B027
-        """Take a stream's `[DONE]` marker, which means something in one protocol only."""
+        """Take a stream's `[DONE]` marker, which means something only in Chat Completions."""
+
+    def is_complete(self) -> bool:
+        """Whether a stream that stops here has ended properly."""
+        return self.ended
+
+    def continuation(self, body: Json) -> Json | None:
+        """The request for the rest of the reply, if the provider has sent only its beginning."""
+        return None
+
+    # What else the adapter calls.
 
     def with_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
         """The protocol's own headers under the user's. Lists of beta features are joined."""
@@ -81,130 +116,178 @@ class Exchange(ABC):
                 merged[name] = f"{headers[name]},{self.headers[name]}"
         return merged
 
-    def is_complete(self) -> bool:
-        """Whether a stream that stops here has ended properly."""
-        return self.ended
-
     def response(self, body: Json) -> ModelResponse:
         """The reply that was read."""
         parts = self.parts()
         finish = self.FINISHES.get(self.raw_finish or "stop")
         if finish is None and self.raw_finish:
             self.warnings.append(f"The model stopped for a reason that Legato does not know: {self.raw_finish!r}.")
-        usage = Usage(*[int(count or 0) for count in self.tokens()])  # type: ignore[arg-type]
         return ModelResponse(
-            tuple(parts), finish or "stop", usage, (*self.warnings,), self.raw_finish, self._schema_needs_own_step, body
+            parts=tuple(parts),
+            finish_reason=finish or "stop",
+            usage=self._total_usage(),
+            warnings=tuple(self.warnings),
+            raw_finish_reason=self.raw_finish,
+            schema_needs_own_step=self.schema_needs_own_step,
+            request_body=body,
         )
 
-    def converted(self, convert: Callable[[Sequence[Message]], list[Json]]) -> list[Json]:
-        """The wire form of the messages. Those that began the run's last request too are not converted again."""
-        memo, key, messages = self.request.memo, id(self.provider), list(self.messages)
-        earlier, wire = memo.get(key, ([], []))
-        wire = wire + convert(messages[len(earlier) :]) if messages[: len(earlier)] == earlier else convert(messages)
-        memo[key] = messages, wire
-        return wire
+    def without_native_schema(self, error: ModelError) -> Self | None:
+        """The same call with the schema in the prompt, if the error is a refusal of the output schema."""
+        if not self._sends_native_schema or error.status not in (400, 422) or error.context_overflow:
+            return None
+        if not _ABOUT_OUTPUT_SCHEMA.search(str(error)) or _ABOUT_TOOL_SCHEMA.search(str(error)):
+            return None
+        self.request.memo[self._schema_refusal_key()] = True  # so the run's later steps do not try again
+        again = type(self)(self.provider, self.model, self.request, self.limits)
+        again.count_earlier_request()
+        return again
+
+    # Writing the request.
+
+    def fitted(self, rules: PromptRules) -> list[Message]:
+        """The messages, made fit for the provider. The system messages that lead the prompt stay first."""
+        return self._prompt_cache(rules).fitter.fit(self.messages, self.warnings)
+
+    def converted(self, rules: PromptRules, convert: Callable[[Sequence[Message]], list[Json]]) -> list[Json]:
+        """The wire form of the fitted messages, which the caller must not change.
+
+        `convert` gets only the messages that follow those of the run's last request.
+        """
+        cache = self._prompt_cache(rules)
+        messages = cache.fitter.fit(self.messages, self.warnings)
+        known = len(cache.messages)
+        if known and messages[:known] == cache.messages:
+            cache.wire = cache.wire + convert(messages[known:])
+        else:
+            cache.wire = convert(messages)
+        cache.messages = messages
+        return cache.wire
+
+    def native_schema(self, dialect: Dialect | None, *, with_tools: bool) -> Json | None:
+        """The output schema, if the provider is to enforce it. If not, the schema is added to the messages."""
+        request = self.request
+        if request.output is None:
+            return None
+        native = None
+        if self.schema_was_refused():
+            self.warnings.append(f"{self.name} refused the output schema, so the schema was put in the prompt.")
+        elif dialect and self.capabilities.native_schema and self.options.get("structured_outputs", True):
+            native = request.output.in_dialect(dialect)
+        has_tools = bool(request.tools or request.provider_tools)
+        if native and (not has_tools or (with_tools and self.capabilities.native_schema_with_tools)):
+            self._sends_native_schema = True
+            return native
+        self.schema_needs_own_step = native is not None
+        self.messages = with_system(self.messages, ask_for_json(request.output))
+        return None
+
+    def schema_was_refused(self) -> bool:
+        """Whether this model has refused the output schema in this run."""
+        return self._schema_refusal_key() in self.request.memo
+
+    def put_settings(self, body: Json, paths: Mapping[str, str | None], refused: Collection[str] = ()) -> None:
+        """Put each model setting at its path in the body, or else warn of it.
+
+        A setting is left out if it has no path, or is among `refused` or the model's `refused_settings`.
+        """
+        unsent = []
+        for name, value in self.request.settings.items():
+            path = paths.get(name)
+            if path and name not in refused and name not in self.capabilities.refused_settings:
+                put(body, path, value)
+            else:
+                unsent.append(name)
+                self.unsupported(name)
+        self.request.report.unsent_settings = unsent
+
+    def put_options(self, body: Json, paths: Mapping[str, str | None], *, pass_unknown: bool = False) -> None:
+        """Put each provider option at its path, and `extra_body` on top. A path of None is handled by the caller."""
+        for name, value in self.options.items():
+            if name in paths:
+                if path := paths[name]:
+                    put(body, path, value)
+            elif name == "extra_body":
+                continue
+            elif pass_unknown:
+                put(body, name, value)
+            else:
+                self.warnings.append(
+                    f"Legato does not know the provider option {camel_case(name)} for {self.name}, so it was not "
+                    "sent. To send it as it is, put it in extraBody."
+                )
+        if extra := self.options.get("extra_body"):
+            body.update(deep_merge(body, extra))
+
+    def provider_tools(self) -> list[Json]:
+        """The provider tools that are meant for this provider."""
+        specs = []
+        for tool in self.request.provider_tools:
+            if tool.provider.strip().lower() in self.provider_names:
+                specs.append(dict(tool.spec))
+            else:
+                self.unsupported(f"a provider tool for {tool.provider}")
+        return specs
+
+    def unsupported(self, setting: str) -> None:
+        """Warn of something that is not sent."""
+        self.warnings.append(f"{self.name} does not support {setting}, so it was not sent.")
+
+    # Reading the reply.
+
+    def report_usage(self) -> None:
+        """Tell the run what `self.usage` holds now, so that it counts even if the reply never ends."""
+        self.request.report.usage = self._total_usage()
+
+    def report_identity(self, response_id: object, model: object) -> None:
+        """Tell the run the reply's id, and which model the provider says answered."""
+        report = self.request.report
+        if response_id and type(response_id) is str:
+            report.response_id = response_id
+        if model and type(model) is str:
+            report.response_model = model
+
+    def count_earlier_request(self) -> None:
+        """Close the count of one request, since this call is about to make another."""
+        usage = self._total_usage()
+        self._earlier_usage = replace(usage, requests=usage.requests + 1)
+        self.usage = {}
+        self.report_usage()
 
     def check_call_count(self, count: int) -> None:
         """Refuse a reply with too many calls."""
         if count > self.limits.tool_calls:
             raise ModelError(f"the reply makes more than {self.limits.tool_calls:,} tool calls (see Limits).")
 
-    def unsupported(self, setting: str) -> None:
-        """Note a setting that is not sent."""
-        self.warnings.append(f"{self.provider.name}/{self.model} does not support {setting}, so it was not sent.")
+    def _total_usage(self) -> Usage:
+        usage = self.parse_usage()
+        return usage if self._earlier_usage is None else self._earlier_usage + usage
 
-    def put_settings(self, body: Json, paths: Mapping[str, str | None]) -> None:
-        """Put each model setting at its path in the body."""
-        for name, value in self.request.settings.items():
-            if path := paths.get(name):
-                put(body, path, value)
-            else:
-                self.unsupported(name)
+    def _schema_refusal_key(self) -> tuple[object, ...]:
+        return "schema refused", self.name, self.request.output
 
-    def put_options(self, body: Json, paths: Mapping[str, str | None], *, pass_unknown: bool = False) -> None:
-        """Put each provider option at its path. One whose path is None is handled elsewhere."""
-        for name, value in self.options.items():
-            if name == "extra_body":
-                body.update(value)
-            elif path := paths.get(name, name if pass_unknown else None):
-                put(body, path, value)
-            elif name not in paths:
-                self.unsupported(f"the provider option {camel_case(name)}")
+    def _prompt_cache(self, rules: PromptRules) -> _PromptCache:
+        key = "prompt", self.name
+        depends_on = self.provider, rules, self.options
+        cache: _PromptCache | None = self.request.memo.get(key)
+        if cache is None or cache.depends_on != depends_on:
+            cache = _PromptCache(depends_on, PromptFitter(rules, self.name, self.provider_names))
+            self.request.memo[key] = cache
+        return cache
 
-    def provider_tools(self) -> list[Json]:
-        """The provider tools that are meant for this provider."""
-        specs = []
-        for tool in self.request.provider_tools:
-            if tool.provider.strip().lower() in (self.provider.name, self.provider.family):
-                specs.append(dict(tool.spec))
-            else:
-                self.unsupported(f"a provider tool for {tool.provider}")
-        return specs
+    def _own_options(self) -> Json:
+        """The provider options that are meant for this provider, with snake_case keys."""
+        own = {}
+        for given_name, options in self.request.provider_options.items():
+            name = given_name.strip().lower()
+            if name in self.provider_names:
+                own.update({snake_case(key): value for key, value in options.items() if value is not None})
+            elif name not in PROVIDERS:
+                self._warn_if_misspelled(name)
+        return own
 
-    def native_schema(self, dialect: Callable[[Json], Json | None] | None, *, with_tools: bool) -> Json | None:
-        """The output schema, if the provider is to enforce it. If not, it is asked for in the prompt."""
-        output = self.request.output
-        if output is None:
-            return None
-        native = output.in_dialect(dialect) if dialect and self.options.get("structured_outputs", True) else None
-        if native and (with_tools or not (self.request.tools or self.request.provider_tools)):
-            return native
-        self._schema_needs_own_step = native is not None
-        self.messages = with_system(self.messages, ask_for_json(output))
-        return None
+    def _warn_if_misspelled(self, name: str) -> None:
+        import difflib
 
-    def cannot_send(self, file: File) -> MessageError:
-        """The error for a file that this provider has no way to take."""
-        if file.url:
-            return MessageError(
-                f"{self.provider.name} needs the bytes of this {file.media_type} file, not a URL. "
-                "Legato never downloads one: pass the file's data."
-            )
-        return MessageError(f"{self.provider.name} does not take {file.media_type} files.")
-
-
-def ask_for_json(output: Schema) -> str:
-    """The instruction that stands in for an enforced schema."""
-    return (
-        "Your final answer must be one JSON value, with no other text, that is valid against this JSON Schema:\n"
-        + dumps(output.rooted)
-    )
-
-
-def with_system(messages: Sequence[Message], text: str) -> list[Message]:
-    """`messages` with one more system message after the leading ones."""
-    first = next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
-    return [*messages[:first], Message("system", (Text(text),), "added"), *messages[first:]]
-
-
-def put(body: Json, path: str, value: Any) -> None:
-    """Set a dotted path, copying the dicts on the way: they may be the user's."""
-    key, _, rest = path.partition(".")
-    if rest:
-        body[key] = dict(body.get(key) or {})
-        put(body[key], rest, value)
-    else:
-        body[key] = value
-
-
-def respell(value: Any, spell: Callable[[str], str]) -> Any:
-    """Options with every key spelled as the wire wants it."""
-    if isinstance(value, Mapping):
-        return {spell(key): respell(item, spell) for key, item in value.items()}
-    return [respell(item, spell) for item in value] if isinstance(value, list | tuple) else value
-
-
-def fit_id(call_id: str, allowed: re.Pattern[str], length: int = 32) -> str:
-    """A call id that this provider takes: the same one, or else a digest of it."""
-    if allowed.fullmatch(call_id):
-        return call_id
-    import hashlib
-
-    return hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:length]
-
-
-def text_of(value: object) -> str:
-    """A reply's field that must be text, or absent."""
-    if value is None or type(value) is str:
-        return value or ""
-    raise TypeError(f"expected text, found {type(value).__name__}")
+        if nearest := difflib.get_close_matches(name, self.provider_names, n=1, cutoff=0.7):
+            self.warnings.append(f"provider_options for {name!r} were not sent. Did you mean {nearest[0]!r}?")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from legato.messages import File, Message, Part, Reasoning, Source, ToolResult
+from legato.messages import Message, Part, Reasoning, Source, ToolResult
 
 _MARK_KEYS = ("cache_control", "cache_point")
 _P = TypeVar("_P", bound=Part)
@@ -52,11 +52,13 @@ def count_surplus(marks: Sequence[Any], limit: int) -> int:
 def without_first_marks(messages: Sequence[Message], count: int, provider_names: Sequence[str]) -> list[Message]:
     """The messages without their first `count` cache marks."""
 
+    def unmark_with_files(part: Part) -> Part:
+        if type(part) is ToolResult and part.files:
+            part = replace(part, files=tuple(unmark(file) for file in part.files))
+        return unmark(part)
+
     def unmark(part: _P) -> _P:
         nonlocal count
-        if type(part) is ToolResult and part.files:
-            files: tuple[File, ...] = tuple(unmark(file) for file in part.files)
-            part = replace(part, files=files)
         if not count or not cache_mark(part, provider_names):
             return part
         count -= 1
@@ -65,4 +67,4 @@ def without_first_marks(messages: Sequence[Message], count: int, provider_names:
             provider_data[name] = {key: value for key, value in data.items() if key not in _MARK_KEYS}
         return replace(part, provider_data=provider_data)
 
-    return [message.with_parts(map(unmark, message.parts)) if count else message for message in messages]
+    return [message.with_parts(map(unmark_with_files, message.parts)) if count else message for message in messages]

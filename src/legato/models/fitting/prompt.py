@@ -76,8 +76,8 @@ class PromptFitter:
         for message in messages:
             parts = message.parts
             # Most messages are a single plain text, which every provider takes.
-            is_plain = len(parts) == 1 and type(part := parts[0]) is Text and not part.provider_data
-            if not (is_plain and part.text.strip()):  # type: ignore[union-attr]
+            only_part = parts[0] if len(parts) == 1 else None
+            if type(only_part) is not Text or only_part.provider_data or not only_part.text.strip():
                 message = self._fit_message(message)
                 if not message.parts:
                     continue

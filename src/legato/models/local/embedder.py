@@ -11,24 +11,28 @@ from legato._checks import needs_extra
 from legato._json import well_formed
 from legato.models.local.weights import download
 
-_REPOSITORY, _REVISION = "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
-_FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
+_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+_TOKENIZER_FILE = "tokenizer.json"
+_MODEL_FILE = "onnx/model_quantized.onnx"
+_MAX_TOKENS = 256
 _loading = threading.Lock()
 
 
 @functools.cache
 def _load() -> tuple[Any, Any]:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is on by default, and is read at import
+    """The tokenizer and the model. Neither library has type annotations."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Telemetry is on by default, and this is read at import.
     with needs_extra("recall"):
         import onnxruntime
         from tokenizers import Tokenizer
-    folder = download(_REPOSITORY, _REVISION, _FILES, "recall")
-    tokenizer = Tokenizer.from_file(str(folder / _FILES[0]))
-    tokenizer.enable_truncation(256)
+    folder = download(_REPOSITORY, _REVISION, (_TOKENIZER_FILE, _MODEL_FILE), "recall")
+    tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER_FILE))
+    tokenizer.enable_truncation(_MAX_TOKENS)
     tokenizer.no_padding()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # its other threads would spin between requests
-    return tokenizer, onnxruntime.InferenceSession(folder / _FILES[1], options, ["CPUExecutionProvider"])
+    options.intra_op_num_threads = 1  # Further threads would spin between requests.
+    return tokenizer, onnxruntime.InferenceSession(folder / _MODEL_FILE, options, ["CPUExecutionProvider"])
 
 
 class LocalEmbedder:
@@ -38,7 +42,7 @@ class LocalEmbedder:
     english_only = True
 
     def embed(self, texts: list[str]) -> list[Any]:
-        """One at a time: in a quantised batch, a text's vector would depend on the texts beside it."""
+        """Embed the texts one at a time. In a quantised batch, a text's vector would depend on the texts beside it."""
         import numpy as np
 
         with _loading:
@@ -47,5 +51,6 @@ class LocalEmbedder:
         for text in texts:
             ids = np.array([tokenizer.encode(well_formed(text)).ids], np.int64)
             inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-            vectors.append(model.run(None, inputs)[0][0].mean(0))
+            token_vectors = model.run(None, inputs)[0][0]
+            vectors.append(token_vectors.mean(axis=0))
         return vectors
