@@ -1,6 +1,7 @@
 """Model adapters: the two contracts, the built-in providers, and what it takes to add one."""
 
 from legato.messages import File, ProviderPart, Reasoning, Source, Text, ToolCall, ToolResult
+from legato.models.capabilities import Capabilities
 from legato.models.contract import (
     LegacyModel,
     Model,
@@ -13,11 +14,13 @@ from legato.models.contract import (
     ToolCallDelta,
     Usage,
 )
-from legato.models.http import Limits
+from legato.models.prices import set_price
 from legato.models.providers import Provider, register_provider
 from legato.models.resolve import get_model, legacy
+from legato.models.transport.limits import Limits
 
 __all__ = [
+    "Capabilities",
     "File",
     "LegacyModel",
     "Limits",
@@ -40,4 +43,5 @@ __all__ = [
     "get_model",
     "legacy",
     "register_provider",
+    "set_price",
 ]

@@ -5,90 +5,142 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import importlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 
 from legato._json import dumps_for_wire, loads
 from legato.errors import ModelError
-from legato.models.connection import Connection, name_and_scrub
-from legato.models.contract import ModelEvent, ModelRequest
+from legato.models.contract import Delta, ModelEvent, ModelRequest
 from legato.models.exchange import Exchange
-from legato.models.sse import EventSplitter
+from legato.models.providers import Provider
+from legato.models.transport.connection import Connection
+from legato.models.transport.eventstream import FrameSplitter
+from legato.models.transport.failures import MALFORMED_REPLY_ERRORS, malformed_reply
+from legato.models.transport.sse import EventSplitter
 
-_MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError)
 _TAIL_SECONDS = 0.05
 
 
 class HttpModel:
-    """A model behind one of the built-in wire protocols. `get_model` makes these."""
+    """A model behind one of the built-in wire protocols. `get_model` makes these adapters."""
 
     def __init__(self, model: str, connection: Connection) -> None:
-        self.name = f"{connection.provider.name}/{model}"
-        self._model, self._connection = model, connection
-        protocol = importlib.import_module(f"legato.models.protocols.{connection.provider.protocol}")
-        self._exchange: type[Exchange] = protocol.EXCHANGE
+        provider = connection.provider
+        self.name = f"{provider.name}/{model}"
+        self._model = model
+        self._connection = connection
+        self._exchange_class = _load_exchange_class(provider)
+        self._splitter_class = FrameSplitter if provider.protocol == "bedrock" else EventSplitter
 
     def __repr__(self) -> str:
         return f"get_model({self.name!r})"
 
     async def respond(self, request: ModelRequest) -> AsyncGenerator[ModelEvent]:
-        """Send one request, and yield its reply."""
+        """Send the request, and yield its reply.
+
+        If the provider refuses the output schema, the request is sent once more, with the schema in the prompt.
+        """
         connection = self._connection
-        exchange = self._exchange(connection.provider, self._model, request, connection.limits)
-        body = exchange.body()
-        headers = connection.headers(request.headers)
-        if exchange.headers:
-            headers = exchange.with_headers(headers)
-        chunks = connection.endpoint(exchange.path(connection.base_url)).post(headers, dumps_for_wire(body))
-        depth = connection.limits.json_depth
-        try:
-            chunk = await anext(chunks, b"")
-            # A request for a stream may get a whole reply, or at a wrong address a web page.
-            if not request.stream or chunk.lstrip().startswith((b"{", b"<")):
-                exchange.read(loads(b"".join([chunk, *[rest async for rest in chunks]]), depth))
-            else:
-                splitter = EventSplitter()
-                while chunk:
-                    for data in splitter.feed(chunk):
-                        if data == b"[DONE]":
-                            exchange.read_done()
-                        else:
-                            for delta in exchange.read_event(loads(data, depth)):
-                                yield delta
-                    chunk = await _tail(chunks) if exchange.ended else await anext(chunks, b"")
-                if not (_read_unclosed_event(exchange, splitter.finish()) and exchange.is_complete()):
-                    raise ModelError("the stream was cut off, so the reply is incomplete.", retryable=True)
-            response = exchange.response(body)
-        except ModelError as error:
-            name_and_scrub(error, self.name, headers)
-            raise
-        except _MALFORMED as error:
-            failure = ModelError(
-                f"the reply is not in the {connection.provider.protocol} protocol; check the base URL "
-                f"({type(error).__name__}: {str(error)[:200]})."
-            )
-            name_and_scrub(failure, self.name, headers)
-            raise failure from None
-        finally:
-            await chunks.aclose()
+        exchange = self._exchange_class(connection.provider, self._model, request, connection.limits)
+        has_yielded = False
+        while True:
+            body = exchange.body()
+            http_request = await connection.prepare(exchange.path, dumps_for_wire(body), request.headers)
+            if exchange.headers:
+                http_request.headers = exchange.with_headers(http_request.headers)
+            request.report.server_address = http_request.host
+            chunks = http_request.send()
+            try:
+                chunk = await anext(chunks, b"")
+                # A request for a stream may get a whole reply, or at a wrong address a web page.
+                if not exchange.streams or chunk.lstrip().startswith((b"{", b"<")):
+                    await _read_whole(exchange, chunk, chunks)
+                else:
+                    # This loop is not a generator of its own, because each level of generators slows every delta.
+                    splitter = self._splitter_class()
+                    while chunk:
+                        for data in splitter.feed(chunk):
+                            for delta in _read_event(exchange, data):
+                                if request.stream:  # a long reply may be streamed although the caller wants it whole
+                                    has_yielded = True
+                                    yield delta
+                        if exchange.ended:
+                            await _wait_for_end(chunks)
+                            break
+                        chunk = await anext(chunks, b"")
+                    _finish_stream(exchange, splitter.finish())
+                response = exchange.response(body)
+                break
+            except ModelError as error:
+                http_request.report_failure(error, self.name)
+                repaired = None if has_yielded else exchange.without_native_schema(error)
+                if repaired is None:
+                    raise
+                exchange = repaired
+            except MALFORMED_REPLY_ERRORS as error:
+                failure = malformed_reply(connection.provider.protocol, error)
+                http_request.report_failure(failure, self.name)
+                raise failure from None
+            finally:
+                await chunks.aclose()
         yield response
 
 
-async def _tail(chunks: AsyncGenerator[bytes]) -> bytes:
+class ResponsesForTools:
+    """A model that refuses tools on Chat Completions. Only its requests with tools go to Responses."""
+
+    def __init__(self, chat: HttpModel, responses: HttpModel) -> None:
+        self.name = chat.name
+        self._chat = chat
+        self._responses = responses
+
+    def __repr__(self) -> str:
+        return repr(self._chat)
+
+    def respond(self, request: ModelRequest) -> AsyncGenerator[ModelEvent]:
+        """Send the request, and yield its reply."""
+        model = self._responses if request.tools or request.provider_tools else self._chat
+        return model.respond(request)
+
+
+def _load_exchange_class(provider: Provider) -> type[Exchange]:
+    """Protocols are imported at first use, since a program seldom speaks more than one or two."""
+    if provider.cloud == "google":
+        from legato.models.clouds.vertex_protocols import EXCHANGES
+
+        if provider.protocol in EXCHANGES:
+            return EXCHANGES[provider.protocol]
+    module = importlib.import_module(f"legato.models.protocols.{provider.protocol}")
+    exchange_class: type[Exchange] = module.EXCHANGE
+    return exchange_class
+
+
+async def _read_whole(exchange: Exchange, first_chunk: bytes, chunks: AsyncGenerator[bytes]) -> None:
+    other_chunks = [chunk async for chunk in chunks]
+    body = b"".join([first_chunk, *other_chunks])
+    exchange.read(loads(body, exchange.limits.json_depth))
+
+
+def _read_event(exchange: Exchange, data: bytes) -> Sequence[Delta]:
+    if data == b"[DONE]":
+        exchange.read_done()
+        return ()
+    return exchange.read_event(loads(data, exchange.limits.json_depth))
+
+
+async def _wait_for_end(chunks: AsyncGenerator[bytes]) -> None:
     """Give the body a moment to end after its closing event, so that the connection can be used again."""
     with contextlib.suppress(TimeoutError, ModelError):
         async with asyncio.timeout(_TAIL_SECONDS):
             await anext(chunks, b"")
-    return b""
 
 
-def _read_unclosed_event(exchange: Exchange, data: bytes) -> bool:
-    """Take a last event that no blank line closed. False if it is cut short."""
-    if data == b"[DONE]":
-        exchange.read_done()
-    elif data:
-        try:
-            event = loads(data, exchange.limits.json_depth)
-        except ValueError:
-            return False
-        exchange.read_event(event)
-    return True
+def _finish_stream(exchange: Exchange, unclosed_event: bytes) -> None:
+    """Take a last event that no blank line closed, and raise `ModelError` if the stream stopped too early."""
+    try:
+        if unclosed_event:
+            _read_event(exchange, unclosed_event)
+        is_complete = exchange.is_complete()
+    except ValueError:  # the event's JSON is cut short
+        is_complete = False
+    if not is_complete:
+        raise ModelError("the stream was cut off, so the reply is incomplete.", retryable=True)

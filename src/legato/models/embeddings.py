@@ -1,36 +1,52 @@
-"""Embedders: a provider's, or the embedded one."""
+"""Embedders: a provider's, or the embedder in this process."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from typing import Any, Protocol
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Any, Protocol
 
-from legato._checks import check_number, check_type
+from legato._checks import check_type
 from legato._json import dumps_for_wire, loads
-from legato.errors import ConfigError, ModelError, OptionError
-from legato.models.connection import Connection, name_and_scrub
-from legato.models.http import Limits
-from legato.models.resolve import connect
+from legato._tasks import for_each
+from legato.errors import ModelError, OptionError
+from legato.models.clouds.base import CloudOptions
+from legato.models.connect import ConnectionOptions, connect, find_provider, split_name
+from legato.models.embedding_apis import Vector, embedding_api_of
+from legato.models.transport.connection import Connection
+from legato.models.transport.credentials import ApiKeyOption, HeadersOption
+from legato.models.transport.failures import MALFORMED_REPLY_ERRORS, malformed_reply
+from legato.models.transport.limits import Limits
 
-Vectors = Sequence[Sequence[float]]
+if TYPE_CHECKING:
+    import ssl
+
+Vectors = Sequence[Vector]
+
+_CONCURRENT_REQUESTS = 4
 
 
 class Embedder(Protocol):
-    """Turns texts into vectors. `name` is stored with them, so that a change of embedder is noticed."""
+    """Turns texts into vectors. `name` is stored with the vectors, so that a change of embedder is noticed."""
 
     name: str
 
     def embed(self, texts: list[str]) -> Any:
-        """A vector for each text. It may block, or be async."""
+        """A vector for each text. The method may block, or be async."""
 
 
 def embedding_function(embedder: object) -> Callable[[list[str]], Any]:
-    """What to call. LangChain's and sentence-transformers' methods come before `__call__`, which is not for texts."""
-    for method in ("embed", "embed_documents", "encode", "__call__"):
-        if callable(function := getattr(embedder, method, None)) and not isinstance(embedder, type):
-            return embedder if method == "__call__" else function  # type: ignore[return-value]
+    """The function that embeds a list of texts.
+
+    LangChain's and sentence-transformers' methods come first, because calling those objects does something else.
+    """
+    if not isinstance(embedder, type):
+        for name in ("embed", "embed_documents", "encode"):
+            method: object = getattr(embedder, name, None)
+            if callable(method):
+                return method
+        if callable(embedder):
+            return embedder
     raise OptionError("embedder must be a name, an object with embed(texts), or a function of a list of texts.")
 
 
@@ -38,43 +54,71 @@ def get_embedder(
     name: str,
     *,
     base_url: str | None = None,
-    api_key: str | None = None,
-    headers: Mapping[str, str | None] | None = None,
+    api_key: ApiKeyOption | None = None,
+    headers: HeadersOption | None = None,
     timeout: float = 30,
+    region: str | None = None,
+    project: str | None = None,
+    credentials: object = None,
+    ssl_context: ssl.SSLContext | None = None,
 ) -> Embedder:
-    """The embedder for `"provider/model"`, or for `"local"`: all-MiniLM-L6-v2, in this process."""
+    """The embedder for `"provider/model"`, or for `"local"`: all-MiniLM-L6-v2, in this process.
+
+    The options mean what they mean for `get_model`.
+    """
     check_type("An embedder's name", name, str, "a string such as 'openai/text-embedding-3-small'")
-    check_number("timeout", timeout, 0.001)
-    provider, _, model = (word.strip() for word in name.partition("/"))
-    if provider.lower() == "local" and not model:
+    provider_name, model = split_name(name)
+    options = ConnectionOptions(
+        base_url=base_url,
+        api_key=api_key,
+        headers=headers,
+        timeout=timeout,
+        limits=Limits(),
+        cloud=CloudOptions(region=region, project=project, credentials=credentials),
+        ssl_context=ssl_context,
+    )
+    if provider_name == "local" and not model:
         from legato.models.local.embedder import LocalEmbedder
 
         return LocalEmbedder()
-    connection = connect(provider, model, base_url, api_key, headers, timeout, Limits())
-    if connection.provider.protocol == "anthropic":
-        raise ConfigError(f"{provider} has no embeddings. Use another provider's, or 'local'.")
-    return _HttpEmbedder(model, connection)
+    provider = find_provider(provider_name, model)
+    return _HttpEmbedder(model, connect(provider, model, options))
 
 
 class _HttpEmbedder:
     def __init__(self, model: str, connection: Connection) -> None:
-        self.name = f"{connection.provider.family or connection.provider.name}/{model}"
-        self._model, self._connection = model, connection
+        provider = connection.provider
+        self.name = f"{provider.family or provider.name}/{model}"
+        self._connection = connection
+        self._api = embedding_api_of(provider, model)
 
     async def embed(self, texts: list[str]) -> Vectors:
-        connection, model = self._connection, self._model.removeprefix("models/")
-        path, body = "/embeddings", dict[str, Any](model=self._model, input=texts)
-        if gemini := connection.provider.protocol == "gemini":
-            version = "" if "/v1" in connection.base_url else "/v1beta"
-            path = f"{version}/models/{quote(model, safe='')}:batchEmbedContents"
-            body = {"requests": [{"model": f"models/{model}", "content": {"parts": [{"text": t}]}} for t in texts]}
-        headers = connection.headers({})
+        """A vector for each text, in as many requests as the provider needs."""
+        batch_size = self._api.batch_size
+        starts = range(0, len(texts), batch_size)
+        batches: dict[int, list[Vector]] = {}
+
+        async def embed_from(start: int) -> None:
+            batches[start] = await self._embed_batch(texts[start : start + batch_size])
+
+        await for_each(starts, embed_from, min(len(starts), _CONCURRENT_REQUESTS))
+        return [vector for start in starts for vector in batches[start]]
+
+    async def _embed_batch(self, texts: list[str]) -> list[Vector]:
+        request = await self._connection.prepare(self._api.path, dumps_for_wire(self._api.body(texts)), {})
         try:
-            async with aclosing(connection.endpoint(path).post(headers, dumps_for_wire(body))) as chunks:
-                reply = loads(b"".join([chunk async for chunk in chunks]))
+            async with aclosing(request.send()) as chunks:
+                reply = b"".join([chunk async for chunk in chunks])
+            return self._parse_reply(reply, len(texts))
         except ModelError as error:
-            name_and_scrub(error, self.name, headers)
+            request.report_failure(error, self.name)
             raise
-        if gemini:
-            return [each["values"] for each in reply["embeddings"]]
-        return [each["embedding"] for each in sorted(reply["data"], key=lambda each: each.get("index", 0))]
+
+    def _parse_reply(self, reply: bytes, expected_count: int) -> list[Vector]:
+        try:
+            vectors = self._api.parse_vectors(loads(reply))
+        except MALFORMED_REPLY_ERRORS as error:
+            raise malformed_reply("embeddings", error) from None
+        if len(vectors) != expected_count:
+            raise ModelError(f"the reply has {len(vectors)} vectors for {expected_count} texts.")
+        return vectors

@@ -16,9 +16,9 @@ from legato.messages import Message, Part
 from legato.models.capabilities import capabilities_of
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ModelResponse, Usage
 from legato.models.fitting import PromptFitter, PromptRules
-from legato.models.http import Limits
 from legato.models.instructions import ask_for_json, with_system
 from legato.models.providers import PROVIDERS, Provider
+from legato.models.transport.limits import Limits
 from legato.models.wire import Json, deep_merge, put
 from legato.schemas.dialects import Dialect
 

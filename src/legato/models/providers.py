@@ -6,43 +6,60 @@ import dataclasses
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from legato._checks import check_type, parse_choice
 from legato.errors import ConfigError
+from legato.models.capabilities import parse_overrides
+
+_PROTOCOLS = ("chat", "responses", "anthropic", "gemini", "bedrock")
+_SCHEMA_MODES = ("strict", "any", "json", "none")
+_CLOUDS = ("aws", "azure", "google")
 
 
 @dataclass(frozen=True)
 class Provider:
-    """Where a server is, which protocol it speaks, and how it departs from that protocol."""
+    """Where a server is, which protocol it speaks, and how the server departs from that protocol."""
 
     name: str
     base_url: str | None = None
     key_variables: tuple[str, ...] = ()
     """Environment variables that may hold the key, in order."""
     protocol: str = "chat"
-    """`chat`, `responses`, `anthropic` or `gemini`."""
+    """`chat`, `responses`, `anthropic`, `gemini` or `bedrock`."""
     _: dataclasses.KW_ONLY
     key_optional: bool = False
+    """Whether the server may be asked without a key."""
     key_header: str = "authorization"
+    """The header that carries the key. In `authorization`, the key is sent as a bearer token."""
+    token_header: str | None = None
+    """The header that carries what an `api_key` function returns, if that is not `key_header`."""
+    cloud: str | None = None
+    """`aws`, `azure` or `google`: the cloud that gives the address, and credentials when there is no key."""
     base_url_variable: str | None = None
+    """An environment variable that may hold the address."""
     header_variables: Mapping[str, str] = field(default_factory=dict)
     """Headers that are sent when their environment variable is set."""
     family: str | None = None
     """Another name under which `provider_options` and provider tools apply."""
     telemetry_name: str | None = None
-    """Its name in OpenTelemetry's conventions, where that differs."""
+    """The provider's name in OpenTelemetry's conventions, where that name differs."""
+    capabilities: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of `Capabilities` that override the table, for every model of this provider."""
     wire_names: Mapping[str, str | None] = field(default_factory=dict)
-    """Chat: the wire name of a setting where it is unusual, or None if the server cannot honour it."""
+    """Chat: the unusual wire name of a setting, or None if the server cannot honour the setting."""
     schemas: str = "strict"
-    """Chat: how it enforces a schema: OpenAI's `strict` subset, `any` schema, mere `json`, or `none`."""
+    """Chat: how the server enforces a schema: OpenAI's `strict` subset, `any` schema, mere `json`, or `none`."""
     schema_with_tools: bool = False
-    """Chat: whether it can call tools while it enforces a schema."""
+    """Chat: whether the model can call tools while the server enforces a schema."""
     schema_when_streaming: bool = True
+    """Chat: whether the server enforces a schema in a streamed reply too."""
     obeys_tool_choice: bool = True
+    """Chat: whether the server honours `tool_choice`."""
     reasoning_field: str | None = None
-    """Chat: the message field in which it wants its reasoning back."""
+    """Chat: the message field in which the server wants the model's reasoning back."""
     stream_options: bool = True
-    """Chat: whether it takes `stream_options`."""
+    """Chat: whether the server takes `stream_options`."""
     unmarked_stream_end: bool = False
     """Chat: accept a stream that ends with neither a finish reason nor `[DONE]`."""
     short_call_ids: bool = False
@@ -50,22 +67,29 @@ class Provider:
     reply_after_tools: bool = False
     """Chat: a user message may not follow a tool message."""
     one_system_message: bool = False
-    """Chat: its templates may refuse a second system message."""
+    """Chat: the server's templates may refuse a second system message."""
     image_urls: bool = True
+    """Chat: whether an image may be given by its URL."""
     document_urls: bool = False
     """Chat: documents go in a `document_url` part."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[\w.-]+", self.name):
             raise ConfigError(f"A provider's name is letters, digits, '-', '_' or '.', not {self.name!r}.")
-        keys = self.key_variables
-        object.__setattr__(self, "key_variables", (keys,) if isinstance(keys, str) else tuple(keys))
-        for name, choices in (("protocol", _PROTOCOLS), ("schemas", ("strict", "any", "json", "none"))):
-            object.__setattr__(self, name, parse_choice(name, getattr(self, name), choices))
+        variables = self.key_variables
+        self._normalize("key_variables", (variables,) if isinstance(variables, str) else tuple(variables))
+        self._normalize("protocol", parse_choice("protocol", self.protocol, _PROTOCOLS))
+        self._normalize("schemas", parse_choice("schemas", self.schemas, _SCHEMA_MODES))
+        if self.capabilities:
+            self._normalize("capabilities", parse_overrides(self.capabilities))
+        if self.cloud is not None:
+            self._normalize("cloud", parse_choice("cloud", self.cloud, _CLOUDS))
+
+    def _normalize(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)  # the way to set a field of a frozen dataclass
 
 
 PROVIDERS: dict[str, Provider] = {}
-_PROTOCOLS = ("chat", "responses", "anthropic", "gemini")
 
 
 def register_provider(provider: Provider) -> None:
@@ -97,6 +121,18 @@ _OLLAMA = Provider(
     one_system_message=True,
     image_urls=False,
 )
+_AZURE = Provider(
+    "azure",
+    key_variables=("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+    key_header="api-key",
+    token_header="authorization",
+    cloud="azure",
+    base_url_variable="AZURE_OPENAI_BASE_URL",
+    telemetry_name="azure.ai.openai",
+    family="openai",
+    wire_names=_COMPLETION_TOKENS,
+    schema_with_tools=True,
+)
 _GOOGLE = "https://generativelanguage.googleapis.com"
 
 for _row in (
@@ -119,17 +155,9 @@ for _row in (
         base_url_variable="GOOGLE_GEMINI_BASE_URL",
         telemetry_name="gcp.gemini",
     ),
-    Provider(
-        "azure",
-        None,
-        ("AZURE_OPENAI_API_KEY",),
-        key_header="api-key",
-        base_url_variable="AZURE_OPENAI_BASE_URL",
-        telemetry_name="azure.ai.openai",
-        family="openai",
-        wire_names=_COMPLETION_TOKENS,
-        schema_with_tools=True,
-    ),
+    _AZURE,
+    dataclasses.replace(_AZURE, name="azure-responses", protocol="responses"),
+    Provider("vertex", protocol="gemini", cloud="google", family="google", telemetry_name="gcp.vertex_ai"),
     Provider(
         "groq",
         "https://api.groq.com/openai/v1",

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import aclosing
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
-from legato._checks import check_number, check_type, parse_keys, suggest
+from legato._checks import check_type
 from legato._tasks import call_off_loop
-from legato.errors import ConfigError, ModelError, OptionError
-from legato.models.adapter import HttpModel
-from legato.models.connection import Connection
+from legato.errors import ConfigError, OptionError
+from legato.models.adapter import HttpModel, ResponsesForTools
+from legato.models.capabilities import capabilities_of
+from legato.models.clouds.base import CloudOptions
+from legato.models.connect import ConnectionOptions, connect, find_provider, split_name
 from legato.models.contract import LegacyModel, Model, ModelEvent, ModelRequest, ModelResponse
-from legato.models.http import Limits
-from legato.models.providers import PROVIDERS, Provider
+from legato.models.contract import name_of as name_of
+from legato.models.contract import whole_reply as whole_reply
+from legato.models.transport.credentials import ApiKeyOption, HeadersOption
+from legato.models.transport.limits import Limits
+
+if TYPE_CHECKING:
+    import ssl
 
 OneModel = str | Model | LegacyModel
 Models = OneModel | Sequence[OneModel]
@@ -23,66 +29,71 @@ ModelLike = Models | Callable[[Any], Models | Awaitable[Models]]
 DEFAULT_TIMEOUT = 600.0
 
 
-class _Adapters(tuple[Model, ...]):
-    """Models that have been read, as an agent's have before its first run."""
+class _ParsedModels(tuple[Model, ...]):
+    """What `parse_models` returns. The type tells `parse_models` that there is nothing left to check."""
 
 
 def get_model(
     name: str,
     *,
     base_url: str | None = None,
-    api_key: str | None = None,
-    headers: Mapping[str, str | None] | None = None,
+    api_key: ApiKeyOption | None = None,
+    headers: HeadersOption | None = None,
     timeout: float | None = None,
     limits: Limits | None = None,
     quirks: Mapping[str, Any] | None = None,
+    region: str | None = None,
+    project: str | None = None,
+    credentials: object = None,
+    ssl_context: ssl.SSLContext | None = None,
 ) -> Model:
     """The adapter for `"provider/model"`, or for `"local"`.
 
-    `timeout` is the longest wait for the provider's next byte, 600 seconds by default. `quirks` overrides fields of
-    the provider's `Provider` row. Nothing is sent, and no key is looked for, until the first request.
+    Nothing is sent, and no key is looked for, until the first request.
+
+    Args:
+        name: The provider and the model.
+        base_url: Replaces the provider's address.
+        api_key: The key, or a sync or async function that is asked for the key before each request.
+        headers: More HTTP headers, or a sync or async function that is asked for them before each request.
+        timeout: The longest wait for the provider's next byte, 600 seconds by default.
+        limits: What one reply may hold.
+        quirks: Overrides fields of the provider's `Provider` row, and of the model's `Capabilities`.
+        region: The region, for `bedrock` and `vertex`.
+        project: The project, for `vertex`.
+        credentials: Credentials of the cloud's own library, in place of those that the library would find.
+        ssl_context: For a certificate authority of your own, or a client certificate.
     """
     check_type("A model's name", name, str, "a string such as 'openai/gpt-5-mini'")
-    provider, _, model = (word.strip() for word in name.partition("/"))
-    timeout = DEFAULT_TIMEOUT if timeout is None else timeout
-    check_number("timeout", timeout, 0.001)
-    check_type("limits", limits := limits or Limits(), Limits, "a Limits")
-    if provider.lower() == "local":
+    provider_name, model = split_name(name)
+    options = ConnectionOptions(
+        base_url=base_url,
+        api_key=api_key,
+        headers=headers,
+        timeout=DEFAULT_TIMEOUT if timeout is None else timeout,
+        limits=limits or Limits(),
+        cloud=CloudOptions(region=region, project=project, credentials=credentials),
+        ssl_context=ssl_context,
+    )
+    if provider_name == "local":
         from legato.models.local import LocalModel
 
-        if base_url or api_key or headers or quirks:
+        if base_url or api_key or headers or quirks or ssl_context:
             raise ConfigError(
-                "A local model takes no base_url, api_key, headers or quirks. For a server, use openai-chat."
+                "A local model takes no base_url, api_key, headers, quirks or ssl_context. "
+                "For a server, use openai-chat."
             )
-        return LocalModel(model, timeout, limits)
-    connection = connect(provider, model, base_url, api_key, headers, timeout, limits, quirks)
-    return HttpModel(model.rstrip("/"), connection)
+        options.cloud.check_only("A local model")
+        return LocalModel(model, options.timeout, options.limits)
 
-
-def connect(
-    provider: str,
-    model: str,
-    base_url: str | None,
-    api_key: str | None,
-    headers: Mapping[str, str | None] | None,
-    timeout: float,
-    limits: Limits,
-    quirks: Mapping[str, Any] | None = None,
-) -> Connection:
-    """The connection for a model of a provider that is given by name."""
-    if not model:
-        raise ConfigError(
-            f"Write a model as 'provider/name', such as 'openai/gpt-5-mini' or 'local', not {provider!r}."
-        )
-    if (row := PROVIDERS.get(provider.lower())) is None:
-        raise ConfigError(f"Unknown provider {provider!r}. {suggest(provider, [*PROVIDERS, 'local'])}")
-    for option, value in (("base_url", base_url), ("api_key", api_key)):
-        check_type(option, value or "", str, "a string")
-    if quirks:
-        row = dataclasses.replace(
-            row, **parse_keys("quirks", quirks, [field.name for field in dataclasses.fields(Provider)])
-        )
-    return Connection(row, base_url, api_key, headers, timeout, limits)
+    provider = find_provider(provider_name, model, quirks)
+    model = model.rstrip("/")
+    adapter = HttpModel(model, connect(provider, model, options))
+    if provider.cloud == "azure" and capabilities_of(provider, model).tools_need_responses:
+        if provider.protocol == "chat":
+            on_responses = dataclasses.replace(provider, protocol="responses")
+            return ResponsesForTools(adapter, HttpModel(model, connect(on_responses, model, options)))
+    return adapter
 
 
 def legacy(model: OneModel) -> LegacyModel:
@@ -92,47 +103,40 @@ def legacy(model: OneModel) -> LegacyModel:
 
 def is_dynamic(model: object) -> bool:
     """Whether `model` is a function of the request context."""
-    return callable(model) and not isinstance(model, type) and not _is_adapter(model)
+    return callable(model) and not isinstance(model, type) and not _is_current(model) and not _is_legacy(model)
 
 
 def parse_models(given: object) -> tuple[Model, ...]:
-    """Current adapters for a model, or for a list of them."""
-    if type(given) is _Adapters:
+    """Current adapters for a model, or for a list of models."""
+    if type(given) is _ParsedModels:
         return given
-    items: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
-    if not items:
+    models = given if isinstance(given, list | tuple) else [given]
+    if not models:
         raise ConfigError("The list of models is empty. Give at least one.")
-    for item in items:
-        if not isinstance(item, str) and not _is_adapter(item):
-            raise OptionError(
-                f"A model is a name such as 'openai/gpt-5-mini', an adapter with respond(), or a legacy adapter with "
-                f"specification_version = 'v1' and do_generate(); not {type(item).__name__}."
-            )
-    return _Adapters(
-        get_model(item) if isinstance(item, str) else FromLegacy(item) if _is_legacy(item) else item for item in items
+    return _ParsedModels(map(_parse_model, models))
+
+
+def _parse_model(model: object) -> Model:
+    if isinstance(model, str):
+        return get_model(model)
+    if _is_legacy(model):
+        return FromLegacy(model)
+    if _is_current(model):
+        return model
+    raise OptionError(
+        "A model is a name such as 'openai/gpt-5-mini', an adapter with respond(), or a legacy adapter with "
+        f"specification_version = 'v1' and do_generate(); not {type(model).__name__}."
     )
 
 
-def name_of(model: object) -> str:
-    """An adapter's `name`, or else its class's."""
-    return getattr(model, "name", None) or type(model).__name__
+def _is_current(model: object) -> TypeGuard[Model]:
+    return hasattr(model, "respond") and not isinstance(model, type)
 
 
-async def whole_reply(model: Model, request: ModelRequest) -> ModelResponse:
-    """A model's response, without its deltas."""
-    async with aclosing(model.respond(request)) as events:  # type: ignore[type-var]
-        async for event in events:
-            if isinstance(event, ModelResponse):
-                return event
-    raise ModelError(f"{name_of(model)} ended without a ModelResponse.")
-
-
-def _is_legacy(model: object) -> bool:
+def _is_legacy(model: object) -> TypeGuard[LegacyModel]:
+    if isinstance(model, type):
+        return False
     return getattr(model, "specification_version", None) == "v1" and hasattr(model, "do_generate")
-
-
-def _is_adapter(model: object) -> bool:
-    return not isinstance(model, type) and (hasattr(model, "respond") or _is_legacy(model))
 
 
 class FromLegacy:

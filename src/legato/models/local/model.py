@@ -10,13 +10,13 @@ from pathlib import Path
 from legato._checks import suggest
 from legato.errors import ConfigError
 from legato.models.adapter import HttpModel
-from legato.models.connection import Connection
 from legato.models.contract import ModelEvent, ModelRequest
-from legato.models.http import Limits
 from legato.models.local.engine import get_engine
 from legato.models.local.prompted_tools import respond_with_prompted_tools
 from legato.models.local.weights import BUILT_IN
 from legato.models.providers import Provider
+from legato.models.transport.connection import Connection
+from legato.models.transport.limits import Limits
 
 _LLAMA_CPP = Provider("local", wire_names={"top_k": "top_k"}, schemas="any", one_system_message=True)
 _DEFAULT_MODEL = "smollm2-1.7b"

@@ -14,11 +14,11 @@ from legato.messages import Part, Reasoning, Text
 from legato.messages.parse import read_tool_call
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ReasoningDelta, TextDelta, ToolCallDelta, Usage
 from legato.models.exchange import Exchange
-from legato.models.failures import provider_error
-from legato.models.http import Limits
 from legato.models.protocols.openai import parse_citations
 from legato.models.protocols.tags import LeadingBlock
 from legato.models.providers import Provider
+from legato.models.transport.failures import provider_error
+from legato.models.transport.limits import Limits
 from legato.models.wire import Json, count_of, text_of
 
 _FAILED_FINISHES = ("error", "insufficient_system_resource", "network_error")

@@ -13,9 +13,9 @@ from legato.messages import File, Part, ProviderPart, Reasoning, Source, Text
 from legato.messages.parse import read_tool_call
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ReasoningDelta, TextDelta, Usage
 from legato.models.exchange import Exchange
-from legato.models.failures import provider_error
-from legato.models.http import Limits
 from legato.models.providers import Provider
+from legato.models.transport.failures import provider_error
+from legato.models.transport.limits import Limits
 from legato.models.wire import Json, count_of, text_of
 
 _BLOCKED = (

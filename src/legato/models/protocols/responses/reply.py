@@ -12,12 +12,12 @@ from legato.messages import File, Part, ProviderPart, Reasoning, Text, ToolCall
 from legato.messages.parse import read_tool_call
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ReasoningDelta, TextDelta, ToolCallDelta, Usage
 from legato.models.exchange import Exchange
-from legato.models.failures import provider_error
-from legato.models.http import Limits
 from legato.models.protocols.openai import parse_citations
 from legato.models.protocols.responses.client_calls import parse_client_call
 from legato.models.protocols.responses.prompt import MESSAGE_SEPARATOR
 from legato.models.providers import Provider
+from legato.models.transport.failures import provider_error
+from legato.models.transport.limits import Limits
 from legato.models.wire import Json, count_of, text_of
 
 _CLOSING_EVENTS = {"response.completed": "completed", "response.incomplete": "incomplete", "response.failed": "failed"}

@@ -1,0 +1,1 @@
+"""How requests reach a provider, whatever its protocol: HTTP, credentials, and the framing of streams."""
