@@ -3,10 +3,19 @@
 A reply is a dict with any of text, chunks, calls [(id, name, arguments)], reasoning, and finish (length, refusal).
 """
 
+import importlib
 import json
 import re
 
+from legato._json import dumps_for_wire
+from legato.models import Limits
+from legato.models.providers import PROVIDERS
+
 SIGNATURE = "c2lnbmVk"
+IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+OPENAI_DOCUMENT = r"application/(pdf|msword|rtf|vnd\.(ms-|openxmlformats|oasis).*)"
+GEMINI_FILE = r"image/(jpeg|png|gif|webp|heic|heif|avif|bmp)|(audio|video|text)/.+|" + OPENAI_DOCUMENT
+NAME = r"[A-Za-z0-9_-]{1,64}"
 
 
 class Refused(Exception):
@@ -40,6 +49,46 @@ def check_closed(schema, *, all_required, banned):
 
 def check_openai_schema(schema):
     check_closed(schema, all_required=True, banned={"default", "oneOf", "allOf", "prefixItems"})
+
+
+def check_openai_parameters(schema):
+    """What OpenAI refuses even in a tool that is not strict."""
+    check_tool_root(schema)
+    for node in keywords(schema):
+        require(node.get("type") != "array" or isinstance(node.get("items"), dict), f"an array without items {node}")
+        require(node.get("type") != "object" or "properties" in node, f"an object without properties {node}")
+        require("propertyNames" not in node, "propertyNames is not permitted")
+        require(not re.search(r"\(\?<?[=!]", node.get("pattern", "")), "regex lookaround is not supported")
+
+
+def check_tool_root(schema):
+    require(schema.get("type") == "object", "a tool's parameters must be an object")
+    require(not {"anyOf", "oneOf", "allOf"} & schema.keys(), "a tool's parameters combine others at the top level")
+
+
+def check_name(name, pattern=NAME):
+    require(re.fullmatch(pattern, name), f"the name {name!r} does not match {pattern}")
+
+
+def check_openai_function(function):
+    check_name(function["name"])
+    check_openai_parameters(function["parameters"])
+    if function.get("strict"):
+        check_openai_schema(function["parameters"])
+
+
+def check_url(url, media_pattern):
+    """A web address, or a data URL of a type that matches."""
+    inline = re.match(r"data:([^;]+);base64,.", url)
+    require(inline or url.startswith(("http://", "https://")), f"cannot fetch {url[:40]}")
+    require(not inline or re.fullmatch(media_pattern, inline[1]), f"unsupported file {url[:40]}")
+
+
+def check_cache_marks(holders):
+    marks = [holder["cache_control"] for holder in holders if "cache_control" in holder]
+    require(len(marks) <= 4, f"at most 4 blocks may have cache_control, not {len(marks)}")
+    long_lived = [mark.get("ttl") == "1h" for mark in marks]
+    require(long_lived == sorted(long_lived, reverse=True), "a 1h cache mark follows a 5m mark")
 
 
 def check_pairs(turns):
@@ -77,16 +126,39 @@ class Chat:
     usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
 
     def check(self, body):
-        turns = []
+        turns, pieces = [], []
+        require(any(message["role"] != "system" for message in body["messages"]), "there is no message")
         for message in body["messages"]:
-            for call in message.get("tool_calls", ()):
+            made = message.get("tool_calls", ())
+            require(message["content"] or made or message["role"] == "tool", "an empty message")
+            for call in made:
+                check_name(call["function"]["name"])
+                require(len(call["id"]) <= 40, "a call id is too long")
                 require(isinstance(json.loads(call["function"]["arguments"]), dict), "arguments must be an object")
+            if isinstance(message["content"], list):
+                pieces += message["content"]
+                for piece in message["content"]:
+                    self.check_piece(piece, message["role"], body["model"])
             answers = [message["tool_call_id"]] if message["role"] == "tool" else []
-            turns.append(([call["id"] for call in message.get("tool_calls", ())], answers))
+            turns.append(([call["id"] for call in made], answers))
         check_pairs(turns)
+        check_cache_marks(pieces)
         require("tool_choice" not in body or body.get("tools"), "tool_choice needs tools")
+        for tool in body.get("tools", ()):
+            if tool.get("type") == "function":
+                check_openai_function(tool["function"])
         if "json_schema" in body.get("response_format", {}) and body["model"].startswith("gpt"):
             check_openai_schema(body["response_format"]["json_schema"]["schema"])
+
+    def check_piece(self, piece, role, model):
+        require(piece["type"] in ("text", "thinking") or role == "user", "only the user may send a file")
+        if piece["type"] == "image_url":
+            check_url(piece["image_url"]["url"], "|".join(IMAGES))
+        elif piece["type"] == "file":
+            require(piece["file"]["file_data"].startswith("data:"), "a file needs its data")
+            check_url(piece["file"]["file_data"], OPENAI_DOCUMENT)
+        elif piece["type"] == "input_audio":
+            require("audio" in model or not model.startswith("gpt"), "this model takes no audio")
 
     def finish(self, reply):
         usual = "tool_calls" if reply.get("calls") else "stop"
@@ -117,26 +189,51 @@ class Chat:
 
 
 class Responses:
+    CALLS = ("function_call", "shell_call", "local_shell_call", "apply_patch_call", "computer_call", "custom_tool_call")
+
     def check(self, body):
+        require(body["input"], "there is no input")
         turns = [([], [])]
+        kinds, approvals = {}, set()
         for item in body["input"]:
             kind = item.get("type")
-            require(kind != "reasoning" or item.get("encrypted_content") == SIGNATURE, "changed reasoning")
-            if kind == "function_call" and turns[-1][0]:
+            self.check_item(item)
+            if kind in self.CALLS:
+                kinds[item["call_id"]] = f"{kind}_output"
+                if not turns[-1][0]:
+                    turns.append(([], []))
                 turns[-1][0].append(item["call_id"])
-            else:
-                turns.append(
-                    (
-                        [item["call_id"]] if kind == "function_call" else [],
-                        [item["call_id"]] if kind == "function_call_output" else [],
-                    )
-                )
+            elif kind.removesuffix("_output") in self.CALLS:
+                require(kinds.get(item["call_id"], kind) == kind, f"a {kind} answers another kind of call")
+                turns.append(([], [item["call_id"]]))
+            elif kind == "mcp_approval_request":
+                approvals.add(item["id"])
+            elif kind == "mcp_approval_response":
+                require(item["approval_request_id"] in approvals, "an approval answers no request")
+                approvals.remove(item["approval_request_id"])
+            elif kind == "message" and item["role"] != "assistant":
+                turns.append(([], []))
         check_pairs(turns)
+        require(not approvals, f"the approval requests {approvals} have no answer")
         if "format" in body.get("text", {}):
             check_openai_schema(body["text"]["format"]["schema"])
         for tool in body.get("tools", ()):
-            if tool.get("strict"):
-                check_openai_schema(tool["parameters"])
+            if tool.get("type") == "function":
+                check_openai_function(tool)
+
+    def check_item(self, item):
+        kind = item.get("type")
+        require(kind != "reasoning" or item.get("encrypted_content") == SIGNATURE, "changed reasoning")
+        require(len(item.get("call_id") or "") <= 64, "a call id is too long")
+        if kind == "function_call":
+            check_name(item["name"])
+        pieces = item.get({"message": "content", "function_call_output": "output"}.get(kind))
+        for piece in pieces if isinstance(pieces, list) else ():
+            require((piece["type"] == "output_text") == (item.get("role") == "assistant"), "a part in the wrong role")
+            if piece["type"] == "input_image":
+                check_url(piece["image_url"], "|".join(IMAGES))
+            elif piece["type"] == "input_file":
+                check_url(piece.get("file_url") or piece["file_data"], OPENAI_DOCUMENT)
 
     def whole(self, reply):
         items = []
@@ -173,21 +270,58 @@ class Responses:
 
 class Anthropic:
     def check(self, body):
-        require(body["max_tokens"] > 0, "max_tokens is required")
-        turns = []
-        for message in body["messages"]:
+        require(body["max_tokens"] > body.get("thinking", {}).get("budget_tokens", 0), "max_tokens is too low")
+        messages = body["messages"]
+        require(messages and messages[0]["role"] == "user", "the first message must be the user's")
+        turns, every_block = [], list(body.get("system", ()))
+        for message in messages:
             blocks = message["content"]
             require(blocks and message["role"] in ("user", "assistant"), "an empty message, or an unknown role")
             for block in blocks:
-                require(block["type"] != "thinking" or block["signature"] == SIGNATURE, "changed signature")
-                require(block["type"] != "text" or block["text"].strip(), "empty text")
-                require(block["type"] != "tool_use" or re.fullmatch(r"[\w-]+", block["id"]), "a bad id")
+                require(block["type"] not in ("image", "document") or message["role"] == "user", "an assistant's file")
+                if block["type"] == "tool_result" and isinstance(block["content"], list):
+                    every_block += block["content"]
+                every_block.append(block)
             ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
-            turns.append((ids, [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]))
+            answers = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
+            require(all(block["type"] == "tool_result" for block in blocks[: len(answers)]), "results must come first")
+            turns.append((ids, answers))
         check_pairs(turns)
+        for block in every_block:
+            self.check_block(block)
+        check_cache_marks([*body.get("tools", ()), *every_block, body])
+        if messages[-1]["role"] == "assistant":
+            self.check_prefill(messages[-1]["content"], body.get("model", ""))
+        for tool in body.get("tools", ()):
+            if "input_schema" in tool:
+                check_name(tool["name"])
+                check_tool_root(tool["input_schema"])
+                for name in tool["input_schema"].get("properties", ()):
+                    check_name(name, r"[A-Za-z0-9_.-]{1,64}")
         if "format" in body.get("output_config", {}):
             schema = body["output_config"]["format"]["schema"]
             check_closed(schema, all_required=False, banned={"minimum", "maximum", "maxLength", "oneOf"})
+
+    def check_block(self, block):
+        kind, source = block["type"], block.get("source", {})
+        require(kind != "thinking" or block["signature"] == SIGNATURE, "changed signature")
+        require(kind != "thinking" or "cache_control" not in block, "thinking cannot have cache_control")
+        require(kind != "text" or block["text"].strip(), "empty text")
+        if kind == "tool_use":
+            check_name(block["id"])
+            check_name(block["name"])
+        if source.get("type") == "base64":
+            allowed = IMAGES if kind == "image" else ("application/pdf",)
+            require(source["data"] and source["media_type"] in allowed, f"unsupported file {source['media_type']}")
+        elif source.get("type") == "url":
+            check_url(source["url"], "")
+
+    def check_prefill(self, blocks, model):
+        if any(block["type"] in ("server_tool_use", "compaction") for block in blocks):
+            return  # a paused turn
+        require(not re.search(r"claude-[a-z]+-(4-[6-9]|[5-9])", model), "this model does not support prefill")
+        ending = blocks[-1].get("text", "")
+        require(ending == ending.rstrip(), "the final assistant content ends with white space")
 
     def whole(self, reply):
         blocks = []
@@ -226,10 +360,13 @@ class Anthropic:
 
 class Gemini:
     def check(self, body):
+        require(body["contents"] and body["contents"][0]["role"] == "user", "the first turn must be the user's")
         turns = []
         for content in body["contents"]:
             parts = content["parts"]
-            require(parts, "an empty turn")
+            require(parts and content["role"] in ("user", "model"), "an empty turn, or an unknown role")
+            for part in parts:
+                self.check_part(part)
             made = [part for part in parts if "functionCall" in part]
             allowed = (SIGNATURE, "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=")
             require(not made or made[0].get("thoughtSignature") in allowed, "a missing or changed signature")
@@ -237,11 +374,21 @@ class Gemini:
             turns.append(([part["functionCall"]["id"] for part in made], answers))
         check_pairs(turns)
         tools, config = body.get("tools", ()), body.get("toolConfig", {})
+        beside_cache = {"systemInstruction", "tools", "toolConfig"} & body.keys()
+        require("cachedContent" not in body or not beside_cache, f"{beside_cache} cannot go with cached content")
         if len(tools) > 1 and "functionDeclarations" in tools[0]:
             require(config.get("includeServerSideToolInvocations"), "built-in tools beside functions need the flag")
             require(config["functionCallingConfig"]["mode"] != "AUTO", "the flag rules out AUTO")
         for node in keywords(body.get("generationConfig", {}).get("responseJsonSchema", {})):
             require(not {"const", "pattern", "allOf"} & node.keys(), f"unsupported keyword in {node}")
+
+    def check_part(self, part):
+        require(part.get("text") != "" or "thoughtSignature" in part, "empty text")
+        if function := part.get("functionCall") or part.get("functionResponse"):
+            check_name(function["name"], r"[A-Za-z_][A-Za-z0-9_.:-]{0,63}")
+            require('"$ref":' not in json.dumps(function.get("response")), "a $ref in a response names no part")
+        if file := part.get("inlineData") or part.get("fileData"):
+            require(re.fullmatch(GEMINI_FILE, file["mimeType"]), f"unsupported file {file['mimeType']}")
 
     def parts(self, reply, pieces):
         parts = [{"text": reply["reasoning"], "thought": True}] if "reasoning" in reply else []
@@ -268,3 +415,20 @@ class Gemini:
 def protocol_of(path):
     endings = {"/completions": Chat, "/responses": Responses, "/messages": Anthropic}
     return next((kind for ending, kind in endings.items() if path.endswith(ending)), Gemini)()
+
+
+def check_request(model_name, request):
+    """Encode a `ModelRequest` for a model such as "openai/gpt-5-mini", and check it as the provider would.
+
+    Nothing is sent. Returns the body and the warnings, or raises `Refused`.
+    """
+    provider_name, _, model = model_name.partition("/")
+    provider = PROVIDERS[provider_name]
+    protocol = importlib.import_module(f"legato.models.protocols.{provider.protocol}")
+    exchange = protocol.EXCHANGE(provider, model, request, Limits())
+    body = json.loads(dumps_for_wire(exchange.body()))
+    CHECKERS[provider.protocol]().check(body)
+    return body, exchange.warnings
+
+
+CHECKERS = {"chat": Chat, "responses": Responses, "anthropic": Anthropic, "gemini": Gemini}
