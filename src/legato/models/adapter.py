@@ -38,12 +38,13 @@ class HttpModel:
         """Send the request, and yield its reply.
 
         If the provider refuses the output schema, the request is sent once more, with the schema in the prompt.
+        If the provider sends only the beginning of the reply, it is asked for the rest.
         """
         connection = self._connection
         exchange = self._exchange_class(connection.provider, self._model, request, connection.limits)
         has_yielded = False
+        body = exchange.body()
         while True:
-            body = exchange.body()
             http_request = await connection.prepare(exchange.path, dumps_for_wire(body), request.headers)
             if exchange.headers:
                 http_request.headers = exchange.with_headers(http_request.headers)
@@ -68,14 +69,18 @@ class HttpModel:
                             break
                         chunk = await anext(chunks, b"")
                     _finish_stream(exchange, splitter.finish())
-                response = exchange.response(body)
-                break
+                next_body = exchange.continuation(body)
+                if next_body is None:
+                    response = exchange.response(body)
+                    break
+                body = next_body
             except ModelError as error:
                 http_request.report_failure(error, self.name)
                 repaired = None if has_yielded else exchange.without_native_schema(error)
                 if repaired is None:
                     raise
                 exchange = repaired
+                body = exchange.body()
             except MALFORMED_REPLY_ERRORS as error:
                 failure = malformed_reply(connection.provider.protocol, error)
                 http_request.report_failure(failure, self.name)

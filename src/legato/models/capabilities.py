@@ -95,6 +95,10 @@ class Host(Protocol):
     def protocol(self) -> str:
         """The wire protocol."""
 
+    @property
+    def capabilities(self) -> Mapping[str, Any]:
+        """The user's overrides."""
+
 
 class _Row:
     """Facts for the models whose name matches a pattern, on every provider or only on those named in `on`."""
@@ -202,9 +206,8 @@ _CLAUDE_NAME = re.compile(r"claude-(?:([a-z]+)-)?v?(\d+)(?:[-.](\d{1,2})(?!\d))?
 def capabilities_of(provider: Host, model: str) -> Capabilities:
     """What a model can do on a provider: the table's facts, under the user's overrides."""
     found = _look_up(provider.name, provider.family, provider.protocol, model)
-    overrides = getattr(provider, "capabilities", None)
-    if overrides:
-        return dataclasses.replace(found, **overrides)
+    if provider.capabilities:
+        return dataclasses.replace(found, **provider.capabilities)
     return found
 
 

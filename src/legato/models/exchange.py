@@ -24,7 +24,7 @@ from legato.schemas.dialects import Dialect
 
 # How providers word the refusal of an output schema. A tool's schema is refused in similar words, but names the tool.
 _ABOUT_OUTPUT_SCHEMA = re.compile(
-    r"schema|response.?format|text\.format|output_(config|format)|grammar|json mode|structured.output|mime.?type.*json",
+    r"schema|response.?format|text\.format|output.?(config|format)|grammar|json mode|structured.output|mime.?type.*json",
     re.IGNORECASE,
 )
 _ABOUT_TOOL_SCHEMA = re.compile(r"for function|input_?schema|tools[.\[]\d|function_?declarations", re.IGNORECASE)

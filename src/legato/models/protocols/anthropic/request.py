@@ -77,6 +77,7 @@ class Anthropic(AnthropicReply):
         if self.options:
             self.put_options(body, _OPTIONS)
             self._add_betas_for_options(body)
+        self.streams = self.streams or body["max_tokens"] > _MAX_WHOLE_REPLY_TOKENS
         if self.streams:
             body["stream"] = True
         return body

@@ -58,7 +58,7 @@ def split_contents(encoded: list[Json]) -> tuple[list[Json], list[Json]]:
 
 def _encode_part(part: Part, data: Json) -> Json | None:
     if type(part) is Text:
-        return {"text": part.text} if part.text or data else None
+        return {"text": part.text} if part.text or "thought_signature" in data else None
     if type(part) is ToolCall:
         return {"functionCall": {"id": part.tool_call_id, "name": part.tool_name, "args": part.args}}
     if type(part) is ToolResult:
@@ -68,7 +68,7 @@ def _encode_part(part: Part, data: Json) -> Json | None:
     if type(part) is File:
         return _encode_file(part)
     if type(part) is Reasoning:
-        return {"text": part.text, "thought": True} if data else None
+        return {"text": part.text, "thought": True} if "thought_signature" in data else None
     return data.get("part")
 
 
