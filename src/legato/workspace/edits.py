@@ -12,6 +12,9 @@ def replace_once(text: str, old: str, new: str) -> str:
     """
     if not old:
         raise ToolError("old_string is empty. Give the text to replace, or use write_file to write a whole file.")
+    if old.endswith("\r") and f"{old}\n" in text:  # the passage was copied with half of a CRLF
+        old += "\n"
+        new += "\n"
     plain_text = _with_lf(text)
     plain_old = _with_lf(old)
     start = plain_text.find(plain_old)

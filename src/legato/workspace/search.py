@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import fnmatch
 import json
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -30,7 +31,8 @@ class Search:
         self._ignore_case = ignore_case
         self._timeout = timeout
         self._skipped = 0
-        self._timed_out = False
+        self._files_wanted = 0
+        self._cut_short = False
 
     async def run(self, path: str, *, offset: int, max_chars: int) -> str:
         """A page of the matching lines under `path`, with a note on whatever was not searched."""
@@ -47,11 +49,15 @@ class Search:
             finally:
                 matcher.close()
         page = work.result()
-        if self._timed_out:
+        if self._cut_short and not matcher.timed_out:
+            raise ToolError("The process that matches the pattern ended unexpectedly. Try a simpler pattern.")
+        if self._cut_short:
             raise ToolError(
                 f"The search was stopped at its time limit of {self._timeout:g} s. "
                 f"Use a simpler pattern, or a narrower path or glob. Matches so far:\n{page or 'none'}"
             )
+        if self._glob and not self._files_wanted:
+            return f"No file matches the glob {self._glob!r}. A glob may use *, ? and [abc], but not braces."
         page = page or "No matches."
         if self._skipped:
             page += f"\n[Not searched, because binary, too large or unreadable: {self._skipped}.]"
@@ -68,9 +74,10 @@ class Search:
                 if entry.kind == "unreadable folder":
                     self._skipped += 1
                 elif entry.kind == "file" and self._is_wanted(entry.path, start):
+                    self._files_wanted += 1
                     yield from self._find_in_file(matcher, entry.path, named=entry.path == start)
         except (BrokenPipeError, EOFError):
-            self._timed_out = True
+            self._cut_short = True
 
     def _is_wanted(self, path: Path, start: Path) -> bool:
         if not self._glob:
@@ -120,6 +127,10 @@ class _Matcher:
         assert self._process.stdout
         self._requests = self._process.stdin
         self._answers = self._process.stdout
+
+    @property
+    def timed_out(self) -> bool:
+        return self._process.returncode == -signal.SIGALRM
 
     def ask(self, request: object) -> Any:
         self._requests.write(json.dumps(request).encode() + b"\n")
