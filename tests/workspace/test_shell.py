@@ -156,6 +156,9 @@ class TestSandbox:
         assert "HOME=/tmp" in shown
         assert "SECRET" not in shown
 
+    async def test_it_sees_only_its_own_processes(self, root):
+        assert await tools_of(root, shell="sandbox").execute_command("cd /proc; echo [0-9]*") == "1 2\n[Exit code 0]"
+
     async def test_it_cannot_write_outside(self, root, tmp_path):
         (tmp_path / "planted").write_text("old")
         run = tools_of(root, shell="sandbox").execute_command
