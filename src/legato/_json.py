@@ -8,22 +8,24 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from legato._frames import unique_key, unpack_frame
+
 T = TypeVar("T")
 MAX_DEPTH = 200
 
 
-def _without_exceptions(value: object) -> None:
+def _omit_exception(value: object) -> None:
     if not isinstance(value, BaseException):
         raise TypeError(f"{type(value).__name__} is not JSON")
 
 
-_encode = msgspec.json.Encoder(enc_hook=_without_exceptions).encode
+_encode = msgspec.json.Encoder(enc_hook=_omit_exception).encode
 _decode = msgspec.json.Decoder().decode
 
 
 def to_data(value: object) -> Any:
     """Structs as plain dicts and lists. An exception becomes None: its text is never stored or sent."""
-    return msgspec.to_builtins(value, enc_hook=_without_exceptions)
+    return msgspec.to_builtins(value, enc_hook=_omit_exception)
 
 
 def dumps(value: object) -> str:
@@ -60,13 +62,16 @@ def loads(data: str | bytes, max_depth: int = MAX_DEPTH) -> Any:
             value = json.loads(data, parse_constant=_refuse_constant)
     except RecursionError:
         raise ValueError(f"JSON is nested deeper than {max_depth} levels") from None
-    if len(data) > 2 * max_depth and _openers(data) > max_depth:
+    # Text that is short, or has few brackets, cannot be too deep, and is spared the walk.
+    if len(data) > 2 * max_depth and _count_opening_brackets(data) > max_depth:
         check_depth(value, max_depth)
     return value
 
 
-def _openers(data: str | bytes) -> int:
-    return data.count("[") + data.count("{") if isinstance(data, str) else data.count(b"[") + data.count(b"{")
+def _count_opening_brackets(data: str | bytes) -> int:
+    if isinstance(data, str):
+        return data.count("[") + data.count("{")
+    return data.count(b"[") + data.count(b"{")
 
 
 def decode_as(kind: type[T], text: str | bytes) -> T:
@@ -81,12 +86,12 @@ def check_depth(value: object, max_depth: int = MAX_DEPTH) -> None:
     """Raise `ValueError` if lists and dicts are nested deeper than `max_depth`."""
     level: list[Any] = [[value]]
     for _ in range(max_depth + 1):
-        level = [
-            item
-            for node in level
-            for item in (node.values() if type(node) is dict else node)
-            if type(item) is dict or type(item) is list
-        ]
+        deeper = []
+        for container in level:
+            for item in container.values() if type(container) is dict else container:
+                if type(item) is dict or type(item) is list:
+                    deeper.append(item)
+        level = deeper
         if not level:
             return
     raise ValueError(f"JSON is nested deeper than {max_depth} levels")
@@ -99,7 +104,7 @@ def jsonable(value: object) -> Any:
     from pydantic_core import to_jsonable_python
 
     try:
-        return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=_unknown)
+        return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=_jsonable_fallback)
     except UnicodeEncodeError:  # pydantic refuses half a surrogate pair in a key
         if isinstance(value, dict):
             return {str(key): jsonable(item) for key, item in value.items()}
@@ -108,10 +113,11 @@ def jsonable(value: object) -> Any:
         raise
 
 
-def _unknown(value: object) -> Any:
+def _jsonable_fallback(value: object) -> Any:
     if isinstance(value, msgspec.Struct):
         return to_data(value)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    unpacked = unpack_frame(value)
+    return str(value) if unpacked is value else unpacked
 
 
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:
@@ -121,11 +127,14 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
         mapped: dict[str, Any] = {}
         for key, item in value.items():
-            name = change(str(key))
-            mapped[f"{name} ({len(mapped)})" if name in mapped else name] = map_strings(item, change)  # none is lost
+            new_key = unique_key(change(str(key)), mapped)  # two keys may be changed to the same text
+            mapped[new_key] = map_strings(item, change)
         return mapped
     if isinstance(value, list | tuple):
         return [map_strings(item, change) for item in value]
-    if type(value) in (int, float) and (changed := change(str(value))) != str(value):
-        return changed
+    if type(value) in (int, float):
+        digits = str(value)
+        changed = change(digits)
+        if changed != digits:
+            return changed
     return value

@@ -241,16 +241,16 @@ def test_an_annotated_string_describes_a_parameter():
     assert tool(forecast).parameters["properties"]["city"]["description"] == "In English"
 
 
-def test_a_generator_is_refused():
+async def test_a_generator_gives_a_list_of_what_it_yields():
     def lines():
         yield "a"
 
     async def pages():
-        yield "a"
+        yield "b"
 
-    for function in (lines, pages):
-        with pytest.raises(SchemaError, match="generator"):
-            tool(function)
+    model = ScriptedModel([[call("lines"), call("pages")], "ok"])
+    result = await Agent(model=model, tools=[lines, pages]).generate("hi")
+    assert [each.output for each in result.tool_results] == [["a"], ["b"]]
 
 
 @pytest.mark.parametrize("key", ["requires_approval", "requireApproval", "needsApproval"])

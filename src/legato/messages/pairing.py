@@ -9,22 +9,31 @@ from msgspec.structs import replace
 from legato.errors import MessageError
 from legato.messages.parts import Message, Part, Reasoning, Text, ToolCall, ToolResult
 
+# Where a call stands: the index of its message, and its position among that message's parts.
+_Place = tuple[int, int]
+# For each answered call: the result, and the message that holds the result.
+_Answers = dict[_Place, tuple[ToolResult, Message]]
+
 
 def unused_id(call_id: str, taken: Collection[str]) -> str:
     """`call_id`, or the first free variation of it. Some servers leave ids out, or repeat them."""
-    candidate, number = call_id or "call", len(taken)
+    stem = call_id or "call"
+    candidate = stem
+    number = len(taken)
     while candidate in taken:
         number += 1
-        candidate = f"{call_id or 'call'}_{number}"
+        candidate = f"{stem}_{number}"
     return candidate
 
 
 def rename_calls(message: Message, ids: Sequence[str]) -> Message:
     """`message` with these ids on its calls, in order."""
-    fresh = iter(ids)
-    return message.with_parts(
-        replace(part, tool_call_id=next(fresh)) if type(part) is ToolCall else part for part in message.parts
-    )
+    new_ids = iter(ids)
+    parts = list(message.parts)
+    for position, part in enumerate(parts):
+        if type(part) is ToolCall:
+            parts[position] = replace(part, tool_call_id=next(new_ids))
+    return message.with_parts(parts)
 
 
 def pair_calls(messages: Sequence[Message], taken: set[str], *, strict: bool = False) -> list[Message]:
@@ -33,52 +42,76 @@ def pair_calls(messages: Sequence[Message], taken: set[str], *, strict: bool = F
     A call without a result is left out. So is a result without a call, which under `strict` is an error instead.
     The ids in use are added to `taken`.
     """
-    answers: dict[tuple[int, int], tuple[ToolResult, Message]] = {}
-    unanswered: dict[str, list[tuple[int, int]]] = {}
-    with_tools = set()
-    if not [message for message in messages if len(message.parts) != 1 or type(message.parts[0]) is not Text]:
+    if _is_plain_text(messages):
         return list(messages)
+    answers, indexes_with_tools = _match_results(messages, strict=strict)
+    paired: list[Message] = []
+    for index, message in enumerate(messages):
+        if index in indexes_with_tools:
+            paired += _with_results(message, index, answers, taken)
+        elif message.parts:
+            paired.append(message)
+    return paired
+
+
+def _is_plain_text(messages: Sequence[Message]) -> bool:
+    for message in messages:  # noqa: SIM110  # a loop takes half the time of all(), and every run comes here
+        if len(message.parts) != 1 or type(message.parts[0]) is not Text:
+            return False
+    return True
+
+
+def _match_results(messages: Sequence[Message], *, strict: bool) -> tuple[_Answers, set[int]]:
+    """The result of each call, and the indexes of the messages that hold a call or a result."""
+    answers: _Answers = {}
+    unanswered: dict[str, list[_Place]] = {}
+    indexes_with_tools = set()
     for index, message in enumerate(messages):
         for position, part in enumerate(message.parts):
             if type(part) is ToolCall:
+                indexes_with_tools.add(index)
                 waiting = unanswered.get(part.tool_call_id)
-                if not waiting or waiting[0][0] != index:  # a later message's call takes the id over
-                    waiting = unanswered[part.tool_call_id] = []
-                waiting.append((index, position))
-                with_tools.add(index)
+                if waiting and waiting[0][0] == index:  # one reply used the id twice
+                    waiting.append((index, position))
+                else:  # a later message's call takes the id over
+                    unanswered[part.tool_call_id] = [(index, position)]
             elif type(part) is ToolResult:
-                with_tools.add(index)
-                if waiting := unanswered.get(part.tool_call_id):
-                    answers[waiting.pop(0)] = part, message
+                indexes_with_tools.add(index)
+                waiting = unanswered.get(part.tool_call_id)
+                if waiting:
+                    answers[waiting.pop(0)] = (part, message)
                 elif strict and waiting is None:
                     raise MessageError(
                         f"The result for {part.tool_call_id!r} answers no call. "
                         "Send the assistant message that made the call before it."
                     )
-    paired: list[Message] = []
-    for index, message in enumerate(messages):
-        if index not in with_tools:
-            paired += [message] if message.parts else []
-            continue
-        kept: list[Part] = []
-        results: list[Part] = []
-        for position, part in enumerate(message.parts):
-            if type(part) is ToolCall and (index, position) in answers:
-                result, carrier = answers[index, position]
-                taken.add(call_id := unused_id(part.tool_call_id, taken))
-                kept.append(replace(part, tool_call_id=call_id))
-                results.append(replace(result, tool_call_id=call_id, tool_name=part.tool_name))
-            elif not isinstance(part, ToolCall | ToolResult):
-                kept.append(part)
-        if any(type(part) is not Reasoning for part in kept):
-            paired.append(message.with_parts(kept))
-        if results:
-            paired.append(replace(carrier, role="tool", parts=tuple(results)))
-    return paired
+    return answers, indexes_with_tools
+
+
+def _with_results(message: Message, index: int, answers: _Answers, taken: set[str]) -> list[Message]:
+    """`message` with only its answered calls, and then a tool message with their results."""
+    kept: list[Part] = []
+    results: list[Part] = []
+    result_message = message
+    for position, part in enumerate(message.parts):
+        if type(part) is ToolCall and (index, position) in answers:
+            result, result_message = answers[index, position]
+            call_id = unused_id(part.tool_call_id, taken)
+            taken.add(call_id)
+            kept.append(replace(part, tool_call_id=call_id))
+            results.append(replace(result, tool_call_id=call_id, tool_name=part.tool_name))
+        elif not isinstance(part, ToolCall | ToolResult):
+            kept.append(part)
+    step = []
+    if any(type(part) is not Reasoning for part in kept):  # providers refuse reasoning that leads to nothing
+        step.append(message.with_parts(kept))
+    if results:
+        step.append(replace(result_message, role="tool", parts=tuple(results)))
+    return step
 
 
 def group_steps(messages: Iterable[Message]) -> list[list[Message]]:
-    """The messages in groups that stay or go together: each one with the tool messages that follow it."""
+    """The messages in groups that stay or go together: each message with the tool messages that follow it."""
     groups: list[list[Message]] = []
     for message in messages:
         if message.role == "tool" and groups:

@@ -9,9 +9,10 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import asdict, force_setattr, replace
 
 from legato._json import dumps, map_strings
+from legato.messages.pickling import picklable_error
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -45,13 +46,26 @@ class Reasoning(_Part, frozen=True, tag="reasoning"):
 
 
 class File(_Part, frozen=True, tag="file"):
-    """An image or a document: either base64 `data`, or a `url` that is handed to the provider."""
+    """An image or a document: either base64 `data`, or a `url` that is handed to the provider.
+
+    Bytes that are given as `data` are encoded. `from_bytes` does the same, and suits a type checker.
+    """
 
     type: ClassVar[str] = "file"
     media_type: str
     data: str | None = None
     url: str | None = None
     filename: str | None = None
+
+    def __post_init__(self) -> None:
+        data: object = self.data
+        if isinstance(data, bytes | bytearray | memoryview):
+            force_setattr(self, "data", base64.b64encode(data).decode())
+
+    @classmethod
+    def from_bytes(cls, media_type: str, content: bytes, filename: str | None = None) -> File:
+        """A file with this content."""
+        return cls(media_type, base64.b64encode(content).decode(), filename=filename)
 
     @property
     def as_url(self) -> str:
@@ -78,7 +92,8 @@ class ToolResult(_Part, frozen=True, tag="tool-result"):
     """What a call gave, as JSON data.
 
     The model reads `model_output` if there is one, else `output`. `error` is the exception of a call that failed
-    in this process; it is never stored or sent.
+    in this process; it is never stored or sent, and `==` ignores it.
+    `sources` are the `Source`s that the tool returned.
     """
 
     type: ClassVar[str] = "tool-result"
@@ -97,9 +112,31 @@ class ToolResult(_Part, frozen=True, tag="tool-result"):
         sent = self.output if self.model_output is None else self.model_output
         return sent if isinstance(sent, str) else dumps(sent)
 
+    def __eq__(self, other: object) -> bool:
+        # Exceptions compare by identity, so a stored or pickled result could never equal its original.
+        if not isinstance(other, ToolResult):
+            return NotImplemented
+        return asdict(self) | {"error": None} == asdict(other) | {"error": None}
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.tool_call_id, self.tool_name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = asdict(self)
+        if self.error is not None:
+            fields["error"] = picklable_error(self.error)
+        return _unpickle_result, (fields,)
+
+
+def _unpickle_result(fields: dict[str, Any]) -> ToolResult:
+    return ToolResult(**fields)
+
 
 class Source(_Part, frozen=True, tag="source"):
-    """A page that the provider's own search cited."""
+    """A page or a document that the provider's own search, or a tool, cited."""
 
     type: ClassVar[str] = "source"
     url: str
@@ -153,29 +190,17 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
 
         What a provider signed is never edited: changed reasoning is dropped, and other parts lose the signature.
         """
-        changed = [map_part(part, change) for part in self.parts]
-        # A provider's own call is refused without its result, and the other way round.
-        broken = any(new is None and type(old) is ProviderPart for old, new in zip(self.parts, changed, strict=True))
-        return self.with_parts(part for part in changed if part and not (broken and type(part) is ProviderPart))
-
-
-def map_part(part: Part, change: Callable[[str], str]) -> Part | None:
-    """`part` with `change` applied to its text, or None if it cannot be edited and has to go."""
-    names = _TEXT_FIELDS[type(part)]
-    old = {name: getattr(part, name) for name in names}
-    new = map_strings(list(old.values()), change)
-    if type(part) is ToolResult and part.files:
-        files = tuple(kept for file in part.files if type(kept := map_part(file, change)) is File)
-        part = replace(part, files=files)
-    if type(part) is File and (text := file_text(part)) is not None and (edited := change(text)) != text:
-        part = replace(part, data=base64.b64encode(edited.encode(errors="replace")).decode())
-    held = list((part.provider_data or {}).values())
-    quoted = held if type(part) is ProviderPart else [data["citations"] for data in held if "citations" in data]
-    if new == list(old.values()) and (not quoted or map_strings(quoted, change) == quoted):
-        return part
-    if type(part) is ProviderPart or (type(part) is Reasoning and part.provider_data):
-        return None
-    return replace(part, provider_data=None, **dict(zip(names, new, strict=True)))
+        kept: list[Part] = []
+        lost_provider_part = False
+        for part in self.parts:
+            mapped = map_part(part, change)
+            if mapped is not None:
+                kept.append(mapped)
+            elif type(part) is ProviderPart:
+                lost_provider_part = True
+        if lost_provider_part:  # a provider refuses its own call without the result, and the other way round
+            kept = [part for part in kept if type(part) is not ProviderPart]
+        return self.with_parts(kept)
 
 
 _TEXT_FIELDS: dict[type, tuple[str, ...]] = {
@@ -189,6 +214,48 @@ _TEXT_FIELDS: dict[type, tuple[str, ...]] = {
 }
 
 
+def map_part(part: Part, change: Callable[[str], str]) -> Part | None:
+    """`part` with `change` applied to its text, or None if it cannot be edited and has to go."""
+    edits = {}
+    for name in _TEXT_FIELDS[type(part)]:
+        old = getattr(part, name)
+        new = map_strings(old, change)
+        if new != old:
+            edits[name] = new
+    if type(part) is ToolResult and (part.files or part.sources):
+        files = tuple(map_part(file, change) for file in part.files)
+        sources = tuple(map_part(source, change) for source in part.sources)
+        part = replace(part, files=files, sources=sources)
+    elif type(part) is File:
+        part = _map_file_content(part, change)
+    if not edits and not _changes_provider_text(part, change):
+        return part
+    is_signed_reasoning = type(part) is Reasoning and bool(part.provider_data)
+    if is_signed_reasoning or type(part) is ProviderPart:
+        return None
+    return replace(part, provider_data=None, **edits)
+
+
+def _map_file_content(file: File, change: Callable[[str], str]) -> File:
+    text = file_text(file)
+    if text is None:
+        return file
+    edited = change(text)
+    if edited == text:
+        return file
+    return replace(file, data=base64.b64encode(edited.encode(errors="replace")).decode())
+
+
+def _changes_provider_text(part: Part, change: Callable[[str], str]) -> bool:
+    """Whether `change` would edit text in the part's provider data: a provider's own block, or citations."""
+    if not part.provider_data:
+        return False
+    texts = list(part.provider_data.values())
+    if type(part) is not ProviderPart:
+        texts = [data["citations"] for data in texts if "citations" in data]
+    return bool(map_strings(texts, change) != texts)
+
+
 def all_text(message: Message) -> str:
     """Every piece of text that `map_text` would visit, a line each."""
     pieces: list[str] = []
@@ -198,11 +265,14 @@ def all_text(message: Message) -> str:
         return piece
 
     message.map_text(collect)
-    return "\n".join(filter(None, pieces))
+    return "\n".join(piece for piece in pieces if piece)
 
 
 def file_text(file: File) -> str | None:
     """The content of a text file that came with its data, else None."""
     if file.data is None or not (file.media_type.startswith("text/") or file.media_type == "application/json"):
         return None
-    return base64.b64decode(file.data).decode("utf-8-sig", "replace")
+    try:
+        return base64.b64decode(file.data).decode("utf-8-sig", "replace")
+    except ValueError:  # a `File` that was built by hand, with the text itself as its data
+        return file.data

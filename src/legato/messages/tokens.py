@@ -8,24 +8,30 @@ from collections.abc import Iterable
 from legato._json import dumps
 from legato.messages.parts import File, Message, Part, Reasoning, Text, ToolCall, ToolResult, file_text
 
-_PER_MESSAGE, _PER_FILE = 4, 765
+_TOKENS_PER_MESSAGE = 4
+_TOKENS_PER_FILE = 765  # about what a picture of 1024 by 1024 pixels costs
 
 
 def text_tokens(text: str) -> float:
-    """The estimate for a text. That of two texts joined is the sum of theirs."""
-    plain = len(text) if text.isascii() else len(text.encode("ascii", "ignore"))
-    return plain / 4 + len(text) - plain
+    """The estimate for a text. The estimate for two joined texts is the sum of their estimates."""
+    if text.isascii():
+        return len(text) / 4
+    ascii_count = len(text.encode("ascii", "ignore"))
+    other_count = len(text) - ascii_count
+    return ascii_count / 4 + other_count
 
 
 def truncate_to_tokens(text: str, tokens: float) -> str:
     """The longest start of `text` within `tokens`."""
-    lengths = range(1, min(len(text), int(max(tokens, 0) * 4)) + 1)
-    return text[: bisect.bisect_right(lengths, tokens, key=lambda length: text_tokens(text[:length]))]
+    longest_possible = min(len(text), int(max(tokens, 0) * 4))
+    lengths = range(1, longest_possible + 1)
+    length = bisect.bisect_right(lengths, tokens, key=lambda length: text_tokens(text[:length]))
+    return text[:length]
 
 
 def message_tokens(messages: Iterable[Message]) -> float:
     """The estimate for messages in a prompt."""
-    return sum(_PER_MESSAGE + sum(map(_part_tokens, message.parts)) for message in messages)
+    return sum(_TOKENS_PER_MESSAGE + sum(map(_part_tokens, message.parts)) for message in messages)
 
 
 def _part_tokens(part: Part) -> float:
@@ -36,5 +42,6 @@ def _part_tokens(part: Part) -> float:
     if isinstance(part, ToolResult):
         return text_tokens(part.text) + sum(map(_part_tokens, part.files))
     if isinstance(part, File):
-        return _PER_FILE if (text := file_text(part)) is None else text_tokens(text)
+        text = file_text(part)
+        return _TOKENS_PER_FILE if text is None else text_tokens(text)
     return text_tokens(dumps(part.provider_data)) if part.provider_data else 0

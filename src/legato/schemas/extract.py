@@ -10,8 +10,8 @@ from legato._json import loads
 
 _FENCE = re.compile(r"```[A-Za-z]*\s*(.*?)```", re.DOTALL)
 _OPENER = re.compile(r"[\[{]")
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
-# Or something like it, as Python or JavaScript write it: a well-formed piece of that is not the answer either.
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+# This also matches Python and JavaScript literals, since a well-formed piece of such a literal is no answer either.
 _BEGINS_JSON = re.compile(r"""[\[{]\s*(?:["'\[{\d-]|true|false|null|\w+\s*:|/[/*]|$)""")
 _FOOTNOTE = re.compile(r"\[\d+\]")
 _MAX_CANDIDATES = 100
@@ -26,12 +26,15 @@ def json_values(text: str) -> Iterator[Any]:
         yield loads(text.strip().removeprefix("\ufeff"))
         return
     except ValueError:
-        spans = _outermost(text)
+        spans = _outermost_spans(text)
     if spans is None:
         return
-    fenced = [match[1] for match in _FENCE.finditer(text)][::-1]
-    spans = [span for span in spans if not _FOOTNOTE.fullmatch(span)] or spans
-    longest_first = sorted(spans, key=len)[::-1]  # of two as long, the later
+    # A model tends to put its final answer last, so later candidates come first.
+    fenced = [match[1] for match in _FENCE.finditer(text)]
+    fenced.reverse()
+    without_footnotes = [span for span in spans if not _FOOTNOTE.fullmatch(span)]
+    longest_first = sorted(without_footnotes or spans, key=len)
+    longest_first.reverse()
     for candidate in [*fenced[:_MAX_CANDIDATES], *longest_first[:_MAX_CANDIDATES]]:
         try:
             yield loads(candidate)
@@ -39,20 +42,31 @@ def json_values(text: str) -> Iterator[Any]:
             continue
 
 
-def _outermost(text: str) -> list[str] | None:
+def _outermost_spans(text: str) -> list[str] | None:
     """The balanced `{...}` and `[...]` of the text, or None if JSON is still open at its end."""
-    spans, position = [], 0
+    spans = []
+    position = 0
     while opener := _OPENER.search(text, position):
-        position = opener.end()
-        if not _BEGINS_JSON.match(text, opener.start()) and text[opener.start() : position + 1] not in ("[]", "{}"):
+        start = opener.start()
+        if not _BEGINS_JSON.match(text, start) and not text.startswith(("[]", "{}"), start):
+            position = opener.end()
             continue
-        depth = 1
-        for token in _TOKEN.finditer(text, position):
-            depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
-            if depth == 0:
-                position = token.end()
-                spans.append(text[opener.start() : position])
-                break
-        else:
+        end = _end_of_value(text, start)
+        if end is None:
             return None
+        spans.append(text[start:end])
+        position = end
     return spans
+
+
+def _end_of_value(text: str, start: int) -> int | None:
+    """The position after the bracket that closes the bracket at `start`, or None if no bracket does."""
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(text, start):
+        if token[0] in ("[", "{"):
+            depth += 1
+        elif token[0] in ("]", "}"):
+            depth -= 1
+        if depth == 0:
+            return token.end()
+    return None

@@ -1,17 +1,19 @@
-"""`Schema`: one face for Python types, which pydantic validates, and raw JSON Schema."""
+"""`Schema`: one interface to Python types, which pydantic validates, and raw JSON Schema."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from legato._json import check_depth, dumps, dumps_for_wire, loads
 from legato.errors import SchemaError
 from legato.schemas.extract import json_values
-from legato.schemas.walk import Json, drop_null_defaults, map_children, nodes, resolve
+from legato.schemas.problems import validation_error
+from legato.schemas.readings import convert_types, restore_defaults
+from legato.schemas.walk import Json, map_children, nodes, resolve
 
-_MAX_PROBLEMS = 10
+# A JSON Schema has at least one of these keywords at its root.
 _ROOT_KEYWORDS = {"type", "properties", "items", "prefixItems", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
 _ROOT_KEYWORDS |= {"required", "additionalProperties", "patternProperties", "not", "if", "pattern", "$schema"}
 
@@ -26,7 +28,7 @@ class Schema:
     def __init__(self, json: Json, check: Callable[[str], Any]) -> None:
         self.json = json
         self.is_object = json.get("type") == "object" and not {"anyOf", "oneOf", "allOf"} & json.keys()
-        self.rooted = json if self.is_object else _wrapped(json)
+        self.rooted = json if self.is_object else _wrap_in_object(json)
         self._check = check
         self._dialects: dict[Callable[[Json], Json | None], Json | None] = {}
 
@@ -39,35 +41,45 @@ class Schema:
             self._dialects[dialect] = dialect(self.rooted)
         return self._dialects[dialect]
 
-    def validate(self, data: Any) -> Any:
-        """The typed value for JSON data. Raises `ValueError`, naming the fields at fault."""
+    def validate(self, data: Any, *, convert: bool = False) -> Any:
+        """The typed value for JSON data. Raises `ValueError`, naming the fields at fault.
+
+        With `convert`, a value of the wrong type is converted if it has one clear reading, such as "5" for an integer.
+        """
         try:
             return self._check(dumps_for_wire(data).decode())
         except ValueError:
-            restored = drop_null_defaults(self.json, [self.json], data)
-            if restored == data:
+            reading = convert_types(self.json, [self.json], data) if convert else data
+            reading = restore_defaults(self.json, [self.json], reading)
+            if reading == data:
                 raise
-        return self._check(dumps_for_wire(restored).decode())
+        return self._check(dumps_for_wire(reading).decode())
 
     def parse(self, text: str) -> Any:
         """The typed value in a model's answer, which may have a code fence or prose around it."""
-        problems = []
+        errors = []
         for data in json_values(text):
-            for candidate in self._readings(data):
+            for candidate in self._unwrap(data):
                 try:
                     return self.validate(candidate)
                 except ValueError as error:
-                    problems.append(error)
-        raise problems[0] if problems else ValueError("it holds no complete JSON value")
+                    errors.append(error)
+        if errors:
+            raise errors[0]
+        raise ValueError("it holds no complete JSON value")
 
-    def _readings(self, data: Any) -> list[Any]:
-        """What an answer may stand for. A model may leave out the `value` around it, or misname it for a list."""
+    def _unwrap(self, data: Any) -> list[Any]:
+        """The values that an answer may stand for. A model may leave out the key `value`, or misname it for a list."""
         if self.is_object or not isinstance(data, dict) or len(data) != 1:
             return [data]
         [(key, inner)] = data.items()
-        if key == "value":  # the wrapper of a faulty object would itself pass for one that has only defaults
-            return [inner] if isinstance(inner, dict) else [inner, data]
-        return [data, inner] if isinstance(inner, list) else [data]
+        if key == "value" and isinstance(inner, dict):
+            return [inner]  # the wrapper of a faulty object would pass for an object whose fields all have defaults
+        if key == "value":
+            return [inner, data]
+        if isinstance(inner, list):
+            return [data, inner]
+        return [data]
 
 
 def schema_of(source: Any) -> Schema:
@@ -76,8 +88,9 @@ def schema_of(source: Any) -> Schema:
         return source
     if isinstance(source, Mapping):
         try:
-            check_depth(source := dict(source))
-            text = dumps(source)
+            json = dict(source)
+            check_depth(json)
+            text = dumps(json)
         except (TypeError, ValueError) as error:
             raise SchemaError(f"This is not a JSON Schema: {error}.") from None
         return _from_json_schema(text)
@@ -108,7 +121,8 @@ def _from_json_schema(text: str) -> Schema:
     if json and not json.keys() & _ROOT_KEYWORDS:  # unknown keywords are ignored, so it would accept anything
         raise SchemaError(f"This is not a JSON Schema: it has no 'type', only {', '.join(map(repr, json))}.")
     for node in nodes(json):
-        if not str(reference := node.get("$ref", "#")).startswith("#"):
+        reference = node.get("$ref", "#")
+        if not str(reference).startswith("#"):
             raise SchemaError(f"The $ref {reference!r} is never fetched. Put its definition under $defs.")
     try:
         validator = jsonschema_rs.validator_for(json, retriever=refuse)
@@ -120,7 +134,7 @@ def _from_json_schema(text: str) -> Schema:
         value = loads(value_json)
         if validator.is_valid(value):
             return value
-        raise problems((error.instance_path, error.message) for error in validator.iter_errors(value))
+        raise validation_error((error.instance_path, error.message) for error in validator.iter_errors(value))
 
     json.pop("$schema", None)
     if "properties" in json and "type" not in json:
@@ -128,28 +142,24 @@ def _from_json_schema(text: str) -> Schema:
     return Schema(_lift_root(json), check)
 
 
-def problems(found: Iterable[tuple[Iterable[object], str]]) -> ValueError:
-    """One error for a validator's findings, each a path and a message."""
-    lines = [f"{'.'.join(map(str, path)) or 'the value'}: {message[:300]}" for path, message in found]
-    more = f"; and {len(lines) - _MAX_PROBLEMS} more" if len(lines) > _MAX_PROBLEMS else ""
-    return ValueError("; ".join(lines[:_MAX_PROBLEMS]) + more)
-
-
 def _lift_root(json: Json) -> Json:
     """A recursive type's root is only a reference; providers want the object itself there."""
     if "$ref" not in json:
         return json
-    return {**resolve(json, json["$ref"]), **{key: value for key, value in json.items() if key != "$ref"}}
+    siblings = {key: value for key, value in json.items() if key != "$ref"}
+    return resolve(json, json["$ref"]) | siblings
 
 
-def _wrapped(json: Json) -> Json:
-    def moved(node: Json) -> Json:
-        node = map_children(node, moved)
+def _wrap_in_object(json: Json) -> Json:
+    """An object schema whose one property, `value`, is `json`."""
+
+    def move_references(node: Json) -> Json:
+        node = map_children(node, move_references)
         if "$ref" in node and not node["$ref"].startswith(("#/$defs/", "#/definitions/")):
             node["$ref"] = "#/properties/value" + node["$ref"][1:]
         return node
 
-    inner = moved(json)
+    inner = move_references(json)
     definitions = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
     root = {"type": "object", "properties": {"value": inner}, "required": ["value"], "additionalProperties": False}
     return root | definitions

@@ -13,7 +13,7 @@ from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from legato.errors import SchemaError
-from legato.schemas.schema import problems
+from legato.schemas.problems import validation_error
 from legato.schemas.walk import Json
 
 _UNUSABLE = (PydanticUserError, PydanticUndefinedAnnotation, TypeError, NameError, AttributeError)
@@ -29,17 +29,19 @@ def describe_type(kind: Any) -> tuple[Json, Callable[[str], Any]]:
     try:
         adapter, json = _build(kind)
     except _UNUSABLE as error:
-        cause = str(error).strip().partition("\n")[0].partition(". Set `arbitrary")[0]
+        first_line = str(error).strip().partition("\n")[0]
+        cause = first_line.partition(". Set `arbitrary")[0]  # pydantic's advice does not help here
+        path = [getattr(kind, "__name__", repr(kind)), *_unusable_field(kind, set())]
         raise SchemaError(
-            f"{'.'.join([getattr(kind, '__name__', repr(kind)), *_unusable_field(kind, set())])} cannot be described "
-            f"in JSON Schema. Use JSON types, pydantic models, dataclasses, TypedDicts or enums. ({cause})"
+            f"{'.'.join(path)} cannot be described in JSON Schema. "
+            f"Use JSON types, pydantic models, dataclasses, TypedDicts or enums. ({cause})"
         ) from error
 
     def check(text: str) -> Any:
         try:
             return adapter.validate_json(text)
         except ValidationError as error:
-            raise problems((found["loc"], found["msg"]) for found in error.errors()) from None
+            raise validation_error((found["loc"], found["msg"]) for found in error.errors()) from None
         except Exception as error:
             raise ValueError(f"a validator raised {type(error).__name__}") from error
 
@@ -55,34 +57,48 @@ def _unusable_field(kind: Any, seen: set[int]) -> list[str]:
     """The path to the first field that pydantic cannot describe; its own error names only the type."""
     seen.add(id(kind))
     members = [("", member) for member in typing.get_args(kind)]
-    try:
-        members += typing.get_type_hints(kind).items() if isinstance(kind, type) else ()
-    except _UNUSABLE:
-        return []
+    if isinstance(kind, type):
+        try:
+            members += typing.get_type_hints(kind).items()
+        except _UNUSABLE:
+            return []
     for name, member in members:
-        if id(member) not in seen and not name.startswith(("_", "model_config")):
-            try:
-                _build(member)
-            except _UNUSABLE:
-                return [*filter(None, [name]), *_unusable_field(member, seen)]
+        if id(member) in seen or name.startswith(("_", "model_config")):
+            continue
+        try:
+            _build(member)
+        except _UNUSABLE:
+            rest = _unusable_field(member, seen)
+            return [name, *rest] if name else rest
     return []
 
 
-def with_modern_typed_dicts(kind: Any, twins: dict[Any, Any]) -> Any:
-    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so give it a `typing_extensions` twin."""
+def with_modern_typed_dicts(kind: Any, copies: dict[Any, Any]) -> Any:
+    """`kind`, with a `typing_extensions` copy of each `typing.TypedDict`, which pydantic refuses before Python 3.12."""
     if sys.version_info >= (3, 12):
         return kind
     if typing.is_typeddict(kind):
-        if kind not in twins:
-            hints = typing.get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)
-            make: Any = typing_extensions.TypedDict
-            twin = twins[kind] = make(kind.__name__, dict.fromkeys(hints, Any))
-            twin.__doc__, twin.__required_keys__ = kind.__doc__, kind.__required_keys__
-            twin.__annotations__ = {name: with_modern_typed_dicts(hint, twins) for name, hint in hints.items()}
-        return twins[kind]
+        return _copy_typed_dict(kind, copies)
     members = typing.get_args(kind)
-    changed = tuple(with_modern_typed_dicts(member, twins) for member in members)
-    if changed == members:
+    new_members = tuple(with_modern_typed_dicts(member, copies) for member in members)
+    if new_members == members:
         return kind
     origin = typing.get_origin(kind)
-    return (typing.Union if origin is types.UnionType else origin)[changed if len(changed) > 1 else changed[0]]
+    if origin is types.UnionType:
+        origin = typing.Union
+    if len(new_members) == 1:
+        return origin[new_members[0]]
+    return origin[new_members]
+
+
+def _copy_typed_dict(kind: Any, copies: dict[Any, Any]) -> Any:
+    if kind in copies:
+        return copies[kind]
+    hints = typing.get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)
+    make_typed_dict: Any = typing_extensions.TypedDict
+    copy = make_typed_dict(kind.__name__, dict.fromkeys(hints, Any))
+    copies[kind] = copy  # before the fields are copied, since a field may refer back to the type
+    copy.__doc__ = kind.__doc__
+    copy.__required_keys__ = kind.__required_keys__
+    copy.__annotations__ = {name: with_modern_typed_dicts(hint, copies) for name, hint in hints.items()}
+    return copy

@@ -1,4 +1,4 @@
-"""Walking a JSON Schema, and a value beside it."""
+"""Walking a JSON Schema."""
 
 from __future__ import annotations
 
@@ -8,25 +8,26 @@ from urllib.parse import unquote
 
 Json = dict[str, Any]
 
-_NAMED = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
-_LISTED = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
-_SINGLE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
+# The keywords whose value is a dict of schemas, a list of schemas, or one schema.
+_DICT_KEYWORDS = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
+_LIST_KEYWORDS = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
+_SCHEMA_KEYWORDS = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
 
 
 def map_children(node: Json, change: Callable[[Json], Json]) -> Json:
     """A copy of `node` with `change` applied to each schema directly inside it."""
 
-    def each(child: Any) -> Any:
+    def change_schema(child: Any) -> Any:
         return change(child) if isinstance(child, dict) else child
 
     copy = dict(node)
     for key, value in node.items():
-        if key in _NAMED and isinstance(value, dict):
-            copy[key] = {name: each(child) for name, child in value.items()}
-        elif key in _LISTED and isinstance(value, list):
-            copy[key] = [each(child) for child in value]
-        elif key in _SINGLE:
-            copy[key] = each(value)
+        if key in _DICT_KEYWORDS and isinstance(value, dict):
+            copy[key] = {name: change_schema(child) for name, child in value.items()}
+        elif key in _LIST_KEYWORDS and isinstance(value, list):
+            copy[key] = [change_schema(child) for child in value]
+        elif key in _SCHEMA_KEYWORDS:
+            copy[key] = change_schema(value)
     return copy
 
 
@@ -38,7 +39,7 @@ def nodes(schema: Json) -> list[Json]:
         found.append(child)
         return child
 
-    for node in found:
+    for node in found:  # the list grows as it is read
         map_children(node, collect)
     return found
 
@@ -54,68 +55,47 @@ def resolve(root: Json, reference: str) -> Json:
 
 def is_recursive(root: Json) -> bool:
     """Whether a reference leads back to itself. A definition that is only used twice does not."""
-    cleared: set[str] = set()
+    acyclic: set[str] = set()
 
-    def loops(node: Json, path: tuple[str, ...]) -> bool:
-        for reference in {child["$ref"] for child in nodes(node) if "$ref" in child} - cleared:
-            if reference in path or loops(resolve(root, reference), (*path, reference)):
+    def has_cycle(node: Json, path: tuple[str, ...]) -> bool:
+        references = {child["$ref"] for child in nodes(node) if "$ref" in child}
+        for reference in references - acyclic:
+            if reference in path or has_cycle(resolve(root, reference), (*path, reference)):
                 return True
-            cleared.add(reference)
+            acyclic.add(reference)
         return False
 
-    return loops(root, ())
+    return has_cycle(root, ())
 
 
 def alternatives(root: Json, node: object, seen: frozenset[str] = frozenset()) -> Iterator[Json]:
     """The plain schemas that `node` stands for, through references and unions."""
     if not isinstance(node, dict):
         return
-    inner = [child for key in ("anyOf", "oneOf", "allOf") for child in node.get(key, ())]
-    if (reference := node.get("$ref")) and reference not in seen:
-        inner, seen = [*inner, resolve(root, reference)], seen | {reference}
-    if not (inner or reference) or "properties" in node:
+    members = [*node.get("anyOf", ()), *node.get("oneOf", ()), *node.get("allOf", ())]
+    reference = node.get("$ref")
+    if reference and reference not in seen:
+        members.append(resolve(root, reference))
+        seen = seen | {reference}
+    if "properties" in node or not (members or reference):
         yield node
-    for child in inner:
-        yield from alternatives(root, child, seen)
+    for member in members:
+        yield from alternatives(root, member, seen)
+
+
+def listed_values(node: Json) -> list[Any] | None:
+    """The values that `const` or `enum` limit a plain schema to, or None if it has neither keyword."""
+    if "const" in node:
+        return [node["const"]]
+    return node.get("enum")
 
 
 def allows_null(root: Json, node: object) -> bool:
     """Whether null is one of the values of `node`."""
-    return node is True or any(
-        "null" in option.get("type", "null") and None in option.get("enum", [option.get("const")])
-        for option in alternatives(root, node)
-    )
-
-
-def drop_null_defaults(root: Json, schemas: list[Any], value: Any) -> Any:
-    """`value` without the nulls that stand for "left out": strict dialects make every field required."""
-    if not isinstance(value, list | dict):
-        return value
-    options = [option for schema in schemas for option in alternatives(root, schema)]
-    if isinstance(value, list):
-        return [
-            drop_null_defaults(root, [_item_schema(option, index) for option in options], item)
-            for index, item in enumerate(value)
-        ]
-    options = [option for option in options if _may_describe(option, value)]
-    kept = {}
-    for key, item in value.items():
-        fields = [option.get("properties", {}).get(key, option.get("additionalProperties")) for option in options]
-        optional = any(key in o.get("properties", ()) and key not in o.get("required", ()) for o in options)
-        if item is not None or not optional or any(allows_null(root, field) for field in fields):
-            kept[key] = drop_null_defaults(root, fields, item)
-    return kept
-
-
-def _item_schema(option: Json, index: int) -> Any:
-    prefix = option.get("prefixItems", ())
-    return prefix[index] if index < len(prefix) else option.get("items")
-
-
-def _may_describe(option: Json, value: Json) -> bool:
-    """Tell the members of a union apart, by their required fields and their constant tags."""
-    return all(key in value for key in option.get("required", ())) and all(
-        value.get(key) in (None, field["const"])
-        for key, field in option.get("properties", {}).items()
-        if isinstance(field, dict) and "const" in field
-    )
+    if node is True:
+        return True
+    for option in alternatives(root, node):
+        values = listed_values(option)
+        if "null" in option.get("type", "null") and (values is None or None in values):
+            return True
+    return False

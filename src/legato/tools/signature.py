@@ -2,59 +2,102 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
 import typing
 from collections.abc import Callable
+from inspect import Parameter
 from typing import Annotated, Any, NotRequired
 
-import docstring_parser
 import typing_extensions
 
 from legato._json import jsonable
 from legato.errors import SchemaError
 from legato.tools.context import ToolContext
+from legato.tools.docstrings import parse_docstring
+
+_MAX_LAYERS = 100
 
 
 class Signature:
-    """A function's name, description and parameters."""
+    """A function's name, description and parameters.
+
+    A function may be wrapped in partials and decorators. The outermost layer that has a name gives the name, and
+    the outermost layer that has a docstring gives the description.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        origin: Any = function
-        while isinstance(origin, functools.partial):
-            origin = origin.func
-        origin = inspect.unwrap(origin)
-        self.name: str = getattr(origin, "__name__", type(origin).__name__)
-        body = origin if inspect.isroutine(origin) or inspect.isclass(origin) else type(origin).__call__
-        if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
-            if not hasattr(function, "__wrapped__"):  # a decorator may collect what it yields
-                raise SchemaError(f"Tool {self.name!r} is a generator. Return its whole result instead of yielding.")
-        doc = docstring_parser.parse(_docstring(origin) or _docstring(body))
-        self.description = (doc.description or "").strip()
-        self._notes = {param.arg_name: param.description for param in doc.params}
-        self._globals = getattr(origin, "__globals__", None) or vars(sys.modules.get(origin.__module__, typing))
+        layers = _layers(function)
+        own_names = [layer.__name__ for layer in layers if hasattr(layer, "__name__")]
+        self.name: str = own_names[0] if own_names else type(layers[-1]).__name__
+        self._body = _body(layers[-1])
+        self._parameters = self._open_parameters(layers)
+
+        docstrings = [text for text in map(_own_docstring, [*layers, self._body]) if text]
+        self.docstring = docstrings[0] if docstrings else ""
+        names = {parameter.name for parameter in self._parameters} | _fixed_keywords(layers)
+        self.description = parse_docstring(self.docstring, names).description
+        self._notes: dict[str, str] = {}
+        for text in reversed(docstrings):
+            self._notes |= parse_docstring(text, names).parameters
+
+        self.context_parameter: str | None = None
+        for parameter in self._parameters:
+            if self._is_context(parameter):
+                self.context_parameter = parameter.name
+                break
+
+    def _open_parameters(self, layers: list[Any]) -> list[Parameter]:
+        """The parameters that a caller fills: neither `self`, nor those that a partial fixes."""
+        function = layers[0]
+        for layer in layers:
+            if isinstance(layer, functools.partial):
+                # A new partial has no `__wrapped__`, by which `inspect` would look past the fixed arguments.
+                function = functools.partial(layer.func, *layer.args, **layer.keywords)
+                break
         try:
-            self._parameters = list(inspect.signature(function).parameters.values())
+            parameters = list(inspect.signature(function).parameters.values())
         except ValueError as error:
             raise SchemaError(f"Tool {self.name!r} has no signature to read. Wrap it in a typed function.") from error
-        unbound = inspect.isfunction(function) and [p.name for p in self._parameters[:1]] == ["self"]
-        bound = getattr(function, "keywords", ())  # what a partial fixes is not the model's to change
-        self._parameters = [p for p in self._parameters[unbound:] if p.name not in bound]
-        self.context_parameter = next((p.name for p in self._parameters if self._is_context(p)), None)
+        if parameters and parameters[0].name == "self":  # `@tool` on a method sees it before it is bound
+            del parameters[0]
+        fixed = _fixed_keywords(layers)
+        return [parameter for parameter in parameters if parameter.name not in fixed]
 
-    def _hint(self, parameter: inspect.Parameter) -> Any:
-        holder = type("Hint", (), {"__annotations__": {"it": parameter.annotation}})
+    def taking_keywords(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, or if it has positional-only parameters, a wrapper that also takes them as keywords."""
+        positional = [parameter for parameter in self._parameters if parameter.kind is Parameter.POSITIONAL_ONLY]
+        if not positional:
+            return function
+
+        @functools.wraps(function)
+        def call(*args: Any, **keywords: Any) -> Any:
+            is_unbound = len(args) == 1 and "self" in inspect.signature(function).parameters
+            if args and not is_unbound:  # a direct call, not a model's
+                return function(*args, **keywords)
+            values = [keywords.pop(parameter.name, parameter.default) for parameter in positional]
+            return function(*args, *values, **keywords)
+
+        return call
+
+    def _resolve_type(self, parameter: Parameter) -> Any:
+        """The parameter's annotation, with any names in quotes looked up. Other annotations may be unresolvable."""
+        module = sys.modules.get(getattr(self._body, "__module__", ""), typing)
+        global_names = getattr(self._body, "__globals__", None) or vars(module)
+        holder = type("Holder", (), {"__annotations__": {"value": parameter.annotation}})
         try:
-            return typing.get_type_hints(holder, self._globals, {}, include_extras=True)["it"]
+            hints = typing.get_type_hints(holder, global_names, _closure_names(self._body), include_extras=True)
         except NameError as error:
             raise SchemaError(
                 f"the type of {parameter.name!r} cannot be found ({error}). Define or import it at module level."
             ) from error
+        return hints["value"]
 
-    def _is_context(self, parameter: inspect.Parameter) -> bool:
+    def _is_context(self, parameter: Parameter) -> bool:
         try:
-            hint = self._hint(parameter)
+            hint = self._resolve_type(parameter)
         except SchemaError:  # its type argument may be imported only for type checkers
             return str(parameter.annotation).partition("[")[0].endswith("ToolContext")
         kinds = [hint, *typing.get_args(hint)]
@@ -62,41 +105,113 @@ class Signature:
 
     def arguments_type(self) -> type:
         """A TypedDict of the arguments that the model gives."""
-        from pydantic import ConfigDict, Field
+        from pydantic import ConfigDict
+
+        fields: dict[str, Any] = {}
+        extra_items: dict[str, Any] = {}
+        for parameter in self._parameters:
+            if parameter.name == self.context_parameter:
+                continue
+            if parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
+                fields[parameter.name] = self._field_type(parameter)
+                continue
+            hint = self._resolve_type(parameter)
+            is_untyped = hint in (Parameter.empty, Any, object)
+            if is_untyped and fields:  # a catch-all beside named parameters gets nothing
+                continue
+            if is_untyped or parameter.kind is Parameter.VAR_POSITIONAL:
+                raise SchemaError(f"{parameter.name!r} is not a named parameter. Name each one, or pass parameters=.")
+            if typing.get_origin(hint) in (typing.Unpack, typing_extensions.Unpack):
+                fields |= _typed_dict_fields(typing.get_args(hint)[0])
+            else:
+                extra_items = {"extra_items": hint}
+        make_typed_dict: Any = typing_extensions.TypedDict
+        arguments: Any = make_typed_dict(self.name, fields, **extra_items)
+        extra: Any = "allow" if extra_items else "forbid"
+        arguments.__pydantic_config__ = ConfigDict(extra=extra, json_schema_extra=_remove_title)
+        return typing.cast(type, arguments)
+
+    def _field_type(self, parameter: Parameter) -> Any:
+        """The parameter's type, annotated with its description and its default."""
+        from pydantic import Field
         from pydantic.fields import FieldInfo
 
         from legato.schemas.types import with_modern_typed_dicts
 
-        fields: dict[str, Any] = {}
-        for parameter in self._parameters:
-            name, default = parameter.name, parameter.default
-            if name == self.context_parameter:
-                continue
-            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-                raise SchemaError(f"{name!r} is not a named parameter. Name each one, or pass parameters=.")
-            if parameter.annotation is parameter.empty:
-                raise SchemaError(f"the parameter {name!r} has no type. Annotate it, as in `{name}: str`.")
-            hint = with_modern_typed_dicts(self._hint(parameter), {})
-            notes = [self._notes.get(name), *getattr(hint, "__metadata__", ())]
-            if note := next((note for note in notes if note and isinstance(note, str)), None):
-                hint = Annotated[hint, Field(description=note)]
-            if isinstance(default, FieldInfo):
-                hint = Annotated[hint, default]
-            elif default is not parameter.empty:
-                hint = NotRequired[Annotated[hint, Field(json_schema_extra={"default": jsonable(default)})]]
-            fields[name] = hint
-        make: Any = typing_extensions.TypedDict
-        arguments = make(self.name, fields)
-        arguments.__pydantic_config__ = ConfigDict(extra="forbid", json_schema_extra=_untitled)
-        return typing.cast(type, arguments)
+        name = parameter.name
+        if parameter.annotation is Parameter.empty:
+            raise SchemaError(f"the parameter {name!r} has no type. Annotate it, as in `{name}: str`.")
+        hint = with_modern_typed_dicts(self._resolve_type(parameter), {})
+        if isinstance(parameter.default, FieldInfo):
+            hint = Annotated[hint, parameter.default]
+
+        notes: list[str] = []
+        for annotation in [self._notes.get(name), *getattr(hint, "__metadata__", ())]:
+            note = annotation.description if isinstance(annotation, FieldInfo) else annotation
+            if note and isinstance(note, str) and note not in notes:
+                notes.append(note)
+        if notes:
+            hint = Annotated[hint, Field(description="\n".join(notes))]
+
+        if parameter.default is Parameter.empty or isinstance(parameter.default, FieldInfo):
+            return hint
+        return NotRequired[Annotated[hint, Field(json_schema_extra={"default": jsonable(parameter.default)})]]
 
 
-def _docstring(it: object) -> str:
-    """A method may inherit its docstring, but not a class or `__call__`: they would get `BaseModel`'s or `type`'s."""
-    if inspect.isclass(it) or getattr(it, "__name__", "") == "__call__":
-        return inspect.cleandoc(it.__doc__ or "")
-    return inspect.getdoc(it) or ""
+def _layers(function: Any) -> list[Any]:
+    """`function` and what it wraps, from the outside in."""
+    layers = [function]
+    while len(layers) < _MAX_LAYERS:
+        if isinstance(layers[-1], functools.partial):
+            layers.append(layers[-1].func)
+        elif hasattr(layers[-1], "__wrapped__"):
+            layers.append(layers[-1].__wrapped__)
+        else:
+            break
+    return layers
 
 
-def _untitled(schema: dict[str, Any]) -> None:
+def _body(innermost: Any) -> Any:
+    """The function or class whose annotations describe the parameters."""
+    if inspect.isroutine(innermost) or inspect.isclass(innermost):
+        return innermost
+    return type(innermost).__call__
+
+
+def _fixed_keywords(layers: list[Any]) -> set[str]:
+    """The arguments that partials fix, which are not the model's to change."""
+    fixed: set[str] = set()
+    for layer in layers:
+        if isinstance(layer, functools.partial):
+            fixed.update(layer.keywords)
+    return fixed
+
+
+def _own_docstring(layer: object) -> str:
+    """A method may inherit its docstring. A partial, a class or `__call__` would inherit a library's docstring."""
+    if isinstance(layer, functools.partial):
+        return inspect.cleandoc(vars(layer).get("__doc__") or "")
+    if inspect.isclass(layer) or getattr(layer, "__name__", "") == "__call__":
+        return inspect.cleandoc(layer.__doc__ or "")
+    return inspect.getdoc(layer) or ""
+
+
+def _closure_names(body: Any) -> dict[str, Any]:
+    """The names that a nested function takes from the function around it, which may include types."""
+    names = {}
+    for index, cell in enumerate(getattr(body, "__closure__", None) or ()):
+        with contextlib.suppress(ValueError):  # the name is not assigned yet
+            names[body.__code__.co_freevars[index]] = cell.cell_contents
+    return names
+
+
+def _typed_dict_fields(kind: Any) -> dict[str, Any]:
+    fields = {}
+    for name, hint in typing.get_type_hints(kind, include_extras=True).items():
+        is_marked = typing.get_origin(hint) in (typing.Required, NotRequired)
+        fields[name] = hint if is_marked or name in kind.__required_keys__ else NotRequired[hint]
+    return fields
+
+
+def _remove_title(schema: dict[str, Any]) -> None:
     schema.pop("title", None)

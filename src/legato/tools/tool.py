@@ -5,16 +5,26 @@ from __future__ import annotations
 import copy
 import functools
 import re
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict, Unpack, overload
+from typing import Any, Concatenate, Generic, NotRequired, Self, TypedDict, Unpack, overload
+
+from typing_extensions import ParamSpec, TypeVar
 
 from legato._checks import check_number, check_type, parse_keys, snake_case
 from legato._json import dumps, jsonable
 from legato.errors import ConfigError, OptionError, SchemaError
-from legato.schemas import schema_of
+from legato.schemas import Schema, schema_of
+from legato.tools.signature import Signature
 
-_SAFE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+# A tool's parameters and return type. The defaults let a bare `Tool` stand for any tool.
+P = ParamSpec("P", default=...)
+R = TypeVar("R", default=Any)
+BoundP = ParamSpec("BoundP", default=...)
+
+MAX_NAME_LENGTH = 64
+
+ApprovalRule = bool | Callable[[dict[str, Any]], bool | Awaitable[bool]]
 
 
 class Example(TypedDict):
@@ -45,7 +55,7 @@ class ToolOptions(TypedDict, total=False):
     """A durable run may repeat a call that a crash interrupted."""
 
 
-class Tool:
+class Tool(Generic[P, R]):
     """A function that a model may call.
 
     The arguments are described by `parameters`, a JSON Schema or a type, or else by the signature of `execute`,
@@ -55,45 +65,48 @@ class Tool:
     def __init__(
         self, *, execute: Callable[..., Any] | None = None, parameters: Any = None, **options: Unpack[ToolOptions]
     ) -> None:
-        from legato.tools.signature import Signature
-
         given = parse_keys("A tool", options, ToolOptions.__annotations__)
-        for key, function in (("execute", execute), ("to_model_output", given.get("to_model_output"))):
-            if function is not None and not callable(function):
-                raise OptionError(f"A tool's {key} must be a function, not {type(function).__name__}.")
-        signature = Signature(execute) if execute else None
-        self.name: str = safe_name(given.get("name") or (signature.name if signature else ""))
-        self.description: str = given.get("description", signature.description if signature else "")
+        _check_function("execute", execute)
+        _check_function("to_model_output", given.get("to_model_output"))
+        self.execute: Callable[..., Any] | None = None
+        self.context_parameter: str | None = None
+        signature = None
+        if execute is not None:
+            signature = Signature(execute)
+            self.execute = signature.taking_keywords(execute)
+            self.context_parameter = signature.context_parameter
+            given.setdefault("description", signature.description if parameters is None else signature.docstring)
+            given["name"] = given.get("name") or signature.name
+            functools.update_wrapper(self, execute, updated=())  # for `inspect.signature` and `help`
+
+        self.name: str = safe_name(given.get("name", ""))
+        self.description: str = given.get("description", "")
         check_type("A tool's description", self.description, str, "a string")
-        self.execute = execute
         try:
-            source = signature.arguments_type() if signature and parameters is None else parameters
-            self.schema = schema_of(source or {"type": "object", "properties": {}})
-            if self.parameters.get("type") != "object":
-                raise SchemaError("its parameters must describe an object, with 'type': 'object'.")
+            self.schema = _arguments_schema(parameters, signature)
         except SchemaError as error:
             raise SchemaError(f"Tool {self.name!r}: {error}") from error
-        self.context_parameter = signature.context_parameter if signature else None
         self.timeout: float | None = given.get("timeout")
         if self.timeout is not None:
             check_number("timeout", self.timeout, 0.001)
-        self.examples = [self._read_example(example) for example in given.get("examples", ())]
+        self.examples = [self._parse_example(example) for example in given.get("examples", ())]
         self.to_model_output: Callable[[Any], Any] | None = given.get("to_model_output")
-        self.requires_approval: Any = given.get("requires_approval", False)
+        self.requires_approval: ApprovalRule = given.get("requires_approval", False)
         self.idempotent: bool = given.get("idempotent", False)
-        # Text for the system prompt of a run that offers this tool. Tools may share one, which is then sent once.
+        # Text for the system prompt of a run that offers this tool. Text that tools share is sent once.
         self.instructions: str | None = None
         # Warnings for the result of a run that offers this tool, as from the toolset that made it.
         self.warnings: tuple[str, ...] = ()
 
-    def _read_example(self, given: object) -> dict[str, Any]:
-        example = jsonable(parse_keys(f"An example of {self.name!r}", given, Example.__annotations__))
+    def _parse_example(self, given: object) -> dict[str, Any]:
+        example: dict[str, Any] = jsonable(parse_keys(f"An example of {self.name!r}", given, Example.__annotations__))
+        example.setdefault("args", {})
         try:
             check_type("its prompt", example.get("prompt"), str, "a string")
-            self.schema.validate(example.setdefault("args", {}))
+            self.schema.validate(example["args"])
         except ValueError as error:
             raise ConfigError(f"An example of {self.name!r} does not fit the tool: {error}") from None
-        return dict(example)
+        return example
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -103,23 +116,49 @@ class Tool:
     @functools.cached_property
     def description_with_examples(self) -> str:
         """The description as providers get it."""
-        lines = [f"Example: for {dumps(e['prompt'])}, call it with {dumps(e['args'])}" for e in self.examples]
-        return "\n".join([self.description, *lines]).strip()
+        lines = [self.description]
+        for example in self.examples:
+            lines.append(f"Example: for {dumps(example['prompt'])}, call it with {dumps(example['args'])}")
+        return "\n".join(lines).strip()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function directly, as if it had not been decorated."""
         if self.execute is None:
             raise ConfigError(f"{self.name!r} is a client tool: it has no function to call.")
-        return self.execute(*args, **kwargs)
+        returned: R = self.execute(*args, **kwargs)
+        return returned
 
-    def __get__(self, instance: object, owner: type | None = None) -> Tool:
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Tool[Concatenate[Any, BoundP], R], instance: object, owner: type | None = None
+    ) -> Tool[BoundP, R]: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Self: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         """On a method, `@tool` binds like the method itself."""
         if instance is None or self.execute is None or not hasattr(self.execute, "__get__"):
             return self
-        return changed(self, execute=self.execute.__get__(instance, owner))
+        method = self.execute.__get__(instance, owner)
+        return changed(self, execute=method, __wrapped__=method)
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
+
+
+def _check_function(option: str, function: object) -> None:
+    if function is not None and not callable(function):
+        raise OptionError(f"A tool's {option} must be a function, not {type(function).__name__}.")
+
+
+def _arguments_schema(parameters: Any, signature: Signature | None) -> Schema:
+    if parameters is None and signature is not None:
+        parameters = signature.arguments_type()
+    schema = schema_of(parameters or {"type": "object", "properties": {}})
+    if schema.json.get("type") != "object":
+        raise SchemaError("its parameters must describe an object, with 'type': 'object'.")
+    return schema
 
 
 @dataclass(frozen=True)
@@ -135,13 +174,14 @@ class ProviderTool:
 
 
 ToolLike = Tool | ProviderTool | Callable[..., Any] | Mapping[str, Any]
-ToolsLike = Sequence[ToolLike] | Mapping[str, ToolLike]
+# mypy infers `list[object]` for a list that mixes functions and tools, so lists and dicts are checked at run time.
+ToolsLike = Sequence[ToolLike] | Mapping[str, ToolLike] | list[Any] | dict[str, Any]
 
 
 @overload
-def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a `Tool` of a typed function. Needed only to give options: a plain function is a tool already."""
     if function is None:
@@ -154,30 +194,51 @@ def safe_name(name: object) -> str:
     if not isinstance(name, str) or not re.search("[A-Za-z0-9]", name) or name == "<lambda>":
         raise ConfigError(f"A tool needs a name of ASCII letters, digits, _ or -, not {name!r}. Give it name=.")
     cleaned = re.sub(r"[^A-Za-z0-9_-]", "_", name.strip())
-    return (cleaned if _SAFE_NAME.match(cleaned) else f"_{cleaned}")[:64]
+    if not re.match("[A-Za-z_]", cleaned):
+        cleaned = f"_{cleaned}"
+    return cleaned[:MAX_NAME_LENGTH]
 
 
 def changed(original: Tool, **attributes: Any) -> Tool:
     """A copy of a tool with other attributes."""
-    twin = copy.copy(original)
-    vars(twin).update(attributes)
-    return twin
+    duplicate = copy.copy(original)
+    vars(duplicate).pop("description_with_examples", None)  # cached from the original's attributes
+    vars(duplicate).update(attributes)
+    return duplicate
 
 
 def parse_tools(where: str, given: object, *, for_client: bool = False) -> Iterator[Tool | ProviderTool]:
-    """The tools of a list, or of a dict whose keys name them."""
-    check_type(where, given, (list, tuple, Mapping), "a list of tools, or a dict of them by name")
-    named = given.items() if isinstance(given, Mapping) else [(None, item) for item in given]  # type: ignore[attr-defined]
+    """The tools of a list, or of a dict whose keys name them. With `for_client`, no tool keeps its function."""
+    if isinstance(given, Mapping):
+        named = list(given.items())
+    elif isinstance(given, list | tuple):
+        named = [(None, item) for item in given]
+    else:
+        raise OptionError(f"{where} must be a list of tools, or a dict of them by name, not {type(given).__name__}.")
     for name, item in named:
-        if isinstance(item, Mapping):
-            item = _from_dict(item, name)
-        elif not isinstance(item, Tool | ProviderTool):
-            if not callable(item):
-                raise OptionError(f"{where} holds {type(item).__name__}, which is neither a function nor a Tool.")
-            item = (_from_function if isinstance(item, Hashable) else _from_function.__wrapped__)(item, name)
-        if isinstance(item, Tool) and (for_client or name not in (None, item.name)):
-            item = changed(item, name=safe_name(name or item.name), execute=None if for_client else item.execute)
-        yield item
+        if isinstance(item, ProviderTool):
+            yield item
+            continue
+        parsed = _parse_tool(where, item, name)
+        if name and name != parsed.name:
+            parsed = changed(parsed, name=safe_name(name))
+        if for_client:
+            parsed = changed(parsed, execute=None)
+        yield parsed
+
+
+def _parse_tool(where: str, item: object, name: str | None) -> Tool:
+    if isinstance(item, Tool):
+        return item
+    if isinstance(item, Mapping):
+        return _from_dict(item, name)
+    if not callable(item):
+        raise OptionError(f"{where} holds {type(item).__name__}, which is neither a function nor a Tool.")
+    try:
+        hash(item)
+    except TypeError:  # a callable object that cannot be a cache's key
+        return Tool(execute=item, name=name or "")
+    return _from_function(item, name)
 
 
 @functools.lru_cache(maxsize=256)

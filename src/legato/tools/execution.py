@@ -1,0 +1,36 @@
+"""Running a tool's function."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from legato._tasks import in_thread, is_async, maybe_await
+from legato.tools.iterators import read_if_lazy, read_iterable
+from legato.tools.tool import Tool
+
+
+async def execute_tool(tool: Tool, arguments: Mapping[str, Any]) -> Any:
+    """What the tool's function returns. A sync function runs in a thread.
+
+    An iterator is read to its end here, since that is the tool's own work: its errors are the tool's errors, and
+    the tool's timeout covers it.
+    """
+    function = tool.execute or tool  # calling a client tool raises the error that explains it
+    if is_async(function):
+        return await read_if_lazy(await function(**arguments))
+    stop = threading.Event()
+    try:
+        returned = await in_thread(_call_and_read, function, arguments, stop)
+    finally:
+        stop.set()
+    return await read_if_lazy(await maybe_await(returned))
+
+
+def _call_and_read(function: Callable[..., Any], arguments: Mapping[str, Any], stop: threading.Event) -> Any:
+    """Both happen in one thread, because a database cursor may belong to the thread that opened it."""
+    returned = function(**arguments)
+    if isinstance(returned, Iterator):
+        return read_iterable(returned, stop)
+    return returned

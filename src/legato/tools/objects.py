@@ -1,0 +1,104 @@
+"""What is inside an object that is not JSON data: its fields, its picture or its text."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import io
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from legato._frames import as_record, libraries_of
+from legato.messages import File
+
+_PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
+
+
+def picture_of(value: Any) -> File | None:
+    """A Pillow image or a Matplotlib figure as a PNG file."""
+    libraries = libraries_of(value)
+    buffer = io.BytesIO()
+    if "PIL" in libraries and hasattr(value, "getpixel"):
+        image = value if value.mode in _PNG_MODES else value.convert("RGB")
+        image.save(buffer, format="PNG")
+    elif "matplotlib" in libraries and hasattr(value, "savefig"):
+        value.savefig(buffer, format="png")
+    else:
+        return None
+    return File.from_bytes("image/png", buffer.getvalue())
+
+
+def declared_fields(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """The content of a model, a struct, a dataclass, a mapping or a database row. Any other value is returned as it is.
+
+    pydantic calls `convert` for the values in a model that it does not know.
+    """
+    kind = type(value)
+    if hasattr(kind, "__pydantic_serializer__"):
+        return _pydantic_fields(value, convert)
+    if isinstance(value, msgspec.Struct):
+        return _struct_fields(value)
+    if dataclasses.is_dataclass(kind):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Sequence):
+        # `_fields` is public in spite of its underscore, on named tuples and on SQLAlchemy's rows.
+        labels = getattr(value, "_fields", None)
+        if labels is not None:
+            return as_record(labels, value)
+        if hasattr(kind, "keys"):
+            return as_record(value.keys(), value)  # type: ignore[attr-defined]
+    if isinstance(value, Mapping) or (hasattr(kind, "keys") and hasattr(kind, "__getitem__")):
+        return {key: value[key] for key in list(value.keys())}
+    if hasattr(kind, "to_dict"):
+        return value.to_dict()
+    return value
+
+
+def _pydantic_fields(model: Any, convert: Callable[[Any], Any]) -> Any:
+    serializer = model.__pydantic_serializer__
+    try:
+        return serializer.to_python(model, mode="json", by_alias=True, fallback=convert)
+    except ValueError:  # a field holds bytes that are not text
+        return serializer.to_python(model, by_alias=True)
+
+
+def _struct_fields(struct: msgspec.Struct) -> dict[str, Any]:
+    config = struct.__struct_config__
+    fields: dict[str, Any] = {}
+    if config.tag_field:
+        fields[config.tag_field] = config.tag
+    for field in msgspec.structs.fields(struct):
+        value = getattr(struct, field.name)
+        is_omitted = value is msgspec.UNSET or (config.omit_defaults and value is field.default)
+        if not is_omitted:
+            fields[field.encode_name] = value
+    return fields
+
+
+def has_own_text(value: object) -> bool:
+    """Whether the class of `value` defines `__str__`."""
+    return type(value).__str__ is not object.__str__
+
+
+def public_attributes(value: object) -> dict[str, Any]:
+    """The attributes that an object stores under names without a leading underscore."""
+    names = list(getattr(value, "__dict__", ()))
+    for name, member in _class_members(value):
+        if inspect.ismemberdescriptor(member) and hasattr(value, name):  # a slot that is filled
+            names.append(name)
+    return {name: getattr(value, name) for name in names if not name.startswith("_")}
+
+
+def public_properties(value: object) -> dict[str, Any]:
+    """The values of an object's properties, for an object that keeps all its attributes private."""
+    names = [name for name, member in _class_members(value) if isinstance(member, property)]
+    return {name: getattr(value, name) for name in names if not name.startswith("_")}
+
+
+def _class_members(value: object) -> list[tuple[str, object]]:
+    members: list[tuple[str, object]] = []
+    for base in type(value).__mro__[:-1]:
+        members += vars(base).items()
+    return members
