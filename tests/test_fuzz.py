@@ -15,8 +15,8 @@ from legato._json import decode_as, dumps
 from legato.errors import MessageError, ModelError, SchemaError
 from legato.messages import Message
 from legato.models import ModelRequest, ModelResponse, TextDelta
-from legato.models.http import Endpoint
-from legato.models.sse import EventSplitter
+from legato.models.transport.http import Endpoint
+from legato.models.transport.sse import EventSplitter
 from legato.run.partial import PartialObjects
 from legato.schemas import dialects, schema_of
 from tests.messages.test_messages import FORMS
