@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
 import unicodedata
 from collections.abc import Callable
-from operator import contains, eq
 
 from legato._json import jsonable, loads
 from legato.errors import ConfigError
@@ -27,63 +25,118 @@ __all__ = [
 
 def includes(text: str | None = None) -> Scorer:
     """The answer contains the text, whatever the letter case and spacing."""
-    return _check("includes", text, lambda run: contains(*_compared(text, run)))
+
+    def find_fault(run: ScoringRun) -> str | None:
+        wanted = _wanted_text(text, run)
+        answer, part = _normalize_pair(run.output_text, wanted)
+        return None if part in answer else f"The answer does not include {wanted!r}."
+
+    return _check("includes", text, find_fault)
 
 
 def excludes(text: str | None = None) -> Scorer:
     """The answer does not contain the text."""
-    return _check("excludes", text, lambda run: not contains(*_compared(text, run)))
+
+    def find_fault(run: ScoringRun) -> str | None:
+        unwanted = _wanted_text(text, run)
+        answer, part = _normalize_pair(run.output_text, unwanted)
+        return f"The answer includes {unwanted!r}." if part in answer else None
+
+    return _check("excludes", text, find_fault)
 
 
 def equals(text: str | None = None) -> Scorer:
     """The answer is the text, whatever the letter case and spacing."""
-    return _check("equals", text, lambda run: eq(*_compared(text, run)))
+
+    def find_fault(run: ScoringRun) -> str | None:
+        wanted = _wanted_text(text, run)
+        answer, whole = _normalize_pair(run.output_text, wanted)
+        return None if answer == whole else f"The answer is not {wanted!r}."
+
+    return _check("equals", text, find_fault)
 
 
 def matches(pattern: str | re.Pattern[str]) -> Scorer:
     """The answer has a match of the regular expression."""
     compiled = re.compile(pattern)
-    return _check("matches", compiled.pattern, lambda run: bool(compiled.search(run.output_text)))
+
+    def find_fault(run: ScoringRun) -> str | None:
+        return None if compiled.search(run.output_text) else f"The answer has no match of {compiled.pattern}."
+
+    return _check("matches", compiled.pattern, find_fault)
 
 
 def called_tool(name: str) -> Scorer:
     """The run called the tool."""
-    return _check("called_tool", name, lambda run: any(call.tool_name == name for call in run.tool_calls))
+
+    def find_fault(run: ScoringRun) -> str | None:
+        called = [call.tool_name for call in run.tool_calls]
+        return None if name in called else f"The run did not call {name}. It called {', '.join(called) or 'nothing'}."
+
+    return _check("called_tool", name, find_fault)
 
 
 def did_not_call(name: str) -> Scorer:
     """The run did not call the tool."""
-    return _check("did_not_call", name, lambda run: all(call.tool_name != name for call in run.tool_calls))
+
+    def find_fault(run: ScoringRun) -> str | None:
+        called = [call.tool_name for call in run.tool_calls]
+        return f"The run called {name}." if name in called else None
+
+    return _check("did_not_call", name, find_fault)
 
 
 def max_tool_calls(count: int) -> Scorer:
     """The run made at most this many calls."""
-    return _check("max_tool_calls", count, lambda run: len(run.tool_calls) <= count)
+
+    def find_fault(run: ScoringRun) -> str | None:
+        made = len(run.tool_calls)
+        return None if made <= count else f"The run made {made} calls, and the limit is {count}."
+
+    return _check("max_tool_calls", count, find_fault)
 
 
 def no_tool_errors() -> Scorer:
     """No call failed."""
-    return _check(
-        "no_tool_errors", None, lambda run: not any(r.is_error for r in getattr(run.output, "tool_results", ()))
-    )
+
+    def find_fault(run: ScoringRun) -> str | None:
+        failed = [result.tool_name for result in run.tool_results if result.is_error]
+        return f"These calls failed: {', '.join(failed)}." if failed else None
+
+    return _check("no_tool_errors", None, find_fault)
 
 
-def _check(name: str, argument: object, holds: Callable[[ScoringRun], bool]) -> Scorer:
-    return create_scorer(name if argument is None else f"{name}({argument})").generate_score(holds)
+def _check(name: str, argument: object, find_fault: Callable[[ScoringRun], str | None]) -> Scorer:
+    """A scorer that gives 1 if `find_fault` finds nothing, and otherwise 0 with the fault as the reason."""
+    scorer_id = name if argument is None else f"{name}({argument})"
+    return create_scorer(scorer_id).generate_score(lambda run: find_fault(run) is None).generate_reason(find_fault)
 
 
-def _plain(text: object) -> str:
-    return " ".join(unicodedata.normalize("NFC", str(text).casefold()).split())
-
-
-def _compared(text: str | None, run: ScoringRun) -> tuple[str, str]:
-    """The answer and what is wanted of it, spelled alike. Objects and arrays are compared as JSON data."""
-    wanted, answer = run.ground_truth if text is None else text, run.output_text
+def _wanted_text(text: str | None, run: ScoringRun) -> str:
+    """The check's own text, or else the ground truth as text."""
+    wanted = run.ground_truth if text is None else text
     if wanted is None:
         raise ConfigError("This check needs a text, as its argument or as the ground truth.")
-    if not isinstance(wanted, str) and isinstance(data := jsonable(wanted), dict | list):
-        wanted = json.dumps(data, ensure_ascii=False)
-    if str(wanted).lstrip().startswith(("{", "[")):
-        with contextlib.suppress(ValueError):
-            wanted, answer = [json.dumps(loads(each), ensure_ascii=False, sort_keys=True) for each in (wanted, answer)]
-    return _plain(answer), _plain(wanted)
+    data = jsonable(wanted)
+    if isinstance(data, dict | list):
+        return json.dumps(data, ensure_ascii=False)
+    return str(wanted)
+
+
+def _normalize_pair(answer: str, wanted: str) -> tuple[str, str]:
+    """Spell both texts alike. If both are JSON objects or arrays, spacing and the order of keys do not count."""
+    if wanted.lstrip().startswith(("{", "[")):
+        try:
+            return _normalize(_canonical_json(answer)), _normalize(_canonical_json(wanted))
+        except ValueError:
+            pass  # One of the two is not JSON, so they are compared as text.
+    return _normalize(answer), _normalize(wanted)
+
+
+def _canonical_json(text: str) -> str:
+    return json.dumps(loads(text), ensure_ascii=False, sort_keys=True)
+
+
+def _normalize(text: str) -> str:
+    words = unicodedata.normalize("NFC", text.casefold()).split()
+    return " ".join(words)

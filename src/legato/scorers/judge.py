@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Required, TypedDict
+from typing import Any, Required, TypedDict, cast
 
 from legato._checks import parse_keys
 from legato._tasks import maybe_await
 from legato.agent import Agent
 from legato.errors import ConfigError
 from legato.models.resolve import FromLegacy, ModelLike, is_dynamic, parse_models
+from legato.run.config.options import Options
 from legato.run.contracts.result import Result
+from legato.schemas import Schema
 
 
 class JudgeOption(TypedDict, total=False):
@@ -19,7 +21,7 @@ class JudgeOption(TypedDict, total=False):
     model: Required[ModelLike]
     """The judge's model."""
     instructions: str
-    """Its system prompt."""
+    """The judge's system prompt."""
     max_retries: int
     """Retries of a failed request. Default 2. A judge on a legacy adapter has only these."""
     error_processors: Sequence[object]
@@ -33,18 +35,25 @@ class Judge:
 
     def __init__(self, given: JudgeOption | ModelLike) -> None:
         option = given if isinstance(given, Mapping) else {"model": given}
-        self._options = parse_keys("judge", option, JudgeOption.__annotations__)
-        if "model" not in self._options:
+        settings = parse_keys("judge", option, JudgeOption.__annotations__)
+        if "model" not in settings:
             raise ConfigError("A judge needs a 'model'.")
-        model = self._options.pop("model")
+        model = settings.pop("model")
         self._model = model if is_dynamic(model) else parse_models(model)
-        Agent(model=self._model, default_options=self._options)  # type: ignore[arg-type]
+        self._options = cast("Options[Any]", settings)
+        self._build_agent(self._model)  # Refuses bad settings now, and not at the first run.
 
-    async def ask(self, prompt: str, schema: Any, request_context: Any) -> Result[Any]:
+    async def ask(self, prompt: str, schema: Schema | None, request_context: object) -> Result[Any]:
         """The judge's answer, through `generate_legacy` for a legacy adapter and `generate` for a current one."""
-        models = parse_models(await maybe_await(self._model(request_context))) if callable(self._model) else self._model
-        agent = Agent(name="judge", model=models, default_options=self._options)  # type: ignore[arg-type]
+        chosen = self._model
+        if callable(chosen):
+            chosen = await maybe_await(chosen(request_context))
+        models = parse_models(chosen)
+        agent = self._build_agent(models)
         if isinstance(models[0], FromLegacy):
             return await agent._generate_legacy(prompt, {"output": schema, "temperature": 0})
-        output: Any = schema and {"schema": schema}
-        return await agent.generate(prompt, structured_output=output, model_settings={"temperature": 0})
+        structured_output: Any = None if schema is None else {"schema": schema}
+        return await agent.generate(prompt, structured_output=structured_output, model_settings={"temperature": 0})
+
+    def _build_agent(self, model: ModelLike) -> Agent:
+        return Agent(name="judge", model=model, default_options=self._options)

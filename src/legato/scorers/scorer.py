@@ -6,26 +6,29 @@ import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Required, TypedDict
+from typing import Any, NamedTuple, Required, SupportsFloat, TypedDict, TypeVar
 
 from legato._checks import check_type, parse_keys
 from legato._json import dumps, jsonable
 from legato._tasks import call_off_loop, maybe_await
 from legato.context import RequestContext
-from legato.errors import ConfigError, ScorerError
-from legato.messages import MessagesLike, ToolCall, parse_messages
+from legato.errors import ConfigError, LegatoError, OptionError, ScorerError
+from legato.messages import MessagesLike, ToolCall, ToolResult, parse_messages
 from legato.models import Usage
+from legato.models.prices import Charge
 from legato.models.resolve import ModelLike
 from legato.run.contracts.result import Result
-from legato.schemas import schema_of
+from legato.schemas import Schema, schema_of
 from legato.scorers.judge import Judge, JudgeOption
 
-_NUMBER = {"type": "object", "properties": {"score": {"type": "number"}}, "required": ["score"]}
+T = TypeVar("T")
+
+_SCORE_SCHEMA = {"type": "object", "properties": {"score": {"type": "number"}}, "required": ["score"]}
 
 
 @dataclass
 class ScoringRun:
-    """What a stage is given: the run to grade, and what the stages before it gave."""
+    """What a stage is given: the run to grade, and the results of the earlier stages."""
 
     input: MessagesLike
     output: Any
@@ -38,7 +41,10 @@ class ScoringRun:
     @property
     def input_text(self) -> str:
         """The last user message."""
-        return next((m.text for m in reversed(parse_messages(self.input)) if m.role == "user"), "")
+        for message in reversed(parse_messages(self.input)):
+            if message.role == "user":
+                return message.text
+        return ""
 
     @property
     def output_text(self) -> str:
@@ -51,10 +57,18 @@ class ScoringRun:
         """The run's calls, if `output` is a `Result`."""
         return self.output.tool_calls if isinstance(self.output, Result) else []
 
+    @property
+    def tool_results(self) -> list[ToolResult]:
+        """The results of the run's calls, if `output` is a `Result`."""
+        return self.output.tool_results if isinstance(self.output, Result) else []
+
 
 @dataclass(frozen=True)
 class Score:
-    """A scorer's verdict. `prompts` has what the judge was asked, by stage, and `usage` what that cost."""
+    """A scorer's verdict.
+
+    `prompts` has what the judge was asked, by stage. `usage` has the judge's tokens, and `charges` its requests.
+    """
 
     scorer_id: str
     score: float
@@ -64,6 +78,13 @@ class Score:
     analyze_result: Any = field(default=None, repr=False)
     prompts: dict[str, str] = field(default_factory=dict, repr=False)
     usage: Usage = field(default_factory=Usage, repr=False)
+    charges: tuple[Charge, ...] = field(default=(), repr=False)
+
+
+class StageError(ScorerError):
+    """A `ScorerError` that knows the requests which the judge had made by then."""
+
+    charges: tuple[Charge, ...] = ()
 
 
 class PromptStage(TypedDict, total=False):
@@ -83,9 +104,11 @@ Stage = Callable[[ScoringRun], Any] | PromptStage
 
 
 class _Stage(NamedTuple):
+    """A checked stage. With a judge, `function` gives the prompt; without one, it gives the stage's result."""
+
     function: Callable[[ScoringRun], Any]
     judge: Judge | None = None
-    schema: Any = None
+    schema: Schema | None = None
 
 
 class Scorer:
@@ -93,7 +116,8 @@ class Scorer:
 
     def __init__(self, id: str, description: str = "", judge: JudgeOption | ModelLike | None = None) -> None:
         check_type("A scorer's id", id, str, "a string")
-        self.id, self.description = id, description
+        self.id = id
+        self.description = description
         self._judge = None if judge is None else Judge(judge)
         self._stages: dict[str, _Stage] = {}
 
@@ -102,34 +126,19 @@ class Scorer:
 
     def preprocess(self, stage: Stage) -> Scorer:
         """Add the stage that gives `preprocess_result`."""
-        return self._with("preprocess", stage)
+        return self._with_stage("preprocess", stage)
 
     def analyze(self, stage: Stage) -> Scorer:
         """Add the stage that gives `analyze_result`."""
-        return self._with("analyze", stage)
+        return self._with_stage("analyze", stage)
 
     def generate_score(self, stage: Stage) -> Scorer:
         """Add the stage that gives the score."""
-        return self._with("score", stage)
+        return self._with_stage("score", stage)
 
     def generate_reason(self, stage: Stage) -> Scorer:
         """Add the stage that explains the score."""
-        return self._with("reason", stage)
-
-    def _with(self, name: str, given: Stage) -> Scorer:
-        if isinstance(given, Mapping):
-            option = parse_keys(f"The {name} stage", given, PromptStage.__annotations__)
-            judge = Judge(option["judge"]) if "judge" in option else self._judge
-            if judge is None:
-                raise ConfigError(f"The {name} stage of {self.id!r} is a prompt, so it needs a judge.")
-            schema = option.get("output_schema", _NUMBER if name == "score" else None)
-            stage = _Stage(option.get("create_prompt"), judge, schema and schema_of(schema))  # type: ignore[arg-type]
-        else:
-            stage = _Stage(given)
-        check_type(f"The {name} stage", stage.function, Callable, "a function, or a dict with a create_prompt")  # type: ignore[arg-type]
-        twin = copy.copy(self)
-        twin._stages = {**self._stages, name: stage}
-        return twin
+        return self._with_stage("reason", stage)
 
     async def run(
         self, *, input: MessagesLike, output: Any, ground_truth: Any = None, request_context: Any = None
@@ -137,30 +146,29 @@ class Scorer:
         """Grade `output`, a `Result` or a text. Raises `ScorerError` if a stage fails."""
         if "score" not in self._stages:
             raise ConfigError(f"The scorer {self.id!r} has no score stage. Add one with generate_score().")
-        run = ScoringRun(input, output, ground_truth, RequestContext() if request_context is None else request_context)
-        prompts, spent = {}, []
+        if request_context is None:
+            request_context = RequestContext()
+        run = ScoringRun(input=input, output=output, ground_truth=ground_truth, request_context=request_context)
+        return await _Grading(self.id, self._stages, run).grade()
 
-        async def result_of(name: str, read: Callable[[Any], Any] = lambda value: value) -> Any:
-            if (stage := self._stages.get(name)) is None:
-                return None
-            try:
-                if stage.judge is None:
-                    return read(await call_off_loop(stage.function, run))
-                prompts[name] = await maybe_await(stage.function(run))
-                answer = await stage.judge.ask(prompts[name], stage.schema, run.request_context)
-                spent.append(answer.usage)
-                if answer.finish_reason != "stop":
-                    raise ValueError(f"the judge's answer ended with {answer.finish_reason}")
-                return read(answer.object if stage.schema else answer.text)
-            except Exception as error:
-                raise ScorerError(f"The {name} stage of {self.id!r} failed: {type(error).__name__}: {error}") from error
+    def _with_stage(self, name: str, given: Stage) -> Scorer:
+        scorer: Scorer = copy.copy(self)
+        scorer._stages = {**self._stages, name: self._parse_stage(name, given)}
+        return scorer
 
-        run.preprocess_result = await result_of("preprocess")
-        run.analyze_result = await result_of("analyze")
-        run.score = score = await result_of("score", _as_number)
-        reason, run_id = await result_of("reason", str), getattr(output, "run_id", None)
-        return Score(
-            self.id, score, reason, run_id, run.preprocess_result, run.analyze_result, prompts, sum(spent, Usage())
+    def _parse_stage(self, name: str, given: Stage) -> _Stage:
+        if not isinstance(given, Mapping):
+            return _Stage(_require_function(name, given))
+        option = parse_keys(f"The {name} stage", given, PromptStage.__annotations__)
+        judge = Judge(option["judge"]) if "judge" in option else self._judge
+        if judge is None:
+            raise ConfigError(f"The {name} stage of {self.id!r} is a prompt, so it needs a judge.")
+        default_type = _SCORE_SCHEMA if name == "score" else None
+        output_type = option.get("output_schema", default_type)
+        return _Stage(
+            function=_require_function(name, option.get("create_prompt")),
+            judge=judge,
+            schema=schema_of(output_type) if output_type else None,
         )
 
 
@@ -169,8 +177,87 @@ def create_scorer(id: str, *, description: str = "", judge: JudgeOption | ModelL
     return Scorer(id, description, judge)
 
 
-def _as_number(value: Any) -> float:
-    number = float(value["score"] if isinstance(value, Mapping) else getattr(value, "score", value))
+def parse_score(verdict: Any) -> float:
+    """The number in a verdict, which is a number itself or has one as its `score`."""
+    value: SupportsFloat = verdict["score"] if isinstance(verdict, Mapping) else getattr(verdict, "score", verdict)
+    number = float(value)
     if not math.isfinite(number):
         raise ValueError(f"{number} is not a score")
     return number
+
+
+class _Grading:
+    """One pass through a scorer's stages, with the prompts that were sent and what the judge spent on them."""
+
+    def __init__(self, scorer_id: str, stages: Mapping[str, _Stage], run: ScoringRun) -> None:
+        self._scorer_id = scorer_id
+        self._stages = stages
+        self._run = run
+        self._prompts: dict[str, str] = {}
+        self._usage = Usage()
+        self._charges: list[Charge] = []
+
+    async def grade(self) -> Score:
+        run = self._run
+        run.preprocess_result = await self._run_stage("preprocess", _unchanged)
+        run.analyze_result = await self._run_stage("analyze", _unchanged)
+        score = await self._run_stage("score", parse_score)
+        run.score = score
+        reason = await self._run_stage("reason", _parse_reason)
+        return Score(
+            scorer_id=self._scorer_id,
+            score=score,
+            reason=reason,
+            run_id=getattr(run.output, "run_id", None),
+            preprocess_result=run.preprocess_result,
+            analyze_result=run.analyze_result,
+            prompts=self._prompts,
+            usage=self._usage,
+            charges=tuple(self._charges),
+        )
+
+    async def _run_stage(self, name: str, parse: Callable[[Any], T]) -> T:
+        stage = self._stages.get(name)
+        if stage is None:
+            return parse(None)
+        try:
+            if stage.judge is None:
+                return parse(await call_off_loop(stage.function, self._run))
+            self._prompts[name] = await maybe_await(stage.function(self._run))
+            return parse(await self._ask(stage.judge, self._prompts[name], stage.schema))
+        except Exception as error:
+            failure = StageError(f"The {name} stage of {self._scorer_id!r} failed: {type(error).__name__}: {error}")
+            failure.charges = tuple(self._charges)
+            raise failure from error
+
+    async def _ask(self, judge: Judge, prompt: str, schema: Schema | None) -> object:
+        try:
+            answer = await judge.ask(prompt, schema, self._run.request_context)
+        except LegatoError as error:
+            if error.result is not None:
+                self._count(error.result)
+            raise
+        self._count(answer)
+        if answer.finish_reason != "stop":
+            raise ValueError(f"the judge's answer ended with {answer.finish_reason}")
+        return answer.text if schema is None else answer.object
+
+    def _count(self, answer: Result[Any]) -> None:
+        self._usage += answer.usage
+        self._charges.extend(Charge(model, usage) for model, usage in answer.usage.by_model.items())
+
+
+def _require_function(stage_name: str, given: Callable[[ScoringRun], Any] | None) -> Callable[[ScoringRun], Any]:
+    if not callable(given):
+        raise OptionError(
+            f"The {stage_name} stage must be a function, or a dict with a create_prompt, not {type(given).__name__}."
+        )
+    return given
+
+
+def _unchanged(value: object) -> object:
+    return value
+
+
+def _parse_reason(value: object) -> str | None:
+    return None if value is None else str(value)

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from legato._checks import as_list, parse_keys
 from legato._json import loads
 from legato.errors import ConfigError
 from legato.messages import ToolCall
 from legato.scorers.scorer import Scorer, ScoringRun, create_scorer
+
+
+class _ExpectedCall(NamedTuple):
+    name: str | None
+    args: Mapping[str, Any]
+
+    def matches(self, call: ToolCall) -> bool:
+        """Whether the call has this name and these arguments. It may have more arguments."""
+        return call.tool_name == self.name and self.args.items() <= call.args.items()
 
 
 def tool_call_accuracy(expected: Sequence[str | Mapping[str, Any]] | None = None, *, strict: bool = False) -> Scorer:
@@ -21,26 +30,42 @@ def tool_call_accuracy(expected: Sequence[str | Mapping[str, Any]] | None = None
     """
 
     def score(run: ScoringRun) -> bool:
-        if (given := run.ground_truth if expected is None else expected) is None:
+        given = run.ground_truth if expected is None else expected
+        if given is None:
             raise ConfigError("tool_call_accuracy needs the expected calls, as its argument or as the ground truth.")
-        wanted, made = _read_calls(given), iter(run.tool_calls)
-        in_order = all(any(_fits(call, each) for call in made) for each in wanted)
-        return in_order and (len(run.tool_calls) == len(wanted) or (bool(wanted) and not strict))
+        wanted = _parse_calls(given)
+        allows_other_calls = bool(wanted) and not strict  # An empty list asks for no calls at all.
+        if not allows_other_calls and len(run.tool_calls) != len(wanted):
+            return False
+        return _made_in_order(wanted, run.tool_calls)
 
     def reason(run: ScoringRun) -> str:
-        return f"Called: {', '.join(call.tool_name for call in run.tool_calls) or 'nothing'}."
+        names = ", ".join(call.tool_name for call in run.tool_calls)
+        return f"Called: {names or 'nothing'}."
 
     return create_scorer("tool-call-accuracy").generate_score(score).generate_reason(reason)
 
 
-def _read_calls(given: object) -> list[Any]:
+def _made_in_order(wanted: Sequence[_ExpectedCall], calls: Sequence[ToolCall]) -> bool:
+    found = 0
+    for call in calls:
+        if found < len(wanted) and wanted[found].matches(call):
+            found += 1
+    return found == len(wanted)
+
+
+def _parse_calls(given: object) -> list[_ExpectedCall]:
     if not isinstance(given, str):
-        return as_list(given)
-    return as_list(loads(given)) if given.lstrip().startswith(("[", "{")) else re.findall(r"[^\s,;]+", given)
+        items = as_list(given)
+    elif given.lstrip().startswith(("[", "{")):
+        items = as_list(loads(given))
+    else:
+        items = re.findall(r"[^\s,;]+", given)
+    return [_parse_call(item) for item in items]
 
 
-def _fits(call: ToolCall, wanted: str | Mapping[str, Any]) -> bool:
-    if isinstance(wanted, str):
-        return call.tool_name == wanted.strip()
-    fields = parse_keys("An expected call", wanted, ("name", "args"))
-    return call.tool_name == fields.get("name") and fields.get("args", {}).items() <= call.args.items()
+def _parse_call(given: object) -> _ExpectedCall:
+    if isinstance(given, str):
+        return _ExpectedCall(name=given.strip(), args={})
+    fields = parse_keys("An expected call", given, ("name", "args"))
+    return _ExpectedCall(name=fields.get("name"), args=fields.get("args", {}))
