@@ -2,138 +2,191 @@
 
 from __future__ import annotations
 
-import copy
-import inspect
+import json
 import math
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from legato import Agent, Result, parse_messages
 from legato._checks import as_list
-from legato._tasks import for_each, run_sync
-from legato.agent.scoring import parse_scorers
-from legato.cli.report import Case, mean_scores, under, write_report
-from legato.cli.rows import read_rows
 from legato.cli.target import load, load_agent
-from legato.cli.terminal import ending, note, printable, progress
-from legato.errors import ConfigError, LegatoError, MessageError
+from legato.cli.terminal import note, printable, progress
+from legato.errors import ConfigError
+
+if TYPE_CHECKING:  # The command imports these when it runs, so that the other commands start sooner.
+    from legato.evals import Comparison, Evaluation
+
+_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_STANDARD_OUTPUT = Path("-")
 
 
 @click.command("eval")
 @click.argument("target", metavar="MODULE:AGENT")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--scorer", "-s", "named", multiple=True, metavar="MODULE:SCORER", help="A scorer, or a list of them.")
+@click.argument("file", type=_EXISTING_FILE)
+@click.option(
+    "--scorer", "-s", "scorer_targets", multiple=True, metavar="MODULE:SCORER", help="A scorer, or a list of them."
+)
+@click.option("--model", "-m", metavar="PROVIDER/NAME", help="Use this model in place of the agent's.")
+@click.option("--instructions", metavar="TEXT|FILE", help="Use these instructions in place of the agent's.")
+@click.option("--repeat", type=click.IntRange(1), default=1, show_default=True, help="Runs of each case.")
+@click.option("--concurrency", type=click.IntRange(1), default=4, show_default=True, help="Runs at once.")
 @click.option("--threshold", type=float, help="Fail if any scorer's mean is under this.")
-@click.option("--concurrency", type=click.IntRange(1), default=4, show_default=True, help="Cases at once.")
+@click.option("--baseline", type=_EXISTING_FILE, help="Compare with an earlier --json, and fail if clearly worse.")
+@click.option(
+    "--max-drop",
+    type=click.FloatRange(0),
+    help="With --baseline, fail instead if any scorer's mean fell by more than this.",
+)
+@click.option(
+    "--json",
+    "json_path",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    is_flag=False,
+    flag_value="-",
+    metavar="[FILE]",
+    help="Write all results as JSON: to this file, or else to standard output.",
+)
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report here.")
 def evaluate(
-    target: str, file: Path, named: Sequence[str], threshold: float | None, concurrency: int, report: Path | None
+    *,
+    target: str,
+    file: Path,
+    scorer_targets: Sequence[str],
+    model: str | None,
+    instructions: str | None,
+    repeat: int,
+    concurrency: int,
+    threshold: float | None,
+    baseline: Path | None,
+    max_drop: float | None,
+    json_path: Path | None,
+    report: Path | None,
 ) -> None:
-    """Run an agent on each case of a JSON Lines or CSV file, and score it.
+    """Run an agent on each case of a JSON Lines, JSON, CSV or .xlsx file, and score it.
 
-    A case has an `input`, and may have an `expected`. The scorers are those named, or else the agent's, or else a check
-    that the answer includes `expected`. A case whose run raises scores 0.
+    A case has an `input`, and may have an `expected`, an `id` and a `request_context`. The scorers are those named, or
+    else the agent's, or else a check that the answer includes `expected`. A run without a whole answer scores 0.
     """
-    from legato.scorers import checks
+    from legato import evals
+    from legato.evals.cases import case_keys
+    from legato.evals.comparison import check_comparable
+    from legato.evals.running import choose_scorers
 
-    if threshold is not None and math.isnan(threshold):
-        raise ConfigError("--threshold must be a number.")
-    agent, cases = copy.copy(load_agent(target)), _read_cases(file)
-    entries = parse_scorers([each for name in named for each in as_list(load(name))]) or agent._scorers
-    agent._scorers = []
-    if not entries and (bare := next((case for case in cases if case.expected is None), None)):
-        raise ConfigError(f"{file}, line {bare.line}: it has no 'expected', and no scorer is named. Pass --scorer.")
-    if report and not report.parent.is_dir():
-        raise ConfigError(f"There is no folder {report.parent} for the report.")
-    if report and report.exists() and report.samefile(file):
-        raise ConfigError(f"The report would overwrite the cases in {file}. Give it another name.")
-    scorers: dict[str, Any] = {}
-    for scorer in [entry.scorer for entry in entries] or [checks.includes()]:
-        name = getattr(scorer, "id", type(scorer).__name__)
-        scorers[f"{name} ({len(scorers) + 1})" if name in scorers else name] = scorer
-    with progress("Evaluating", len(cases)) as advance:
+    # Whatever can be refused is refused before the first run costs money.
+    _check_limits(threshold=threshold, max_drop=max_drop, has_baseline=baseline is not None)
+    _check_outputs({"the JSON": json_path, "the report": report}, inputs={"the cases": file, "the baseline": baseline})
+    agent = load_agent(target)
+    cases = evals.read_cases(file)
+    named_scorers = [scorer for name in scorer_targets for scorer in as_list(load(name))]
+    scorers = choose_scorers(agent, named_scorers, cases)
+    earlier = None
+    if baseline is not None:
+        earlier = evals.Evaluation.load(baseline)
+        check_comparable(earlier, keys=case_keys(cases), scorers=scorers)
+    if instructions is not None:
+        instructions = _read_instructions(instructions)
 
-        async def run(case: Case) -> None:
-            await _run_case(agent, scorers, case)
-            advance()
+    with progress("Evaluating", len(cases) * repeat) as advance:
+        evaluation = evals.evaluate_sync(
+            agent,
+            cases,
+            scorers=scorers,
+            model=model,
+            instructions=instructions,
+            repeat=repeat,
+            concurrency=concurrency,
+            on_trial=lambda _: advance(),
+        )
+    failures = evaluation.failures(threshold)
+    comparison = None
+    if earlier is not None:
+        comparison = evals.compare(evaluation, earlier)
+        failures += comparison.failures(max_drop)
 
-        run_sync(for_each(cases, run, min(concurrency, len(cases))))
-    _print_table(cases)
-    if report:
-        write_report(report, agent.name, cases, threshold)
+    if json_path is not None:
+        _write_json(json_path, evaluation, comparison, failures)
+    _print_summary(evaluation, comparison, threshold, to_stderr=json_path == _STANDARD_OUTPUT)
+    if report is not None:
+        evals.write_report(report, evaluation, threshold=threshold, comparison=comparison, max_drop=max_drop)
         note(f"The report is in {report}.")
-    for case in cases:
-        for problem in case.problems:
-            note(f"Line {case.line}: {problem}", "red")
-    if low := under(threshold, cases):
-        note(f"Under the threshold of {threshold:g}: {', '.join(low)}.", "red")
-    sys.exit(bool(low) or (threshold is None and any(case.problems for case in cases)))
+    for case in evaluation.cases:
+        for error in case.errors:
+            note(f"{case.name}: {error}", "red")
+    for failure in failures:
+        note(failure, "red")
+    sys.exit(1 if failures else 0)
 
 
-def _read_cases(file: Path) -> list[Case]:
-    cases: list[Case] = []
-    for line, fields, problem in read_rows(file):
+def _check_limits(*, threshold: float | None, max_drop: float | None, has_baseline: bool) -> None:
+    for flag, number in (("--threshold", threshold), ("--max-drop", max_drop)):
+        if number is not None and math.isnan(number):
+            raise ConfigError(f"{flag} must be a number.")
+    if max_drop is not None and not has_baseline:
+        raise ConfigError("--max-drop needs a --baseline to compare with.")
+
+
+def _check_outputs(outputs: Mapping[str, Path | None], *, inputs: Mapping[str, Path | None]) -> None:
+    """Refuse an output that cannot be written, or that would overwrite an input or another output."""
+    taken = {name: path for name, path in inputs.items() if path is not None}
+    for name, path in outputs.items():
+        if path is None:
+            continue
+        if not path.parent.is_dir():
+            raise ConfigError(f"There is no folder {path.parent} for {name}.")
+        for other_name, other in taken.items():
+            if _is_same_file(path, other):
+                raise ConfigError(f"Writing {name} would overwrite {other_name} in {other}. Give it another name.")
+        taken[name] = path
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
+
+
+def _read_instructions(given: str) -> str:
+    """The text of the file that `given` names, or else `given` itself."""
+    if os.path.isfile(given):
         try:
-            if problem:
-                raise MessageError(f"{problem}.")
-            if fields.get("input") is None:
-                others = ", ".join(repr(name) for name in fields if name != "input") or "nothing"
-                raise MessageError(f"it has no input; it has {others}.")
-            given, expected = fields["input"], fields.get("expected")
-            # A blank is no expectation: every answer would include it.
-            expected = None if isinstance(expected, str) and not expected.strip() else expected
-            cases.append(Case(line, parse_messages(str(given) if type(given) in (int, float) else given), expected))
-        except MessageError as error:
-            raise ConfigError(f"{file}, line {line}: {error}") from None
-    if not cases:
-        raise ConfigError(f"{file} has no cases.")
-    return cases
+            return Path(given).read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise ConfigError(f"{given} is not UTF-8. Save it as UTF-8.") from None
+    if len(given.split()) == 1 and given.lower().endswith((".md", ".txt")):
+        raise ConfigError(f"There is no file {given} with instructions.")
+    return given
 
 
-async def _run_case(agent: Agent, scorers: dict[str, Any], case: Case) -> None:
-    case.scores = dict.fromkeys(scorers, 0.0)
-    try:
-        result = await agent.generate(case.messages)
-    except Exception as error:
-        if isinstance(error, ConfigError) and not isinstance(error, MessageError):
-            raise  # such as a missing key, which would fail every case alike
-        case.problems.append(_described(error))
-        return
-    case.answer, case.tokens = result.text, result.usage.total_tokens
-    if result.finish_reason != "stop":
-        case.problems.append(ending(result))
-    for name, scorer in scorers.items():
-        try:
-            case.scores[name], case.reasons[name] = await _score(scorer, case, result)
-        except Exception as error:
-            case.problems.append(_described(error))
+def _write_json(path: Path, evaluation: Evaluation, comparison: Comparison | None, failures: Sequence[str]) -> None:
+    data = evaluation.to_dict()
+    data["failures"] = failures
+    if comparison is not None:
+        data["comparison"] = comparison.to_dict()
+    with click.open_file(path, "w", encoding="utf-8") as output:
+        print(json.dumps(data, indent=2), file=output)
 
 
-async def _score(scorer: Any, case: Case, result: Result[Any]) -> tuple[float, str | None]:
-    """An agent's scorer may be any object with a `run`, which need not take a ground truth or give a `Score`."""
-    taken = inspect.signature(scorer.run).parameters.values()
-    wants_truth = any(each.name == "ground_truth" or each.kind is each.VAR_KEYWORD for each in taken)
-    truth = {"ground_truth": case.expected} if wants_truth else {}
-    verdict = await scorer.run(input=case.messages, output=result, **truth)
-    if not math.isfinite(score := float(getattr(verdict, "score", verdict))):
-        raise ValueError(f"{score} is not a score")
-    return score, getattr(verdict, "reason", None)
-
-
-def _described(error: Exception) -> str:
-    return str(error) if isinstance(error, LegatoError) else f"{type(error).__name__}: {error}"
-
-
-def _print_table(cases: Sequence[Case]) -> None:
+def _print_summary(
+    evaluation: Evaluation, comparison: Comparison | None, threshold: float | None, *, to_stderr: bool
+) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    table = Table("Scorer", "Mean", "Lowest", "Highest", caption=f"{len(cases)} cases")
-    for name, mean in mean_scores(cases).items():
-        scores = [case.scores[name] for case in cases]
-        table.add_row(printable(name), *(f"{number:.2f}" for number in (mean, min(scores), max(scores))))
-    Console(markup=False, emoji=False).print(table)
+    from legato.evals.wording import format_score
+
+    table = Table("Scorer", "Mean", "Lowest", "Highest")
+    for name, mean in evaluation.means.items():
+        scores = [case.scores[name] for case in evaluation.cases]
+        numbers = [format_score(number, threshold) for number in (mean, min(scores), max(scores))]
+        table.add_row(printable(name), *numbers)
+    Console(markup=False, emoji=False, stderr=to_stderr).print(table)
+
+    sections = [evaluation.describe_runs(), evaluation.describe_shortfalls()]
+    if comparison is not None:
+        sections.append([str(comparison)])
+    text = "\n\n".join("\n".join(lines) for lines in sections if lines)
+    click.echo(printable(text), err=to_stderr)
