@@ -7,9 +7,12 @@ import pytest
 
 from legato import Agent
 from legato.errors import ModelError
-from legato.messages import Message, parse_messages
+from legato.messages import Message, ToolResult, parse_messages
+from legato.messages.pairing import pair_calls
 from legato.models import ModelRequest, ModelResponse, TextDelta
 from tests.support import SHARED, streamed
+from tests.support.provider import MODELS
+from tests.support.wire import check_request
 
 FILES = sorted((SHARED / "data" / "recordings").glob("*.jsonl"))
 EXCHANGES = [json.loads(line) for file in FILES for line in file.read_bytes().splitlines()]
@@ -75,3 +78,17 @@ async def test_a_recorded_search_gives_sources(protocol, provider):
     assert result.sources
     assert all(source.url.startswith("http") for source in result.sources)
     assert not result.tool_calls
+
+
+@pytest.mark.parametrize("protocol", PROVIDERS)
+async def test_every_recorded_reply_can_be_sent_to_the_other_providers(protocol, provider):
+    others = [name for name in MODELS if not name.startswith(f"{PROVIDERS[protocol]}/")]
+    for exchange in EXCHANGES:
+        if exchange["protocol"] != protocol or "error_status" in exchange["expect"]:
+            continue
+        events = await read(provider, exchange, {"body": exchange["body"]})
+        reply = Message("assistant", events[-1].parts)
+        results = tuple(ToolResult(call.tool_call_id, call.tool_name, "done") for call in reply.tool_calls)
+        thread = pair_calls([*parse_messages("hi"), reply, Message("tool", results)], set())
+        for name in others:
+            check_request(name, ModelRequest(thread))

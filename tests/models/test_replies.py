@@ -5,12 +5,12 @@ from pydantic import TypeAdapter
 
 from legato import Agent
 from legato.errors import ModelError
-from legato.messages import File, Message, Text, ToolResult, parse_messages
+from legato.messages import File, Message, ProviderPart, Text, ToolResult, parse_messages
 from legato.models import ModelRequest
 from legato.models.contract import whole_reply
 from tests.models.test_adapters import PNG, exhaust
-from tests.support import streamed, text_of
-from tests.support.provider import MODELS
+from tests.support import streamed, text_of, weather
+from tests.support.provider import MODELS, calling
 from tests.support.wire import SIGNATURE, check_request
 
 CHAT, RESPONSES, CLAUDE, GEMINI = MODELS
@@ -200,3 +200,25 @@ async def test_geminis_draft_image_is_skipped(provider):
     provider.script(gemini_ending("STOP", draft | {"thought": True}, final))
     result = await Agent(model=provider.model(GEMINI)).generate("Draw")
     assert result.messages[0].parts == (File("image/png", PNG),)
+
+
+async def test_a_paused_call_that_a_user_cut_in_on_is_left_out(provider):
+    block = {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {}}
+    provider.script({"body": {"content": [block], "stop_reason": "pause_turn"}})
+    paused = await Agent(model=provider.model(CLAUDE)).generate("hi", max_steps=1)
+    body, warnings = check_request(CLAUDE, ModelRequest([*HI, *paused.messages, *HI]))
+    assert ([turn["role"] for turn in body["messages"]], len(warnings)) == (["user"], 1)
+
+
+@pytest.mark.parametrize("item", [APPROVAL, SHELL])
+def test_a_thread_that_stored_an_unanswered_call_as_an_opaque_part_goes_on(item):
+    stored = Message("assistant", (ProviderPart(provider_data={"openai": {"item": item, "items": 1}}),))
+    assert item not in check_request(RESPONSES, ModelRequest([*HI, stored, *HI]))[0]["input"]
+
+
+async def test_a_reply_from_responses_goes_to_chat_under_the_same_provider(provider):
+    provider.script(calling(("weather", {"city": "Oslo"}), reasoning="Hm."), "ok")
+    model = provider.model("azure/gpt-6-sol")
+    result = await Agent(model=model, tools=[weather]).generate("hi")
+    body, _ = check_request("azure/gpt-4o", ModelRequest([*HI, *result.messages]))
+    assert body["messages"][1].keys() == {"role", "content", "tool_calls"}

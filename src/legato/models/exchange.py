@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from legato._checks import camel_case, snake_case
@@ -21,23 +21,25 @@ from legato.models.providers import PROVIDERS, Provider
 from legato.models.transport.limits import Limits
 from legato.models.wire import Json, deep_merge, put
 from legato.schemas.dialects import Dialect
+from legato.tools import Tool
 
 # How providers word the refusal of an output schema. A tool's schema is refused in similar words, but names the tool.
 _ABOUT_OUTPUT_SCHEMA = re.compile(
-    r"schema|response.?format|text\.format|output.?(config|format)|grammar|json mode|structured.output|mime.?type.*json",
+    r"schema|response.?format|text\.format|output.?(config|format)"
+    r"|grammar|json mode|structured.output|mime.?type.*json",
     re.IGNORECASE,
 )
 _ABOUT_TOOL_SCHEMA = re.compile(r"for function|input_?schema|tools[.\[]\d|function_?declarations", re.IGNORECASE)
+_NO_USAGE = Usage()
 
 
-@dataclass(slots=True)
-class _PromptCache:
+class _PromptCache(Struct):
     """The prompt of a run's last request to one model, and its wire form."""
 
     depends_on: tuple[object, ...]
     fitter: PromptFitter
-    messages: list[Message] = field(default_factory=list)
-    wire: list[Json] = field(default_factory=list)
+    messages: list[Message] = []
+    wire: list[Json] = []
 
 
 class Exchange(ABC):
@@ -63,10 +65,11 @@ class Exchange(ABC):
         self.warnings: list[str] = []
         self.options = self._own_options() if request.provider_options else {}
         self.raw_finish: str | None = None
-        self.usage: Json = {}  # as the provider spells it
+        self.usage: Json = {}  # as the provider spells it; call `report_usage` after each change
         self.ended = False  # whether the stream's closing event has come
         self._sends_native_schema = False
         self.schema_needs_own_step = False
+        self._reported_usage = _NO_USAGE
         self._earlier_usage: Usage | None = None  # of this call's earlier requests
 
     # What each protocol supplies.
@@ -125,7 +128,7 @@ class Exchange(ABC):
         return ModelResponse(
             parts=tuple(parts),
             finish_reason=finish or "stop",
-            usage=self._total_usage(),
+            usage=self._reported_usage,
             warnings=tuple(self.warnings),
             raw_finish_reason=self.raw_finish,
             schema_needs_own_step=self.schema_needs_own_step,
@@ -163,6 +166,16 @@ class Exchange(ABC):
             cache.wire = convert(messages)
         cache.messages = messages
         return cache.wire
+
+    def encoded_tools(self, encode: Callable[[Tool], Json]) -> list[Json]:
+        """The wire form of the tools, which the caller must not change. It is reused while the tools stay the same."""
+        tools = tuple(self.request.tools)
+        earlier: tuple[tuple[Tool, ...], list[Json]] | None = self.request.memo.get(encode)
+        if earlier is not None and earlier[0] == tools:
+            return earlier[1]
+        wire = [encode(tool) for tool in tools]
+        self.request.memo[encode] = tools, wire
+        return wire
 
     def native_schema(self, dialect: Dialect | None, *, with_tools: bool) -> Json | None:
         """The output schema, if the provider is to enforce it. If not, the schema is added to the messages."""
@@ -237,7 +250,11 @@ class Exchange(ABC):
 
     def report_usage(self) -> None:
         """Tell the run what `self.usage` holds now, so that it counts even if the reply never ends."""
-        self.request.report.usage = self._total_usage()
+        usage = self.parse_usage()
+        if self._earlier_usage is not None:
+            usage += self._earlier_usage
+        self._reported_usage = usage
+        self.request.report.usage = usage
 
     def report_identity(self, response_id: object, model: object) -> None:
         """Tell the run the reply's id, and which model the provider says answered."""
@@ -249,7 +266,7 @@ class Exchange(ABC):
 
     def count_earlier_request(self) -> None:
         """Close the count of one request, since this call is about to make another."""
-        usage = self._total_usage()
+        usage = self._reported_usage
         self._earlier_usage = replace(usage, requests=usage.requests + 1)
         self.usage = {}
         self.report_usage()
@@ -258,10 +275,6 @@ class Exchange(ABC):
         """Refuse a reply with too many calls."""
         if count > self.limits.tool_calls:
             raise ModelError(f"the reply makes more than {self.limits.tool_calls:,} tool calls (see Limits).")
-
-    def _total_usage(self) -> Usage:
-        usage = self.parse_usage()
-        return usage if self._earlier_usage is None else self._earlier_usage + usage
 
     def _schema_refusal_key(self) -> tuple[object, ...]:
         return "schema refused", self.name, self.request.output

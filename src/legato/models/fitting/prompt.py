@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -45,19 +46,26 @@ class PromptFitter:
         Raises `UnsupportedFileError` for a file in the user's new message, since the user can still mend that one.
         """
         messages = list(messages)
-        if messages and messages[-1].role == "user":
-            self._check_new_files(messages[-1])
-        if messages[: len(self._given)] != self._given:
+        known = len(self._given)
+        if known and messages[:known] != self._given:
             self._start_over()
-        self._add(messages[len(self._given) :])
+            known = 0
+        self._add(messages[known:])
         self._given = messages
-        warnings += self._warnings
-        fitted = self._system + self._fit_ends(self._turns, warnings)
+        if self._warnings:
+            self._check_new_files(messages[-1])
+            warnings += self._warnings
+        turns = self._turns
+        if not turns or turns[0].role != "user" or turns[-1].role == "assistant":
+            turns = self._fit_ends(turns, warnings)
+        fitted = self._system + turns
         if self._marks:
             return self._fit_marks(fitted, warnings)
         return fitted
 
     def _check_new_files(self, message: Message) -> None:
+        if message.role != "user":
+            return
         for part in message.parts:
             if type(part) is File and (obstacle := find_obstacle(part, self._rules)):
                 raise UnsupportedFileError(
@@ -75,9 +83,10 @@ class PromptFitter:
         turns = self._turns
         for message in messages:
             parts = message.parts
-            # Most messages are a single plain text, which every provider takes.
-            only_part = parts[0] if len(parts) == 1 else None
-            if type(only_part) is not Text or only_part.provider_data or not only_part.text.strip():
+            part = parts[0] if len(parts) == 1 else None
+            # Most messages are a single plain text, or else hold only ordinary calls or results.
+            is_plain_text = type(part) is Text and not part.provider_data and part.text and not part.text.isspace()
+            if not is_plain_text and not self._is_ordinary_tool_message(parts):
                 message = self._fit_message(message)
                 if not message.parts:
                     continue
@@ -85,6 +94,20 @@ class PromptFitter:
                 self._add_system(message)
             else:
                 turns.append(message)
+
+    def _is_ordinary_tool_message(self, parts: Sequence[Part]) -> bool:
+        rules = self._rules
+        for part in parts:
+            if type(part) is ToolResult:
+                if part.files or rules.reserved_result_key:
+                    return False
+            elif type(part) is not ToolCall:
+                return False
+            if part.provider_data or not _is_tool_name(part.tool_name):
+                return False
+            if not rules.call_id.pattern.fullmatch(part.tool_call_id):
+                return False
+        return bool(parts)
 
     def _add_system(self, message: Message) -> None:
         rules = self._rules
@@ -135,7 +158,7 @@ class PromptFitter:
     def _fit_id_and_name(self, part: ToolCall | ToolResult) -> ToolCall | ToolResult:
         call_id = self._rules.call_id.fit(part.tool_call_id)
         name = part.tool_name
-        if not _TOOL_NAME.fullmatch(name):
+        if not _is_tool_name(name):
             name = _fit_tool_name(name)
             self._warn(f"The tool name {part.tool_name[:100]!r} was sent as {name!r}, which providers take.")
         if call_id == part.tool_call_id and name == part.tool_name:
@@ -188,7 +211,7 @@ class PromptFitter:
             warnings.append(f"{self._model_name} needs a user's turn first, so a placeholder was put there.")
             turns = [_OPENING, *turns]
         last = turns[-1]
-        if last.role != "assistant" or is_paused(last, self._provider):
+        if last.role != "assistant" or _is_paused(last, self._provider):
             return turns
         if rules.ends_with_user:
             warnings.append(
@@ -210,7 +233,7 @@ class PromptFitter:
         return without_first_marks(messages, surplus, self._provider_names)
 
 
-def is_paused(message: Message, provider: str) -> bool:
+def _is_paused(message: Message, provider: str) -> bool:
     """Whether this is a reply that the provider paused, and wants back as it is in order to go on."""
     return any(part.data_for(provider).get("paused") for part in message.parts)
 
@@ -219,6 +242,11 @@ def _has_content(part: Part) -> bool:
     if type(part) is Text:
         return bool(part.text.strip())
     return type(part) is not Reasoning
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_tool_name(name: str) -> bool:
+    return _TOOL_NAME.fullmatch(name) is not None
 
 
 def _fit_tool_name(name: str) -> str:

@@ -38,6 +38,9 @@ class LeadingBlock:
 
     def _feed_before(self, text: str) -> tuple[str, str]:
         start = text.lstrip()
+        if start and start[0] != "<":
+            self.passed = True
+            return "", "".join(self._leading_space) + text
         self._leading_space.append(text[: len(text) - len(start)])
         if start.startswith(self._opening):
             self._place = "inside"

@@ -7,7 +7,10 @@ from collections.abc import Mapping, Sequence
 from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from legato.messages.parts import file_text
 from legato.models.fitting import cache_mark
-from legato.models.wire import Json
+from legato.models.wire import Json, merge_turns
+
+THINKING_BLOCKS = ("thinking", "redacted_thinking")
+_SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
 class TurnEncoder:
@@ -26,6 +29,7 @@ class TurnEncoder:
         self._provider_names = provider_names
         self._renamed_arguments = renamed_arguments
         self._send_reasoning = send_reasoning
+        self.wrote_server_call = False
 
     def encode(self, messages: Sequence[Message]) -> list[Json]:
         """One turn for each message. A system message keeps its role, for the caller to take out."""
@@ -59,7 +63,10 @@ class TurnEncoder:
             return block | {"citations": data["citations"]} if "citations" in data else block
         if type(part) is Reasoning:
             return _encode_reasoning(part, data) if self._send_reasoning else None
-        return data.get("block")
+        own_block: Json | None = data.get("block")
+        if own_block and own_block.get("type") in _SERVER_CALLS:
+            self.wrote_server_call = True
+        return own_block
 
     def _encode_call(self, call: ToolCall) -> Json:
         args = call.args
@@ -79,6 +86,33 @@ class TurnEncoder:
         if result.is_error:
             block["is_error"] = True
         return block
+
+
+def without_abandoned_calls(turns: list[Json]) -> list[Json]:
+    """The turns without the provider's own calls that never got a result, as when a user cut in on a paused turn.
+
+    A call may still be under way as long as only results have followed it.
+    """
+    answered = {block.get("tool_use_id") for turn in turns for block in turn["content"]}
+    last_user_turn = 0
+    for index, turn in enumerate(turns):
+        if turn["role"] == "user" and any(block["type"] != "tool_result" for block in turn["content"]):
+            last_user_turn = index
+    kept_turns = []
+    for turn in turns[:last_user_turn]:
+        kept: list[Json] = []
+        after_gap = False
+        for block in turn["content"]:
+            if block["type"] in _SERVER_CALLS and block.get("id") not in answered:
+                after_gap = True
+            elif after_gap and kept and block["type"] in THINKING_BLOCKS and kept[-1]["type"] in THINKING_BLOCKS:
+                continue  # Signed blocks that were apart are refused when they touch.
+            else:
+                kept.append(block)
+                after_gap = False
+        if kept:
+            kept_turns.append({"role": turn["role"], "content": kept})
+    return merge_turns([*kept_turns, *turns[last_user_turn:]], "content")
 
 
 def _encode_reasoning(part: Reasoning, data: Json) -> Json | None:

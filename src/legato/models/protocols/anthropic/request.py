@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import ClassVar
 
 from legato._checks import as_list, snake_case
+from legato.messages import Message
 from legato.models.capabilities import IMAGES, PDF
-from legato.models.fitting import PromptRules, is_paused
-from legato.models.protocols.anthropic.prompt import TurnEncoder
+from legato.models.fitting import PromptRules
+from legato.models.protocols.anthropic.prompt import THINKING_BLOCKS, TurnEncoder, without_abandoned_calls
 from legato.models.protocols.anthropic.reply import AnthropicReply
 from legato.models.protocols.anthropic.thinking import MIN_BUDGET, fit_thinking, will_think
 from legato.models.wire import Json, merge_turns, put, respell
@@ -106,13 +107,21 @@ class Anthropic(AnthropicReply):
         if turns and turns[0]["role"] == "system":
             body["system"] = turns.pop(0)["content"]
         body["messages"] = turns
-        last = self.messages[-1] if self.messages else None
-        if last and last.role == "assistant" and is_paused(last, self.provider.name):
-            for part in last.parts:
-                if container := part.data_for(self.provider.name).get("container"):
-                    body["container"] = container
-                    # The container's id replaces the option that made it, which would start another container.
-                    self.options = {name: value for name, value in self.options.items() if name != "container"}
+        server_calls_key = "has server calls", self.name
+        if encoder.wrote_server_call or server_calls_key in self.request.memo:
+            self.request.memo[server_calls_key] = True  # The encoder sees each message only once in a run.
+            body["messages"] = without_abandoned_calls(turns)
+            if body["messages"] != turns:
+                self.warnings.append("A call of the provider's own tool never got its result, so it was left out.")
+        if self.messages and self.messages[-1].role == "assistant":
+            self._put_paused_container(body, self.messages[-1])
+
+    def _put_paused_container(self, body: Json, reply: Message) -> None:
+        """A paused reply goes on in its container. The container's id replaces the option that made the container."""
+        for part in reply.parts:
+            if container := part.data_for(self.provider.name).get("container"):
+                body["container"] = container
+                self.options = {name: value for name, value in self.options.items() if name != "container"}
 
     def _put_settings(self, body: Json, thinking: Json) -> None:
         refused: set[str] = set()
@@ -155,7 +164,7 @@ class Anthropic(AnthropicReply):
         if not self.capabilities.binds_thinking or thinking.get("type", "adaptive") != "adaptive":
             return
         blocks = (block for turn in body["messages"] for block in turn["content"])
-        if any(block["type"] in ("thinking", "redacted_thinking") for block in blocks):
+        if any(block["type"] in THINKING_BLOCKS for block in blocks):
             binding = {"prefix_mismatch_behavior": "drop_block"}
             body["thinking"] = {"type": "adaptive", "block_binding": binding, **thinking}
             self._add_beta("thinking-binding-controls-2026-08-01")

@@ -102,7 +102,7 @@ class MessageEncoder:
             elif type(part) is Text:
                 wire["content"] = (wire["content"] or "") + part.text
             elif type(part) is Reasoning and (not part.provider_data or name in part.provider_data):
-                wire.update(part.data_for(name))
+                wire.update(self._own_fields(part))
                 reasoning += part.text
         if calls:
             wire["tool_calls"] = calls
@@ -127,9 +127,14 @@ class MessageEncoder:
     def _encode_call(self, call: ToolCall) -> Json:
         function = {"name": call.tool_name, "arguments": dumps(call.args)}
         wire = {"id": call.tool_call_id, "type": "function", "function": function}
-        if call.provider_data and not call.waits_for:
-            wire.update(call.data_for(self._provider.name))
+        if call.provider_data:
+            wire.update(self._own_fields(call))
         return wire
+
+    def _own_fields(self, part: Part) -> Json:
+        """The fields that go back with a part. One provider may speak Responses too, whose data counts its `items`."""
+        data = part.data_for(self._provider.name)
+        return {} if "items" in data else data
 
     def _encode_results(self, message: Message) -> list[Json]:
         """A tool message holds only text, so the results' files follow in a user message."""

@@ -8,6 +8,7 @@ from legato.models.protocols.chat import prompt
 from legato.models.protocols.chat.reply import ChatReply
 from legato.models.wire import Json
 from legato.schemas import dialects
+from legato.tools import Tool
 
 _SETTINGS = {
     "temperature": "temperature",
@@ -93,10 +94,7 @@ class Chat(ChatReply):
     def _put_tools(self, body: Json) -> None:
         request = self.request
         strict = self.options.get("strict_json_schema", False)
-        tools: list[Json] = [
-            {"type": "function", "function": openai.encode_function(tool, strict=strict)} for tool in request.tools
-        ]
-        tools += self.provider_tools()
+        tools = self.encoded_tools(_encode_strict_tool if strict else _encode_tool) + self.provider_tools()
         if not tools or (request.tool_choice == "none" and not self.provider.obeys_tool_choice):
             return
         body["tools"] = tools
@@ -126,3 +124,11 @@ class Chat(ChatReply):
         elif not capabilities.effort_with_tools and self.options.get("reasoning_effort", "none") != "none":
             self.unsupported("reasoningEffort beside tools on Chat Completions (Responses does)")
             self.options = {name: value for name, value in self.options.items() if name != "reasoning_effort"}
+
+
+def _encode_tool(tool: Tool) -> Json:
+    return {"type": "function", "function": openai.encode_function(tool, strict=False)}
+
+
+def _encode_strict_tool(tool: Tool) -> Json:
+    return {"type": "function", "function": openai.encode_function(tool, strict=True)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -14,19 +14,24 @@ from legato.models.wire import Json, text_of
 APPROVAL_REQUEST = "mcp_approval_request"
 
 
-def parse_client_call(item: Json, answered_ids: Collection[str], max_depth: int) -> ToolCall | None:
-    """The call that an output item makes of the caller, or None if the item needs no answer.
-
-    `answered_ids` has the calls that the provider ran itself, such as those of a hosted shell.
-    """
+def needs_answer(item: Json, reply_items: Sequence[Json]) -> bool:
+    """Whether an output item is a call for the caller, and not one that the provider ran, as in a hosted shell."""
     if item.get("type") == APPROVAL_REQUEST:
+        return True
+    if item.get("type") not in _KINDS or item.get("execution") == "server":
+        return False
+    if (item.get("environment") or {}).get("type") == "container_reference":
+        return False
+    outputs = [other for other in reply_items if str(other.get("type")).endswith("_output")]
+    return all(output.get("call_id") != item.get("call_id") for output in outputs)
+
+
+def parse_client_call(item: Json, max_depth: int) -> ToolCall:
+    """The call in an output item that needs an answer."""
+    if item["type"] == APPROVAL_REQUEST:
         call = read_tool_call(text_of(item["id"]), text_of(item["name"]), item.get("arguments"), max_depth)
         return replace(call, waits_for="approval")
-    kind = _KINDS.get(item.get("type", ""))
-    if kind is None or item.get("call_id") in answered_ids or item.get("execution") == "server":
-        return None
-    if (item.get("environment") or {}).get("type") == "container_reference":
-        return None
+    kind = _KINDS[item["type"]]
     args = {key: item[key] for key in kind.argument_keys if item.get(key)}
     name = kind.tool_name or text_of(item["name"])
     return ToolCall(text_of(item.get("call_id")), name, args, waits_for="result")

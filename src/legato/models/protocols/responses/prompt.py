@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 
 from legato._json import dumps
-from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from legato.messages import File, Message, Part, ProviderPart, Reasoning, Text, ToolCall, ToolResult
 from legato.messages.parts import file_text
 from legato.models.capabilities import IMAGES, OFFICE, PDF, Capabilities
 from legato.models.fitting import CallIdRule, PromptRules
 from legato.models.protocols.openai import filename_of
-from legato.models.protocols.responses.client_calls import APPROVAL_REQUEST, encode_answered_call
+from legato.models.protocols.responses.client_calls import APPROVAL_REQUEST, encode_answered_call, needs_answer
 from legato.models.wire import Json
 
 MESSAGE_SEPARATOR = "\n\n"
@@ -62,7 +62,7 @@ class InputEncoder:
 
     def _encode_reply(self, message: Message, following: Sequence[Message]) -> list[Json]:
         """A reply goes back whole and in order, or else without reasoning and ids. A mixture is refused."""
-        parts = list(message.parts)
+        parts = self._without_unanswerable_calls(message.parts)
         own_data = [part.data_for(self._provider) for part in parts]
         client_calls = self._encode_client_calls(parts, following)
         is_whole = self._is_whole(own_data) and None not in client_calls.values()
@@ -84,6 +84,15 @@ class InputEncoder:
             elif is_whole and "item" in data:
                 items.append(data["item"] | {"result": part.data} if type(part) is File else data["item"])
         return items
+
+    def _without_unanswerable_calls(self, parts: Sequence[Part]) -> list[Part]:
+        """Older threads hold calls for the client as opaque parts, which never got an answer, and so are refused."""
+        items = [part.data_for(self._provider).get("item", {}) for part in parts]
+        return [
+            part
+            for part, item in zip(parts, items, strict=True)
+            if type(part) is not ProviderPart or not needs_answer(item, items)
+        ]
 
     def _is_whole(self, own_data: Sequence[Json]) -> bool:
         """Whether every item of the reply is still there, unchanged, and the provider can read the reasoning."""

@@ -13,7 +13,7 @@ from legato.messages.parse import read_tool_call
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ReasoningDelta, TextDelta, ToolCallDelta, Usage
 from legato.models.exchange import Exchange
 from legato.models.protocols.openai import parse_citations
-from legato.models.protocols.responses.client_calls import parse_client_call
+from legato.models.protocols.responses.client_calls import needs_answer, parse_client_call
 from legato.models.protocols.responses.prompt import MESSAGE_SEPARATOR
 from legato.models.providers import Provider
 from legato.models.transport.failures import provider_error
@@ -163,9 +163,9 @@ class ResponsesReply(Exchange):
                 image_format = text_of(item.get("output_format")) or "png"
                 media_type = "image/svg+xml" if image_format == "svg" else f"image/{image_format}"
                 return File(media_type, text_of(item["result"])), {"item": item | {"result": None}}
-        answered_ids = {other.get("call_id", "") for other in self._items if str(other.get("type")).endswith("_output")}
-        client_call = parse_client_call(item, answered_ids, self.limits.json_depth)
-        return client_call or ProviderPart(), {"item": item}
+        if needs_answer(item, self._items):
+            return parse_client_call(item, self.limits.json_depth), {"item": item}
+        return ProviderPart(), {"item": item}
 
     def _parse_message(self, item: Json) -> tuple[Part, Json]:
         text = ""

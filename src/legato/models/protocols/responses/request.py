@@ -8,6 +8,7 @@ from legato.models.protocols.responses.prompt import InputEncoder, prompt_rules
 from legato.models.protocols.responses.reply import ResponsesReply
 from legato.models.wire import Json, put
 from legato.schemas import dialects
+from legato.tools import Tool
 
 _SETTINGS = {"temperature": "temperature", "top_p": "top_p", "max_output_tokens": "max_output_tokens"}
 _OPTIONS = openai.SHARED_OPTIONS | {
@@ -63,11 +64,7 @@ class Responses(ResponsesReply):
     def _put_tools(self, body: Json) -> None:
         request = self.request
         strict = self.options.get("strict_json_schema", True)
-        tools: list[Json] = [
-            {"type": "function", "strict": False, **openai.encode_function(tool, strict=strict)}
-            for tool in request.tools
-        ]
-        tools += self.provider_tools()
+        tools = self.encoded_tools(_encode_strict_tool if strict else _encode_tool) + self.provider_tools()
         if not tools:
             return
         body["tools"] = tools
@@ -78,3 +75,12 @@ class Responses(ResponsesReply):
             body["tool_choice"] = {"type": "function", "name": request.required_tool}
         else:
             body["tool_choice"] = request.tool_choice
+
+
+def _encode_tool(tool: Tool) -> Json:
+    return {"type": "function", "strict": False, **openai.encode_function(tool, strict=False)}
+
+
+def _encode_strict_tool(tool: Tool) -> Json:
+    """The tool is strict only if its schema allows that."""
+    return {"type": "function", "strict": False, **openai.encode_function(tool, strict=True)}
