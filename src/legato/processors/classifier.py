@@ -10,10 +10,10 @@ from legato.errors import ConfigError
 from legato.messages import Message
 from legato.messages.parts import all_text
 from legato.models.resolve import ModelLike
-from legato.processors.inspector import Inspector, InspectorOptions, check_options, closed
+from legato.processors.inspector import Inspector, InspectorOptions, check_options, object_schema
 from legato.run.contracts.processor import ProcessorContext
 
-_AT_ONCE = 8
+_CONCURRENT_CHECKS = 8
 
 
 class Classifier:
@@ -24,6 +24,7 @@ class Classifier:
     def __init__(
         self,
         model: ModelLike,
+        *,
         task: str,
         categories: Sequence[str],
         threshold: float,
@@ -34,37 +35,57 @@ class Classifier:
     ) -> None:
         check_options(self, options)
         check_number("threshold", threshold, 0, 1)
-        if not (names := [str(name) for name in as_list(categories)]):
+        names = [str(name) for name in as_list(categories)]
+        if not names:
             raise ConfigError(f"{type(self).__name__} needs at least one category.")
-        self._threshold, self._last_only, self._include_scores = threshold, last_message_only, include_scores
+        self._threshold = threshold
         self._strategy = parse_choice("strategy", strategy, ("block", "warn", "filter"))
-        score = closed(category={"type": "string", "enum": names}, score={"type": "number", "minimum": 0, "maximum": 1})
-        schema = closed(
-            category_scores={"type": ["array", "null"], "items": score}, reason={"type": ["string", "null"]}
+        self._last_message_only = last_message_only
+        self._include_scores = include_scores
+        score = object_schema(
+            category={"type": "string", "enum": names},
+            score={"type": "number", "minimum": 0, "maximum": 1},
+        )
+        schema = object_schema(
+            category_scores={"type": ["array", "null"], "items": score},
+            reason={"type": ["string", "null"]},
         )
         scale = f"Score each that applies from 0 (absent) to 1 (certain), and leave out the rest: {', '.join(names)}."
         self._inspector = Inspector(model, f"{task} {scale}", schema, options)
 
-    async def _passes(self, text: str, context: ProcessorContext) -> bool:
-        """The model's explanation is never shown: it tends to quote the text."""
-        verdict = await self._inspector.ask(text, context) if text.strip() else None
-        scores = (verdict and verdict["category_scores"]) or ()
-        if not (flagged := {each["category"]: each["score"] for each in scores if each["score"] >= self._threshold}):
-            return True
-        named = ", ".join(f"{name} ({score:g})" if self._include_scores else name for name, score in flagged.items())
-        if self._strategy == "block":
-            context.abort(f"Content flagged for: {named}.", metadata={"categories": flagged})
-        context.warn(f"{self.id}: content flagged for {named}{', and removed' * (self._strategy == 'filter')}.")
-        return self._strategy == "warn"
-
     async def process_input(self, messages: list[Message], context: ProcessorContext) -> list[Message]:
         """Check each new message on its own."""
-        removed = set()
+        removed_ids: set[str] = set()
 
         async def check(message: Message) -> None:
             if not await self._passes(all_text(message), context):
-                removed.add(message.id)
+                removed_ids.add(message.id)
 
-        chosen = messages[-1:] if self._last_only else messages
-        await for_each(chosen, check, min(len(chosen), _AT_ONCE))
-        return [message for message in messages if message.id not in removed]
+        checked = messages[-1:] if self._last_message_only else messages
+        await for_each(checked, check, min(len(checked), _CONCURRENT_CHECKS))
+        return [message for message in messages if message.id not in removed_ids]
+
+    async def _passes(self, text: str, context: ProcessorContext) -> bool:
+        """Whether the text may stay. The model's explanation is never shown, since it tends to quote the text."""
+        flagged = await self._flagged_scores(text, context)
+        if not flagged:
+            return True
+        if self._include_scores:
+            categories = ", ".join(f"{name} ({score:g})" for name, score in flagged.items())
+        else:
+            categories = ", ".join(flagged)
+        if self._strategy == "block":
+            context.abort(f"Content flagged for: {categories}.", metadata={"categories": flagged})
+        if self._strategy == "filter":
+            context.warn(f"{self.id}: content flagged for {categories}, and removed.")
+            return False
+        context.warn(f"{self.id}: content flagged for {categories}.")
+        return True
+
+    async def _flagged_scores(self, text: str, context: ProcessorContext) -> dict[str, float]:
+        """The scores that reach the threshold, by category."""
+        if not text.strip():
+            return {}
+        verdict = await self._inspector.ask(text, context)
+        scores = verdict.get("category_scores") or ()
+        return {entry["category"]: entry["score"] for entry in scores if entry["score"] >= self._threshold}

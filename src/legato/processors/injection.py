@@ -36,10 +36,19 @@ class PromptInjectionDetector(Classifier):
         include_scores: bool = False,
         **options: Unpack[InspectorOptions],
     ) -> None:
-        super().__init__(model, _TASK, detection_types, threshold, strategy, last_message_only, include_scores, options)
+        super().__init__(
+            model,
+            task=_TASK,
+            categories=detection_types,
+            threshold=threshold,
+            strategy=strategy,
+            last_message_only=last_message_only,
+            include_scores=include_scores,
+            options=options,
+        )
 
     async def process_tool_result(self, result: ToolResult, context: ProcessorContext) -> ToolResult:
         """Check a tool's result before the model reads it."""
         if await self._passes(all_text(Message("tool", (result,))), context):
             return result
-        return ToolResult(result.tool_call_id, result.tool_name, _REMOVED, result.is_error)
+        return ToolResult(result.tool_call_id, result.tool_name, output=_REMOVED, is_error=result.is_error)

@@ -38,51 +38,56 @@ class InspectorOptions(TypedDict, total=False):
 
 
 def check_options(guard: object, options: InspectorOptions) -> None:
-    """Refuse an unknown keyword, with the nearest of all that the guard takes."""
+    """Refuse an unknown keyword, and name the nearest of all the keywords that the guard takes."""
+    shared = InspectorOptions.__annotations__
     for key in options:
-        if snake_case(key) not in (shared := InspectorOptions.__annotations__):
+        if snake_case(key) not in shared:
             known = {*inspect.signature(type(guard)).parameters, *shared} - {"options"}
             raise OptionError(f"{type(guard).__name__} has no option {key!r}. {suggest(key, known)}")
 
 
 class Inspector:
-    """Asks a model about a text, which it gets as quoted data."""
+    """Asks a model about a text. The model gets the text as quoted data, and answers by a schema."""
 
     def __init__(self, model: ModelLike, task: str, schema: Mapping[str, Any], options: InspectorOptions) -> None:
         given = parse_keys("A guard", options, InspectorOptions.__annotations__)
-        self._strict = (
-            parse_choice("error_strategy", given.pop("error_strategy", "strict"), ("strict", "warn")) == "strict"
-        )
-        self._timeout = given.pop("timeout", 60)
+        error_strategy = parse_choice("error_strategy", given.pop("error_strategy", "strict"), ("strict", "warn"))
+        self._is_strict = error_strategy == "strict"
+        self._timeout: float = given.pop("timeout", 60)
         check_number("timeout", self._timeout, 0.001)
-        self._options: dict[str, Any] = given | {
+        self._generate_options: dict[str, Any] = {
+            **given,
             "model": model if is_dynamic(model) else parse_models(model),
             "instructions": f"{given.get('instructions', task)}\n\n{_AS_DATA}",
             "structured_output": StructuredOutputProcessor(schema),
             "model_settings": {"temperature": 0},
         }
 
-    async def ask(self, text: str, context: ProcessorContext) -> Any:
-        """The verdict. Without one the run trips, or with `warn` this gives None."""
+    async def ask(self, text: str, context: ProcessorContext) -> dict[str, Any]:
+        """The model's verdict. Without a verdict the run trips, or under `warn` the dict is empty."""
         try:
             async with asyncio.timeout(self._timeout):
-                return (await context.generate(quoted({"text": text}), **self._options)).object
+                result = await context.generate(quoted({"text": text}), **self._generate_options)
+            return result.object or {}
         except TimeoutError:
             cause = f"gave no verdict in {self._timeout:g} s"
-        except ModelError as error:  # the errors' own words may quote the text
+        except ModelError as error:  # the error's message is left out, since it may quote the text
             cause = f"failed ({error.status or 'no status'})"
         except StructuredOutputError:
             cause = "gave an answer that is no verdict"
         self.give_up(cause, context)
-        return None
+        return {}
 
     def give_up(self, cause: str, context: ProcessorContext) -> None:
-        """Trip the run for want of a usable verdict, or with `warn` only say so."""
-        if self._strict:
+        """Trip the run because there is no usable verdict, or under `warn` give a warning."""
+        if self._is_strict:
             context.abort(f"guard unavailable: its model {cause}")
         context.warn(f"A guard's model {cause}, so the text passed unchecked.")
 
 
-def closed(**fields: Any) -> dict[str, Any]:
+def object_schema(**fields: Mapping[str, Any]) -> dict[str, Any]:
     """The JSON Schema of an object with exactly these fields."""
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+closed = object_schema

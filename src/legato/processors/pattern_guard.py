@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -12,69 +11,154 @@ from legato._checks import parse_choice
 from legato._json import map_strings
 from legato.messages import Message, Reasoning, Text, ToolResult
 from legato.messages.parts import map_part
-from legato.processors.escapes import escaped, has_escapes, unescaped, whole_escapes
-from legato.processors.scanning import Rule, Scanner
+from legato.processors.escapes import decode_escapes, is_json_with_escapes, restore_escapes, split_unfinished_escape
+from legato.processors.pacing import SHORT_TEXT, Pace, run_scan, run_scan_in_thread
+from legato.processors.rules import Rule, RuleSet
+from legato.processors.scanning import Replace, Scanner, replace_matches
 from legato.run.contracts.processor import ProcessorContext
+
+T = TypeVar("T")
+Clean = Callable[[str], str]
+
+
+class _Matches:
+    """Applies a guard's strategy to the matches of one scan.
+
+    A scan may run in a thread, so warnings wait until `report` is called on the event loop.
+    """
+
+    def __init__(self, strategy: str, redact: Replace, context: ProcessorContext) -> None:
+        self._strategy = strategy
+        self._redact = redact
+        self._context = context
+        self._warned_rules: list[str] = []
+
+    def replace(self, rule: Rule, found: str) -> str:
+        if self._strategy == "redact":
+            return self._redact(rule, found)
+        if self._strategy == "block":
+            self._context.abort(f"The text matches {rule.name}.", metadata={"rule": rule.name})
+        if rule.name not in self._warned_rules:
+            self._warned_rules.append(rule.name)
+        return found
+
+    def report(self, guard_id: str, outcome: T | Awaitable[T]) -> T | Awaitable[T]:
+        """Give the warnings once the scan has its outcome, and pass the outcome on."""
+        if self._strategy != "warn":
+            return outcome
+        if isinstance(outcome, Awaitable):
+            return self._report_later(guard_id, outcome)
+        self._warn(guard_id)
+        return outcome
+
+    async def _report_later(self, guard_id: str, outcome: Awaitable[T]) -> T:
+        value = await outcome
+        self._warn(guard_id)
+        return value
+
+    def _warn(self, guard_id: str) -> None:
+        for name in self._warned_rules:
+            self._context.warn(f"{guard_id}: the text matches {name}.")
+        self._warned_rules.clear()
+
+
+class _Stream:
+    """One stretch of streamed text. If the text is JSON, the rules read it with its escapes decoded."""
+
+    def __init__(self, rules: RuleSet, matches: _Matches, *, is_json: bool) -> None:
+        self.matches = matches
+        self._scanner = Scanner(rules, matches.replace)
+        self._is_json = is_json
+        self._unfinished_escape = ""
+
+    def feed(self, text: str, *, final: bool) -> str | Awaitable[str]:
+        if len(text) + self._scanner.held_length > SHORT_TEXT:
+            return run_scan_in_thread(lambda pace: self._feed_long(text, pace, final))
+        if self._is_json:
+            return restore_escapes(self._scanner.feed(self._decode(text, final), final=final))
+        return self._scanner.feed(text, final=final)
+
+    def _feed_long(self, text: str, pace: Pace, final: bool) -> str:
+        if self._is_json:
+            return restore_escapes(self._scanner.feed_in_slices(self._decode(text, final), pace, final=final))
+        return self._scanner.feed_in_slices(text, pace, final=final)
+
+    def _decode(self, text: str, final: bool) -> str:
+        text = self._unfinished_escape + text
+        if not final:
+            text, self._unfinished_escape = split_unfinished_escape(text)
+        return decode_escapes(text)
 
 
 class PatternGuard:
-    """Redacts, blocks or warns of matches in new messages, replies, tool arguments and tool results."""
+    """Redacts, blocks or warns of matches in new messages, replies, tool arguments and tool results.
+
+    Each method gives its result at once for a short text. For a long text it gives an awaitable.
+    """
 
     id: str
     checks_model_output = True
 
-    def __init__(self, rules: Sequence[Rule], strategy: str, replacement: Callable[[Rule, str], str]) -> None:
-        self._rules, self._replacement = rules, replacement
+    def __init__(self, rules: Sequence[Rule], strategy: str, redact: Replace) -> None:
+        self._rules = RuleSet(rules)
         self._strategy = parse_choice("strategy", strategy, ("redact", "block", "warn"))
+        self._redact = redact
 
-    def _on_match(self, context: ProcessorContext, rule: Rule, found: str) -> str:
-        if self._strategy == "redact":
-            return self._replacement(rule, found)
-        if self._strategy == "block":
-            context.abort(f"The text matches {rule.name}.", metadata={"rule": rule.name})
-        context.warn(f"{self.id}: the text matches {rule.name}.")
-        return found
-
-    def _cleaner(self, context: ProcessorContext, rules: Sequence[Rule] | None = None) -> Callable[[str], str]:
-        chosen, on_match = self._rules if rules is None else rules, partial(self._on_match, context)
-
-        def scan(text: str) -> str:
-            matches = any(rule.pattern.search(text) for rule in chosen)
-            return Scanner(chosen, on_match).feed(text, final=True) if matches else text
-
-        def clean(text: str) -> str:
-            if not has_escapes(text):
-                return scan(text)
-            plain = unescaped(text)
-            return text if (cleaned := scan(plain)) == plain else escaped(cleaned)
-
-        return clean
-
-    def process_input(self, messages: list[Message], context: ProcessorContext) -> Any:
+    def process_input(
+        self, messages: list[Message], context: ProcessorContext
+    ) -> list[Message] | Awaitable[list[Message]]:
         """Check the new messages, and their metadata, which memory would store."""
-        clean = self._cleaner(context)
-        return [replace(m.map_text(clean), metadata=map_strings(m.metadata, clean)) for m in messages]
+        return self._scan(self._rules, context, lambda clean: [clean_message(message, clean) for message in messages])
 
-    def process_output_stream(self, text: str, context: ProcessorContext) -> str:
+    def process_output_stream(self, text: str, context: ProcessorContext) -> str | Awaitable[str]:
         """Pass on as much of the reply as cannot become a match."""
-        if "scanner" not in context.buffer:
-            context.buffer["scanner"] = Scanner(self._rules, partial(self._on_match, context))
-        scanner: Scanner = context.buffer["scanner"]
-        if not context.buffer.get("json"):
-            return scanner.feed(text, final=context.final)
-        text = context.buffer.get("escape", "") + text
-        ready = len(text) if context.final else whole_escapes(text)
-        context.buffer["escape"] = text[ready:]
-        return escaped(scanner.feed(unescaped(text[:ready]), final=context.final))
+        stream: _Stream | None = context.buffer.get("stream")
+        if stream is None:
+            matches = _Matches(self._strategy, self._redact, context)
+            stream = _Stream(self._rules, matches, is_json=bool(context.buffer.get("json")))
+            context.buffer["stream"] = stream
+        return stream.matches.report(self.id, stream.feed(text, final=context.final))
 
-    def process_output_step(self, message: Message, context: ProcessorContext) -> Any:
-        """Check what of the reply is not plain text, which the stream method has seen."""
-        plain = [part for part in message.parts if isinstance(part, Text | Reasoning) and not part.provider_data]
-        if len(plain) == len(message.parts):
+    def process_output_step(self, message: Message, context: ProcessorContext) -> Message | Awaitable[Message] | None:
+        """Check the parts of the reply that `process_output_stream` has not seen, such as tool arguments."""
+        streamed = [
+            part.text for part in message.parts if isinstance(part, Text | Reasoning) and not part.provider_data
+        ]
+        if len(streamed) == len(message.parts):
             return None
-        clean, seen = self._cleaner(context), {part.text for part in plain}
-        return message.map_text(lambda text: text if text in seen else clean(text))
 
-    def process_tool_result(self, result: ToolResult, context: ProcessorContext) -> Any:
+        def clean_the_rest(clean: Clean) -> Message:
+            return message.map_text(lambda text: text if text in streamed else clean(text))
+
+        return self._scan(self._rules, context, clean_the_rest)
+
+    def process_tool_result(self, result: ToolResult, context: ProcessorContext) -> ToolResult | Awaitable[ToolResult]:
         """Check a tool's result."""
-        return map_part(result, self._cleaner(context))
+        return self._scan(self._rules, context, lambda clean: cast(ToolResult, map_part(result, clean)))
+
+    def _scan(self, rules: RuleSet, context: ProcessorContext, visit: Callable[[Clean], T]) -> T | Awaitable[T]:
+        """Call `visit` with a function that cleans one string. For a long text, `visit` is called again in a thread."""
+        matches = _Matches(self._strategy, self._redact, context)
+
+        def scan(pace: Pace) -> T:
+            return visit(lambda text: _clean_text(text, rules, matches.replace, pace))
+
+        return matches.report(self.id, run_scan(scan))
+
+
+def clean_message(message: Message, clean: Clean) -> Message:
+    """The message with `clean` applied to all its text and to its metadata."""
+    message = message.map_text(clean)
+    if message.metadata:
+        return replace(message, metadata=map_strings(message.metadata, clean))
+    return message
+
+
+def _clean_text(text: str, rules: RuleSet, replace_match: Replace, pace: Pace) -> str:
+    if len(text) > SHORT_TEXT:
+        pace.advance(len(text))  # leaves the event loop before the text is parsed
+    if not is_json_with_escapes(text):
+        return replace_matches(text, rules, replace_match, pace)
+    decoded = decode_escapes(text)
+    cleaned = replace_matches(decoded, rules, replace_match, pace)
+    return text if cleaned == decoded else restore_escapes(cleaned)

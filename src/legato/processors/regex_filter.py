@@ -9,17 +9,22 @@ from typing import Any
 from legato._checks import as_list, check_type, parse_choice, parse_keys
 from legato.errors import ConfigError
 from legato.processors.pattern_guard import PatternGuard
-from legato.processors.patterns import PERSONAL, rules_for
-from legato.processors.scanning import Rule
+from legato.processors.patterns import PERSONAL_KINDS, built_in_rules
+from legato.processors.rules import Rule
 
-_PRESETS = {"pii": PERSONAL, "secrets": ("api-key",), "urls": ("url",)}
+_PRESETS = {"pii": PERSONAL_KINDS, "secrets": ("api-key",), "urls": ("url",)}
+_UNUSED_METHODS = {
+    "all": (),
+    "input": ("process_output_stream", "process_output_step"),
+    "output": ("process_input",),
+}
 
 
 class RegexFilterProcessor(PatternGuard):
     """Guards input, output and tool results by regular expressions. A stream gives what the whole text would.
 
     A rule is a pattern, or a dict with a `pattern`, a `name` and a `replacement`. `presets` are `pii`, `secrets` and
-    `urls`. `strategy` is `redact`, `block` or `warn`. `phase` narrows it to `input` or `output`.
+    `urls`. `strategy` is `redact`, `block` or `warn`. `phase` narrows the guard to `input` or `output`.
     """
 
     id = "regex-filter"
@@ -34,19 +39,22 @@ class RegexFilterProcessor(PatternGuard):
         phase: str = "all",
     ) -> None:
         check_type("replacement", replacement, str, "a string")
-        read = [_read_rule(number, rule) for number, rule in enumerate(as_list(rules), 1)]
-        read += [
-            rule for name in as_list(presets) for rule in rules_for(*_PRESETS[parse_choice("A preset", name, _PRESETS)])
-        ]
-        if not read:
+        self._replacement = replacement
+        parsed = [_parse_rule(number, rule) for number, rule in enumerate(as_list(rules), 1)]
+        for preset in as_list(presets):
+            parsed += built_in_rules(_PRESETS[parse_choice("A preset", preset, _PRESETS)])
+        if not parsed:
             raise ConfigError("RegexFilterProcessor needs rules or presets.")
-        super().__init__(read, strategy, lambda rule, _: replacement if rule.replacement is None else rule.replacement)
-        unused = {"all": (), "input": ("process_output_stream", "process_output_step"), "output": ("process_input",)}
-        vars(self).update(dict.fromkeys(unused[parse_choice("phase", phase, unused)]))
+        super().__init__(parsed, strategy, self._replacement_for)
+        for method in _UNUSED_METHODS[parse_choice("phase", phase, _UNUSED_METHODS)]:
+            setattr(self, method, None)  # a run skips a method that is None
+
+    def _replacement_for(self, rule: Rule, found: str) -> str:
+        return self._replacement if rule.replacement is None else rule.replacement
 
 
-def _read_rule(number: int, given: object) -> Rule:
-    """A rule's own pattern is not its name: it may spell the very secret that it is there to keep."""
+def _parse_rule(number: int, given: object) -> Rule:
+    """A rule without a name is named by its number, since its pattern may spell the secret that it guards."""
     fields: dict[str, Any] = {"pattern": given}
     if isinstance(given, Mapping):
         fields = parse_keys(f"Rule {number}", given, ("name", "pattern", "replacement"))

@@ -1,104 +1,79 @@
-"""Finding patterns in text that arrives in pieces, with the same outcome however it is split."""
+"""Replacing matches in text that arrives in pieces, with the same outcome however the text is split."""
 
 from __future__ import annotations
 
-import functools
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
 
-from legato.processors.unfinished import Unfinished
+from legato.processors.pacing import Pace
+from legato.processors.rules import Rule, RuleSet
 
+Replace = Callable[[Rule, str], str]
+"""Gives the text that takes the place of a rule's match."""
+
+_SLICE_LENGTH = 16_384
 _SHORT_HOLD = 256
 
 
-@dataclass(frozen=True)
-class Rule:
-    """A pattern. `accept` gives how much of a match counts: 0 for one that fails a checksum."""
-
-    name: str
-    pattern: re.Pattern[str]
-    accept: Callable[[str], int] = len
-    replacement: str | None = None
-
-    @functools.cached_property
-    def unfinished(self) -> Unfinished:
-        """Made when the rule first meets a stream."""
-        return Unfinished(self.pattern)
-
-
-class _Span(NamedTuple):
-    start: int
-    rule: int
-    end: int
-
-
 class Scanner:
-    """Gives text back with each match replaced, holding back whatever could still become one.
+    """Gives text back with each match replaced, holding back whatever could still become a match."""
 
-    Every rule searches the original text, and matches that overlap are replaced as one.
-    """
-
-    def __init__(self, rules: Sequence[Rule], replace: Callable[[Rule, str], str]) -> None:
-        self._rules, self._replace = rules, replace
-        self._text, self._given = "", 0  # of `_text`, the first `_given` characters stay only for lookbehinds
-        self._waiting: list[str] = []
+    def __init__(self, rules: RuleSet, replace: Replace) -> None:
+        self._rules = rules
+        self._replace = replace
+        self._text = ""
+        self._start = 0  # the text before this position has been given back, and stays only for lookbehinds
+        self._waiting: list[str] = []  # pieces that have not been searched yet
         self._waiting_length = 0
-        self._searched = [0] * len(rules)
-        self._spans: list[_Span] = []
 
-    def feed(self, piece: str, *, final: bool) -> str:
-        """The text that is now settled."""
-        self._waiting.append(piece)
-        self._waiting_length += len(piece)
-        held = len(self._text) - self._given
+    @property
+    def held_length(self) -> int:
+        """The number of characters that have not been given back."""
+        return len(self._text) - self._start + self._waiting_length
+
+    def feed(self, text: str, *, final: bool) -> str:
+        """Take more text, and give back the text that is now settled. `final` says that no more will come."""
+        held = len(self._text) - self._start
+        self._waiting.append(text)
+        self._waiting_length += len(text)
         if not final and held > _SHORT_HOLD and self._waiting_length < held // 4:
-            return ""  # searching a long hold again for every piece would be quadratic
+            return ""  # searching a long hold again for every piece would take quadratic time
         self._text += "".join(self._waiting)
-        self._waiting, self._waiting_length = [], 0
-        for index in range(len(self._rules)):
-            self._search(index, final)
-        settled = self._settle(min(self._searched))
-        if not final:
-            self._forget(self._given - max(rule.unfinished.lookbehind for rule in self._rules))
+        self._waiting.clear()
+        self._waiting_length = 0
+        return self._settle(final)
+
+    def feed_in_slices(self, text: str, pace: Pace, *, final: bool) -> str:
+        """Like `feed`, for text of any length. `re` holds the GIL, so no single search may be long."""
+        settled = []
+        for start in range(0, len(text), _SLICE_LENGTH):
+            piece = text[start : start + _SLICE_LENGTH]
+            pace.advance(len(piece))
+            settled.append(self.feed(piece, final=False))
+        if final:
+            settled.append(self.feed("", final=True))
+        return "".join(settled)
+
+    def _settle(self, final: bool) -> str:
+        text = self._text
+        position = self._start
+        spans, limit = self._rules.search(text, position, final=final)
+        settled = ""
+        for span in spans:
+            settled += text[position : span.start]
+            settled += self._replace(span.rule, text[span.start : span.end])
+            position = span.end
+        settled += text[position:limit]
+        keep_from = limit if final else max(0, limit - self._rules.lookbehind)
+        self._text = text[keep_from:]
+        self._start = limit - keep_from
         return settled
 
-    def _search(self, index: int, final: bool) -> None:
-        rule, text, position = self._rules[index], self._text, self._searched[index]
-        open_from = len(text) if final else -1
-        while True:
-            if open_from < position:
-                unfinished = rule.unfinished.pattern.search(text, position)
-                open_from = unfinished.start() if unfinished else len(text)
-            match = rule.pattern.search(text, position)
-            if not match or match.start() >= open_from:
-                self._searched[index] = open_from
-                return
-            if length := rule.accept(match[0]):
-                self._spans.append(_Span(match.start(), index, match.start() + length))
-            position = match.start() + (length or 1)
 
-    def _settle(self, limit: int) -> str:
-        merged: list[_Span] = []
-        for span in sorted(self._spans):
-            if merged and span.start < merged[-1].end:
-                merged[-1] = merged[-1]._replace(end=max(span.end, merged[-1].end))
-            else:
-                merged.append(span)
-        self._spans = [span for span in merged if span.end > limit]
-        limit = min(limit, self._spans[0].start) if self._spans else limit
-        pieces: list[str] = []
-        for span in merged[: len(merged) - len(self._spans)]:
-            found = self._text[span.start : span.end]
-            pieces += self._text[self._given : span.start], self._replace(self._rules[span.rule], found)
-            self._given = span.end
-        pieces.append(self._text[self._given : limit])
-        self._given = limit
-        return "".join(pieces)
-
-    def _forget(self, count: int) -> None:
-        if count > 0:
-            self._text, self._given = self._text[count:], self._given - count
-            self._searched = [position - count for position in self._searched]
-            self._spans = [_Span(span.start - count, span.rule, span.end - count) for span in self._spans]
+def replace_matches(text: str, rules: RuleSet, replace: Replace, pace: Pace) -> str:
+    """A whole text, with each match replaced."""
+    if len(text) > _SLICE_LENGTH:
+        return Scanner(rules, replace).feed_in_slices(text, pace, final=True)
+    pace.advance(len(text))
+    if not rules.candidates(text):
+        return text
+    return Scanner(rules, replace).feed(text, final=True)

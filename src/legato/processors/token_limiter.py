@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -13,8 +13,8 @@ from legato.messages.tokens import message_tokens, text_tokens, truncate_to_toke
 from legato.processors.turn import latest_question
 from legato.run.contracts.processor import ProcessorContext
 
-_CUT = " [truncated: the result was too long]"
-_LEAST_OF_A_RESULT = 16
+_TRUNCATION_NOTE = " [truncated: the result was too long]"
+_FEWEST_RESULT_TOKENS = 16
 
 
 class TokenLimiterProcessor:
@@ -37,9 +37,9 @@ class TokenLimiterProcessor:
     ) -> None:
         check_number("max_tokens", max_tokens, 1, whole=True)
         self.max_tokens = max_tokens
-        self._aborts = parse_choice("strategy", strategy, ("truncate", "abort")) == "abort"
-        self._cumulative = parse_choice("count_mode", count_mode, ("cumulative", "part")) == "cumulative"
-        self._contiguous = parse_choice("trim_mode", trim_mode, ("best-fit", "contiguous")) == "contiguous"
+        self._strategy = parse_choice("strategy", strategy, ("truncate", "abort"))
+        self._count_mode = parse_choice("count_mode", count_mode, ("cumulative", "part"))
+        self._trim_mode = parse_choice("trim_mode", trim_mode, ("best-fit", "contiguous"))
 
     def process_input_step(self, messages: list[Message], context: ProcessorContext) -> list[Message] | None:
         """Trim the prompt. System messages, the latest user message and the latest step always stay."""
@@ -48,60 +48,89 @@ class TokenLimiterProcessor:
             return None
         system = [message for message in messages if message.role == "system"]
         groups = group_steps(message for message in messages if message.role != "system")
-        start = max((index for index, group in enumerate(groups) if group[0] is question), default=0)
+        turn_start = max((index for index, group in enumerate(groups) if group[0] is question), default=0)
         room = self.max_tokens - message_tokens(system)
-        turn = self._fit_turn(groups[start:], room, context)
-        room -= message_tokens(turn)
-        history: list[list[Message]] = []
-        for group in reversed(groups[:start]):
-            if (size := message_tokens(group)) <= room:
-                history.append(group)
+        turn = self._fit_turn(groups[turn_start:], room, context)
+        history = self._fit_history(groups[:turn_start], room - message_tokens(turn))
+        return [*system, *history, *turn]
+
+    def _fit_history(self, groups: list[list[Message]], room: float) -> list[Message]:
+        """The latest of the earlier messages that fit into `room` tokens."""
+        kept: list[list[Message]] = []
+        for group in reversed(groups):
+            size = message_tokens(group)
+            if size <= room:
+                kept.append(group)
                 room -= size
-            elif self._contiguous:
+            elif self._trim_mode == "contiguous":
                 break
-        return [*system, *(message for group in reversed(history) for message in group), *turn]
+        return _flatten(reversed(kept))
 
     def _fit_turn(self, groups: list[list[Message]], room: float, context: ProcessorContext) -> list[Message]:
-        turn = [message for group in groups for message in group]
+        """The turn within `room` tokens: with shorter tool results, and if need be without its earliest steps."""
+        turn = _flatten(groups)
         if message_tokens(turn) <= room:
             return turn
-        least = [message_tokens(_shortened(group, _LEAST_OF_A_RESULT)) for group in groups]
-        while sum(least) > room and len(groups) > 2:
-            del groups[1], least[1]
-        if sum(least) > room:
+        smallest_sizes = [message_tokens(_shorten_results(group, _FEWEST_RESULT_TOKENS)) for group in groups]
+        while sum(smallest_sizes) > room and len(groups) > 2:  # the question and the latest step stay
+            del groups[1]
+            del smallest_sizes[1]
+        if sum(smallest_sizes) > room:
             context.abort(
                 f"The instructions and the latest messages alone are over the limit of {self.max_tokens} tokens."
             )
         context.warn(f"Tool results were shortened or left out of the prompt, to fit {self.max_tokens} tokens.")
-        turn, share = [message for group in groups for message in group], room
-        while share > _LEAST_OF_A_RESULT and message_tokens(_shortened(turn, share)) > room:
-            share = max(_LEAST_OF_A_RESULT, share * 0.9)
-        return _shortened(turn, share)
+        turn = _flatten(groups)
+        result_tokens = room
+        while result_tokens > _FEWEST_RESULT_TOKENS and message_tokens(_shorten_results(turn, result_tokens)) > room:
+            result_tokens = max(_FEWEST_RESULT_TOKENS, result_tokens * 0.9)
+        return _shorten_results(turn, result_tokens)
 
     def process_output_stream(self, text: str, context: ProcessorContext) -> str:
         """Pass the answer on until the limit. Reasoning does not count."""
         if context.channel != "text":
             return text
-        if context.buffer.get("cut"):
+        if context.buffer.get("is_cut"):
             return ""
-        spent: dict[int, float] = context.state.setdefault("by step", {})
-        if "begun" not in context.buffer:  # a retry or a repair takes the place of the step's earlier reply
-            context.buffer["begun"], spent[context.step] = True, 0
-        room = self.max_tokens - (sum(spent.values()) if self._cumulative else spent[context.step])
-        spent[context.step] += (size := text_tokens(text))
+        tokens_by_step: dict[int, float] = context.state.setdefault("tokens_by_step", {})
+        if not context.buffer.get("has_begun"):
+            context.buffer["has_begun"] = True
+            tokens_by_step[context.step] = 0  # a retry or a repair takes the place of the step's earlier reply
+        spent = sum(tokens_by_step.values()) if self._count_mode == "cumulative" else tokens_by_step[context.step]
+        room = self.max_tokens - spent
+        size = text_tokens(text)
+        tokens_by_step[context.step] += size
         if size <= room:
             return text
-        if self._aborts:
+        if self._strategy == "abort":
             context.abort(f"The reply is over the limit of {self.max_tokens} tokens.")
-        context.buffer["cut"] = True
+        context.buffer["is_cut"] = True
         context.mark_cut_off()
         return truncate_to_tokens(text, room)
 
 
-def _shortened(messages: Sequence[Message], tokens: float) -> list[Message]:
-    def shorten(part: Part) -> Part:
-        if not isinstance(part, ToolResult) or message_tokens([Message("tool", (part,), "")]) <= tokens + 4:
-            return part
-        return replace(part, model_output=truncate_to_tokens(part.text, tokens - text_tokens(_CUT)) + _CUT, files=())
+def _flatten(groups: Iterable[list[Message]]) -> list[Message]:
+    return [message for group in groups for message in group]
 
-    return [m.with_parts(map(shorten, m.parts)) if m.role == "tool" else m for m in messages]
+
+def _shorten_results(messages: Sequence[Message], tokens: float) -> list[Message]:
+    """The messages with each tool result cut to at most `tokens`."""
+    shortened = []
+    for message in messages:
+        if message.role == "tool":
+            message = message.with_parts(_shorten_result(part, tokens) for part in message.parts)
+        shortened.append(message)
+    return shortened
+
+
+def _shorten_result(part: Part, tokens: float) -> Part:
+    if not isinstance(part, ToolResult) or _result_tokens(part) <= tokens:
+        return part
+    start = truncate_to_tokens(part.text, tokens - text_tokens(_TRUNCATION_NOTE))
+    return replace(part, model_output=start + _TRUNCATION_NOTE, files=())
+
+
+def _result_tokens(result: ToolResult) -> float:
+    """The estimate for a result and its files, without the overhead of a message."""
+    empty = Message("tool", (), id="")
+    return message_tokens([empty.with_parts([result])]) - message_tokens([empty])

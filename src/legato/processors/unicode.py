@@ -7,7 +7,7 @@ import unicodedata
 
 from msgspec.structs import replace
 
-from legato.messages import Message, Text
+from legato.messages import Message, Part, Text
 from legato.run.contracts.processor import ProcessorContext
 
 _PICTURE = "[\u2600-\u27bf\U0001f000-\U0001faff]"
@@ -35,29 +35,39 @@ class UnicodeNormalizer:
         collapse_whitespace: bool = True,
         trim: bool = True,
     ) -> None:
-        self._strips, self._keeps_emoji = strip_control_chars, preserve_emojis
-        self._collapses, self._trims = collapse_whitespace, trim
+        self._strip_control_chars = strip_control_chars
+        self._preserve_emojis = preserve_emojis
+        self._collapse_whitespace = collapse_whitespace
+        self._trim = trim
 
     def process_input(self, messages: list[Message], context: ProcessorContext) -> list[Message]:
-        """Normalise each text part."""
-        return [
-            message.with_parts(
-                replace(part, text=text) if type(part) is Text else part
-                for part in message.parts
-                if type(part) is not Text or (text := self._normalised(part.text))
-            )
-            for message in messages
-        ]
+        """Normalise each text part. A part that ends up empty is dropped."""
+        return [self._normalize_message(message) for message in messages]
 
-    def _normalised(self, text: str) -> str:
-        if self._strips:
-            pieces = _EMOJI.split(text) if self._keeps_emoji else [text]
-            text = "".join(piece if index % 2 else _visible(piece) for index, piece in enumerate(pieces))
+    def _normalize_message(self, message: Message) -> Message:
+        parts: list[Part] = []
+        for part in message.parts:
+            if not isinstance(part, Text):
+                parts.append(part)
+            elif text := self._normalize_text(part.text):
+                parts.append(replace(part, text=text))
+        return message.with_parts(parts)
+
+    def _normalize_text(self, text: str) -> str:
+        if self._strip_control_chars:
+            text = _strip_outside_emoji(text) if self._preserve_emojis else _strip_invisible(text)
         text = "".join(unicodedata.normalize("NFKC", piece) for piece in _PIECE.findall(text))
-        if self._collapses:
-            text = re.sub(r"[\r\n]+", "\n", re.sub(r"[^\S\r\n]+", " ", text))
-        return text.strip() if self._trims else text
+        if self._collapse_whitespace:
+            text = re.sub(r"[^\S\r\n]+", " ", text)
+            text = re.sub(r"[\r\n]+", "\n", text)
+        return text.strip() if self._trim else text
 
 
-def _visible(text: str) -> str:
+def _strip_outside_emoji(text: str) -> str:
+    pieces = _EMOJI.split(text)  # the emoji are at the odd positions
+    pieces[::2] = [_strip_invisible(piece) for piece in pieces[::2]]
+    return "".join(pieces)
+
+
+def _strip_invisible(text: str) -> str:
     return "".join(char for char in text if char in "\t\n\r" or unicodedata.category(char) not in ("Cc", "Cf"))
