@@ -100,10 +100,9 @@ def _standardise(scores: Floats) -> Floats:
 
 def best_positions(scores: Floats, count: int) -> list[int]:
     """The positions of the `count` highest scores, best first. A score of minus infinity is never chosen."""
-    if count < len(scores):
-        candidates = np.argpartition(-scores, count)[:count].tolist()
-    else:
-        candidates = list(range(len(scores)))
+    if len(scores) == 0:
+        return []
+    candidates = np.argpartition(-scores, min(count, len(scores) - 1))[:count].tolist()
     allowed = [position for position in candidates if scores[position] > -np.inf]
     return sorted(allowed, key=lambda position: -scores[position])
 
