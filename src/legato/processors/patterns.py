@@ -1,4 +1,7 @@
-"""The built-in rules for personal data and secrets. Each takes linear time on any text."""
+"""The built-in rules for personal data and secrets. Each takes linear time on any text.
+
+Some patterns begin with a lookahead for their first character, because a lookbehind is slower to fail.
+"""
 
 from __future__ import annotations
 
@@ -61,7 +64,7 @@ def _email_rules() -> list[Rule]:
 
 
 _NOT_A_FRACTION = r"(?!(?<=\d\.)\d{5})"  # one float in twenty ends in digits that pass for a card
-_CARD = rf"(?<!\d){_NOT_A_FRACTION}[2-6\uff12-\uff16]\d{{3}}(?:{GAP}?\d){{9,15}}(?!\d)"
+_CARD = rf"(?=\d)(?<!\d){_NOT_A_FRACTION}[2-6\uff12-\uff16]\d{{3}}(?:{GAP}?\d){{9,15}}(?!\d)"
 # No issuer's numbers begin with 20 or 21, as dates and timestamps do.
 _CARD_DIGITS = re.compile(r"2[2-7]\d{14,17}|[3-6]\d{12,18}")
 _START_OF_A_HASH = re.compile(r"[0-9a-f]{7}[a-f]\Z")
@@ -116,7 +119,7 @@ def _iban_rules() -> list[Rule]:
     return [rule]
 
 
-_SSN = rf"(?<![\d{DASHES}])(?!000|666|9)\d{{3}}{GAP}(?!00)\d\d{GAP}(?!0000)\d{{4}}(?![{DASHES}]?\d)"
+_SSN = rf"(?=\d)(?<![\d{DASHES}])(?!000|666|9)\d{{3}}{GAP}(?!00)\d\d{GAP}(?!0000)\d{{4}}(?![{DASHES}]?\d)"
 
 
 def _accept_ssn(match: re.Match[str]) -> int:
@@ -127,7 +130,7 @@ def _ssn_rules() -> list[Rule]:
     return [_bounded_rule("ssn", _SSN, clue=LONG_NUMBER, tails=NUMBER_TAILS, accept=_accept_ssn)]
 
 
-_IPV4 = r"(?<![0-9.])(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?!\.?[0-9])(?!\.(?:tar|tgz|zip|jar|whl|exe|dll)\b)"
+_IPV4 = r"(?=[0-9])(?<![0-9.])(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?!\.?[0-9])(?!\.(?:tar|tgz|zip|jar|whl|exe|dll)\b)"
 _IPV6 = rf"{_START}(?:[0-9A-Fa-f]{{0,4}}:){{2,7}}[0-9A-Fa-f]{{1,4}}{_END}"
 _VERSION_LABEL = re.compile(
     r"""
@@ -188,14 +191,23 @@ _KEY_FORMATS = (
 )
 _KEY = rf"(?a)(?:{_START}|(?<=\\[nrt]))(?:{'|'.join(_KEY_FORMATS)})"
 # The formats' prefixes. Each begins at a rare character and looks back, which `re` searches for much faster.
-_KEY_CLUE = r"-(?<=[spr]k-)|-(?<=xox.-)|_(?<=[spr]k_|hf_)|_(?<=gh._|pat_)|AKIA|ASIA|AIza|J(?<=eyJ)"
+_KEY_PREFIXES = (
+    "-(?<=[spr]k-)(?:(?:live|test|proj|ant|or)[-_]|[A-Za-z0-9]{20})",
+    "_(?<=[spr]k_)(?:live|test|proj|ant|or)[-_]",
+    "_(?<=gh[pousr]_|pat_)",
+    "_(?<=hf_)[A-Za-z0-9]{30}",
+    "-(?<=xox.-)",
+    "A[KS]IA[A-Z0-9]",
+    "AIza",
+    "J(?<=eyJ)",
+)
 _PEM_LABEL = "[A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _PEM = rf"-----BEGIN {_PEM_LABEL}[^-]*+(?:-(?!-)[^-]*+){{0,16}}(?:-----END {_PEM_LABEL})?"
 
 
 def _api_key_rules() -> list[Rule]:
     return [
-        Rule("api-key", re.compile(_KEY), clue=re.compile(_KEY_CLUE), tails=(_WORD_TAIL,)),
+        Rule("api-key", re.compile(_KEY), clue=re.compile("|".join(_KEY_PREFIXES)), tails=(_WORD_TAIL,)),
         Rule("api-key", re.compile(_PEM), clue=re.compile("-----BEGIN "), tails=(_WORD_TAIL,)),
     ]
 

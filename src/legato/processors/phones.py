@@ -37,10 +37,10 @@ _NORTH_AMERICA = frozenset({"US", "CA"})
 _FEWEST_DIGITS = 8
 
 _DOT_OR_GAP = f"[.{SPACES}{DASHES}]"
-_INTERNATIONAL = rf"(?<![\d+])(?<!UTC)(?<!GMT)\+\d(?:[{SEPARATORS}]{{0,3}}+\d){{7,14}}(?!\d)"
+_INTERNATIONAL = rf"\+(?<![\d+]\+)(?<!UTC\+|GMT\+)\d(?:[{SEPARATORS}]{{0,3}}+\d){{7,14}}(?!\d)"
 _AREA_CODE = rf"(?:\(\d{{3}}\){GAP}?|\d{{3}}{_DOT_OR_GAP})"
-_NORTH_AMERICAN = rf"(?<!\d)(?<!\d\.)(?:1{_DOT_OR_GAP})?{_AREA_CODE}\d{{3}}{_DOT_OR_GAP}\d{{4}}(?!\d)"
-_NATIONAL = rf"(?<![\dA-Za-z+])(?<!\d[.,:{DASHES}])\(?\d(?:[{SEPARATORS}]{{0,3}}+\d){{7,13}}(?![\dA-Za-z])"
+_NORTH_AMERICAN = rf"(?=[\d(])(?<!\d)(?<!\d\.)(?:1{_DOT_OR_GAP})?{_AREA_CODE}\d{{3}}{_DOT_OR_GAP}\d{{4}}(?!\d)"
+_NATIONAL = rf"(?=[\d(])(?<![\dA-Za-z+])(?<!\d[.,:{DASHES}])\(?\d(?:[{SEPARATORS}]{{0,3}}+\d){{7,13}}(?![\dA-Za-z])"
 
 _DATE = re.compile(
     rf"(?<!\d)(?:(?:19|20)\d\d([./{DASHES}])[01]?\d\1[0-3]?\d|[0-3]?\d([./{DASHES}])[0-3]?\d\2(?:19|20)\d\d)(?!\d)"

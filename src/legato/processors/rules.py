@@ -13,6 +13,7 @@ from legato.processors.partial import PartialMatcher
 CONTEXT_LENGTH = 48
 """How many characters before a match a built-in rule may read."""
 _LONGEST_TAIL = 640
+_TINY_TEXT = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +78,15 @@ class RuleSet:
         tails = dict.fromkeys(tail for rule in self._rules for tail in rule.tails)
         return re.compile(rf"(?:{'|'.join(tails)})?\Z")
 
+    @functools.cached_property
+    def _any_clue(self) -> re.Pattern[str]:
+        return re.compile("|".join(clue.pattern for clue in self._clues))
+
     def candidates(self, text: str, start: int = 0) -> list[Rule]:
         """The rules that the clues do not rule out for the text from `start` on."""
+        # For a piece of a stream, one search costs less than several. For a longer text it is the other way round.
+        if self._clues and len(text) - start <= _TINY_TEXT and not self._any_clue.search(text, start):
+            return self._rules_without_clue
         found = [clue for clue in self._clues if clue.search(text, start)]
         if not found:
             return self._rules_without_clue

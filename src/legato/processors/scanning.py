@@ -33,13 +33,15 @@ class Scanner:
     def feed(self, text: str, *, final: bool) -> str:
         """Take more text, and give back the text that is now settled. `final` says that no more will come."""
         held = len(self._text) - self._start
-        self._waiting.append(text)
-        self._waiting_length += len(text)
-        if not final and held > _SHORT_HOLD and self._waiting_length < held // 4:
-            return ""  # searching a long hold again for every piece would take quadratic time
-        self._text += "".join(self._waiting)
-        self._waiting.clear()
-        self._waiting_length = 0
+        if held > _SHORT_HOLD:  # searching a long hold again for every piece would take quadratic time
+            self._waiting.append(text)
+            self._waiting_length += len(text)
+            if not final and self._waiting_length < held // 4:
+                return ""
+            text = "".join(self._waiting)
+            self._waiting.clear()
+            self._waiting_length = 0
+        self._text += text
         return self._settle(final)
 
     def feed_in_slices(self, text: str, pace: Pace, *, final: bool) -> str:
