@@ -57,6 +57,18 @@ def test_a_tools_audio_goes_only_to_a_model_that_hears(name, taken):
     assert (DATA in str(body), not warnings) == (taken, taken)
 
 
+TALL_PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + (1440).to_bytes(4) + (8570).to_bytes(4)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(TALL_PNG, "8,000 pixels"), (bytes(8 * 2**20), "bytes")], ids=["tall", "big"]
+)
+def test_a_screenshot_past_claudes_limits_is_left_out(content, cause):
+    messages = [user("Look"), *step(files=(File("image/png", base64.b64encode(content).decode()),))]
+    assert [cause in warning for warning in sent(CLAUDE, messages)[1]] == [True]
+    assert not sent(GEMINI, messages)[1]
+
+
 async def test_a_new_file_that_cannot_be_sent_is_an_error_and_the_next_model_is_tried(provider):
     message = user("Listen", File("audio/mpeg", DATA))
     with pytest.raises(MessageError, match="does not take audio/mpeg files"):

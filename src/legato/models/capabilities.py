@@ -50,6 +50,10 @@ class Capabilities:
     """Claude: the longest reply, thinking included."""
     media_types: frozenset[str] | None = None
     """The files that the model reads, such as `image/png` or `audio/*`. None means the protocol's usual types."""
+    max_image_bytes: int | None = None
+    """The largest image, measured as base64."""
+    max_image_side: int | None = None
+    """The most pixels in the width or the height of an image. Only a PNG's are checked."""
     native_schema: bool = True
     """Whether the provider can hold the model to a schema. If not, the schema goes in the prompt."""
     native_schema_with_tools: bool = True
@@ -115,6 +119,7 @@ class _Row:
 
 
 _ANY = ""
+_MIB = 1024 * 1024
 _PENALTIES = frozenset({"presence_penalty", "frequency_penalty"})
 _OPENAI_SAMPLING = _PENALTIES | {"temperature", "top_p"}
 _CLAUDE_SAMPLING = frozenset({"temperature", "top_p", "top_k"})
@@ -153,11 +158,15 @@ _TABLE = (
         refused_while_reasoning=_CLAUDE_SAMPLING,
         max_output_tokens=128_000,
         media_types=IMAGES | PDF,
+        max_image_bytes=5 * _MIB,
+        max_image_side=8000,
         forced_tool_choice=False,
         prefill=False,
         thinking_modes=frozenset({"adaptive"}),
         binds_thinking=True,
     ),
+    _Row(r"claude", on=("anthropic",), max_image_bytes=10 * _MIB),
+    _Row(r"claude", on=("bedrock", "vertex"), max_image_bytes=5 * _MIB),
     _Row(r"claude-sonnet-5\.[5-9]", thinking_modes=frozenset({"adaptive", "between_tools"})),
     _Row(r"claude-\w+-([1-4]\.|5\.0)", forced_tool_choice=True, binds_thinking=False),
     _Row(r"claude-haiku-5\.5", forced_tool_choice=True),
@@ -246,7 +255,7 @@ def _parse_override(name: str, value: Any, hint: object) -> object:
         return value
     if typing.get_origin(hint) is Literal:
         return parse_choice(name, value, typing.get_args(hint))
-    if name == "max_output_tokens":
+    if int in typing.get_args(hint):
         check_number(name, value, 1, whole=True)
         return value
     check_type(name, value, (list, tuple, set, frozenset), "a list of strings")

@@ -284,7 +284,7 @@ class Exchange(ABC):
         depends_on = self.provider, rules, self.options
         cache: _PromptCache | None = self.request.memo.get(key)
         if cache is None or cache.depends_on != depends_on:
-            cache = _PromptCache(depends_on, PromptFitter(rules, self.name, self.provider_names))
+            cache = _PromptCache(depends_on, PromptFitter(rules, self.capabilities, self.name, self.provider_names))
             self.request.memo[key] = cache
         return cache
 

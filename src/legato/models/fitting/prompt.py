@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from legato.messages import File, Message, Part, ProviderPart, Reasoning, Source, Text, ToolCall, ToolResult
+from legato.models.capabilities import Capabilities
 from legato.models.fitting.cache_marks import count_surplus, marks_in, without_first_marks
 from legato.models.fitting.files import UnsupportedFileError, find_obstacle, note_for
 from legato.models.fitting.rules import PromptRules
@@ -26,8 +27,11 @@ class PromptFitter:
     `provider_names` has the provider's name, and then any other name under which cache marks apply.
     """
 
-    def __init__(self, rules: PromptRules, model_name: str, provider_names: Sequence[str]) -> None:
+    def __init__(
+        self, rules: PromptRules, capabilities: Capabilities, model_name: str, provider_names: Sequence[str]
+    ) -> None:
         self._rules = rules
+        self._capabilities = capabilities
         self._model_name = model_name
         self._provider_names = provider_names
         self._provider = provider_names[0]
@@ -52,7 +56,7 @@ class PromptFitter:
             known = 0
         self._add(messages[known:])
         self._given = messages
-        if self._warnings:
+        if self._warnings:  # A file that cannot be sent always leaves a warning.
             self._check_new_files(messages[-1])
             warnings += self._warnings
         turns = self._turns
@@ -67,7 +71,7 @@ class PromptFitter:
         if message.role != "user":
             return
         for part in message.parts:
-            if type(part) is File and (obstacle := find_obstacle(part, self._rules)):
+            if type(part) is File and (obstacle := find_obstacle(part, self._rules, self._capabilities)):
                 raise UnsupportedFileError(
                     f"{self._model_name} {obstacle}. Pass the file's data in a form that it takes, "
                     "or use another model."
@@ -180,7 +184,7 @@ class PromptFitter:
         files = []
         notes = []
         for file in result.files:
-            if obstacle := find_obstacle(file, self._rules, from_tool=True):
+            if obstacle := find_obstacle(file, self._rules, self._capabilities, from_tool=True):
                 notes.append(self._leave_out(file, obstacle).text)
             else:
                 files.append(file)
@@ -193,7 +197,7 @@ class PromptFitter:
             if "item" in file.data_for(self._provider):
                 return file  # The provider made this file, and has a form in which it goes back.
             return self._leave_out(file, f"does not take {file.media_type} files in the assistant's turn")
-        if obstacle := find_obstacle(file, self._rules):
+        if obstacle := find_obstacle(file, self._rules, self._capabilities):
             return self._leave_out(file, obstacle)
         return file
 

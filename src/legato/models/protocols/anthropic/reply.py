@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from legato.errors import ModelError
 from legato.messages import Part, ProviderPart, Reasoning, Source, Text, ToolCall
-from legato.messages.parse import read_tool_call
+from legato.messages.parse_parts import parse_tool_call
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ReasoningDelta, TextDelta, ToolCallDelta, Usage
 from legato.models.exchange import Exchange
 from legato.models.providers import Provider
@@ -147,7 +147,7 @@ class AnthropicReply(Exchange):
             case "tool_use":
                 return [self._parse_call(block)]
         if streamed_input := block.pop("partial_json", None):
-            block["input"] = read_tool_call("", "", streamed_input, self.limits.json_depth).args
+            block["input"] = parse_tool_call("", "", streamed_input, self.limits.json_depth).args
         parts: list[Part] = [ProviderPart(provider_data={name: {"block": block}})]
         if block.get("type") == "web_search_tool_result" and isinstance(block.get("content"), list):
             parts += _parse_sources(block["content"])
@@ -155,7 +155,7 @@ class AnthropicReply(Exchange):
 
     def _parse_call(self, block: Json) -> ToolCall:
         arguments = block.get("partial_json") or block.get("input")
-        call = read_tool_call(text_of(block.get("id")), text_of(block["name"]), arguments, self.limits.json_depth)
+        call = parse_tool_call(text_of(block.get("id")), text_of(block["name"]), arguments, self.limits.json_depth)
         if renamed := self.renamed_arguments.get(call.tool_name):
             own_names = {wire_name: own_name for own_name, wire_name in renamed.items()}
             return replace(call, args={own_names.get(name, name): value for name, value in call.args.items()})

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from legato._json import dumps
 from legato.errors import ModelError
 from legato.messages import Part, Reasoning, Text
-from legato.messages.parse import read_tool_call
+from legato.messages.parse_parts import parse_tool_call
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ReasoningDelta, TextDelta, ToolCallDelta, Usage
 from legato.models.exchange import Exchange
 from legato.models.protocols.openai import parse_citations
@@ -37,7 +37,7 @@ class _PartialCall:
 
     def has_whole_arguments(self) -> bool:
         arguments = "".join(self.arguments)
-        return bool(arguments) and read_tool_call("", "", arguments).invalid_args is None
+        return bool(arguments) and parse_tool_call("", "", arguments).invalid_args is None
 
 
 class ChatReply(Exchange):
@@ -202,7 +202,7 @@ class ChatReply(Exchange):
     def _finish_call(self, call: _PartialCall) -> Part:
         if not call.name:
             raise ModelError("the reply has a tool call without a name.", retryable=True)
-        part = read_tool_call(call.id, call.name, "".join(call.arguments), self.limits.json_depth)
+        part = parse_tool_call(call.id, call.name, "".join(call.arguments), self.limits.json_depth)
         if call.extra_content:
             return replace(part, provider_data={self.provider.name: {"extra_content": call.extra_content}})
         return part

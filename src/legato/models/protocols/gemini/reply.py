@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from legato.errors import ModelError
 from legato.messages import File, Part, ProviderPart, Reasoning, Source, Text
-from legato.messages.parse import read_tool_call
+from legato.messages.parse_parts import parse_tool_call
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ReasoningDelta, TextDelta, Usage
 from legato.models.exchange import Exchange
 from legato.models.providers import Provider
@@ -152,7 +152,7 @@ class GeminiReply(Exchange):
 
     def _parse_part(self, wire: Json, text: str) -> Part:
         if call := wire.get("functionCall"):
-            return read_tool_call(text_of(call.get("id")), text_of(call["name"]), call.get("args"))
+            return parse_tool_call(text_of(call.get("id")), text_of(call["name"]), call.get("args"))
         if inline := wire.get("inlineData"):
             return File(text_of(inline["mimeType"]), text_of(inline["data"]))
         if "text" in wire:

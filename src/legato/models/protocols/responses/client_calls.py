@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from legato.messages import ToolCall, ToolResult
-from legato.messages.parse import read_tool_call
+from legato.messages.parse_parts import parse_tool_call
 from legato.models.wire import Json, text_of
 
 APPROVAL_REQUEST = "mcp_approval_request"
@@ -29,7 +29,7 @@ def needs_answer(item: Json, reply_items: Sequence[Json]) -> bool:
 def parse_client_call(item: Json, max_depth: int) -> ToolCall:
     """The call in an output item that needs an answer."""
     if item["type"] == APPROVAL_REQUEST:
-        call = read_tool_call(text_of(item["id"]), text_of(item["name"]), item.get("arguments"), max_depth)
+        call = parse_tool_call(text_of(item["id"]), text_of(item["name"]), item.get("arguments"), max_depth)
         return replace(call, waits_for="approval")
     kind = _KINDS[item["type"]]
     args = {key: item[key] for key in kind.argument_keys if item.get(key)}
@@ -59,7 +59,7 @@ def _encode_approval(item: Json, call: ToolCall, result: ToolResult) -> Json:
     approved = not result.is_error and _fields_of(result).get("approved") is True
     if not approved:
         answer["reason"] = result.text
-    elif call.args != read_tool_call("", "", item.get("arguments")).args:
+    elif call.args != parse_tool_call("", "", item.get("arguments")).args:
         # The provider would run the call with its own arguments, which nobody approved.
         answer["reason"] = f"The call is approved only with other arguments. Call it again with: {call.args}"
     else:

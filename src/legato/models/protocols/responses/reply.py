@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from legato.errors import ModelError
 from legato.messages import File, Part, ProviderPart, Reasoning, Text, ToolCall
-from legato.messages.parse import read_tool_call
+from legato.messages.parse_parts import parse_tool_call
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ReasoningDelta, TextDelta, ToolCallDelta, Usage
 from legato.models.exchange import Exchange
 from legato.models.protocols.openai import parse_citations
@@ -152,7 +152,7 @@ class ResponsesReply(Exchange):
                 return self._parse_message(item)
             case "function_call":
                 call_id, name = text_of(item.get("call_id")), text_of(item["name"])
-                call = read_tool_call(call_id, name, item.get("arguments"), self.limits.json_depth)
+                call = parse_tool_call(call_id, name, item.get("arguments"), self.limits.json_depth)
                 return call, {"id": item.get("id")}
             case "reasoning":
                 pieces = item.get("summary") or item.get("content") or ()
