@@ -125,6 +125,7 @@ _OPENAI_SAMPLING = _PENALTIES | {"temperature", "top_p"}
 _CLAUDE_SAMPLING = frozenset({"temperature", "top_p", "top_k"})
 _GEMINI_MEDIA = IMAGES | PDF | {"image/heic", "image/heif", "image/avif", "image/bmp", "audio/*", "video/*", "text/*"}
 _OPENAI = ("openai",)
+_BEDROCK = ("bedrock",)
 _GEMINI_API = ("gemini",)
 
 # Every row that matches applies, from top to bottom. A family's first row describes its newest models, so a name
@@ -206,6 +207,27 @@ _TABLE = (
     _Row(_ANY, on=("xai",), refused_settings=_PENALTIES | {"stop_sequences"}),
     _Row(r"^grok-4\.20.*non-reasoning", on=("xai",), refused_settings=_PENALTIES),
     _Row(_ANY, on=("local",), media_types=frozenset()),
+    # Bedrock's Converse, which itself turns Word and Excel files into text.
+    _Row(_ANY, on=_BEDROCK, media_types=IMAGES | PDF | WORD_AND_EXCEL),
+    _Row(r"claude-fable-5", on=_BEDROCK, native_schema=False),
+    _Row(r"^(?!claude)", on=_BEDROCK, native_schema=False, forced_tool_choice=False, prefill=False),
+    _Row(r"amazon\.nova|moonshot|zai\.|xai\.|openai\.gpt-\d", on=_BEDROCK, forced_tool_choice=True),
+    _Row(
+        r"qwen3|gemma-3-(12|27)b|minimax-m2|moonshot|zai\.|nemotron-nano|magistral|ministral-3|mistral-large-3|voxtral",
+        on=_BEDROCK,
+        native_schema=True,
+    ),
+    _Row(
+        r"qwen|gemma|minimax|moonshot|zai\.|nvidia\.|gpt-oss|deepseek\.v3\.2|palmyra-x"
+        r"|devstral|magistral|ministral-3|mistral-large-3|voxtral",
+        on=_BEDROCK,
+        refused_settings=frozenset({"stop_sequences"}),
+    ),
+    _Row(r"xai\.|openai\.gpt-\d", on=_BEDROCK, refused_settings=_CLAUDE_SAMPLING | {"stop_sequences"}),
+    _Row(r"amazon\.nova", on=_BEDROCK, media_types=IMAGES | PDF | WORD_AND_EXCEL | {"video/*", "text/*"}),
+    _Row(r"qwen3-vl|openai\.gpt-\d", on=_BEDROCK, media_types=IMAGES),
+    _Row(r"nova-micro|gpt-oss", on=_BEDROCK, media_types=frozenset()),
+    _Row(r"titan|mistral-7b|mixtral", on=_BEDROCK, system_messages=False),
 )
 
 # A minor version has one or two digits, which tells it from a date.
