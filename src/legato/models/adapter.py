@@ -28,7 +28,7 @@ class HttpModel:
         self.name = f"{provider.name}/{model}"
         self._model = model
         self._connection = connection
-        self._exchange_class = _load_exchange_class(provider)
+        self._exchange_class = load_exchange_class(provider)
         self._splitter_class = FrameSplitter if provider.protocol == "bedrock" else EventSplitter
 
     def __repr__(self) -> str:
@@ -107,8 +107,8 @@ class ResponsesForTools:
         return model.respond(request)
 
 
-def _load_exchange_class(provider: Provider) -> type[Exchange]:
-    """Protocols are imported at first use, since a program seldom speaks more than one or two."""
+def load_exchange_class(provider: Provider) -> type[Exchange]:
+    """The class that speaks a provider's protocol. It is imported at first use, since a program needs few."""
     if provider.cloud == "google":
         from legato.models.clouds.vertex_protocols import EXCHANGES
 
