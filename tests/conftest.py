@@ -4,8 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from legato import Memory
-from legato.run.contracts.runtime import Runtime
-from legato.testing.override import using
+from legato.run.contracts.runtime import Runtime, using
 from tests.durable.shop import Shop
 from tests.support.postgres import Postgres
 from tests.support.provider import Provider
@@ -14,6 +13,9 @@ os.environ["LEGATO_THREADS"] = "1"
 # No test may find a real key or address.
 for name in [name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL", "_AUTH_TOKEN"))]:
     del os.environ[name]
+for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "CLOUD_ML_", "ANTHROPIC_"))]:
+    del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
 )

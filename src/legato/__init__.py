@@ -7,9 +7,10 @@ from legato.agent import Agent
 from legato.context import AbortSignal, RequestContext
 from legato.messages import Message, parse_messages
 from legato.models import get_model
-from legato.run.config.options import MemoryOption
-from legato.run.contracts.pause import Approve, Deny
-from legato.run.contracts.result import Result, Step
+from legato.run.config.options import MemoryOption, Options
+from legato.run.contracts.pause import Answer, Approve, Deny, PendingCall
+from legato.run.contracts.result import Result, Step, Tripwire
+from legato.run.contracts.steering import NextStep, StepOptions
 from legato.run.stream import Stream
 from legato.tools import ProviderTool, Tool, ToolContext, tool
 from legato.tools.hooks import Hooks
@@ -20,24 +21,31 @@ if TYPE_CHECKING:
 __all__ = [
     "AbortSignal",
     "Agent",
+    "Answer",
     "Approve",
     "Deny",
     "Hooks",
     "Memory",
     "MemoryOption",
     "Message",
+    "NextStep",
+    "Options",
+    "PendingCall",
     "ProviderTool",
     "RequestContext",
     "Result",
     "Step",
+    "StepOptions",
     "Stream",
     "Tool",
     "ToolContext",
+    "Tripwire",
     "get_model",
     "parse_messages",
     "tool",
     "wait_for_background",
 ]
+_SUBPACKAGES = ("durable", "evals", "events", "processors", "scorers", "server", "testing", "workspace")
 
 
 def __getattr__(name: str) -> Any:
@@ -46,6 +54,6 @@ def __getattr__(name: str) -> Any:
 
     if name == "Memory":
         return import_module("legato.memory").Memory
-    if name in ("durable", "events", "processors", "scorers", "server", "testing"):
+    if name in _SUBPACKAGES:
         return import_module(f"legato.{name}")
     raise AttributeError(f"module 'legato' has no attribute {name!r}")

@@ -46,6 +46,20 @@ def parse_keys(where: str, given: object, known: Collection[str]) -> dict[str, A
     return found
 
 
+def check_keywords(method: str, given: Iterable[str], known: Collection[str], advice: Mapping[str, str]) -> None:
+    """Refuse an unknown keyword, and name the nearest. `advice` is for keywords that belong somewhere else."""
+    for name in given:
+        if name not in known:
+            hint = advice.get(snake_case(name)) or suggest(name, known)
+            raise OptionError(f"{method}() has no option {name!r}. {hint}")
+
+
+def check_function(name: str, value: object) -> None:
+    """Refuse a value that cannot be called."""
+    if not callable(value):
+        raise OptionError(f"{name} must be a function, not {type(value).__name__}.")
+
+
 def check_number(name: str, value: object, low: float, high: float = math.inf, *, whole: bool = False) -> None:
     """Refuse a value that is not a number from `low` to `high`."""
     kind = "a whole number" if whole else "a number"

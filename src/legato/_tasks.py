@@ -18,7 +18,8 @@ T = TypeVar("T")
 log = logging.getLogger("legato")
 
 _EXIT_GRACE_SECONDS = 30
-_MAX_THREADS = 512  # asyncio's own pool has a handful, which a few slow tools would fill for the whole program
+_MAX_THREADS = 512  # asyncio's own pool has only a handful, which a few slow tools would fill.
+_MAX_RESTARTS = 3
 _background: set[asyncio.Task[None]] = set()
 _idle_loops: list[asyncio.AbstractEventLoop] = []
 
@@ -34,21 +35,26 @@ def is_async(function: Callable[..., object]) -> bool:
 
 
 @functools.cache
-def _threads() -> concurrent.futures.ThreadPoolExecutor:
-    return concurrent.futures.ThreadPoolExecutor(_MAX_THREADS, "legato")
+def _thread_pool(name: str) -> concurrent.futures.ThreadPoolExecutor:
+    return concurrent.futures.ThreadPoolExecutor(_MAX_THREADS, name)
 
 
-def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> asyncio.Future[T]:
-    """Run a blocking function off the event loop, with the caller's context variables."""
+def in_thread_pool(pool: str, function: Callable[[], T]) -> asyncio.Future[T]:
+    """Run a blocking function in the thread pool of this name, with the caller's context variables."""
     context = contextvars.copy_context()
 
     def call() -> T:
         try:
-            return context.run(function, *args, **kwargs)
-        except StopIteration as error:  # a future cannot hold this one, and would never finish
+            return context.run(function)
+        except StopIteration as error:  # An asyncio future cannot hold this exception, and would never finish.
             raise RuntimeError("the function raised StopIteration") from error
 
-    return asyncio.get_running_loop().run_in_executor(_threads(), call)
+    return asyncio.get_running_loop().run_in_executor(_thread_pool(pool), call)
+
+
+def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> asyncio.Future[T]:
+    """Run a blocking function off the event loop, with the caller's context variables."""
+    return in_thread_pool("legato", functools.partial(function, *args, **kwargs))
 
 
 async def call_off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -59,7 +65,7 @@ async def call_off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: A
 
 
 async def wait_until_done(*tasks: asyncio.Future[Any]) -> None:
-    """Wait until the tasks have ended, even if this one is cancelled meanwhile; that is raised afterwards."""
+    """Wait until the tasks have ended, even if the current task is cancelled. Its cancellation is raised then."""
     cancelled = None
     while not all(task.done() for task in tasks):
         try:
@@ -68,7 +74,7 @@ async def wait_until_done(*tasks: asyncio.Future[Any]) -> None:
             cancelled = error
     for task in tasks:
         if not task.cancelled():
-            task.exception()  # marks it as seen
+            task.exception()  # Stops asyncio from logging the exception as never retrieved.
     if cancelled:
         raise cancelled
 
@@ -77,6 +83,26 @@ async def uninterrupted(work: Awaitable[T]) -> T:
     """Finish `work` before a cancellation takes effect."""
     task = asyncio.ensure_future(work)
     await wait_until_done(task)
+    return task.result()
+
+
+async def run_to_completion(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Finish `work` before a cancellation takes effect, even while the event loop is being shut down.
+
+    `asyncio.run` ends by cancelling every task, shielded tasks too. `work` is then started again, so it has to be
+    safe to repeat.
+    """
+    cancellation = None
+    for _ in range(_MAX_RESTARTS):
+        task = asyncio.create_task(work())
+        try:
+            await wait_until_done(task)
+        except asyncio.CancelledError as error:
+            cancellation = error
+        if not task.cancelled():
+            break
+    if cancellation:
+        raise cancellation
     return task.result()
 
 
@@ -137,8 +163,11 @@ def start_loop(name: str) -> asyncio.AbstractEventLoop:
 
 
 def at_exit(hook: Callable[[], object]) -> None:
-    """Run `hook` as the program ends, while thread pools still take work, which they do not in `atexit` hooks."""
-    concurrent.futures.ThreadPoolExecutor  # noqa: B018  # hooks run last first, so the pools' own is registered before
+    """Run `hook` as the program ends, while threads can still be started."""
+    # Python has no public hook for that moment. By the time that `atexit` hooks run, every thread pool refuses work,
+    # including the one in which asyncio looks up host names, so a scorer could no longer reach its model.
+    # Hooks run in reverse order. Loading the pools' module first registers the hook that stops them before this one.
+    concurrent.futures.ThreadPoolExecutor  # noqa: B018
     getattr(threading, "_register_atexit", atexit.register)(hook)
 
 
@@ -159,7 +188,7 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
         tasks.append(loop.create_task(work))
         tasks[0].add_done_callback(lambda _: ended.set())
 
-    loop.call_soon_threadsafe(start)  # carries the caller's context variables
+    loop.call_soon_threadsafe(start)  # The task inherits the caller's context variables.
     try:
         ended.wait()
     except BaseException:  # Ctrl-C
@@ -182,7 +211,7 @@ def _finish_sync_loops() -> None:
 
 def _forget_threads() -> None:
     _idle_loops.clear()
-    _threads.cache_clear()
+    _thread_pool.cache_clear()
 
 
 at_exit(_finish_sync_loops)

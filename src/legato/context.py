@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from legato._checks import check_number
@@ -17,7 +19,7 @@ class RequestContext(dict[str, Any]):
     """Values for one request's tools, processors and callables. Never stored, never sent to a model."""
 
     def __repr__(self) -> str:
-        return f"RequestContext(keys={list(self)})"  # the values are often credentials
+        return f"RequestContext(keys={list(self)})"  # The values are often credentials.
 
 
 class AbortSignal:
@@ -41,13 +43,15 @@ class AbortSignal:
     @property
     def remaining(self) -> float | None:
         """Seconds until the time limit, or None if there is none."""
-        return None if self._deadline is None else max(0.0, self._deadline - time.monotonic())
+        if self._deadline is None:
+            return None
+        return max(0.0, self._deadline - time.monotonic())
 
     @property
     def aborted(self) -> bool:
         """Whether the signal has fired."""
         if self._deadline is not None and time.monotonic() >= self._deadline:
-            self._expire()
+            self.abort(_TIMED_OUT)
         return self._fired
 
     @property
@@ -60,22 +64,54 @@ class AbortSignal:
         with self._lock:
             if self._fired:
                 return
-            self._reason, self._fired = reason, True
+            self._reason = reason
+            self._fired = True
             for listener in self._listeners:
                 listener()
 
     def raise_if_aborted(self) -> None:
         """Raise `AbortError` if the signal has fired. A long sync tool should call this as it works."""
         if self.aborted:
-            raise AbortError(self._reason) from None  # an error being handled may hold what a guard would remove
+            # Not chained: an error that is being handled may hold text that a guard would remove.
+            raise AbortError(self._reason) from None
 
-    def _expire(self) -> None:
-        self.abort(_TIMED_OUT)
+    @contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """A block of async code that the signal interrupts at any `await`. The block then raises `AbortError`."""
+        loop = asyncio.get_running_loop()
+        task = asyncio.current_task()
+        assert task
+        cancellations_before = task.cancelling()
+        is_inside = True
+        was_interrupted = False
 
-    def _listen(self, listener: Callable[[], object]) -> None:
+        def interrupt() -> None:
+            nonlocal was_interrupted
+            if is_inside:
+                was_interrupted = True
+                task.cancel()
+
+        def notify_loop() -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(interrupt)
+
         with self._lock:
-            self._listeners.add(listener)
-
-    def _unlisten(self, listener: Callable[[], object]) -> None:
-        with self._lock:
-            self._listeners.discard(listener)
+            self._listeners.add(notify_loop)
+        remaining = self.remaining
+        timer = None if remaining is None else loop.call_later(remaining, self.abort, _TIMED_OUT)
+        try:
+            self.raise_if_aborted()
+            yield
+        except asyncio.CancelledError:
+            cancelled_by_another = task.cancelling() > cancellations_before + 1
+            if not was_interrupted or cancelled_by_another:
+                raise
+            raise AbortError(self.reason) from None
+        finally:
+            is_inside = False
+            with self._lock:
+                self._listeners.discard(notify_loop)
+            if timer:
+                timer.cancel()
+            if was_interrupted:
+                task.uncancel()

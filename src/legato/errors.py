@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from legato.run.contracts.result import Result
+from typing import Any
 
 __all__ = [
     "AbortError",
@@ -26,9 +23,9 @@ __all__ = [
 
 
 class LegatoError(Exception):
-    """The root of Legato's errors. `result` is the run so far, or None if no run had begun."""
+    """The root of Legato's errors. `result` is the run so far as a `Result`, or None if no run had begun."""
 
-    result: Result[Any] | None = None
+    result: Any = None  # Not annotated as `Result`, because every other module imports this one.
 
 
 class ConfigError(LegatoError, ValueError):

@@ -6,17 +6,20 @@ from legato.run.contracts.events import (
     ApprovalRequest,
     ChildEvent,
     Event,
+    Handoff,
     RunFinish,
     RunStart,
     StepFinish,
     StepReset,
     StepStart,
+    ToolProgress,
 )
 
 __all__ = [
     "ApprovalRequest",
     "ChildEvent",
     "Event",
+    "Handoff",
     "ReasoningDelta",
     "RunFinish",
     "RunStart",
@@ -26,5 +29,6 @@ __all__ = [
     "TextDelta",
     "ToolCall",
     "ToolCallDelta",
+    "ToolProgress",
     "ToolResult",
 ]

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
+from legato.agent import runner_of
 from legato import Agent, Memory, ToolContext, get_model, tool
 from legato.processors import RegexFilterProcessor
 
@@ -69,4 +70,4 @@ agent = Agent(
     output_processors=[guard],
     default_options={"max_retries": 0},
 )
-stranger = Agent(name="stranger", model=agent._options["model"])
+stranger = Agent(name="stranger", model=runner_of(agent).plan.model)

@@ -156,9 +156,9 @@ async def test_each_step_and_model_has_its_own_budget(provider, waits):
 @pytest.mark.parametrize(
     ("headers", "low", "high"),
     [
-        ({"retry-after": "7"}, 7, 7),
-        ({"retry-after-ms": "2500", "retry-after": "3"}, 2.5, 2.5),
-        ("a date", 15, 30),
+        ({"retry-after": "7"}, 7, 8.75),
+        ({"retry-after-ms": "2500", "retry-after": "3"}, 2.5, 3.125),
+        ("a date", 15, 37.5),
         ({"retry-after": "soon"}, 0.3, 0.5),
         ({"retry-after": "-5"}, 0.3, 0.5),
     ],

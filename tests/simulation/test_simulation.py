@@ -4,8 +4,10 @@ import socket
 import pytest
 
 from legato.memory import threads
-from legato.run import call, calls, loop, plan, reply
+from legato.run import loop
 from legato.run.config.retry import StreamErrorRetryProcessor
+from legato.run.parts import transcript
+from legato.run.steps import call, calls
 from tests.simulation import Broken, simulate
 
 
@@ -22,8 +24,8 @@ def test_a_seed_replays_exactly():
     assert [story(seed) for seed in range(30)] == [story(seed) for seed in range(30)]
 
 
-async def always_stops(original, run):
-    await original(run)
+async def always_stops(original, *arguments):
+    await original(*arguments)
     return "stop"
 
 
@@ -37,7 +39,7 @@ def anyones(original, db, thread):
     return original(db, thread)
 
 
-async def unchecked(_, self, result):
+async def unchecked(_, run, pipeline, result):
     return result
 
 
@@ -56,13 +58,13 @@ def phones_home(original, *arguments):
 
 BREAKAGES = {
     1: (loop, "_take_steps", always_stops),
-    2: (call.Call, "_attempt", twice),
-    3: (reply, "rename_calls", lambda _, message, ids: message),
+    2: (call.RunningCall, "_attempt", twice),
+    3: (transcript, "rename_calls", lambda _, message, ids: message),
     4: (threads, "find", anyones),
-    5: (call.Call, "_guarded", unchecked),
+    5: (call, "guard_tool_result", unchecked),
     6: (StreamErrorRetryProcessor, "process_api_error", retry_anything),
     7: (calls, "for_each", leaves_siblings),
-    8: (plan.Plan, "_read_tools", phones_home),
+    8: (loop, "_opening_choice", phones_home),
 }
 
 

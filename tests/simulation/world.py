@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from legato import AbortSignal, Agent, Approve, Deny, Memory
+from legato.agent import legacy, runner_of
 from legato.errors import StoreError
 from legato.processors import RegexFilterProcessor
-from legato.run.contracts.runtime import Runtime
+from legato.run.contracts.runtime import Runtime, using
 from legato.testing import ScriptedModel
-from legato.testing.override import using
 from tests.simulation.actors import MARKER, Watched, make_guards, make_tools
 from tests.simulation.clock import Stuck, VirtualLoop
 
@@ -192,9 +192,9 @@ class World(logging.Handler):
 
     async def _call(self, run, arguments, leave_after):
         try:
-            called = getattr(self.agent, "_generate_legacy" if run.method == "generate_legacy" else run.method)
+            called = getattr(self.agent, run.method)
             if run.method == "generate_legacy":  # past the DeprecationWarning
-                run.result = await called(arguments.pop("messages"), arguments)
+                run.result = await legacy.generate(runner_of(self.agent), arguments.pop("messages"), arguments)
             elif "stream" not in run.method:
                 run.result = await called(**arguments)
             else:

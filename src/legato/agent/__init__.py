@@ -1,5 +1,5 @@
 """The agent: configuration, and the ways to run it."""
 
-from legato.agent.agent import Agent
+from legato.agent.agent import Agent, runner_of, with_runner
 
-__all__ = ["Agent"]
+__all__ = ["Agent", "runner_of", "with_runner"]

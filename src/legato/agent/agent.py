@@ -2,43 +2,72 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, Generic, Protocol, Unpack, overload
 
+from msgspec.structs import replace
 from typing_extensions import TypeVar, deprecated
 
-from legato._checks import check_type, snake_case
-from legato._tasks import run_sync
+from legato._checks import check_keywords, check_type, snake_case
+from legato._tasks import maybe_await, run_sync
 from legato.agent import legacy
-from legato.agent.as_tool import agent_tool
-from legato.agent.scoring import Scorers, parse_scorers, score_later
+from legato.agent.delegation import agent_tool
+from legato.agent.runner import Runner
+from legato.agent.scoring import Scorers, parse_scorers
 from legato.errors import ConfigError, OptionError
-from legato.messages import Message, MessagesLike, parse_messages
+from legato.messages import MessagesLike, parse_messages
+from legato.models.prices import Amount, Prices
 from legato.models.resolve import ModelLike
-from legato.run.config.options import Instructions, Options
-from legato.run.config.plan import Plan, check_names, check_options, index_tools, merge
+from legato.run.config.merge import check_options, merge
+from legato.run.config.options import Instructions, Options, OptionsWithoutSchema
+from legato.run.config.plan import AnyTool, FromContext, Plan
+from legato.run.config.request import NewRun, resumed_run
 from legato.run.contracts.memory import ThreadMemory
-from legato.run.contracts.pause import Decisions, parse_decisions, parse_state
+from legato.run.contracts.pause import Decisions
 from legato.run.contracts.result import Result
-from legato.run.contracts.runtime import Runtime, current_runtime
-from legato.run.loop import execute
-from legato.run.state import Run
+from legato.run.execution import Execution
+from legato.run.parts.agent import index_tools
 from legato.run.stream import Stream
-from legato.telemetry import with_telemetry
 from legato.tools import Tool, ToolsLike
 from legato.tools.hooks import Hooks
 from legato.tools.tool import parse_tools
 
 T = TypeVar("T", default=Any)
-_OF_A_CALL = {name: f"Pass it to a call, or in default_options={{{name!r}: ...}}." for name in Options.__annotations__}
+OutputT = TypeVar("OutputT", default=Any)
+ItemT = TypeVar("ItemT")
+
+ListOrFunction = Sequence[ItemT] | Callable[[Any], Sequence[ItemT] | Awaitable[Sequence[ItemT]]]
+Folder = str | os.PathLike[str]
+
+_CALL_OPTION_ADVICE = {
+    name: f"Pass it to a call, or in default_options={{{name!r}: ...}}." for name in Options.__annotations__
+}
 
 
-class Agent:
+class HasTools(Protocol):
+    """Something that gives an agent tools, as a `legato.workspace.Workspace` does."""
+
+    @property
+    def tools(self) -> Sequence[Tool]:
+        """The tools."""
+
+
+class CanBeTool(Protocol):
+    """Something that can be an agent's tool, as a `legato.workflows.Workflow` can."""
+
+    def as_tool(self) -> Tool:
+        """The tool."""
+
+
+class Agent(Generic[OutputT]):
     """A model with instructions, tools, guards and memory.
 
-    It holds no run state, so one instance serves any number of runs, threads and event loops. `model`,
-    `instructions` and `tools` may be functions, sync or async, of the request context. `default_options` are
-    `generate`'s options, and apply to every method.
+    An agent holds no run state, so one instance serves any number of runs, threads and event loops. `model`,
+    `instructions`, `tools`, `agents` and `handoffs` may be functions, sync or async, of the request context.
+    `default_options` are `generate`'s options, and apply to every method.
     """
 
     def __init__(
@@ -46,66 +75,126 @@ class Agent:
         *,
         model: ModelLike,
         name: str = "agent",
+        description: str | None = None,
         instructions: Instructions | None = None,
         tools: ToolsLike | Callable[[Any], ToolsLike | Awaitable[ToolsLike]] | None = None,
+        agents: ListOrFunction[Agent[Any]] | None = None,
+        handoffs: ListOrFunction[Agent[Any]] | None = None,
+        workflows: Sequence[CanBeTool] | None = None,
+        workspace: HasTools | None = None,
+        skills: Folder | Sequence[Folder] | None = None,
         memory: ThreadMemory | None = None,
         input_processors: Sequence[object] | None = None,
         output_processors: Sequence[object] | None = None,
         error_processors: Sequence[object] | None = None,
         hooks: Hooks | None = None,
         scorers: Scorers | None = None,
-        default_options: Options[Any] | None = None,
+        prices: Mapping[str, Mapping[str, Amount]] | None = None,
+        default_options: Options[OutputT] | None = None,
         **unknown: Any,
     ) -> None:
-        check_names("Agent", unknown, Agent.__init__.__kwdefaults__.keys() | {"model"}, _OF_A_CALL)  # type: ignore[union-attr]
+        check_keywords("Agent", unknown, _AGENT_KEYWORDS, _CALL_OPTION_ADVICE)
         check_type("name", name, str, "a string")
-        check_type("default_options", default_options or {}, Mapping, "a dict of generate()'s options")
-        if memory is not None and not hasattr(memory, "open_turn"):
-            raise OptionError(
-                "memory must be a Memory, such as Memory('sqlite:///chat.db'). A thread goes in the call."
-            )
-        if tools is not None and (isinstance(tools, Tool) or not callable(tools)):
-            tools = tuple(parse_tools("tools", tools))
-            index_tools(tools)
-        self.name, self.memory = name, memory
-        self._scorers = parse_scorers(scorers or ())
-        defaults = {snake_case(key): value for key, value in (default_options or {}).items()}
-        check_options("Agent(default_options=...) takes generate()'s options, and generate", defaults)
-        own: dict[str, Any] = {"name": name, "instructions": instructions, "tools": tools, "store": memory}
-        own |= {"hooks": hooks, "input_processors": input_processors, "output_processors": output_processors}
-        self._options = merge(merge({"model": model}, own | {"error_processors": error_processors}), defaults)
-        checked = Plan(self._options)
-        self._options |= {"model": checked.model, "instructions": checked.instructions}
+        check_type("description", description or "", str, "a string")
+        if model is None:
+            raise OptionError("An agent needs a model, such as model='openai/gpt-5-mini'.")
+
+        own_tools, tool_functions = _parse_own_tools(tools, agents)
+        own_tools += _tools_of_parts(workflows, workspace, skills)
+        index_tools(own_tools)
+        plan = Plan(
+            agent_name=name,
+            description=description,
+            tools=tuple(own_tools),
+            tool_functions=tuple(tool_functions),
+            handoffs=_parse_handoffs(name, handoffs),
+            memory=_check_memory(memory),
+            prices=None if prices is None else Prices(prices),
+        )
+        own_options = {
+            "model": model,
+            "instructions": instructions,
+            "hooks": hooks,
+            "input_processors": input_processors,
+            "output_processors": output_processors,
+            "error_processors": error_processors,
+        }
+        plan = merge(merge(plan, own_options), _parse_default_options(default_options))
+        self._runner = Runner(plan, parse_scorers(scorers or ()))
 
     def __repr__(self) -> str:
         return f"Agent(name={self.name!r})"
 
-    async def generate(self, messages: MessagesLike, **options: Unpack[Options[T]]) -> Result[T]:
+    @property
+    def name(self) -> str:
+        """The agent's name, by which servers, workers, handoffs and logs know it."""
+        return self._runner.plan.agent_name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        check_type("name", name, str, "a string")
+        self._change_plan(agent_name=name)
+
+    @property
+    def description(self) -> str | None:
+        """What the agent is for. Another agent's model reads this when it may ask this agent, or hand over to it."""
+        return self._runner.plan.description
+
+    @property
+    def memory(self) -> Any:
+        """The agent's `Memory`, or None. Setting it changes the memory of every later run."""
+        return self._runner.plan.memory
+
+    @memory.setter
+    def memory(self, memory: ThreadMemory | None) -> None:
+        self._change_plan(memory=_check_memory(memory))
+
+    @overload
+    async def generate(self, messages: MessagesLike, **options: Unpack[OptionsWithoutSchema]) -> Result[OutputT]: ...
+    @overload
+    async def generate(self, messages: MessagesLike, **options: Unpack[Options[T]]) -> Result[T]: ...
+    async def generate(self, messages: MessagesLike, **options: Any) -> Result[Any]:
         """Answer the messages, calling tools as the model asks, and give the whole result."""
-        return await self._execute(self._new_run(parse_messages(messages), self._merged("generate", options)))
+        return await self._prepare("generate", messages, options).run()
 
-    def generate_sync(self, messages: MessagesLike, **options: Unpack[Options[T]]) -> Result[T]:
+    @overload
+    def generate_sync(self, messages: MessagesLike, **options: Unpack[OptionsWithoutSchema]) -> Result[OutputT]: ...
+    @overload
+    def generate_sync(self, messages: MessagesLike, **options: Unpack[Options[T]]) -> Result[T]: ...
+    def generate_sync(self, messages: MessagesLike, **options: Any) -> Result[Any]:
         """`generate` for sync code. It works inside a running event loop too, which it blocks."""
-        return run_sync(self._execute(self._new_run(parse_messages(messages), self._merged("generate", options))))
+        return run_sync(self._prepare("generate", messages, options).run())
 
-    def stream(self, messages: MessagesLike, **options: Unpack[Options[T]]) -> Stream[T]:
+    @overload
+    def stream(self, messages: MessagesLike, **options: Unpack[OptionsWithoutSchema]) -> Stream[OutputT]: ...
+    @overload
+    def stream(self, messages: MessagesLike, **options: Unpack[Options[T]]) -> Stream[T]: ...
+    def stream(self, messages: MessagesLike, **options: Any) -> Stream[Any]:
         """`generate`, with its events as they happen: `async with agent.stream(...) as run`."""
-        return Stream(self._new_run(parse_messages(messages), self._merged("stream", options)), self._execute)
+        return Stream(self._prepare("stream", messages, options))
 
     @deprecated(legacy.DEPRECATED)
     def generate_legacy(
         self, messages: MessagesLike, **options: Unpack[legacy.LegacyOptions[T]]
     ) -> Coroutine[Any, Any, Result[T]]:
         """Mastra's `generateLegacy()`: sampling options at the top level, and a failing tool raises. Await it."""
-        return self._generate_legacy(messages, options)
+        return legacy.generate(self._runner, messages, options)
 
     @deprecated(legacy.DEPRECATED)
     def generate_legacy_sync(self, messages: MessagesLike, **options: Unpack[legacy.LegacyOptions[T]]) -> Result[T]:
         """`generate_legacy` for sync code."""
-        return run_sync(
-            self._execute(self._new_run(parse_messages(messages), legacy.translate(self._options, options)))
-        )
+        return run_sync(legacy.generate(self._runner, messages, options))
 
+    @overload
+    async def resume(
+        self,
+        decisions: Decisions,
+        *,
+        state: str | None = None,
+        messages: MessagesLike | None = None,
+        **options: Unpack[OptionsWithoutSchema],
+    ) -> Result[OutputT]: ...
+    @overload
     async def resume(
         self,
         decisions: Decisions,
@@ -113,13 +202,26 @@ class Agent:
         state: str | None = None,
         messages: MessagesLike | None = None,
         **options: Unpack[Options[T]],
-    ) -> Result[T]:
+    ) -> Result[T]: ...
+    async def resume(
+        self, decisions: Decisions, *, state: str | None = None, messages: MessagesLike | None = None, **options: Any
+    ) -> Result[Any]:
         """Go on with a paused run, found by `memory=` or given as `state=`.
 
         `decisions` has an `Approve()` or a `Deny(reason)` by call id. `messages` may add client tools' results.
         """
-        return await self._execute(self._resumed_run(decisions, state, messages, self._merged("resume", options)))
+        return await self._prepare_resume(decisions, state, messages, options).run()
 
+    @overload
+    def resume_stream(
+        self,
+        decisions: Decisions,
+        *,
+        state: str | None = None,
+        messages: MessagesLike | None = None,
+        **options: Unpack[OptionsWithoutSchema],
+    ) -> Stream[OutputT]: ...
+    @overload
     def resume_stream(
         self,
         decisions: Decisions,
@@ -127,62 +229,151 @@ class Agent:
         state: str | None = None,
         messages: MessagesLike | None = None,
         **options: Unpack[Options[T]],
-    ) -> Stream[T]:
+    ) -> Stream[T]: ...
+    def resume_stream(
+        self, decisions: Decisions, *, state: str | None = None, messages: MessagesLike | None = None, **options: Any
+    ) -> Stream[Any]:
         """`resume`, as a stream."""
-        return Stream(self._resumed_run(decisions, state, messages, self._merged("resume", options)), self._execute)
+        return Stream(self._prepare_resume(decisions, state, messages, options))
 
-    def as_tool(self, *, name: str | None = None, description: str | None = None, **options: Unpack[Options]) -> Tool:
-        """This agent as another's tool. It shares that run's request context, abort signal and usage."""
+    def as_tool(
+        self,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        history: bool = False,
+        **options: Unpack[Options],
+    ) -> Tool:
+        """This agent as another agent's tool. It shares that run's request context, abort signal and usage.
+
+        With `history`, this agent also sees the conversation, but not the other agent's instructions.
+        """
+        check_type("history", history, bool, "True or False")
         if options.get("request_context") is not None:
             raise OptionError("as_tool() takes no request_context: it shares that of the run that calls it.")
-        merged = self._merged("as_tool", options)
-        Plan(merged)
-        return agent_tool(self, name or self.name, description or f"Ask the {self.name} agent.", merged)
+        self._runner.plan_call("as_tool", options)  # Refuses bad options now, and not at the first call.
+        return agent_tool(
+            lambda: self._runner,
+            name=name or self.name,
+            description=description or self.description or f"Ask the {self.name} agent.",
+            options=options,
+            shows_history=history,
+        )
 
-    async def _generate_legacy(self, messages: MessagesLike, options: Mapping[str, Any]) -> Result[Any]:
-        return await self._execute(self._new_run(parse_messages(messages), legacy.translate(self._options, options)))
+    def _prepare(self, method: str, messages: MessagesLike, options: Mapping[str, Any]) -> Execution:
+        parsed = parse_messages(messages)
+        return self._runner.prepare(NewRun(self._runner.plan_call(method, options), parsed))
 
-    def _merged(self, method: str, options: Mapping[str, Any]) -> dict[str, Any]:
-        check_options(method, options)
-        return merge(self._options, options)
+    def _prepare_resume(
+        self, decisions: Decisions, state: str | None, messages: MessagesLike | None, options: Mapping[str, Any]
+    ) -> Execution:
+        plan = self._runner.plan_call("resume", options)
+        return self._runner.prepare(resumed_run(plan, decisions, messages, state))
 
-    def _new_run(
-        self,
-        messages: Sequence[Message],
-        options: Mapping[str, Any],
-        parent: Run | None = None,
-        runtime: Runtime | None = None,
-    ) -> Run:
-        runtime = runtime or (parent.runtime.for_child() if parent else current_runtime())
-        if "telemetry" in options:
-            runtime = with_telemetry(runtime, options["telemetry"])
-        return Run(Plan(options), runtime, messages, parent)
+    def _change_plan(self, **fields: Any) -> None:
+        self._runner = dataclasses.replace(self._runner, plan=replace(self._runner.plan, **fields))
 
-    def _resumed_run(
-        self,
-        decisions: Decisions,
-        state: str | None,
-        messages: MessagesLike | None,
-        options: Mapping[str, Any],
-        parent: Run | None = None,
-        runtime: Runtime | None = None,
-    ) -> Run:
-        run = self._new_run(parse_messages(messages) if messages else [], options, parent, runtime)
-        run.is_resumed, run.decisions = True, parse_decisions(decisions)
-        if (state is None) == (run.plan.thread is None or self.memory is None):
-            raise ConfigError(
-                "resume() needs one of two: for a run that had a thread, memory={'thread': ..., 'resource': ...}; "
-                "for any other, state=result.state."
-            )
-        if any(message.role != "tool" for message in run.given) or not (run.given or run.decisions):
-            raise ConfigError(
-                "resume() takes decisions and tool messages, at least one. Send other messages to generate()."
-            )
-        run.paused_state = None if state is None else parse_state(state)
-        return run
 
-    async def _execute(self, run: Run) -> Result[Any]:
-        result = await execute(run)
-        if self._scorers:
-            score_later(self._scorers, run, result)
-        return result
+_AGENT_KEYWORDS = {"model", *(Agent.__init__.__kwdefaults__ or ())}
+
+
+def runner_of(agent: Agent[Any]) -> Runner:
+    """The agent's runner. This is how Legato's other packages run an agent; it is not part of the public API."""
+    return agent._runner
+
+
+def with_runner(agent: Agent[OutputT], runner: Runner) -> Agent[OutputT]:
+    """A copy of the agent that uses another runner, such as one with another model or without scorers."""
+    changed = copy.copy(agent)
+    changed._runner = runner
+    return changed
+
+
+def _parse_default_options(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    check_type("default_options", given or {}, Mapping, "a dict of generate()'s options")
+    options = {snake_case(name): value for name, value in (given or {}).items()}
+    check_options("Agent(default_options=...) takes generate()'s options, and generate", options)
+    return options
+
+
+def _check_memory(memory: ThreadMemory | None) -> ThreadMemory | None:
+    if memory is not None and not hasattr(memory, "open_turn"):
+        raise OptionError("memory must be a Memory, such as Memory('sqlite:///chat.db'). A thread goes in the call.")
+    return memory
+
+
+def _parse_own_tools(tools: Any, agents: ListOrFunction[Agent[Any]] | None) -> tuple[list[AnyTool], list[FromContext]]:
+    """The tools that are known now, and the functions of the request context that give the others."""
+    known: list[AnyTool] = []
+    functions: list[FromContext] = []
+    if callable(tools) and not isinstance(tools, Tool):
+        functions.append(tools)
+    elif tools is not None:
+        known += parse_tools("tools", tools)
+
+    if callable(agents):
+        choose_agents = agents
+
+        async def delegation_tools(request_context: Any) -> list[Tool]:
+            return _delegation_tools(await maybe_await(choose_agents(request_context)) or ())
+
+        functions.append(delegation_tools)
+    elif agents is not None:
+        known += _delegation_tools(agents)
+    return known, functions
+
+
+def _delegation_tools(agents: object) -> list[Tool]:
+    return [agent.as_tool(name=f"agent-{agent.name}") for agent in _check_agents("agents", agents)]
+
+
+def _tools_of_parts(
+    workflows: Sequence[CanBeTool] | None, workspace: HasTools | None, skills: Folder | Sequence[Folder] | None
+) -> list[Tool]:
+    tools: list[Tool] = []
+    check_type("workflows", workflows or (), (list, tuple), "a list of workflows")
+    for workflow in workflows or ():
+        if isinstance(workflow, Agent) or not hasattr(workflow, "as_tool"):
+            raise OptionError(f"workflows holds {type(workflow).__name__}, which is not a Workflow.")
+        tools.append(workflow.as_tool())
+    if workspace is not None:
+        if not hasattr(workspace, "tools"):
+            raise OptionError("workspace must be a Workspace, such as legato.workspace.Workspace('project/').")
+        tools += workspace.tools
+    if skills is not None:
+        from legato.workspace.skills import skill_tools
+
+        tools += skill_tools(skills)
+    return tools
+
+
+def _parse_handoffs(own_name: str, handoffs: ListOrFunction[Agent[Any]] | None) -> FromContext | None:
+    """A function of the request context that gives the plans of the agents to hand over to."""
+    if handoffs is None:
+        return None
+    if not callable(handoffs) and not _check_handoffs(own_name, handoffs):
+        return None
+
+    async def plans(request_context: Any) -> list[Plan]:
+        agents = await maybe_await(handoffs(request_context)) if callable(handoffs) else handoffs
+        return [runner_of(agent).plan for agent in _check_handoffs(own_name, agents or ())]
+
+    return plans
+
+
+def _check_handoffs(own_name: str, given: object) -> list[Agent[Any]]:
+    """A thread remembers its agent by name, so the names in a team have to differ."""
+    agents = _check_agents("handoffs", given)
+    names = {own_name}
+    for agent in agents:
+        if agent.name in names:
+            raise ConfigError(f"Two agents of a team are named {agent.name!r}. Give each agent its own name=.")
+        names.add(agent.name)
+    return agents
+
+
+def _check_agents(option: str, given: Any) -> list[Agent[Any]]:
+    check_type(option, given, (list, tuple), "a list of agents, or a function that gives one")
+    for agent in given:
+        check_type(f"An entry of {option}", agent, Agent, "an Agent")
+    return list(given)

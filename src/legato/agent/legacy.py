@@ -5,15 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
 from typing_extensions import TypeVar
 
-from legato._checks import camel_case, check_number, check_type
+from legato._checks import camel_case, check_function, check_keywords, check_number
 from legato._json import dumps
+from legato.agent.runner import Runner
 from legato.errors import ConfigError
+from legato.messages import MessagesLike, parse_messages
 from legato.models.contract import Sampling
-from legato.run.config.options import SharedOptions
-from legato.run.config.plan import check_names, merge
-from legato.run.contracts.result import Step
+from legato.run.config.merge import THREAD_ADVICE, merge, plan_call
+from legato.run.config.options import SchemaOption, SharedOptions
+from legato.run.config.plan import Plan
+from legato.run.config.request import NewRun
+from legato.run.contracts.result import Result, Step
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -22,7 +27,7 @@ T = TypeVar("T", default=Any)
 DEPRECATED = "generate_legacy() is deprecated. Use generate(), with sampling options in model_settings."
 
 
-class LegacyOptions(SharedOptions[T], Sampling, total=False):
+class LegacyOptions(SharedOptions, SchemaOption[T], Sampling, total=False):
     """What `generate_legacy` takes."""
 
     max_tokens: int | None
@@ -39,54 +44,88 @@ class LegacyOptions(SharedOptions[T], Sampling, total=False):
     """Ignored, with a warning."""
 
 
-_MOVED = {
+_ADVICE = {
     "model_settings": "Pass temperature=, max_tokens= and the like directly, or call generate().",
     "max_output_tokens": "Did you mean 'max_tokens'?",
-    **dict.fromkeys(("thread_id", "resource_id"), "Pass memory={'thread': ..., 'resource': ...}."),
+    "thread_id": THREAD_ADVICE,
+    "resource_id": THREAD_ADVICE,
+    **dict.fromkeys(("active_tools", "prepare_step", "stop_when", "on_finish"), "It belongs to generate()."),
 }
 _SCHEMA_OPTIONS = ("structured_output", "output", "experimental_output")
-_IGNORED = ("error_processors", "max_processor_retries")
+_IGNORED_OPTIONS = ("error_processors", "max_processor_retries")
 
 
-def translate(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The loop's options for a legacy call on an agent with these defaults."""
-    check_names("generate_legacy", given, LegacyOptions.__annotations__, _MOVED)
+async def generate(runner: Runner, messages: MessagesLike, options: Mapping[str, Any]) -> Result[Any]:
+    """A legacy call, without the warning that it is deprecated."""
+    parsed = parse_messages(messages)
+    return await runner.prepare(NewRun(plan_legacy_call(runner.plan, options), parsed)).run()
+
+
+def plan_legacy_call(plan: Plan, given: Mapping[str, Any]) -> Plan:
+    """The plan for a legacy call of an agent whose own plan is `plan`."""
+    check_keywords("generate_legacy", given, LegacyOptions.__annotations__, _ADVICE)
     options = {name: value for name, value in given.items() if value is not None}
-    warnings = [
-        f"generate_legacy() ignores {name}: it retries by max_retries alone." for name in _IGNORED if name in options
-    ]
+    warnings = list(plan.warnings)
+    for name in _IGNORED_OPTIONS:
+        if options.pop(name, None) is not None:
+            warnings.append(f"generate_legacy() ignores {name}: it retries by max_retries alone.")
+    _move_sampling(options)
+    schema_option = _move_schema(options)
+    if "on_step_finish" in options:
+        options["on_step_finish"] = _with_json_argument(options["on_step_finish"])
 
+    plan = with_legacy_policy(plan_call(plan, "generate_legacy", options))
+    if schema_option == "output" and plan.on_step_finish:
+        warnings.append("on_step_finish is not called with output. Use structured_output to get both.")
+        plan = replace(plan, on_step_finish=None)
+    return replace(plan, warnings=tuple(warnings))
+
+
+def with_legacy_policy(plan: Plan) -> Plan:
+    """`plan`, but a failing tool raises, and only `max_retries` decides about retries."""
+    return merge(plan, {}, is_legacy=True, error_processors=None, max_processor_retries=None)
+
+
+def _move_sampling(options: dict[str, Any]) -> None:
+    """Move the sampling options into `model_settings`."""
     settings = {name: options.pop(name) for name in Sampling.__annotations__ if name in options}
     if "max_tokens" in options:
         check_number("max_tokens", options["max_tokens"], 1, whole=True)
         settings["max_output_tokens"] = options.pop("max_tokens")
-    options["model_settings"] = settings
+    if settings:
+        options["model_settings"] = settings
 
-    schemas = [name for name in _SCHEMA_OPTIONS if name in options]
-    if len(schemas) > 1:
-        raise ConfigError(f"{' and '.join(schemas)} each give a schema. Pass only one of them.")
-    if schemas and schemas != ["structured_output"]:
-        options["structured_output"] = {"schema": options.pop(schemas[0])}
 
-    if callback := options.get("on_step_finish"):
-        check_type("on_step_finish", callback, Callable, "a function")  # type: ignore[arg-type]
-        options["on_step_finish"] = lambda step: callback(_as_json(step))
-    merged = merge(defaults, options)
-    if schemas == ["output"] and merged.pop("on_step_finish", None):
-        warnings.append("on_step_finish is not called with output. Use structured_output to get both.")
-    for name in _IGNORED:
-        merged.pop(name, None)
-    return merged | {"warnings": warnings, "raise_tool_errors": True, "inputs_see_errors": False}
+def _move_schema(options: dict[str, Any]) -> str | None:
+    """Move a schema into `structured_output`. Gives the name of the option that held it."""
+    names = [name for name in _SCHEMA_OPTIONS if name in options]
+    if len(names) > 1:
+        raise ConfigError(f"{' and '.join(names)} each give a schema. Pass only one of them.")
+    if not names:
+        return None
+    if names[0] != "structured_output":
+        options["structured_output"] = {"schema": options.pop(names[0])}
+    return names[0]
+
+
+def _with_json_argument(callback: Callable[[str], Any]) -> Callable[[Step], Any]:
+    check_function("on_step_finish", callback)
+    return lambda step: callback(_as_json(step))
 
 
 def _as_json(step: Step) -> str:
-    def camel(data: Mapping[str, Any]) -> dict[str, Any]:
-        return {camel_case(key): value for key, value in data.items()}
-
-    details, usage = camel(step.to_dict()), step.usage
+    """A step as Mastra's legacy callback gets it, with the names of AI SDK 4 beside Legato's own."""
+    details = _camel_keys(step.to_dict())
     details["stepType"] = "initial" if step.number == 1 else "tool-result"
-    details["toolCalls"] = [camel(call) for call in details["toolCalls"]]
-    details["toolResults"] = [camel(result) | {"result": result["output"]} for result in details["toolResults"]]
-    counts = {"promptTokens": usage.input_tokens, "completionTokens": usage.output_tokens}
-    details["usage"] = camel(details["usage"]) | counts | {"totalTokens": usage.total_tokens}
+    details["toolCalls"] = [_camel_keys(call) for call in details["toolCalls"]]
+    details["toolResults"] = [_camel_keys(result) | {"result": result["output"]} for result in details["toolResults"]]
+    details["usage"] = _camel_keys(details["usage"]) | {
+        "promptTokens": step.usage.input_tokens,
+        "completionTokens": step.usage.output_tokens,
+        "totalTokens": step.usage.total_tokens,
+    }
     return dumps(details)
+
+
+def _camel_keys(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {camel_case(key): value for key, value in data.items()}

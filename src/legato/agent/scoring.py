@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol, Required, TypedDict
 from legato._checks import check_number, check_type, parse_choice, parse_keys
 from legato._tasks import in_background, log, maybe_await
 from legato.errors import OptionError
+from legato.messages import Message
 from legato.run.contracts.result import Result
-from legato.run.state import Run
 
 
 class RunScorer(Protocol):
@@ -34,7 +34,7 @@ class ScorerOption(TypedDict, total=False):
 Scorers = Sequence[RunScorer | ScorerOption] | Mapping[str, RunScorer | ScorerOption]
 
 
-class Sampled(NamedTuple):
+class SampledScorer(NamedTuple):
     """A `ScorerOption`, checked."""
 
     scorer: RunScorer
@@ -42,36 +42,47 @@ class Sampled(NamedTuple):
     on_score: Callable[[Any], Any]
 
 
-def parse_scorers(given: Scorers) -> list[Sampled]:
+def parse_scorers(given: Scorers) -> list[SampledScorer]:
     """Check `Agent(scorers=)`."""
     check_type("scorers", given, (list, tuple, Mapping), "a list of scorers")
-    read = []
-    for item in given.values() if isinstance(given, Mapping) else given:
-        known = ScorerOption.__annotations__
-        option: dict[str, Any]
-        option = parse_keys("A scorer's entry", item, known) if isinstance(item, Mapping) else {"scorer": item}
-        if not callable(getattr(option.get("scorer"), "run", None)):
-            raise OptionError(f"scorers holds {type(option.get('scorer')).__name__}, not a legato.scorers.Scorer.")
-        sampling = parse_keys("sampling", option.get("sampling", {}), ("type", "rate"))
-        parse_choice("sampling's type", sampling.get("type", "ratio"), ("ratio", "none"))
-        check_number("sampling's rate", rate := sampling.get("rate", 1), 0, 1)
-        read.append(Sampled(option["scorer"], rate, option.get("on_score", partial(log.info, "%s"))))
-    return read
+    entries = given.values() if isinstance(given, Mapping) else given
+    return [_parse_entry(entry) for entry in entries]
 
 
-def score_later(scorers: Sequence[Sampled], run: Run, result: Result[Any]) -> None:
+def _parse_entry(entry: object) -> SampledScorer:
+    if isinstance(entry, Mapping):
+        option = parse_keys("A scorer's entry", entry, ScorerOption.__annotations__)
+    else:
+        option = {"scorer": entry}
+    if not callable(getattr(option.get("scorer"), "run", None)):
+        raise OptionError(f"scorers holds {type(option.get('scorer')).__name__}, not a legato.scorers.Scorer.")
+    sampling = parse_keys("sampling", option.get("sampling", {}), ("type", "rate"))
+    parse_choice("sampling's type", sampling.get("type", "ratio"), ("ratio", "none"))
+    rate = sampling.get("rate", 1)
+    check_number("sampling's rate", rate, 0, 1)
+    return SampledScorer(option["scorer"], rate, option.get("on_score", partial(log.info, "%s")))
+
+
+def score_later(
+    scorers: Sequence[SampledScorer], question: Sequence[Message], result: Result[Any], request_context: Any
+) -> None:
     """Start the scorers that this run is sampled for. A run that paused or tripped has no answer to score."""
-    import hashlib
-
     if result.finish_reason in ("tool-calls", "tripwire"):
         return
-    draw = int.from_bytes(hashlib.sha256(result.run_id.encode(errors="replace")).digest()[:6]) / 2**48
-    asked = run.input or [message for message in run.conversation if message.role == "user"][-1:]
 
-    async def score(entry: Sampled) -> None:
-        scored = await entry.scorer.run(input=asked, output=result, request_context=run.plan.request_context)
+    async def score(entry: SampledScorer) -> None:
+        scored = await entry.scorer.run(input=list(question), output=result, request_context=request_context)
         await maybe_await(entry.on_score(scored))
 
+    draw = _draw(result.run_id)
     for entry in scorers:
         if draw < entry.rate:
             in_background(partial(score, entry), "A scorer")
+
+
+def _draw(run_id: str) -> float:
+    """A number from 0 to 1 that is always the same for one run id."""
+    import hashlib
+
+    digest = hashlib.sha256(run_id.encode(errors="replace")).digest()
+    return int.from_bytes(digest[:6]) / 2**48

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import copy
+import dataclasses
 import io
 import json
 import os
@@ -17,9 +17,11 @@ import click
 from legato import Agent, Approve, Deny, Message, Result, Stream, events, get_model, parse_messages
 from legato._json import dumps, jsonable
 from legato._tasks import run_sync
+from legato.agent import runner_of, with_runner
 from legato.cli.target import TARGET, load_agent
 from legato.cli.terminal import ending, note, printable
 from legato.errors import ConfigError, LegatoError
+from legato.run.config.merge import merge
 
 _SHOWN_CHARACTERS = 300
 
@@ -46,9 +48,10 @@ def _set_up(target: str | None, given: dict[str, Any]) -> tuple[Agent, dict[str,
     model = given["model"] and get_model(given["model"], base_url=given["base_url"])
     if not target and not model:
         raise ConfigError("Name an agent as module:attribute, or a model: --model local, --model openai/gpt-5-mini.")
-    agent = copy.copy(load_agent(target)) if target else Agent(model=model)
+    agent = load_agent(target) if target else Agent(model=model)
     if model:
-        agent._options = agent._options | {"model": model}
+        runner = runner_of(agent)
+        agent = with_runner(agent, dataclasses.replace(runner, plan=merge(runner.plan, {"model": model})))
     options = {name: given[name] for name in ("instructions", "max_steps")}
     if given["thread"]:
         if agent.memory is None:

@@ -14,17 +14,16 @@ from typing_extensions import TypeVar, deprecated
 from legato._checks import check_number, check_type
 from legato._database_url import IN_MEMORY, parse_database_url
 from legato._json import to_data
-from legato.agent import Agent, legacy
+from legato.agent import Agent, legacy, runner_of
 from legato.durable import requests
 from legato.durable.database import Database, has_ended, is_cancelled, is_paused, read_output, request_of
 from legato.durable.engine import engine_for, queue_of
 from legato.durable.records import Failed, Request
 from legato.durable.storable import load_options
-from legato.durable.workflow import Caller, merged_options, process
+from legato.durable.workflow import Caller, plan_of, process
 from legato.errors import AbortError, ConfigError, LegatoError, MessageError
 from legato.messages import MessagesLike
 from legato.run.config.options import Options
-from legato.run.config.plan import Plan
 from legato.run.contracts.pause import Decisions
 from legato.run.contracts.result import Result
 
@@ -44,7 +43,7 @@ class DurableAgent:
         check_type("agent", agent, Agent, "an Agent")
         if (url := parse_database_url(database_url)).address == IN_MEMORY:
             raise ConfigError("A database in memory would not survive a crash. Give it a path: sqlite:///runs.db.")
-        requests.check_guards(Plan(agent._options))
+        requests.check_guards(runner_of(agent).plan)
         self.agent, self._engine = agent, engine_for(url)
 
     def __repr__(self) -> str:
@@ -203,11 +202,11 @@ class DurableAgent:
         stored, request = read_output(status), request_of(status)
         if stored.object_text is None and not stored.used_fallback_value:
             return stored.result()
-        output = Plan(merged_options(self.agent, load_options(request.options), is_legacy=request.is_legacy)).output
+        output = plan_of(self.agent, load_options(request.options), is_legacy=request.is_legacy).output
         if output is None:
             raise ConfigError("The run has an object, but the agent no longer has its schema.")
         return stored.result(
-            output._fallback_object() if stored.object_text is None else output.schema.parse(stored.object_text)
+            output.fallback_object() if stored.object_text is None else output.schema.parse(stored.object_text)
         )
 
 

@@ -14,9 +14,10 @@ from legato import errors
 from legato._json import to_data
 from legato.messages import Message
 from legato.models import Usage
+from legato.models.prices import Charge
 from legato.run.contracts.pause import PendingCall
 from legato.run.contracts.result import FinishReason, Result, Step, Tripwire
-from legato.run.state import Run
+from legato.run.execution import Execution
 
 VERSION = 1
 
@@ -46,6 +47,8 @@ class Request(Struct, omit_defaults=True):
     files: list[tuple[int, int, str, str]] = []  # parts stored without their data: message, part, path, SHA-256
     decisions: dict[str, str | bool | None] = {}  # True approves; anything else denies, and is the reason
     state: str | None = None
+    agent_path: tuple[str, ...] = ()
+    is_continuation: bool = False
 
 
 class StoredResult(Struct):
@@ -63,9 +66,11 @@ class StoredResult(Struct):
     run_id: str
     state: str | None
     object_text: str | None
+    agent_name: str = "agent"
+    charges: list[Charge] = []
 
     @classmethod
-    def of(cls, run: Run, result: Result[Any]) -> StoredResult:
+    def of(cls, run: Execution, result: Result[Any]) -> StoredResult:
         """What to store of a run's result."""
         names = [field.name for field in dataclasses.fields(result) if field.name != "object"]
         return cls(**{name: getattr(result, name) for name in names}, object_text=run.object_text)
@@ -87,7 +92,7 @@ class Failure(Struct, omit_defaults=True):
     redo_from: int | None = None
 
     @classmethod
-    def of(cls, error: BaseException, run: Run | None = None) -> Failure:
+    def of(cls, error: BaseException, run: Execution | None = None) -> Failure:
         """Of another program's error only the type is kept: its text may hold secrets."""
         if isinstance(error, Failed):
             return error.failure

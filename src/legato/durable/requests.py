@@ -8,29 +8,30 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from legato._json import dumps, to_data
 from legato._tasks import in_thread
-from legato.agent import Agent
+from legato.agent import Agent, runner_of
 from legato.durable import files
 from legato.durable.database import workflow_id_of
 from legato.durable.records import Checkpoint, Request, StoredResult
 from legato.durable.storable import load_options, names_the_script, store_options
-from legato.durable.workflow import merged_options
+from legato.durable.workflow import plan_of
 from legato.errors import MessageError, OptionError
 from legato.messages import Message, MessagesLike, Text, parse_messages
 from legato.messages.parts import new_id
 from legato.run.config.plan import Plan
-from legato.run.contracts.pause import Approve, Decisions, parse_decisions
-from legato.run.contracts.processor import Trip, id_of
-from legato.run.prompt import admit
-from legato.run.state import Run
+from legato.run.config.request import Admission, NewRun, RunRequest, result_ids, resumed_run
+from legato.run.contracts.pause import Decisions, Deny, check_pending_answers, parse_decisions
+from legato.run.contracts.processor import id_of
 
 _NOT_STORED = ("context", "request_context", "run_id")  # `context` is stored as the guards leave it
 
 
 def check_guards(plan: Plan) -> None:
     """Refuse a guard that would see the text only after it has been checkpointed."""
-    for guard in plan.pipeline.stages.get("process_output_result", ()):
+    for guard in plan.pipeline.process_output_result:
         raise OptionError(
             f"{id_of(guard)} in output_processors has process_output_result, which comes after the steps are stored. "
             "For a durable run, use process_output_step and process_tool_result."
@@ -51,8 +52,8 @@ class Call:
     ) -> None:
         self._agent, self._is_legacy, self._paths = agent, is_legacy, paths
         self._messages = self._read(messages)
-        self._options = merged_options(agent, options, is_legacy=is_legacy)
-        check_guards(plan := Plan(self._options))
+        self._plan = plan = plan_of(agent, options, is_legacy=is_legacy)
+        check_guards(plan)
         self._stored = store_options({name: value for name, value in options.items() if name not in _NOT_STORED})
         self.request_context = options.get("request_context")
         try:
@@ -65,7 +66,7 @@ class Call:
         self.number = 0
         self._decisions: dict[str, str | bool | None] = {}
         self._state: str | None = None
-        self._context = plan.context
+        self._context = list(plan.context)
 
     def _read(self, messages: MessagesLike | None) -> list[Message]:
         return parse_messages(messages or "")
@@ -100,8 +101,9 @@ class Call:
 
     async def request(self) -> Request:
         """Check the thread, and run the input guards."""
-        run = self._agent._new_run(self._messages, self._options | {"run_id": self.run_id})
-        context, messages, tripwire = await self._admitted(run)
+        run = runner_of(self._agent).prepare(self._run_request(replace(self._plan, run_id=self.run_id)))
+        admission = await run.admit()
+        context, messages = self._admitted(admission)
         stored, references = await in_thread(files.detach, messages, self._paths) if self._paths else (messages, [])
         return Request(
             agent=self._agent.name,
@@ -112,22 +114,27 @@ class Call:
             options=self._stored,
             messages=list(stored),
             context=context,
-            admission=Checkpoint(None, tripwire, run.charges, run.warnings),
+            admission=Checkpoint(
+                None,
+                admission.tripwire,
+                [(each.model, each.usage) for each in admission.charges],
+                list(admission.warnings),
+            ),
+            is_continuation=self.number > 0,
+            agent_path=admission.agent_path,
             needs_context=self.request_context is not None,
             files=references,
             decisions=self._decisions,
             state=self._state,
         )
 
-    async def _admitted(self, run: Run) -> tuple[list[Message], Sequence[Message], Any]:
-        try:
-            return *(await admit(run))[1:], None
-        except Trip as trip:
-            if self.number:  # the run stays paused, for a better answer
-                raise MessageError(
-                    f"{trip.tripwire.processor_id} refused the messages: {trip.tripwire.reason}"
-                ) from None
-            return [], [Message("user", (Text("(withheld)"),))], trip.tripwire
+    def _run_request(self, plan: Plan) -> RunRequest:
+        return NewRun(plan, self._messages)
+
+    def _admitted(self, admission: Admission) -> tuple[list[Message], Sequence[Message]]:
+        if admission.tripwire:
+            return [], [Message("user", (Text("(withheld)"),))]
+        return list(admission.context), admission.messages
 
 
 class Continuation(Call):
@@ -141,8 +148,8 @@ class Continuation(Call):
         if first.needs_context and request_context is None:
             raise OptionError("This run has a request_context, which is never stored. Pass it to resume() again.")
         self._given, self._stored, self._context = parse_decisions(decisions), first.options, first.context
-        self._options["context"] = []  # it has passed the guards once
-        self._decisions = {key: isinstance(said, Approve) or said.reason for key, said in self._given.items()}
+        self._plan = replace(self._plan, context=())  # it has passed the guards once
+        self._decisions = {key: said.reason if isinstance(said, Deny) else True for key, said in self._given.items()}
 
     def _read(self, messages: MessagesLike | None) -> list[Message]:
         return parse_messages(messages) if messages else []
@@ -153,18 +160,18 @@ class Continuation(Call):
     def answers(self, paused: StoredResult) -> None:
         """Refuse an answer that does not fit the pause, before it can take the continuation's place."""
         self._state = paused.state
-        self._agent._resumed_run(self._given, paused.state, self._messages, self._options)
-        needs_approval = {call.tool_call_id: call.needs_approval for call in paused.pending_tool_calls}
-        results = [result.tool_call_id for message in self._messages for result in message.tool_results]
-        misfits = [key for key in results if needs_approval.get(key, True) or key in self._given]
-        misfits += [
-            key
-            for key, said in self._decisions.items()
-            if not needs_approval.get(key) and (said is True or key not in needs_approval)
-        ]
-        if misfits:
-            raise MessageError(f"The call {misfits[0]!r} is not waiting for that kind of answer.")
+        self._run_request(self._plan)
+        results = result_ids(self._messages)
+        check_pending_answers(paused.pending_tool_calls, self._given, results)
+        waiting = {call.tool_call_id for call in paused.pending_tool_calls}
+        for call_id in results:
+            if call_id not in waiting:
+                raise MessageError(f"The call {call_id!r} is not waiting for that kind of answer.")
 
-    async def _admitted(self, run: Run) -> tuple[list[Message], Sequence[Message], Any]:
-        _, messages, _ = await super()._admitted(run)
-        return [] if self._state else self._context, messages, None  # a state has the context in it
+    def _run_request(self, plan: Plan) -> RunRequest:
+        return resumed_run(plan, self._given, self._messages, self._state)
+
+    def _admitted(self, admission: Admission) -> tuple[list[Message], Sequence[Message]]:
+        if tripwire := admission.tripwire:  # The run stays paused, for a better answer.
+            raise MessageError(f"{tripwire.processor_id} refused the messages: {tripwire.reason}")
+        return [] if self._state else self._context, admission.messages  # A state has the context in it.

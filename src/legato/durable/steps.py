@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from legato._json import to_data
 from legato.durable.records import Checkpoint, Request
 from legato.errors import ConfigError, StructuredOutputError, ToolError
+from legato.run.contracts.operations import InputOperation, Operation, RunOperation, SaveOperation, ToolOperation
 from legato.run.contracts.processor import Trip
-from legato.run.contracts.runtime import Layer, Operation, Runtime
-from legato.run.state import Run
+from legato.run.contracts.runtime import Layer, Runtime, RunView
 
 T = TypeVar("T")
 
@@ -35,7 +35,8 @@ class Durable(Layer):
         super().__init__(inner)
         self._request, self._done, self._retried_past = request, done, retried_past
         self.is_disowned = False  # another process has taken the run over
-        self._charged, self._warned = 0, 0
+        self.tool_concurrency = 0
+        self._charged, self._warned = len(request.admission.charges), 0
         self._replayed_charges: set[int] = set()
         self._suspects = 0  # how many of the next calls without a checkpoint may have been running at a crash
         self._last_reply: int | None = None  # unless a tool may have had its effect since
@@ -43,38 +44,33 @@ class Durable(Layer):
     def new_id(self) -> str:
         return self._request.key
 
-    def for_child(self) -> Runtime:
-        return self.inner.for_child()
+    def for_child(self, call_id: str | None = None) -> Runtime:
+        return self.inner.for_child(call_id)
 
     def redo_from(self, error: BaseException) -> int | None:
         """The reply to ask for again when the run is retried, if it was the reply that led to the error."""
         return self._last_reply if isinstance(error, StructuredOutputError | ToolError) else None
 
-    async def perform(self, run: Run, operation: Operation, work: Callable[[], Awaitable[T]]) -> T:
-        match operation.kind:
-            case "run":
-                self._restore(run, self._request.admission)
-                if self._request.decisions:  # tells a later execution that the approved calls may have begun
-                    await self._step(run, Operation("input", "decisions"), _nothing)
-            case "input":
-                if tripwire := self._request.admission.tripwire:
-                    raise Trip(tripwire)
-                return list(self._request.context), list(run.given)  # type: ignore[return-value]
-            case "memory" if operation.subject == "error":  # no step, since a retry will not come this way
-                return None if self.is_disowned else await work()  # type: ignore[return-value]
-            case "reply" | "tool" | "memory" | "output":
-                return await self._step(run, operation, work)  # type: ignore[no-any-return]
+    async def perform(self, run: RunView, operation: Operation, work: Callable[[], Awaitable[T]]) -> T:
+        if isinstance(operation, RunOperation) and self._request.decisions:
+            # This step tells a later execution that the approved calls may have begun.
+            await self._step(run, InputOperation("decisions"), _nothing)
+        if isinstance(operation, SaveOperation) and operation.ending == "error":
+            # This save is no step, since a retry will not come this way.
+            return None if self.is_disowned else await work()  # type: ignore[return-value]
+        if operation.kind in ("reply", "tool", "memory", "output", "handoff"):
+            return await self._step(run, operation, work)  # type: ignore[no-any-return]
         return await self.inner.perform(run, operation, work)
 
-    async def _step(self, run: Run, operation: Operation, work: Callable[[], Awaitable[Any]]) -> Any:
+    async def _step(self, run: RunView, operation: Operation, work: Callable[[], Awaitable[Any]]) -> Any:
         reservation = DBOS.reserve_step()  # before any await: calls that run together are numbered in their order
         number, kind = reservation.step_id, operation.kind
-        if kind != "tool":
+        if not isinstance(operation, ToolOperation):
             # Calls start as soon as the step before them is stored, this many at once.
-            self._suspects = run.plan.tool_concurrency if number in self._done else 0
+            self._suspects = self.tool_concurrency if number in self._done else 0
         elif number not in self._done and self._suspects:
             self._suspects -= 1
-            operation.subject.may_have_run = True
+            operation.may_have_run = True
         fresh: list[Any] = []
 
         async def do() -> Any:
@@ -118,14 +114,14 @@ class Durable(Layer):
         # A retry that could not ask the model again, since other calls had succeeded, tells it of the error instead.
         return replace(value, fatal=False) if kind == "tool" and number <= self._retried_past else value
 
-    def _checkpoint(self, run: Run, **outcome: Any) -> Checkpoint:
+    def _checkpoint(self, run: RunView, **outcome: Any) -> Checkpoint:
         indexes = range(self._charged, len(run.charges))
-        charges = [run.charges[index] for index in indexes if index not in self._replayed_charges]
-        warnings = run.warnings[self._warned :]
-        self._charged, self._warned = len(run.charges), len(run.warnings)
+        charges = [(run.charges[i].model, run.charges[i].usage) for i in indexes if i not in self._replayed_charges]
+        warnings = list(run.warnings[self._warned :])
+        self._charged, self._warned = max(self._charged, len(run.charges)), len(run.warnings)
         return Checkpoint(**outcome, charges=charges, warnings=warnings)
 
-    def _restore(self, run: Run, checkpoint: Checkpoint) -> None:
+    def _restore(self, run: RunView, checkpoint: Checkpoint) -> None:
         for model, usage in checkpoint.charges:
             self._replayed_charges.add(len(run.charges))
             run.charge(model, usage)

@@ -8,19 +8,23 @@ from typing import Any, NamedTuple
 
 import msgspec
 from dbos import DBOS
+from msgspec.structs import replace
 
 from legato._json import to_data
 from legato._tasks import in_thread, log
-from legato.agent import Agent, legacy
+from legato.agent import Agent, legacy, runner_of
 from legato.context import AbortSignal
 from legato.durable import files
 from legato.durable.records import Failed, Failure, Request, StoredResult
 from legato.durable.steps import Durable
 from legato.durable.storable import load_options
 from legato.errors import AbortError, ConfigError, LegatoError
+from legato.models.prices import Charge
+from legato.run.config.plan import Plan
+from legato.run.config.request import Admission, NewRun, RunRequest, resumed_run
 from legato.run.contracts.pause import Approve, Deny
 from legato.run.contracts.runtime import current_runtime
-from legato.run.state import Run
+from legato.run.execution import Execution
 
 NAME = "legato.run"
 RETRIED_PAST = "retried_past"  # an attribute of the workflow: its last step when it was last retried
@@ -47,9 +51,10 @@ class Process:
 process = Process()
 
 
-def merged_options(agent: Agent, options: Mapping[str, Any], *, is_legacy: bool) -> dict[str, Any]:
-    """The loop's options for a call of either method."""
-    return legacy.translate(agent._options, options) if is_legacy else agent._merged("generate", options)
+def plan_of(agent: Agent, options: Mapping[str, Any], *, is_legacy: bool) -> Plan:
+    """The plan for a call of either method."""
+    runner = runner_of(agent)
+    return legacy.plan_legacy_call(runner.plan, options) if is_legacy else runner.plan_call("generate", options)
 
 
 @DBOS.workflow(name=NAME)
@@ -61,8 +66,8 @@ async def run_workflow(data: Any) -> Any:
     runtime, signal, run = Durable(current_runtime(), request, done, retried_past), AbortSignal(), None
     process.running[workflow_id] = execution = signal, runtime
     try:
-        agent, run = await _make_run(request, runtime, signal)
-        return to_data(StoredResult.of(run, await agent._execute(run)))
+        run = await _prepare(request, runtime, signal)
+        return to_data(StoredResult.of(run, await run.run()))
     except (Exception, SystemExit, KeyboardInterrupt) as error:  # on this thread, only a tool raises the last two
         if not isinstance(error, LegatoError) or (error.__cause__ and not isinstance(error, AbortError)):
             log.error("The durable run %s failed", request.run_id, exc_info=error)
@@ -77,7 +82,7 @@ async def run_workflow(data: Any) -> Any:
         process.on_end()
 
 
-async def _make_run(request: Request, runtime: Durable, signal: AbortSignal) -> tuple[Agent, Run]:
+async def _prepare(request: Request, runtime: Durable, signal: AbortSignal) -> Execution:
     agent, context = process.callers.get(request.key) or (process.agents.get(request.agent), None)
     if agent is None:
         raise ConfigError(f"The process that took up this run has no DurableAgent named {request.agent!r}. Call again.")
@@ -86,9 +91,18 @@ async def _make_run(request: Request, runtime: Durable, signal: AbortSignal) -> 
         if context is None:
             raise ConfigError("This run has a request_context, which is never stored. Call again with it to go on.")
         options["request_context"] = context
-    options = merged_options(agent, options, is_legacy=request.is_legacy) | {"context": request.context}
+    plan = plan_of(agent, options, is_legacy=request.is_legacy)
     messages = await in_thread(files.attach, request.messages, request.files) if request.files else request.messages
     decisions = {key: Approve() if said is True else Deny(said or None) for key, said in request.decisions.items()}
-    if decisions or request.state:
-        return agent, agent._resumed_run(decisions, request.state, messages, options, runtime=runtime)
-    return agent, agent._new_run(messages, options, runtime=runtime)
+    admission = Admission(
+        context=request.context,
+        messages=messages,
+        agent_path=request.agent_path,
+        tripwire=request.admission.tripwire,
+        charges=[Charge(model, usage) for model, usage in request.admission.charges],
+        warnings=request.admission.warnings,
+    )
+    is_resumed = bool(decisions or request.state or request.is_continuation)
+    asked: RunRequest = resumed_run(plan, decisions, messages, request.state) if is_resumed else NewRun(plan, messages)
+    runtime.tool_concurrency = plan.tool_concurrency
+    return runner_of(agent).prepare(replace(asked, admission=admission), runtime=runtime)

@@ -1,178 +1,260 @@
-"""Everything that changes during a run. The agent holds none of it."""
+"""`Run`: the parts of one run, put together. An agent holds none of this."""
 
 from __future__ import annotations
 
 import asyncio
-import itertools
-import operator
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from msgspec.structs import astuple
+from msgspec.structs import replace
 
 from legato._tasks import log
-from legato.context import AbortSignal
-from legato.messages import Message, Part
-from legato.messages.parts import Role
-from legato.models import Model, Usage
-from legato.run.contracts.events import Event
-from legato.run.contracts.memory import Turn
-from legato.run.contracts.pause import Decisions, Pause, PausedState, write_state
-from legato.run.contracts.result import FinishReason, Result, Step, Tripwire
-from legato.run.contracts.runtime import Operation, Runtime
-from legato.tools import ProviderTool, Tool
-
-if TYPE_CHECKING:
-    from legato.run.config.plan import Plan
+from legato.context import AbortSignal, RequestContext
+from legato.messages import Message
+from legato.models import Usage
+from legato.models.contract import name_of
+from legato.models.prices import Charge, Price
+from legato.run.config.merge import check_options, merge
+from legato.run.config.plan import Plan
+from legato.run.config.request import NewRun, RunRequest
+from legato.run.contracts.events import Sink
+from legato.run.contracts.operations import Operation
+from legato.run.contracts.pause import dump_state
+from legato.run.contracts.result import FinishReason, Result, Tripwire
+from legato.run.contracts.runtime import Runtime
+from legato.run.guards.exits import Exits
+from legato.run.parts.agent import ActiveAgent
+from legato.run.parts.ledger import Ledger
+from legato.run.parts.processor_states import ProcessorStates
+from legato.run.parts.thread import OpenThread
+from legato.run.parts.transcript import Transcript
 
 T = TypeVar("T")
-_NOTHING = Usage()
+_HELPER = Plan(agent_name="helper")
 
 
-class Sink(Protocol):
-    """Where a run's events go."""
+class Origin(NamedTuple):
+    """Where a run comes from, if it does not come from the program itself."""
 
-    def put(self, event: Event) -> bool:
-        """Take an event. True means: await `room` before making more."""
+    parent: Run | None = None
+    """The run whose abort signal, guards and observers extend to this run."""
+    pay: Callable[[Charge], None] | None = None
+    """Is told of each request that this run causes."""
+    is_helper: bool = False
 
-    async def room(self) -> None:
-        """Wait until the reader has caught up."""
+
+class ParsedObject(NamedTuple):
+    """A run's structured output."""
+
+    value: Any = None
+    text: str | None = None
+    """The answer that `value` was read from."""
+    is_fallback: bool = False
 
 
 class Run:
-    """One run. `execute` in `loop.py` drives it."""
+    """One run. It is the `RunView` that runtimes see, and the `ProcessorHost` that processors' contexts read."""
 
-    def __init__(self, plan: Plan, runtime: Runtime, given: Sequence[Message], parent: Run | None = None) -> None:
-        self.plan, self.runtime, self.given, self.parent = plan, runtime, given, parent
-        self.key = runtime.new_id()  # the stem of every id that the run makes
+    def __init__(
+        self, request: RunRequest, runtime: Runtime, origin: Origin, execute: Callable[[Run], Awaitable[Result[Any]]]
+    ) -> None:
+        """`execute` is the loop, which this run needs for its helpers."""
+        plan = request.plan
+        parent = origin.parent
+        self.request = request
+        self.plan = plan
+        self.runtime = runtime
+        self.parent = parent
+        self.is_helper = origin.is_helper
+        self.key = runtime.new_id()
         self.run_id = plan.run_id or self.key
-        self.signal: AbortSignal = parent.signal if parent else plan.signal or AbortSignal()
-        self.cancels_before = 0  # those that its task had been asked for when the run began
-        self.is_resumed = False
-        self.decisions: Decisions = {}
-        self.paused_state: PausedState | None = None
-        self.is_helper = False  # a guard's or memory's own call, whose prompt no guard has seen
-        self.sink: Sink | None = None
-        self.holding = plan.pipeline.holds_run
+        self.request_context: Any = RequestContext() if plan.request_context is None else plan.request_context
+        self.signal: AbortSignal = parent.signal if parent else plan.abort_signal or AbortSignal()
+        self.thread_id: str | None = plan.thread.thread if plan.thread else None
+        self.resource: str | None = plan.thread.resource if plan.thread else plan.resource
+        if parent and not plan.thread:
+            self.thread_id, self.resource = parent.thread_id, parent.resource
+        self.continued_run_id: str | None = None
 
-        self.models: Sequence[Model] = ()
-        self.tools: Mapping[str, Tool] = {}
-        self.provider_tools: Sequence[ProviderTool] = ()
-        self.memo: dict[object, Any] = {}
-        self.turn: Turn | None = None
-        self.turn_number: int | None = None
+        self.transcript = Transcript(self.key)
+        self.ledger = Ledger(origin.pay)
+        self.exits: Exits = Exits(self.transcript, parent.exits if parent else None, is_helper=origin.is_helper)
+        self.processor_states = ProcessorStates()
+        self.thread: OpenThread | None = None
+        self.adapter_memo: dict[object, Any] = {}
+        self.pipeline = plan.pipeline
+        self.exits.guard_with(plan.pipeline)
 
-        self.system: list[Message] = []
-        self.conversation: list[Message] = []  # the prompt after `system`
-        self.before: list[Message] = []  # the conversation as it came in, for a paused state
-        self.input: list[Message] = []  # the new messages, after the input processors
-        self.messages: list[Message] = []
-        self.saved = 0  # how many of `input` and `messages` memory has
-        self.call_ids: set[str] = set()
-        self.steps: list[Step] = []
-        self.pauses: list[Pause] = []
         self.step_number = 1
-        self.retries = 0
-        self.cut_off = False
-        self.checked = "process_output_result" not in plan.pipeline  # whether `messages` may leave
-        self.processor_state: dict[int, dict[str, Any]] = {}
+        self.guard_retries = 0
+        self.is_cut_off = False
+        self.object = ParsedObject()
 
-        self.charges: list[tuple[str, Usage]] = []
-        self.warnings = plan.warnings
-        self.tripwire: Tripwire | None = None
-        self.object: Any = None
-        self.object_text: str | None = None  # what it was read from
-        self.used_fallback_value = False
-        self._summed: tuple[int, Usage] = 0, _NOTHING
+        self._agent: ActiveAgent | None = None
+        self._warnings: list[str] = []
+        self._execute = execute
+        self._cancellations_before = 0  # Task.cancelling() when the run started
 
-    @property
-    def is_streaming(self) -> bool:
-        """Whether events reach a caller now."""
-        return self.sink is not None and not self.holding
-
-    def emit(self, event: Event) -> None:
-        """Give the caller an event, unless a guard holds the run back."""
-        if self.sink and not self.holding:
-            self.sink.put(event)
+    def begin(self, sink: Sink | None) -> None:
+        """Note the task that the run executes in, and where its events go."""
+        self._cancellations_before = _current_task().cancelling()
+        self.exits.connect(sink)
 
     def perform(self, operation: Operation, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Do something through the seam."""
         return self.runtime.perform(self, operation, work)
 
-    def raise_if_cancelled(self, error: BaseException | None) -> None:
-        """Before an error of user code is handled: cleanup that fails hides the cancellation that set it off."""
-        while error and asyncio.current_task().cancelling() > self.cancels_before:  # type: ignore[union-attr]
-            if isinstance(error, asyncio.CancelledError):
-                raise error from None
-            error = error.__context__
+    def raise_if_cancelled(self, error: BaseException) -> None:
+        """Call this before handling an error of user code. Cleanup that fails hides the cancellation that caused it."""
+        if _current_task().cancelling() <= self._cancellations_before:
+            return
+        cause: BaseException | None = error
+        while cause:
+            if isinstance(cause, asyncio.CancelledError):
+                raise cause from None
+            cause = cause.__context__
 
-    def new_message(self, role: Role, parts: Sequence[Part]) -> Message:
-        """The run's next message. Its id is the same when a durable run is replayed."""
-        if role == "tool" and self.messages:
-            return Message(role, tuple(parts), f"{self.messages[-1].id}-results")
-        return Message(role, tuple(parts), f"{self.key}-{len(self.messages)}")
+    # The active agent
 
-    def add(self, message: Message) -> None:
-        """Record a new message, which the next prompt has too."""
-        self.messages.append(message)
-        self.conversation.append(message)
+    @property
+    def agent(self) -> ActiveAgent:
+        """The agent that is answering. There is one from the moment that the run has been admitted."""
+        assert self._agent
+        return self._agent
 
-    def charge(self, model: str, usage: Usage) -> None:
-        """Count a request towards this run and those above it."""
-        self.charges.append((model, usage))
-        if self.parent:
-            self.parent.charge(model, usage)
+    def activate(self, agent: ActiveAgent) -> None:
+        """Let `agent` answer from now on, under its own guards and those of the agent that was called."""
+        pipeline = self.plan.pipeline
+        if agent.path:
+            pipeline = pipeline.extended(agent.plan.pipeline.inputs, agent.plan.pipeline.outputs)
+        if self._agent:  # A guard that checks at the end of the run has yet to see what its agent said.
+            still_due = [guard for guard in self.pipeline.process_output_result if guard not in pipeline.outputs]
+            pipeline = pipeline.extended((), still_due)
+        self._agent = agent
+        self.pipeline = pipeline
+        self.exits.guard_with(pipeline)
+
+    @property
+    def agent_name(self) -> str:
+        """The name of the agent that is answering."""
+        return self._agent.plan.agent_name if self._agent else self.plan.agent_name
+
+    @property
+    def model_name(self) -> str | None:
+        """The first model of the agent that is answering."""
+        return name_of(self._agent.step.models[0]) if self._agent else None
+
+    # What runtimes and processors may read
+
+    @property
+    def may_show_text(self) -> bool:
+        """See `Exits.may_show_text`."""
+        return self.exits.may_show_text
+
+    @property
+    def input(self) -> Sequence[Message]:
+        """The run's new messages, after the input guards."""
+        return self.transcript.input
+
+    @property
+    def conversation(self) -> Sequence[Message]:
+        """The conversation so far."""
+        return self.transcript.conversation
+
+    @property
+    def charges(self) -> Sequence[Charge]:
+        """The requests that the run has caused."""
+        return self.ledger.charges
+
+    @property
+    def turn_charges(self) -> Sequence[Charge]:
+        """The charges of the runs that this run continues, and then its own."""
+        return [*self.ledger.earlier_charges, *self.ledger.charges]
 
     @property
     def usage(self) -> Usage:
         """The sum of the charges."""
-        count, total = self._summed
-        for model, group in itertools.groupby(self.charges[count:], operator.itemgetter(0)):
-            counts = [*map(sum, zip(*[astuple(spent)[:-1] for _, spent in group], strict=True))]
-            spent = Usage(*counts, {model: Usage(*counts)})  # type: ignore[arg-type,call-arg]
-            total = spent if total is _NOTHING else total + spent
-        self._summed = len(self.charges), total
-        return total
+        return self.ledger.usage
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """The run's warnings so far."""
+        return self._warnings
+
+    def state_of(self, processor: object) -> dict[str, Any]:
+        """The processor's own dict for this run."""
+        return self.processor_states.for_run(processor)
+
+    def turn_state_of(self, processor: object) -> dict[str, Any]:
+        """The processor's own dict for this turn."""
+        return self.processor_states.for_turn(processor, [*self.pipeline.inputs, *self.pipeline.outputs])
+
+    # What runtimes and processors may do
+
+    def charge(self, model: str, usage: Usage) -> Charge:
+        """Count a request, at the nearest price that an agent gives for its model."""
+        charge = Charge(model, usage, self.price_of(model))
+        self.ledger.add(charge)
+        return charge
+
+    def price_of(self, model: str) -> Price | None:
+        """The price that the active agent gives, or else the agent that was called, or else a run above."""
+        for plan in (self._agent.plan if self._agent else self.plan, self.plan):
+            if plan.prices and (price := plan.prices.get(model)):
+                return price
+        return self.parent.price_of(model) if self.parent else None
 
     def warn(self, text: str, *, logged: bool = True) -> None:
-        """Note something on the result, once."""
-        if text not in self.warnings:
-            self.warnings.append(text)
-            if logged:
-                log.warning("%s", text)
+        """Put a warning on the result, once."""
+        if text in self._warnings:
+            return
+        self._warnings.append(text)
+        if logged:
+            log.warning("%s", text)
 
     async def run_helper(self, messages: Sequence[Message], options: Mapping[str, Any]) -> Result[Any]:
-        """Run a plain model call on this run's behalf."""
-        from legato.run.config.plan import Plan, check_options
-        from legato.run.loop import execute  # these import this module
-
+        """Make a plain model call on this run's behalf, by default with the active agent's models."""
         check_options("context.generate", options.keys() - {"model"})
-        given = {name: value for name, value in options.items() if value is not None}
-        plan = Plan({"name": "helper", "request_context": self.plan.request_context, **given})
-        helper = Run(plan, self.runtime.for_child(), messages, self)
-        helper.is_helper = True
-        return await execute(helper)
+        defaults = replace(_HELPER, model=tuple(self.agent.step.models), request_context=self.request_context)
+        request = NewRun(merge(defaults, options), messages)
+        origin = Origin(parent=self, pay=self.ledger.add, is_helper=True)
+        helper = Run(request, self.runtime.for_child(), origin, self._execute)
+        helper.begin(sink=None)
+        return await self._execute(helper)
 
     def detached(self) -> Run:
-        """A stand-in for this run that outlives it."""
-        twin = Run(self.plan, self.runtime.for_child(), ())
-        twin.models, twin.signal, twin.warnings = self.models, AbortSignal(), []
-        return twin
+        """A stand-in for this run that may outlive it. It has its own usage, warnings and abort signal."""
+        plan = replace(self.plan, abort_signal=None, request_context=self.request_context)
+        stand_in = Run(NewRun(plan, ()), self.runtime.for_child(), Origin(), self._execute)
+        stand_in.activate(self.agent)
+        return stand_in
 
-    def result(self, finish_reason: FinishReason) -> Result[Any]:
+    def result(self, finish_reason: FinishReason, tripwire: Tripwire | None = None) -> Result[Any]:
         """The run as it stands."""
-        pauses = self.pauses if finish_reason == "tool-calls" else []
+        transcript = self.exits.release()
+        pauses = transcript.pauses if finish_reason == "tool-calls" else []
+        state = None
+        if pauses and not self.thread:
+            state = dump_state([*transcript.system, *transcript.opening, *transcript.messages], pauses)
         return Result(
-            self.steps[-1].text if self.steps and not self.tripwire else "",
-            self.object,
-            finish_reason,
-            self.steps,
-            self.messages,
-            [call for pause in pauses for call in pause.pending],
-            self.usage,
-            self.warnings,
-            self.tripwire,
-            self.used_fallback_value,
-            self.run_id,
-            write_state([*self.before, *self.messages], pauses) if pauses and not self.turn else None,
+            text=transcript.steps[-1].text if transcript.steps and not tripwire else "",
+            object=self.object.value,
+            finish_reason=finish_reason,
+            steps=transcript.steps,
+            messages=transcript.messages,
+            pending_tool_calls=[call for pause in pauses for call in pause.pending],
+            usage=self.ledger.usage,
+            warnings=self._warnings,
+            tripwire=tripwire,
+            used_fallback_value=self.object.is_fallback,
+            run_id=self.run_id,
+            state=state,
+            agent_name=self.agent_name,
+            charges=self.ledger.charges,
         )
+
+
+def _current_task() -> asyncio.Task[Any]:
+    task = asyncio.current_task()
+    assert task
+    return task

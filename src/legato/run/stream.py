@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any, Generic, Self
 
 from typing_extensions import TypeVar
@@ -15,136 +15,186 @@ from legato.errors import AbortError, ConfigError, OptionError
 from legato.models import TextDelta
 from legato.run.contracts.events import Event
 from legato.run.contracts.result import Result
-from legato.run.partial import PartialObjects
-from legato.run.state import Run
+from legato.run.execution import Execution
+from legato.run.partial import NO_NEWS, PartialObjects
 
 T = TypeVar("T", default=Any)
 _BUFFERED_EVENTS = 128
-SKIP: Any = object()
 
 
-class _Buffer:
-    """A bounded queue for one writer and one reader. It wakes the reader once for a burst, not once an event."""
+class EventBuffer:
+    """A bounded queue for one reader. It wakes the reader once for a burst of events, not once for each event."""
 
     def __init__(self) -> None:
         self.events: deque[Event] = deque()
-        self.limit: float = _BUFFERED_EVENTS
-        self.filled, self.emptied = asyncio.Event(), asyncio.Event()
+        self._limit: float = _BUFFERED_EVENTS
+        self._filled = asyncio.Event()
+        self._emptied = asyncio.Event()
 
     def put(self, event: Event) -> bool:
+        """See `Sink`."""
         if not self.events:
-            self.filled.set()
+            self._filled.set()
         self.events.append(event)
-        return len(self.events) >= self.limit
+        return len(self.events) >= self._limit
 
-    async def room(self) -> None:
-        while len(self.events) >= self.limit:
-            self.emptied.clear()
-            await self.emptied.wait()
+    async def wait_for_room(self) -> None:
+        """See `Sink`."""
+        while len(self.events) >= self._limit:
+            self._emptied.clear()
+            await self._emptied.wait()
+
+    async def wait_for_events(self) -> None:
+        """For a reader that has taken every event: wait for more events, or for `wake_reader`."""
+        self._emptied.set()
+        self._filled.clear()
+        await self._filled.wait()
+
+    def wake_reader(self) -> None:
+        """End the reader's wait, because the run has ended."""
+        self._filled.set()
+
+    def remove_limit(self) -> None:
+        """Let the run go on although nobody reads."""
+        self._limit = math.inf
+        self._emptied.set()
+
+
+class RunningStream:
+    """A run in a task of its own, and the buffer that its events go to. Leaving the `async with` stops the run."""
+
+    def __init__(self, execution: Execution) -> None:
+        self.buffer = EventBuffer()
+        self.has_reader = False
+        self._execution = execution
+        self._signal = execution.plan.abort_signal
+        self._has_shown_ending = False
+        self._task = asyncio.create_task(execution.run(self.buffer))
+        self._task.add_done_callback(lambda _: self.buffer.wake_reader())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, error_type: object, *_: object) -> None:
+        task = self._task
+        task.cancel()
+        self.buffer.events.clear()
+        self.buffer.remove_limit()  # A tool may swallow the cancellation, and no reader is left to make room.
+        await wait_until_done(task)
+        error = None if task.cancelled() else task.exception()
+        if error is None or self._has_shown_ending:
+            return
+        if error_type is None and not self.has_reader:
+            raise error
+        log.warning("The run %s failed after its reader had left: %s", self._execution.run_id, type(error).__name__)
+
+    async def wait_for_events(self) -> bool:
+        """Wait until the buffer has events. Gives False once the run has ended, or raises the run's error."""
+        self.has_reader = True
+        while True:
+            if self.is_aborted:
+                await self.result()  # This raises, so that nothing more is shown after an abort.
+            if self.buffer.events:
+                return True
+            if self._task.done():
+                self._ending()
+                return False
+            await self.buffer.wait_for_events()
+
+    @property
+    def is_aborted(self) -> bool:
+        """Whether the caller's signal has fired."""
+        return self._signal is not None and self._signal.aborted
+
+    async def result(self) -> Result[Any]:
+        """Wait for the end of the run. Events that are unread stay to be read."""
+        self.buffer.remove_limit()
+        if not self._task.done():
+            await asyncio.wait([self._task])
+        return self._ending()
+
+    def _ending(self) -> Result[Any]:
+        self._has_shown_ending = True
+        if self._task.cancelled():
+            error = AbortError("its stream was left before the end")
+            error.result = self._execution.result_so_far("aborted")
+            raise error
+        return self._task.result()
 
 
 class Stream(Generic[T]):
     """A run in progress. Enter it with `async with`; leaving the block stops the run.
 
     Iterate over it for events, or over `text_stream` or `object_stream`. All three draw on the same events, so read
-    one. A slow reader slows the run.
+    only one of them. A slow reader slows the run.
     """
 
-    def __init__(self, run: Run, execute: Callable[[Run], Coroutine[Any, Any, Result[T]]]) -> None:
-        self._run, self._execute = run, execute
-        self._task: asyncio.Task[Result[T]] | None = None
-        self._buffer = _Buffer()
-        self._read = self._ending_seen = False
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+        self._running: RunningStream | None = None
 
     @property
     def run_id(self) -> str:
         """The run's id."""
-        return self._run.run_id
+        return self._execution.run_id
 
-    if not TYPE_CHECKING:  # Mastra's form, which a type checker should go on refusing
+    if not TYPE_CHECKING:  # Mastra's streams are awaited. A type checker should go on refusing that here.
 
         def __await__(self):
             raise OptionError("A stream is entered, not awaited: `async with agent.stream(...) as run:`.")
 
     async def __aenter__(self) -> Self:
-        if self._task:
+        if self._running:
             raise ConfigError("A stream runs once. Call agent.stream() again for another run.")
-        self._run.sink = self._buffer
-        self._task = asyncio.create_task(self._execute(self._run))
-        self._task.add_done_callback(lambda _: self._buffer.filled.set())
+        self._running = RunningStream(self._execution)
         return self
 
-    async def __aexit__(self, kind: object, *_: object) -> None:
-        task = self._started()
-        task.cancel()
-        self._buffer.events.clear()
-        self._buffer.limit = math.inf  # a tool may swallow the cancellation, and no reader is left to make room
-        await wait_until_done(task)
-        if not task.cancelled() and (error := task.exception()) and not self._ending_seen:
-            if kind is None and not self._read:
-                raise error
-            log.warning("The run %s failed after its reader had left: %s", self.run_id, type(error).__name__)
+    async def __aexit__(self, error_type: object, *details: object) -> None:
+        await self._entered().__aexit__(error_type, *details)
 
     def __aiter__(self) -> AsyncIterator[Event]:
-        return _Reader(self, lambda event: event)
+        return _Reader(self._entered(), lambda event: event)
 
     @property
     def text_stream(self) -> AsyncIterator[str]:
         """The text of every step, piece by piece."""
-        return _Reader(self, lambda event: event.text if type(event) is TextDelta else SKIP)
+        return _Reader(self._entered(), lambda event: event.text if type(event) is TextDelta else NO_NEWS)
 
     @property
     def object_stream(self) -> AsyncIterator[Any]:
-        """The object as it grows, as unvalidated JSON data. The validated one is on the result."""
-        output = self._run.plan.output
+        """The object as it grows, as unvalidated JSON data. The validated object is on the result."""
+        output = self._execution.plan.output
         if output is None:
             raise ConfigError("object_stream needs a schema. Pass structured_output={'schema': ...}.")
-        return _Reader(self, PartialObjects(output.schema, SKIP, from_text=not output.model).after)
+        return _Reader(self._entered(), PartialObjects(output.schema, from_text=not output.model).after)
 
     async def result(self) -> Result[T]:
         """Wait for the end of the run. Events that are unread stay to be read."""
-        task = self._started()
-        self._buffer.limit = math.inf
-        self._buffer.emptied.set()
-        if not task.done():
-            await asyncio.wait([task])
-        return self._ending()
+        return await self._entered().result()
 
-    def _started(self) -> asyncio.Task[Result[T]]:
-        if self._task is None:
+    def _entered(self) -> RunningStream:
+        if self._running is None:
             raise ConfigError("Enter the stream first: `async with agent.stream(...) as run:`.")
-        return self._task
-
-    def _ending(self) -> Result[T]:
-        task, self._ending_seen = self._started(), True
-        if task.cancelled():
-            error = AbortError("its stream was left before the end")
-            error.result = self._run.result("aborted")
-            raise error
-        return task.result()
+        return self._running
 
 
 class _Reader:
-    """Not a generator: one that is left by `break` would need a task to close it."""
+    """Yields what `pick` makes of each event. A generator that is left by `break` would need a task to close it."""
 
-    def __init__(self, stream: Stream[Any], pick: Callable[[Any], Any]) -> None:
-        self._stream, self._pick, self._task = stream, pick, stream._started()
-        stream._read = True
+    def __init__(self, running: RunningStream, pick: Callable[[Event], Any]) -> None:
+        self._running = running
+        self._pick = pick
+        running.has_reader = True
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Any:
-        buffer, signal = self._stream._buffer, self._stream._run.plan.signal
+        running = self._running
+        events = running.buffer.events
         while True:
-            if signal and signal._fired:
-                await self._stream.result()  # raises, so that nothing more is shown after an abort
-            while buffer.events:
-                if (item := self._pick(buffer.events.popleft())) is not SKIP:
-                    return item
-            if self._task.done():
-                self._stream._ending()
+            if (not events or running.is_aborted) and not await running.wait_for_events():
                 raise StopAsyncIteration
-            buffer.emptied.set()
-            buffer.filled.clear()
-            await buffer.filled.wait()
+            item = self._pick(events.popleft())
+            if item is not NO_NEWS:
+                return item

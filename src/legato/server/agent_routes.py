@@ -6,13 +6,14 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from legato._json import dumps
-from legato.agent import Agent, legacy
+from legato.agent import Agent, legacy, runner_of
 from legato.messages import parse_messages
 from legato.models.resolve import FromLegacy, name_of
-from legato.run.config.plan import merge, parse_instructions
+from legato.run.config.merge import merge
+from legato.run.config.request import NewRun, RunRequest, resumed_run
+from legato.run.config.values import parse_instructions
 from legato.run.contracts.pause import Approve, Deny
 from legato.run.contracts.processor import id_of
-from legato.run.state import Run
 from legato.server import approvals, mastra, openapi
 from legato.server.blocks import EVENT_STREAM
 from legato.server.bodies import ApprovalBody, ChatBody, RunBody
@@ -51,10 +52,9 @@ def agent_routes(host: Host) -> APIRouter:
         agent = host.agent(agent_id)
         if agent.memory and not body.memory and resource_of(request, body.resource_id):
             body.thread_id = body.thread_id or body.id
-        options = merge(agent._options, await host.options(agent, request, body))
-        await rewind(agent, body.messages, options, body.trigger, body.message_id)
+        plan = await rewind(await host.plan(agent, request, body), body.messages, body.trigger, body.message_id)
         owner = resource_of(request, None)
-        return await answer_chat(agent, body.messages, options, owner, host.slot, shows_steps=bool(body.keep_requests))
+        return await answer_chat(agent, body.messages, plan, owner, host.slot, shows_steps=bool(body.keep_requests))
 
     for path in _RUNS:
         _add_run_route(router, host, path)
@@ -75,13 +75,12 @@ def _add_run_route(router: APIRouter, host: Host, path: str) -> None:
     @router.post(f"/{{agent_id}}/{path}", summary=summary, name=path, openapi_extra=_documented(path))
     async def run(agent_id: str, body: RunBody, request: Request) -> Response:
         agent = host.agent(agent_id)
-        given = await host.options(agent, request, body)
-        options = merge(agent._options, given)
+        plan = await host.plan(agent, request, body)
         if path.endswith("legacy"):
-            options = legacy.translate(options, {}) | {"warnings": given["warnings"]}
+            plan = legacy.with_legacy_policy(plan)
         with naming("system"):
             system = [*parse_instructions(body.system)]
-        start = partial(agent._new_run, system + parse_messages(body.messages), options)
+        start = partial(NewRun, plan, system + parse_messages(body.messages))
         return RunResponse(agent, start, slot=host.slot, owner=resource_of(request, None), **spelling)
 
 
@@ -96,27 +95,30 @@ def _add_approval_route(router: APIRouter, host: Host, verb: str, like: str) -> 
     )
     async def answer(agent_id: str, body: ApprovalBody, request: Request) -> Response:
         agent, owner = host.agent(agent_id), resource_of(request, None)
-        options = merge(agent._options, await host.options(agent, request, body))
+        plan = await host.plan(agent, request, body)
         decisions: dict[str, Approve | Deny] = {
             body.tool_call_id: Approve() if verb == "approve" else Deny(body.reason)
         }
-        thread = options.get("memory") if agent.memory else None
-        if not (run_id := body.run_id or "") and not thread:
-            return bad_request({"runId": "Field required, unless memory names the thread"})
-        thread = thread or await approvals.find_thread(agent, owner, run_id, body.tool_call_id)
+        run_id = body.run_id or ""
+        if not plan.uses_thread:
+            if not run_id:
+                return bad_request({"runId": "Field required, unless memory names the thread"})
+            plan = merge(plan, {"memory": await approvals.find_thread(agent, owner, run_id, body.tool_call_id)})
 
-        def start() -> Run:
-            if not thread:
-                return approvals.resume_held(agent, owner, run_id, decisions, [], options)
-            return agent._resumed_run(decisions, None, None, merge(options, {"memory": thread}))
+        def start() -> RunRequest:
+            if plan.uses_thread:
+                return resumed_run(plan, decisions, None)
+            return approvals.resume_held(agent, owner, run_id, decisions, [], plan)
 
         return RunResponse(agent, start, slot=host.slot, owner=owner, **_RUNS[like][1])
 
 
 def _describe(agent: Agent) -> dict[str, Any]:
     """What depends on the request context is left empty."""
-    options = agent._options
-    model, instructions, tools = (() if callable(value := options.get(name, ())) else value for name in _DYNAMIC)
+    plan = runner_of(agent).plan
+    model = () if callable(plan.model) else plan.model
+    instructions = () if callable(plan.instructions) else plan.instructions
+    tools = plan.tools
     provider, _, model_id = name_of(model[0]).partition("/") if model else ("", "", "")
     return {
         "id": agent.name,
@@ -138,12 +140,9 @@ def _describe(agent: Agent) -> dict[str, Any]:
         "supportsMemory": agent.memory is not None,
         **{
             f"{kind}Processors": [
-                {"id": id_of(p), "name": type(p).__name__} for p in options.get(f"{kind}_processors", ())
+                {"id": id_of(p), "name": type(p).__name__} for p in getattr(plan, f"{kind}_processors")
             ]
             for kind in ("input", "output")
         },
         **{name: {} for name in ("agents", "workflows", "defaultOptions", "defaultGenerateOptionsLegacy")},
     }
-
-
-_DYNAMIC = ("model", "instructions", "tools")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -11,14 +10,16 @@ from starlette.exceptions import HTTPException
 from legato.agent import Agent
 from legato.memory import Memory, lookup
 from legato.messages import Message
+from legato.run.config.plan import Plan
+from legato.run.config.request import ResumedRun, RunRequest, resumed_run
 from legato.run.contracts.pause import Decisions, PendingCall
 from legato.run.contracts.result import Result
-from legato.run.state import Run
+from legato.run.execution import Execution
 
 _MOST_HELD = 1000
 # Pauses of runs without a thread, by owner and run id. They last as long as this process.
 _held: weakref.WeakKeyDictionary[Agent, dict[tuple[str | None, str], Result[Any]]] = weakref.WeakKeyDictionary()
-_claimed: weakref.WeakKeyDictionary[Run, Result[Any]] = weakref.WeakKeyDictionary()
+_claimed: dict[int, Result[Any]] = {}  # By the id() of the request that goes on from the pause.
 
 
 def hold(agent: Agent, owner: str | None, result: Result[Any]) -> None:
@@ -42,19 +43,20 @@ def resume_held(
     run_id: str,
     decisions: Decisions,
     results: list[Message],
-    options: Mapping[str, Any],
-) -> Run:
+    plan: Plan,
+) -> ResumedRun:
     """The run that goes on from a held one that waits for approval of these calls. There is only ever one."""
     if not {call.tool_call_id for call in held_calls(agent, owner, run_id) if call.needs_approval} >= {*decisions}:
         raise not_pending()
-    run = agent._resumed_run(decisions, _held[agent][owner, run_id].state, results, options)
-    _claimed[run] = _held[agent].pop((owner, run_id))
-    return run
+    request = resumed_run(plan, decisions, results, _held[agent][owner, run_id].state)
+    _claimed[id(request)] = _held[agent].pop((owner, run_id))
+    return request
 
 
-def give_back(agent: Agent, owner: str | None, run: Run) -> None:
+def give_back(agent: Agent, owner: str | None, request: RunRequest, execution: Execution | None) -> None:
     """For a run that has ended. If that was before it came to its calls, they can be decided again."""
-    if (paused := _claimed.pop(run, None)) and not run.before:
+    paused = _claimed.pop(id(request), None)
+    if paused and not (execution and execution.had_effects):
         hold(agent, owner, paused)
 
 

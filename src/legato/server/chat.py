@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, Unpack
 
+from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from legato.agent import Agent
+from legato.agent import Agent, runner_of
 from legato.errors import LegatoError, MessageError
 from legato.memory import Memory
 from legato.messages import Message, parse_messages
 from legato.run.config.options import Options
-from legato.run.contracts.memory import parse_memory_option
+from legato.run.config.plan import Plan
+from legato.run.config.request import NewRun, RunRequest, resumed_run
 from legato.run.contracts.pause import Approve, Deny, PendingCall
-from legato.run.state import Run
 from legato.server import approvals
 from legato.server.replies import failure
 from legato.server.running import RunResponse
@@ -38,39 +40,30 @@ async def chat_response(
     It takes `generate`'s options. With `memory`, only the last message is read: the thread has the others. Pass
     on the body's `trigger` and `messageId`, so that editing a message or regenerating a reply changes the thread too.
     """
-    merged = agent._merged("chat_response", options)
+    plan = runner_of(agent).plan_call("chat_response", options)
     try:
-        await rewind(agent, messages, merged, trigger, message_id)
-        return await answer_chat(agent, messages, merged)
+        return await answer_chat(agent, messages, await rewind(plan, messages, trigger, message_id))
     except (LegatoError, HTTPException) as error:
         return failure(error)
 
 
 async def rewind(
-    agent: Agent,
-    transcript: Sequence[Mapping[str, Any]],
-    options: Mapping[str, Any],
-    trigger: str | None,
-    message_id: str | None,
-) -> None:
-    """On an edit or a regeneration `useChat` drops what follows the user's message, so the thread does too."""
+    plan: Plan, transcript: Sequence[Mapping[str, Any]], trigger: str | None, message_id: str | None
+) -> Plan:
+    """On an edit or a regeneration `useChat` drops what follows the user's message, so the run supersedes that too."""
     if not (regenerates := trigger == "regenerate-message") and not message_id:
-        return
-    last, memory = _last(transcript)[0], agent.memory
+        return plan
+    last, memory, thread = _last(transcript)[0], plan.memory, plan.thread
     if last.role != "user" or not (regenerates or message_id == last.id):
-        return
-    if not isinstance(memory, Memory) or not options.get("memory"):
-        return
-    thread = parse_memory_option(options["memory"])
-    if memory._settings.overridden(thread.options).read_only:
-        return
+        return plan
+    if not isinstance(memory, Memory) or not thread:
+        return plan
     stored = await memory.messages(thread.thread, resource=thread.resource)
     doomed = [*itertools.dropwhile(lambda message: message.id != last.id, stored)]
     if regenerates:  # it is also how useChat retries, so the turn's finished tools stay, and do not run again
         turn = itertools.takewhile(lambda message: message.role != "user", doomed[1:])
         doomed = doomed[max((n for n, message in enumerate(turn, 1) if message.role == "tool"), default=0) + 1 :]
-    if doomed:
-        await memory.delete_messages(thread.thread, [message.id for message in doomed], resource=thread.resource)
+    return replace(plan, thread=dataclasses.replace(thread, replaces=tuple(message.id for message in doomed)))
 
 
 def _last(transcript: Sequence[Mapping[str, Any]]) -> list[Message]:
@@ -82,21 +75,21 @@ def _last(transcript: Sequence[Mapping[str, Any]]) -> list[Message]:
 async def answer_chat(
     agent: Agent,
     transcript: Sequence[Mapping[str, Any]],
-    options: Mapping[str, Any],
+    plan: Plan,
     owner: str | None = None,
     slot: Callable[[], AbstractContextManager[None]] = nullcontext,
     *,
     shows_steps: bool = False,
 ) -> Response:
-    """`chat_response`, with merged options, for the resource that is signed in."""
-    last, thread = _last(transcript), options.get("memory") and parse_memory_option(options["memory"])
+    """`chat_response`, with a plan, for the resource that is signed in."""
+    last, thread = _last(transcript), plan.thread
     memory = agent.memory if thread and isinstance(agent.memory, Memory) else None
     continues = last[0].role != "user"
     answered = _answered_approvals(transcript[-1]) if continues else {}
     run_id = next((str(part["approval"].get("id")).rpartition(f"::{key}")[0] for key, part in answered.items()), "")
 
-    def start() -> Run:
-        return agent._new_run(last if memory else parse_messages(transcript), options)
+    def start() -> RunRequest:
+        return NewRun(plan, last if memory else parse_messages(transcript))
 
     if answered or (memory and continues):
         if memory and thread:
@@ -105,10 +98,10 @@ async def answer_chat(
             pending = approvals.held_calls(agent, owner, run_id)
         decisions, results = _check_answers(answered, last, pending)
 
-        def start() -> Run:
-            resumed = {**options, "run_id": run_id} if run_id else options
+        def start() -> RunRequest:
+            resumed = replace(plan, run_id=run_id) if run_id else plan
             if memory:
-                return agent._resumed_run(decisions, None, results, resumed)
+                return resumed_run(resumed, decisions, results)
             return approvals.resume_held(agent, owner, run_id, decisions, results, resumed)
 
     return RunResponse(

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from legato._checks import camel_case, suggest
 from legato._tasks import call_off_loop
-from legato.agent import Agent
+from legato.agent import Agent, runner_of
 from legato.context import RequestContext
 from legato.errors import ConfigError
 from legato.memory import Memory
-from legato.messages import Message, parse_messages
+from legato.run.config.merge import merge
 from legato.run.config.plan import Plan
 from legato.server.bodies import RunOptions, Sampling
 from legato.server.gate import RESOURCE
@@ -52,7 +53,6 @@ class Host:
     max_steps: int
     max_runs: int
     running: int = 0
-    _contexts: dict[str, list[Message]] = field(default_factory=dict)
 
     def agent(self, name: str) -> Agent:
         """The agent of this id."""
@@ -71,23 +71,22 @@ class Host:
         finally:
             self.running -= 1
 
-    async def options(self, agent: Agent, request: Request, body: RunOptions) -> dict[str, Any]:
-        """`generate`'s options for a body."""
-        options: dict[str, Any] = body.model_dump(include=_AS_GIVEN) | _sampling(body) | {"warnings": []}
+    async def plan(self, agent: Agent, request: Request, body: RunOptions) -> Plan:
+        """The plan for a body."""
+        options: dict[str, Any] = body.model_dump(include=_AS_GIVEN) | _sampling(body)
+        warnings = []
         if body.max_steps:
             options["max_steps"] = min(body.max_steps, self.max_steps)
             if body.max_steps > self.max_steps:
-                options["warnings"].append(f"maxSteps was lowered to {self.max_steps}, the server's cap.")
+                warnings.append(f"maxSteps was lowered to {self.max_steps}, the server's cap.")
         if body.client_tools:
             tools = body.client_tools.items()
             options["client_tools"] = {
                 name: {key: tool[key] for key in _TOOL_KEYS if key in tool} for name, tool in tools
             }
         if body.provider_options:
-            own = agent._options.get("provider_options", {})
             options["provider_options"] = {
-                name.lower(): {**own.get(name.lower(), {}), **given.model_dump(exclude_none=True)}
-                for name, given in body.provider_options.items()
+                name: given.model_dump(exclude_none=True) for name, given in body.provider_options.items()
             }
         if body.structured_output:
             options["structured_output"] = body.structured_output.model_dump(exclude_none=True, by_alias=True)
@@ -98,25 +97,18 @@ class Host:
                 with naming(
                     "output" if name == "structured_output" and not body.structured_output else camel_case(name)
                 ):
-                    Plan({"model": agent._options["model"], name: options[name]})
-        if body.context is None:
-            options["context"] = self._own_context(agent)
+                    merge(Plan(), {name: options[name]})
         # A request shows what memory and processors put in the prompt, which is not for end users.
         options["keep_requests"] = bool(body.keep_requests) and not request.scope.get(RESOURCE)
         options["memory"] = _memory(agent, request, body)
         options["request_context"] = await self._context(agent, request, body.request_context or {})
-        return {name: value for name, value in options.items() if value is not None}
-
-    def _own_context(self, agent: Agent) -> list[Message] | None:
-        """Read once: by their ids these messages are kept from the client, in a resumed run too."""
-        if (given := agent._options.get("context")) and agent.name not in self._contexts:
-            self._contexts[agent.name] = parse_messages(given)
-        return self._contexts.get(agent.name)
+        plan = runner_of(agent).plan_call("generate", options)
+        return replace(plan, warnings=tuple(warnings), resource=resource_of(request, None))
 
     async def _context(self, agent: Agent, request: Request, given: Mapping[str, Any]) -> Any:
         """The server's own context lies over the client's, and replaces it if it is not a mapping."""
         own = await call_off_loop(self.request_context, request) if self.request_context else None
-        layers = [layer for layer in (agent._options.get("request_context"), own) if layer is not None]
+        layers = [layer for layer in (runner_of(agent).plan.request_context, own) if layer is not None]
         if layers and not isinstance(layers[-1], Mapping):
             return layers[-1]
         mappings = [given, *(layer for layer in layers if isinstance(layer, Mapping))]

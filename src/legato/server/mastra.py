@@ -11,8 +11,8 @@ from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, Tool
 from legato.models import Usage
 from legato.run.contracts.pause import PendingCall
 from legato.run.contracts.result import Result, Step
-from legato.run.state import Run
 from legato.server.blocks import EVENT_STREAM, Blocks, server_sent
+from legato.server.run_info import RunInfo
 
 Data = dict[str, Any]
 
@@ -51,18 +51,16 @@ def _messages(messages: Iterable[Message]) -> list[Data]:
     ]
 
 
-def _conversation(run: Run) -> list[Data]:
+def _conversation(run: RunInfo, result: Result[Any]) -> list[Data]:
     """For a client to continue from, which with a thread it need not."""
-    context = {message.id for message in run.plan.context}  # by id, since a guard may have edited it
-    earlier = [] if run.turn else [message for message in run.before if message.id not in context]
-    return _messages([*(message for message in earlier if message.role != "system"), *run.messages])
+    return _messages([*run.earlier_messages(), *result.messages])
 
 
 def _warnings(warnings: Iterable[str]) -> list[Data]:
     return [{"type": "other", "message": warning} for warning in warnings]
 
 
-def _chunk(run: Run, kind: str, payload: object) -> Data:
+def _chunk(run: RunInfo, kind: str, payload: object) -> Data:
     return {"type": kind, "runId": run.run_id, "from": "AGENT", "payload": payload}
 
 
@@ -71,7 +69,7 @@ def _tripwire(result: Result[Any]) -> Data | None:
     return {"reason": wire.reason, "processorId": wire.processor_id, "metadata": wire.metadata} if wire else None
 
 
-def whole(run: Run, result: Result[Any], *, legacy: bool) -> Data:
+def whole(run: RunInfo, result: Result[Any], *, legacy: bool) -> Data:
     """A result. `generate` wraps each call and result as a chunk of its stream."""
 
     def shown(kind: str, items: Iterable[Data]) -> list[Data]:
@@ -109,7 +107,7 @@ def whole(run: Run, result: Result[Any], *, legacy: bool) -> Data:
         "usedFallbackValue": result.used_fallback_value,
         "runId": result.run_id,
         "response": {"messages": _messages(result.messages)},
-        "messages": _conversation(run),
+        "messages": _conversation(run, result),
     }
 
 
@@ -118,7 +116,7 @@ class Chunks:
 
     HEADERS: ClassVar[Mapping[str, str]] = EVENT_STREAM
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunInfo) -> None:
         self._run, self._blocks = run, Blocks()
         self._calls: list[ToolCall] = []
 
@@ -135,7 +133,7 @@ class Chunks:
         run = self._run
         match event:
             case events.RunStart() | events.StepStart():
-                yield event.type, {"messageId": f"{run.key}-0", "request": {}, "warnings": []}
+                yield event.type, {"messageId": run.message_id, "request": {}, "warnings": []}
             case events.TextDelta() | events.ReasoningDelta():
                 yield event.type, {"id": self._blocks.id, "text": event.text}
             case ToolCall():  # its pieces are not passed on as they come, since its id is settled only at the end
@@ -165,7 +163,7 @@ class Chunks:
                 if result.tripwire:
                     yield "tripwire", _tripwire(result)
                 ending = self._ending(result, result.messages)
-                ending["messages"]["all"] = _conversation(run)
+                ending["messages"]["all"] = _conversation(run, result)
                 yield "finish", ending
 
     def _ending(self, of: Step | Result[Any], messages: list[Message]) -> Data:
@@ -176,9 +174,9 @@ class Chunks:
             "messages": {"nonUser": _messages(messages)},
         }
 
-    def fail(self, said: str) -> Iterator[str]:
+    def fail(self, said: str, result: Result[Any]) -> Iterator[str]:
         """See `Format`."""
-        ending = self._ending(self._run.result("error"), [])
+        ending = self._ending(result, [])
         for kind, payload in (("error", {"error": {"message": said}}), ("step-finish", ending), ("finish", ending)):
             yield server_sent(_chunk(self._run, kind, payload))
         yield server_sent("[DONE]")
@@ -195,7 +193,7 @@ class DataStream:
         "x-vercel-ai-data-stream": "v1",
     }
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunInfo) -> None:
         self._run = run
         self._calls: set[str] = set()
 
@@ -203,7 +201,7 @@ class DataStream:
         """See `Format`."""
         match event:
             case events.StepStart():
-                yield _line("f", {"messageId": f"{self._run.key}-0"})
+                yield _line("f", {"messageId": self._run.message_id})
             case events.TextDelta() | events.ReasoningDelta():
                 yield _line("0" if event.type == "text-delta" else "g", event.text)
             case ToolCall():
@@ -220,10 +218,10 @@ class DataStream:
                     yield _line("3", result.tripwire.reason)
                 yield _line("d", {"finishReason": result.finish_reason, "usage": _usage(result.usage)})
 
-    def fail(self, said: str) -> Iterator[str]:
+    def fail(self, said: str, result: Result[Any]) -> Iterator[str]:
         """See `Format`."""
         yield _line("3", said)
-        yield _line("d", {"finishReason": "error", "usage": _usage(self._run.usage)})
+        yield _line("d", {"finishReason": "error", "usage": _usage(result.usage)})
 
 
 def _line(code: str, value: object) -> str:

@@ -11,13 +11,15 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from legato._tasks import wait_until_done
-from legato.agent import Agent
-from legato.run.contracts.events import Event, RunStart
+from legato.agent import Agent, runner_of
+from legato.run.config.request import RunRequest
+from legato.run.contracts.events import Event, RunFinish, RunStart
 from legato.run.contracts.result import Result
-from legato.run.state import Run
-from legato.run.stream import Stream
+from legato.run.execution import Execution
+from legato.run.stream import RunningStream
 from legato.server import approvals
 from legato.server.replies import Json, explain, failure
+from legato.server.run_info import RunInfo
 
 
 class Format(Protocol):
@@ -28,7 +30,7 @@ class Format(Protocol):
     def encode(self, event: Event) -> Iterable[str]:
         """The text for an event."""
 
-    def fail(self, said: str) -> Iterable[str]:
+    def fail(self, said: str, result: Result[Any]) -> Iterable[str]:
         """The text that ends a failed run."""
 
 
@@ -41,10 +43,10 @@ class RunResponse(Response):
     def __init__(
         self,
         agent: Agent,
-        start: Callable[[], Run],
+        start: Callable[[], RunRequest],
         *,
-        format: Callable[[Run], Format] | None = None,
-        whole: Callable[[Run, Result[Any]], object] = lambda _, result: result.to_dict(),
+        format: Callable[[RunInfo], Format] | None = None,
+        whole: Callable[[RunInfo, Result[Any]], object] = lambda _, result: result.to_dict(),
         slot: Callable[[], AbstractContextManager[None]] = nullcontext,
         owner: str | None = None,
     ) -> None:
@@ -72,27 +74,26 @@ class RunResponse(Response):
             await self.background()
 
     async def _answer(self, slot: ExitStack, scope: Scope, receive: Receive, send: Send) -> None:
-        run = None
+        request = execution = None
         try:
             with slot:
                 slot.enter_context(self._slot())
-                run = self._start()
+                request = self._start()
+                execution = runner_of(self._agent).prepare(request)
+                info = RunInfo.of(request, execution)
                 if self._format:
-                    return await self._stream(run, self._format(run), send)
-                response: Response = Json(self._whole(run, await self._execute(run)))
+                    return await self._stream(execution, self._format(info), send)
+                result = await execution.run()
+                approvals.hold(self._agent, self._owner, result)
+                response: Response = Json(self._whole(info, result))
         except Exception as error:
-            response = failure(error, had_effects=bool(run and (run.steps or run.saved or run.decisions)))
+            response = failure(error, had_effects=bool(execution and execution.had_effects))
         finally:
-            if run:
-                approvals.give_back(self._agent, self._owner, run)
+            if request:
+                approvals.give_back(self._agent, self._owner, request, execution)
         await response(scope, receive, send)
 
-    async def _execute(self, run: Run) -> Result[Any]:
-        result = await self._agent._execute(run)
-        approvals.hold(self._agent, self._owner, result)
-        return result
-
-    async def _stream(self, run: Run, format: Format, send: Send) -> None:
+    async def _stream(self, execution: Execution, format: Format, send: Send) -> None:
         waiting: list[str] = []
         started = began = False
 
@@ -107,14 +108,17 @@ class RunResponse(Response):
             waiting.clear()
 
         try:
-            async with Stream(run, self._execute) as stream:
-                async for event in stream:
+            async with RunningStream(execution) as stream:
+                while await stream.wait_for_events():
+                    event = stream.buffer.events.popleft()
+                    if isinstance(event, RunFinish):
+                        approvals.hold(self._agent, self._owner, event.result)
                     waiting += format.encode(event)
                     began = not isinstance(event, RunStart)
-                    if began and waiting and not stream._buffer.events:  # one write a burst
+                    if began and waiting and not stream.buffer.events:  # One write for each burst of events.
                         await flush(more=True)
         except Exception as error:
             if not began:
                 raise
-            waiting += format.fail(explain(error)[1])
+            waiting += format.fail(explain(error)[1], execution.result_so_far("error"))
         await flush(more=False)

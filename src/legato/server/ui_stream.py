@@ -10,8 +10,8 @@ from legato._json import jsonable
 from legato.messages import File, ToolCall, ToolResult
 from legato.run.contracts.pause import Deny, PendingCall
 from legato.run.contracts.result import Result
-from legato.run.state import Run
 from legato.server.blocks import EVENT_STREAM, Blocks, server_sent
+from legato.server.run_info import RunInfo
 from legato.server.stored import approval_id
 
 Data = dict[str, Any]
@@ -23,9 +23,9 @@ class UiStream:
 
     HEADERS: ClassVar[Mapping[str, str]] = EVENT_STREAM | {"x-vercel-ai-ui-message-stream": "v1"}
 
-    def __init__(self, run: Run, *, continues: bool, shows_steps: bool) -> None:
+    def __init__(self, run: RunInfo, *, continues: bool, shows_steps: bool) -> None:
         self._run, self._continues, self._blocks = run, continues, Blocks()
-        self._shows_steps = shows_steps or run.plan.keep_requests
+        self._shows_steps = shows_steps or run.keeps_requests
         self._shown: set[str] = set()
         self._undecided = dict(run.decisions)
 
@@ -39,7 +39,7 @@ class UiStream:
     def _chunks(self, event: events.Event) -> Iterator[Data]:
         match event:
             case events.RunStart():
-                yield {"type": "start"} if self._continues else {"type": "start", "messageId": f"{self._run.key}-0"}
+                yield {"type": "start"} if self._continues else {"type": "start", "messageId": self._run.message_id}
             case events.StepStart():
                 yield from self._close_inner_calls()
                 yield {"type": "start-step"}
@@ -88,7 +88,7 @@ class UiStream:
         for call_id in list(self._undecided):
             yield self._output(ToolResult(call_id, "", {"approved": True}))
 
-    def fail(self, said: str) -> Iterator[str]:
+    def fail(self, said: str, result: Result[Any]) -> Iterator[str]:
         """See `Format`."""
         yield server_sent({"type": "error", "errorText": said})
         yield server_sent("[DONE]")

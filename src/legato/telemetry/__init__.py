@@ -1,17 +1,13 @@
 """OpenTelemetry spans. Nothing of OpenTelemetry is imported until a call turns them on."""
 
-from legato._checks import check_type, parse_keys
-from legato.run.config.options import Telemetry
+from legato.run.config.plan import TelemetryPlan
 from legato.run.contracts.runtime import Runtime
 
 
-def with_telemetry(runtime: Runtime, option: object) -> Runtime:
-    """`runtime`, traced if the `telemetry` option says so."""
-    settings = parse_keys("telemetry", option, Telemetry.__annotations__)
-    for name, value in settings.items():
-        check_type(name, value, *((str, "a string") if name == "function_id" else (bool, "True or False")))
-    if not settings.pop("is_enabled", False):
+def with_telemetry(runtime: Runtime, settings: TelemetryPlan) -> Runtime:
+    """`runtime`, traced if the settings say so. A sub-agent's own settings replace its parent's."""
+    if not settings.is_enabled:
         return runtime
     from legato.telemetry.spans import Traced
 
-    return Traced(runtime.inner if isinstance(runtime, Traced) else runtime, **settings)
+    return Traced(runtime.inner if isinstance(runtime, Traced) else runtime, settings)

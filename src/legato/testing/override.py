@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
 from legato.models import Model
 from legato.models.resolve import Models, parse_models
-from legato.run.contracts.runtime import Layer, Runtime, current_runtime, replaced, replaced_by_thread
+from legato.run.contracts.runtime import Layer, Runtime, current_runtime, using
 
 M = TypeVar("M", bound=Models)
 
@@ -31,15 +30,3 @@ def override(model: M) -> Iterator[M]:
     """
     with using(_Swapped(current_runtime(), parse_models(model))):
         yield model
-
-
-@contextmanager
-def using(runtime: Runtime) -> Iterator[None]:
-    """Put `runtime` in the seam."""
-    token, entry = replaced.set(runtime), (threading.get_ident(), runtime)
-    replaced_by_thread.append(entry)
-    try:
-        yield
-    finally:
-        replaced_by_thread.remove(entry)
-        replaced.reset(token)

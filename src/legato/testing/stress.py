@@ -9,15 +9,20 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, Unpack
 
+from msgspec.structs import replace
+
 from legato._checks import check_number
-from legato.agent import Agent
+from legato.agent import Agent, runner_of
+from legato.agent.runner import Runner
 from legato.errors import ConfigError, LegatoError, ToolError
 from legato.messages import MessagesLike, parse_messages
+from legato.models import Model
 from legato.run.config.options import Options
+from legato.run.config.request import NewRun
+from legato.run.contracts.operations import CallOutcome, Operation
 from legato.run.contracts.result import Result
-from legato.run.contracts.runtime import Operation, Runtime
-from legato.run.loop import execute
-from legato.run.state import Run
+from legato.run.contracts.runtime import Runtime, RunView
+from legato.run.execution import Execution
 from legato.run.stream import Stream
 from legato.testing.faults import FAULTS, Faulty, inject_faults
 from legato.testing.improviser import Improviser
@@ -42,37 +47,43 @@ class StressReport:
 
     def __str__(self) -> str:
         endings = ", ".join(f"{count} {ending}" for ending, count in self.endings.most_common())
-        lines = [
-            f"{each.problem} (seed {each.seed}; faults: {', '.join(each.faults) or 'none'})" for each in self.findings
-        ]
-        return "\n".join([f"{self.endings.total()} runs: {endings}.", *(lines or ["Nothing broke."])])
+        lines = [f"{self.endings.total()} runs: {endings}."]
+        for finding in self.findings:
+            faults = ", ".join(finding.faults) or "none"
+            lines.append(f"{finding.problem} (seed {finding.seed}; faults: {faults})")
+        if not self.findings:
+            lines.append("Nothing broke.")
+        return "\n".join(lines)
 
 
 class _Offline(Runtime):
-    """Every model is the faulty one, and a wait before a retry takes no time."""
+    """Every model is the faulty model, and a wait before a retry takes no time."""
 
-    def __init__(self, model: Faulty, problems: list[str]) -> None:
-        self._model, self._problems = model, problems
-        self.unfinished: list[str] = []
+    def __init__(self, model: Faulty) -> None:
+        self.model = model
+        self.problems: list[str] = []
+        self.unfinished: list[Operation] = []
+        """The operations under way. Those that a time limit cancels stay in the list."""
 
-    def choose_models(self, models: Sequence[Any]) -> Sequence[Any]:
-        return [self._model] * len(models)
+    def choose_models(self, models: Sequence[Model]) -> Sequence[Model]:
+        return [self.model] * len(models)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(0)
 
-    async def perform(self, run: Run, operation: Operation, work: Callable[[], Awaitable[T]]) -> T:
-        self.unfinished.append(label := f"{operation.kind} {operation.name!r}")
+    async def perform(self, run: RunView, operation: Operation, work: Callable[[], Awaitable[T]]) -> T:
+        self.unfinished.append(operation)
         try:
-            outcome: Any = await work()
+            outcome = await super().perform(run, operation, work)
         except Exception:
-            self.unfinished.remove(label)
+            self.unfinished.remove(operation)
             raise
-        self.unfinished.remove(label)
-        error = operation.kind == "tool" and outcome.result and outcome.result.error
-        if error and not isinstance(error, ToolError):
-            self._problems.append(f"The tool {operation.name!r} raised {type(error).__name__}: {error}")
-        return outcome  # type: ignore[no-any-return]
+        self.unfinished.remove(operation)
+        if isinstance(outcome, CallOutcome) and outcome.result:
+            error = outcome.result.error
+            if error and not isinstance(error, ToolError):
+                self.problems.append(f"The tool {operation.name!r} raised {type(error).__name__}: {error}")
+        return outcome
 
 
 async def stress(
@@ -92,39 +103,48 @@ async def stress(
     Run number n has the seed `seed + n`, so `runs=1` with a finding's seed shows it again.
     """
     check_number("runs", runs, 1, whole=True)
-    merged = {
-        name: value for name, value in agent._merged("stress", options).items() if name not in ("memory", "store")
-    }
-    report, given = StressReport(), parse_messages(messages)
-    for own_seed in range(seed, seed + runs):
-        problems: list[str] = []
-        model = inject_faults(Improviser(random.Random(own_seed)), seed=own_seed, faults=faults)
-        runtime, tasks = _Offline(model, problems), asyncio.all_tasks()
-        try:
-            async with asyncio.timeout(timeout):
-                result = await _run(agent._new_run(given, merged, runtime=runtime), streamed=own_seed % 2 == 1)
-            ending: str = result.finish_reason
-            if result.tripwire and " raised " in result.tripwire.reason:
-                problems.append(f"{result.tripwire.processor_id}: {result.tripwire.reason}")
-            problems += [warning for warning in result.warnings if warning.startswith("after_tool_call raised")]
-        except Exception as error:
-            ending = type(error).__name__
-            if isinstance(error, TimeoutError) and runtime.unfinished:
-                problems.append(f"The {runtime.unfinished[-1]} did not end in {timeout:g} s.")
-            elif isinstance(error, ConfigError) or not isinstance(error, LegatoError):
-                problems.append(f"The run raised {ending}: {error}")
-        left = asyncio.all_tasks() - tasks
-        problems += [f"A task outlived its run: {getattr(task.get_coro(), '__qualname__', task)}" for task in left]
+    plan = replace(runner_of(agent).plan_call("stress", options), memory=None, thread=None)
+    request = NewRun(plan, parse_messages(messages))
+    report = StressReport()
+    for run_seed in range(seed, seed + runs):
+        runtime = _Offline(inject_faults(Improviser(random.Random(run_seed)), seed=run_seed, faults=faults))
+        execution = Runner(plan).prepare(request, runtime=runtime)
+        ending = await _try(execution, runtime, timeout, streamed=run_seed % 2 == 1)
         report.endings[ending] += 1
-        known = {finding.problem for finding in report.findings}
-        report.findings += [
-            Finding(each, own_seed, model.injected) for each in dict.fromkeys(problems) if each not in known
-        ]
+        for problem in runtime.problems:
+            if all(finding.problem != problem for finding in report.findings):
+                report.findings.append(Finding(problem, run_seed, runtime.model.injected))
     return report
 
 
-async def _run(run: Run, *, streamed: bool) -> Result[Any]:
+async def _try(execution: Execution, runtime: _Offline, timeout: float, *, streamed: bool) -> str:
+    """Make one run, and add what broke to `runtime.problems`. Gives how the run ended."""
+    problems = runtime.problems
+    tasks_before = asyncio.all_tasks()
+    try:
+        async with asyncio.timeout(timeout):
+            result = await _run(execution, streamed=streamed)
+    except Exception as error:
+        ending = type(error).__name__
+        if isinstance(error, TimeoutError) and runtime.unfinished:
+            innermost = runtime.unfinished[-1]
+            problems.append(f"The {innermost.kind} {innermost.name!r} did not end in {timeout:g} s.")
+        elif isinstance(error, ConfigError) or not isinstance(error, LegatoError):
+            problems.append(f"The run raised {ending}: {error}")
+    else:
+        ending = result.finish_reason
+        if result.tripwire and " raised " in result.tripwire.reason:
+            problems.append(f"{result.tripwire.processor_id}: {result.tripwire.reason}")
+        problems += [
+            text for text in result.warnings if text.startswith(("after_tool_call raised", "on_finish raised"))
+        ]
+    for task in asyncio.all_tasks() - tasks_before:
+        problems.append(f"A task outlived its run: {getattr(task.get_coro(), '__qualname__', task)}")
+    return ending
+
+
+async def _run(execution: Execution, *, streamed: bool) -> Result[Any]:
     if not streamed:
-        return await execute(run)
-    async with Stream(run, execute) as stream:
+        return await execution.run()
+    async with Stream[Any](execution) as stream:
         return await stream.result()

@@ -21,7 +21,6 @@ class ToolContext(Generic[ContextT]):
     abort_signal: AbortSignal
     run_id: str
     tool_call_id: str
-    _caller: Any = field(default=None, repr=False)
     thread: str | None = field(default=None, kw_only=True)
     """The id of the run's thread, if it has one."""
     resource: str | None = field(default=None, kw_only=True)

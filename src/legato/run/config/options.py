@@ -11,7 +11,8 @@ from legato.context import AbortSignal
 from legato.messages import MessagesLike
 from legato.models import ModelSettings
 from legato.models.resolve import ModelLike
-from legato.run.contracts.result import Step
+from legato.run.contracts.result import Result, Step
+from legato.run.contracts.steering import PrepareStep, StopCondition
 from legato.tools import ToolsLike
 from legato.tools.hooks import Hooks
 
@@ -33,6 +34,8 @@ class _OutputSettings(TypedDict, total=False):
     """The object for `fallback`. It has to fit the schema."""
     repair_attempts: int
     """How many times the model is shown its validation errors and asked again. Default 0."""
+    validate: Callable[[Any, Any], Any]
+    """Checks the object, given with the request context. Its `ValueError` counts as a validation error."""
 
 
 class StructuredOutput(_OutputSettings, Generic[T]):
@@ -43,7 +46,10 @@ class StructuredOutput(_OutputSettings, Generic[T]):
 
 
 class JsonSchemaOutput(_OutputSettings):
-    """Apart from `StructuredOutput`, since mypy reads `A | B` as a type only where nothing else may stand."""
+    """`StructuredOutput` with a JSON Schema.
+
+    It is a class of its own because mypy reads `A | B` as a type only where no other kind of value may stand.
+    """
 
     schema: Mapping[str, Any]
 
@@ -83,8 +89,8 @@ class Telemetry(TypedDict, total=False):
     """A name by which to group the spans."""
 
 
-class SharedOptions(TypedDict, Generic[T], total=False):
-    """What every method takes."""
+class SharedOptions(TypedDict, total=False):
+    """What every method takes, apart from the schema."""
 
     instructions: Instructions | None
     """Replaces the agent's instructions."""
@@ -112,8 +118,6 @@ class SharedOptions(TypedDict, Generic[T], total=False):
     """How many of a step's calls run at once. Default 10."""
     hooks: Hooks | None
     """Each replaces the agent's hook of that name."""
-    structured_output: StructuredOutput[T] | JsonSchemaOutput | None
-    """The schema of `result.object`, and how to get it."""
     input_processors: Sequence[object] | None
     """Replaces the agent's list."""
     output_processors: Sequence[object] | None
@@ -130,8 +134,8 @@ class SharedOptions(TypedDict, Generic[T], total=False):
     """Keep each request's body on its step."""
 
 
-class Options(SharedOptions[T], total=False):
-    """What `generate`, `stream` and `resume` take."""
+class OptionsWithoutSchema(SharedOptions, total=False):
+    """`Options` for a call that leaves the schema to its agent."""
 
     model_settings: ModelSettings | None
     """Sampling, the token limit and headers."""
@@ -141,3 +145,22 @@ class Options(SharedOptions[T], total=False):
     """Replaces the agent's list, which by default is one `StreamErrorRetryProcessor`."""
     max_processor_retries: int | None
     """The most retries that processors may ask for, for each step and model."""
+    active_tools: Sequence[str] | None
+    """The names of the tools to offer. A call of any other tool does not run."""
+    prepare_step: PrepareStep | None
+    """Called before each step. It may return other settings for that step."""
+    stop_when: StopCondition | Sequence[StopCondition] | None
+    """Called with the steps after each step's tools. True ends the run with `stop-condition`."""
+    on_finish: Callable[[Result], Any] | None
+    """Called with the `Result` of a run that did not raise, after the turn is stored."""
+
+
+class SchemaOption(TypedDict, Generic[T], total=False):
+    """The option that gives a result its type."""
+
+    structured_output: StructuredOutput[T] | JsonSchemaOutput | None
+    """The schema of `result.object`, and how to get it."""
+
+
+class Options(OptionsWithoutSchema, SchemaOption[T], total=False):
+    """What `generate`, `stream` and `resume` take."""

@@ -33,17 +33,24 @@ class StreamErrorRetryProcessor:
         if delay_ms is not None and not callable(delay_ms):
             check_number("delay_ms", delay_ms, 0)
         self.max_retries = max_retries
-        self._delay_ms, self._longest_wait = delay_ms, max_retry_after_ms / 1000
-        self._unknown_too, self._matchers = retry_unknown_errors, matchers
+        self._delay_ms = delay_ms
+        self._max_wait = max_retry_after_ms / 1000
+        self._retry_unknown_errors = retry_unknown_errors
+        self._matchers = matchers
 
     async def process_api_error(self, error: ModelError, context: ProcessorContext) -> bool:
-        """Wait and say yes, or say no."""
-        unknown = self._unknown_too and error.status is None
-        worth_it = error.retryable or unknown or any(matches(error) for matches in self._matchers)
-        wait, left = error.retry_after or 0.0, context.abort_signal.remaining
-        too_long = wait > self._longest_wait or (left is not None and wait > left)
-        if not worth_it or too_long or context.retry_count >= self.max_retries:
+        """Wait and return True if the request should be sent again. Otherwise return False at once."""
+        if context.retry_count >= self.max_retries or not self._may_succeed_later(error):
             return False
-        delay = self._delay_ms(context.retry_count) if callable(self._delay_ms) else self._delay_ms
-        await context.backoff(wait, seconds=None if delay is None else delay / 1000)
+        asked_wait = error.retry_after or 0.0
+        time_left = context.abort_signal.remaining
+        if asked_wait > self._max_wait or (time_left is not None and asked_wait > time_left):
+            return False
+        delay_ms = self._delay_ms(context.retry_count) if callable(self._delay_ms) else self._delay_ms
+        await context.backoff(asked_wait, seconds=None if delay_ms is None else delay_ms / 1000)
         return True
+
+    def _may_succeed_later(self, error: ModelError) -> bool:
+        if error.retryable or (self._retry_unknown_errors and error.status is None):
+            return True
+        return any(matches(error) for matches in self._matchers)

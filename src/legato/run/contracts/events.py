@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from msgspec import Struct
 
@@ -40,6 +40,26 @@ class ApprovalRequest(Struct, frozen=True):
     call: PendingCall
 
 
+class ToolProgress(Struct, frozen=True):
+    """What a running tool passed to `ToolContext.emit`, as JSON data."""
+
+    type: ClassVar[str] = "tool-progress"
+    tool_call_id: str
+    tool_name: str
+    data: Any
+
+
+class Handoff(Struct, frozen=True):
+    """From the next step on, the agent `agent_name` answers.
+
+    `previous_name` is the agent that handed over. It is None if that happened before this run, in an earlier turn.
+    """
+
+    type: ClassVar[str] = "handoff"
+    agent_name: str
+    previous_name: str | None
+
+
 class StepFinish(Struct, frozen=True):
     """A step's tools have all answered or paused."""
 
@@ -71,8 +91,20 @@ Event = (
     | ToolCall
     | ToolResult
     | ApprovalRequest
+    | ToolProgress
+    | Handoff
     | StepReset
     | StepFinish
     | ChildEvent
     | RunFinish
 )
+
+
+class Sink(Protocol):
+    """Where a run's events go."""
+
+    def put(self, event: Event) -> bool:
+        """Take an event. True means that the reader is behind, and that the run should `wait_for_room`."""
+
+    async def wait_for_room(self) -> None:
+        """Wait until the reader has caught up."""

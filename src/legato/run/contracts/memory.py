@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from msgspec import Struct
-
 from legato._checks import check_type, parse_keys
 from legato._json import jsonable
 from legato.context import AbortSignal
 from legato.errors import ConfigError
 from legato.messages import Message, ToolCall
+from legato.run.contracts.loaded import LoadedContext as LoadedContext
 from legato.run.contracts.pause import Decisions, Pause
 from legato.run.contracts.processor import RunContext
 from legato.tools import Tool
@@ -38,24 +37,6 @@ class ThreadRequest:
 
     The run does not see these messages. They are deleted with its first save, so a refused run changes nothing.
     """
-
-
-class LoadedContext(Struct):
-    """What memory adds to a prompt."""
-
-    system: list[Message]
-    history: list[Message]
-    new: list[Message]
-    """The run's input, without the messages that the thread has already."""
-    pauses: list[Pause] = []
-    """The calls that still wait in the turn that the input continues. This run has claimed those that it decides."""
-    turn: int | None = None
-    """The number of the turn that the input continues, if it continues one."""
-    warnings: list[str] = []
-    recalled: list[Message] = []
-    """Text that changes with each turn. It goes after `history`, so that the start of the prompt stays the same."""
-    continued: list[Pause] = []
-    """Every pause that the turn had when the input came, including those that the input answers."""
 
 
 class Turn(Protocol):

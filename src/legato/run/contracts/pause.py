@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from legato._checks import check_type
-from legato._json import dumps, loads
-from legato.errors import ConfigError, MessageError
+from legato._json import dumps, jsonable, loads
+from legato.errors import ConfigError, MessageError, OptionError
 from legato.messages import Message, ToolCall
+from legato.models.prices import Charge
+from legato.schemas import schema_of
 
 STATE_VERSION = 1
+_MAX_STATE_DEPTH = 1000  # A state wraps tool results, which may be as deeply nested as any JSON that Legato accepts.
 
 
 @dataclass(frozen=True)
 class Approve:
-    """Let a pending call run, with the arguments that were shown."""
+    """Let a pending call run: with the arguments that were shown, or with `args` in their place."""
+
+    args: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.args is not None:
+            check_type("Approve's args", self.args, Mapping, "a dict of the tool's arguments")
 
 
 @dataclass(frozen=True)
@@ -29,37 +39,74 @@ class Deny:
     reason: str | None = None
 
 
-Decisions = Mapping[str, Approve | Deny]
+@dataclass(frozen=True)
+class Answer:
+    """Answer a pending call that asks a question, such as a suspended workflow. `value` is any JSON value."""
+
+    value: Any
 
 
-class PendingCall(Struct, frozen=True):
-    """A call that waits: for an approval, or else for the client to run it."""
+Decision = Approve | Deny | Answer
+Decisions = Mapping[str, Decision]
+
+
+class PendingCall(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+    """A call that waits: for a decision if `needs_approval` is true, and otherwise for the client to run it.
+
+    A call with an `answer_schema` asks a question. It takes an `Answer` that fits that JSON Schema.
+    """
 
     tool_call_id: str
     tool_name: str
     args: dict[str, Any]
     needs_approval: bool
+    answer_schema: dict[str, Any] | None = None
+
+
+class Carryover(Struct, frozen=True, omit_defaults=True):
+    """What a paused run passes to the run that continues its turn."""
+
+    agent_path: tuple[str, ...] = ()
+    """The handoffs that lead to the agent that takes the next step."""
+    charges: list[Charge] = []
+    """The requests of the turn so far."""
+    processor_states: dict[str, dict[str, Any]] = {}
+    """Each processor's `turn_state`."""
 
 
 class Pause(Struct, frozen=True, omit_defaults=True):
-    """A call without a result yet. If it is a sub-agent's, `inner` has the calls that it waits on in turn."""
+    """A call that has no result yet."""
 
     call: ToolCall
     needs_approval: bool
     inner: tuple[PendingCall, ...] = ()
+    """If the tool is a sub-agent or a workflow: the calls that it waits on."""
     inner_state: str | None = None
+    """If the tool is a sub-agent or a workflow: the state from which it goes on."""
     run_id: str | None = None
+    agent_path: tuple[str, ...] = ()
+    """The handoffs that lead to the agent that made the call."""
+    carryover: Carryover | None = None
 
     @property
     def pending(self) -> list[PendingCall]:
-        """The calls to show. A sub-agent's go by `<this call's id>:<their own>`."""
+        """The calls to show. An inner call is shown under the id `<this call's id>:<its own id>`."""
         call = self.call
-        inner = [msgspec.structs.replace(c, tool_call_id=f"{call.tool_call_id}:{c.tool_call_id}") for c in self.inner]
-        return inner or [PendingCall(call.tool_call_id, call.tool_name, call.args, self.needs_approval)]
+        if not self.inner:
+            return [PendingCall(call.tool_call_id, call.tool_name, call.args, self.needs_approval)]
+        return [replace(inner, tool_call_id=f"{call.tool_call_id}:{inner.tool_call_id}") for inner in self.inner]
 
-    def is_decided(self, decided: Iterable[str]) -> bool:
+    def is_decided(self, decided_ids: Iterable[str]) -> bool:
         """Whether any of these ids answers this pause."""
-        return not {call.tool_call_id for call in self.pending}.isdisjoint(decided)
+        return not {call.tool_call_id for call in self.pending}.isdisjoint(decided_ids)
+
+    def inner_decisions(self, decisions: Decisions) -> dict[str, Decision]:
+        """The decisions on the inner calls, under the inner calls' own ids."""
+        found = {}
+        for inner, shown in zip(self.inner, self.pending, strict=True):
+            if shown.tool_call_id in decisions:
+                found[inner.tool_call_id] = decisions[shown.tool_call_id]
+        return found
 
 
 class PausedState(Struct):
@@ -70,15 +117,15 @@ class PausedState(Struct):
     pauses: list[Pause]
 
 
-def write_state(messages: list[Message], pauses: list[Pause]) -> str:
-    """The state of a paused run."""
+def dump_state(messages: list[Message], pauses: list[Pause]) -> str:
+    """The state of a paused run, as JSON."""
     return dumps(PausedState(STATE_VERSION, messages, pauses))
 
 
 def parse_state(state: object) -> PausedState:
-    """Read what `write_state` wrote, as text or already parsed."""
+    """Read what `dump_state` wrote, as text or already parsed."""
     try:
-        data: Any = loads(state, 1000) if isinstance(state, str | bytes) else state
+        data: Any = loads(state, _MAX_STATE_DEPTH) if isinstance(state, str | bytes) else state
         version = data["version"]
         if version == STATE_VERSION:
             return msgspec.convert(data, PausedState)
@@ -87,24 +134,68 @@ def parse_state(state: object) -> PausedState:
     raise ConfigError(f"This state has version {version!r}, and this Legato reads {STATE_VERSION}. Upgrade Legato.")
 
 
-def parse_decisions(decisions: object) -> dict[str, Approve | Deny]:
+def parse_decisions(decisions: object) -> dict[str, Decision]:
     """Check the first argument of `resume`."""
-    check_type("decisions", decisions, Mapping, "a dict of Approve() or Deny() by call id")
-    checked = dict(decisions)  # type: ignore[call-overload]
-    for call_id, decision in checked.items():
-        check_type(f"The decision for {call_id!r}", decision, (Approve, Deny), "Approve() or Deny()")
-    return checked  # type: ignore[no-any-return]
-
-
-def check_answers(pauses: Iterable[Pause], decisions: Decisions, with_results: Iterable[str]) -> None:
-    """Refuse a decision on a call that is not waiting for one, and a result in place of an approval."""
-    pauses = list(pauses)
-    pending = {call.tool_call_id: call for pause in pauses for call in pause.pending}
+    if not isinstance(decisions, Mapping):
+        kind = type(decisions).__name__
+        raise OptionError(f"decisions must be a dict of Approve() or Deny() by call id, not {kind}.")
     for call_id, decision in decisions.items():
-        if call_id not in pending:
+        check_type(f"The decision for {call_id!r}", decision, (Approve, Deny, Answer), "Approve() or Deny()")
+    return dict(decisions)
+
+
+def answer_value(decision: Decision) -> Any:
+    """A decision as the answer to a question: `Approve()` is true, or its `args`, and `Deny()` is false."""
+    if isinstance(decision, Answer):
+        return jsonable(decision.value)
+    if isinstance(decision, Approve):
+        return True if decision.args is None else jsonable(dict(decision.args))
+    return False
+
+
+def check_answers(pauses: Iterable[Pause], decisions: Decisions, result_ids: Iterable[str]) -> None:
+    """Refuse decisions and tool results that do not fit these pauses."""
+    pauses = list(pauses)
+    pending = [call for pause in pauses for call in pause.pending]
+    outer_ids = [pause.call.tool_call_id for pause in pauses if pause.inner]
+    check_pending_answers(pending, decisions, result_ids, outer_ids)
+
+
+def check_pending_answers(
+    pending: Iterable[PendingCall], decisions: Decisions, result_ids: Iterable[str], outer_ids: Collection[str] = ()
+) -> None:
+    """Refuse a decision on a call that does not wait for it, and a tool result in place of a decision.
+
+    This is the one rule for whether a call may be resumed. `outer_ids` are the calls of paused sub-agents.
+    """
+    by_id = {call.tool_call_id: call for call in pending}
+    for call_id, decision in decisions.items():
+        if call_id not in by_id:
             raise MessageError(f"The call {call_id!r} is not pending: it was never made, or is answered already.")
-        if isinstance(decision, Approve) and not pending[call_id].needs_approval:
-            raise MessageError(f"The call {call_id!r} is a client tool's. Answer it with a tool message.")
-    closed = {pause.call.tool_call_id for pause in pauses if pause.needs_approval} | decisions.keys()
-    if forged := closed.intersection(with_results):
-        raise MessageError(f"The call {min(forged)!r} takes Approve() or Deny() through resume(), not a result.")
+        _check_decision(by_id[call_id], decision)
+    for call_id in result_ids:
+        needs_decision = call_id in outer_ids or (call_id in by_id and by_id[call_id].needs_approval)
+        if needs_decision or call_id in decisions:
+            raise MessageError(f"The call {call_id!r} takes Approve() or Deny() through resume(), not a result.")
+
+
+def _check_decision(call: PendingCall, decision: Decision) -> None:
+    if isinstance(decision, Deny):
+        return
+    call_id = call.tool_call_id
+    if not call.needs_approval:
+        raise MessageError(f"The call {call_id!r} is a client tool's. Answer it with a tool message.")
+    if call.answer_schema is None:
+        if isinstance(decision, Answer):
+            raise MessageError(f"The call {call_id!r} asks no question. It takes Approve() or Deny().")
+    elif call.answer_schema:  # The empty schema allows any answer.
+        try:
+            schema_of(call.answer_schema).validate(answer_value(decision))
+        except ValueError as error:
+            raise MessageError(f"The answer for {call_id!r} does not fit its answer_schema: {error}") from None
+
+
+def latest_carryover(pauses: Iterable[Pause]) -> Carryover:
+    """What the last run of a turn left. The pauses that it did not touch may hold what an earlier run left."""
+    found = [pause.carryover for pause in pauses if pause.carryover]
+    return max(found, key=lambda carryover: len(carryover.charges), default=Carryover())

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, Generic, Literal
 
 from msgspec import Struct
@@ -11,12 +12,15 @@ from typing_extensions import TypeVar
 from legato._json import jsonable, to_data
 from legato.messages import Message, Source, ToolCall, ToolResult
 from legato.models import Usage
+from legato.models.prices import Charge, total_cost
 from legato.run.contracts.pause import PendingCall
 
 T = TypeVar("T", default=Any)
 
-# The last two are only ever seen on the result that an error carries.
-FinishReason = Literal["stop", "length", "content-filter", "tool-calls", "max-steps", "tripwire", "error", "aborted"]
+# "error" and "aborted" appear only on the result that an exception carries.
+FinishReason = Literal[
+    "stop", "length", "content-filter", "tool-calls", "max-steps", "stop-condition", "tripwire", "error", "aborted"
+]
 
 
 class Tripwire(Struct, frozen=True):
@@ -61,8 +65,19 @@ class Step(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
 
     def to_dict(self) -> dict[str, Any]:
         """The step as JSON data."""
-        shown = ("number", "text", "reasoning", "tool_calls", "tool_results", "finish_reason", "usage", "model")
-        return {name: to_data(getattr(self, name)) for name in (*shown, "attempts", "warnings", "request")}
+        return {
+            "number": self.number,
+            "text": self.text,
+            "reasoning": self.reasoning,
+            "tool_calls": to_data(self.tool_calls),
+            "tool_results": to_data(self.tool_results),
+            "finish_reason": self.finish_reason,
+            "usage": to_data(self.usage),
+            "model": self.model,
+            "attempts": self.attempts,
+            "warnings": list(self.warnings),
+            "request": to_data(self.request),
+        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +89,7 @@ class Result(Generic[T]):
     object: T
     """The value of the schema. None without one, and when the run paused, tripped or was only warned."""
     finish_reason: FinishReason
-    """`stop`, `length`, `content-filter`, `tool-calls` (paused), `max-steps` or `tripwire`."""
+    """`stop`, `length`, `content-filter`, `tool-calls` (paused), `max-steps`, `stop-condition` or `tripwire`."""
     steps: list[Step]
     """Each reply of the model, with its tool results."""
     messages: list[Message]
@@ -93,6 +108,15 @@ class Result(Generic[T]):
     """The id that was given, or a new one."""
     state: str | None = None
     """For a paused run without memory: versioned JSON for `resume`. Only trusted code may write it."""
+    agent_name: str = "agent"
+    """The agent that answered. After a handoff, it is not the agent that was called."""
+    charges: list[Charge] = field(default_factory=list, repr=False)
+    """Each request that `usage` counts, with its model and its tokens."""
+
+    @property
+    def cost(self) -> Decimal | None:
+        """What the run cost in US dollars, priced request by request. None if the price of any request is unknown."""
+        return total_cost(self.charges)
 
     @property
     def reasoning(self) -> str:
@@ -111,12 +135,35 @@ class Result(Generic[T]):
 
     @property
     def sources(self) -> list[Source]:
-        """The pages that the provider's search cited, each once."""
-        cited = [part for message in self.messages for part in message.parts if type(part) is Source]
-        return list({source.url: source for source in cited}.values())
+        """What the provider's search or a tool cited, each source once."""
+        by_url: dict[str, Source] = {}
+        for message in self.messages:
+            for part in message.parts:
+                if type(part) is Source:
+                    by_url[part.url] = part
+                elif type(part) is ToolResult:
+                    by_url.update((source.url, source) for source in part.sources)
+        return list(by_url.values())
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as JSON data."""
-        names = [*self.__dataclass_fields__, "reasoning", "tool_calls", "tool_results", "sources"]
-        data = {name: to_data(getattr(self, name)) for name in names if name not in ("object", "steps")}
-        return data | {"object": jsonable(self.object), "steps": [step.to_dict() for step in self.steps]}
+        """The result as JSON data. `cost` is text, so that no digit is lost."""
+        return {
+            "text": self.text,
+            "finish_reason": self.finish_reason,
+            "messages": to_data(self.messages),
+            "pending_tool_calls": to_data(self.pending_tool_calls),
+            "usage": to_data(self.usage),
+            "cost": to_data(self.cost),
+            "warnings": list(self.warnings),
+            "tripwire": to_data(self.tripwire),
+            "used_fallback_value": self.used_fallback_value,
+            "run_id": self.run_id,
+            "agent_name": self.agent_name,
+            "state": self.state,
+            "reasoning": self.reasoning,
+            "tool_calls": to_data(self.tool_calls),
+            "tool_results": to_data(self.tool_results),
+            "sources": to_data(self.sources),
+            "object": jsonable(self.object),
+            "steps": [step.to_dict() for step in self.steps],
+        }

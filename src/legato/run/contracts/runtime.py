@@ -4,39 +4,85 @@ from __future__ import annotations
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Sequence
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from threading import get_ident
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import Protocol, TypeVar
 
+from legato.messages import Message
 from legato.messages.parts import new_id
-from legato.models import Model
-
-if TYPE_CHECKING:
-    from legato.run.state import Run
+from legato.models import Model, Usage
+from legato.models.prices import Charge
+from legato.run.contracts.operations import Operation
 
 T = TypeVar("T")
 
 
-class Operation(NamedTuple):
-    """Something that a run does outside itself.
+class RunView(Protocol):
+    """What a runtime may know about the run that performs an operation."""
 
-    A `run` is made of `input`, `reply`, `tool`, `memory` and `output` operations, which start in a fixed order and
-    each give data of the type `returns`. Within those are the attempts at a `model` and the calls of each `guard`.
-    """
+    run_id: str
+    key: str
+    """Unlike `run_id`, which a caller may choose and repeat, this is different for every run."""
+    runtime: Runtime
+    is_helper: bool
+    """Whether the run is a guard's or memory's own model call."""
+    thread_id: str | None
+    resource: str | None
+    continued_run_id: str | None
+    """The paused run that this run continues. It is known once the thread or the state has been read."""
 
-    kind: Literal["run", "input", "reply", "tool", "memory", "output", "model", "guard"]
-    name: str
-    returns: Any = None
-    subject: Any = None
+    @property
+    def parent(self) -> RunView | None:
+        """The run that started this run, as a sub-agent or as a helper."""
+
+    @property
+    def agent_name(self) -> str:
+        """The agent that is active now."""
+
+    @property
+    def model_name(self) -> str | None:
+        """The first model of the active agent, once it is known."""
+
+    @property
+    def may_show_text(self) -> bool:
+        """Whether the run's text has passed every guard that applies to it. If not, an observer must not keep it."""
+
+    @property
+    def input(self) -> Sequence[Message]:
+        """The run's new messages, after the input guards."""
+
+    @property
+    def conversation(self) -> Sequence[Message]:
+        """The conversation so far, without system messages."""
+
+    @property
+    def charges(self) -> Sequence[Charge]:
+        """The requests that the run has caused."""
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """The run's warnings so far."""
+
+    def charge(self, model: str, usage: Usage) -> Charge:
+        """Count a request towards this run and the runs above it."""
+
+    def warn(self, text: str, *, logged: bool = True) -> None:
+        """Put a warning on the result, once."""
 
 
 class Runtime:
     """Does everything at once and for real. Telemetry, durable runs and tests put their own in its place."""
 
-    def perform(self, run: Run, operation: Operation, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-        """Do `work`, which is `operation`."""
-        return work()
+    async def perform(self, run: RunView, operation: Operation, work: Callable[[], Awaitable[T]]) -> T:
+        """Do `work`, which is `operation`, and note on the operation when it started and ended."""
+        operation.started_at = time.time()
+        try:
+            return await work()
+        finally:
+            operation.ended_at = time.time()
 
     def choose_models(self, models: Sequence[Model]) -> Sequence[Model]:
         """The models to call, given those that the run names."""
@@ -54,19 +100,19 @@ class Runtime:
         """Wait before a retry."""
         await asyncio.sleep(seconds)
 
-    def for_child(self) -> Runtime:
-        """The runtime of a run that starts inside one of this run's operations."""
+    def for_child(self, call_id: str | None = None) -> Runtime:
+        """The runtime of a run inside this run: the sub-agent of the call `call_id`, or else a helper."""
         return self
 
 
 class Layer(Runtime):
-    """A runtime that leaves to another whatever it does not override."""
+    """A runtime that leaves to another runtime whatever it does not override."""
 
     def __init__(self, inner: Runtime) -> None:
         self.inner = inner
 
-    def perform(self, run: Run, operation: Operation, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-        return self.inner.perform(run, operation, work)
+    async def perform(self, run: RunView, operation: Operation, work: Callable[[], Awaitable[T]]) -> T:
+        return await self.inner.perform(run, operation, work)
 
     def choose_models(self, models: Sequence[Model]) -> Sequence[Model]:
         return self.inner.choose_models(models)
@@ -81,14 +127,30 @@ class Layer(Runtime):
         await self.inner.sleep(seconds)
 
 
-replaced: ContextVar[Runtime | None] = ContextVar("legato_runtime", default=None)
-# Threads do not inherit context variables, so a replacement is also listed here, with the thread that made it.
-replaced_by_thread: list[tuple[int, Runtime]] = []
 _REAL = Runtime()
+_replacement: ContextVar[Runtime | None] = ContextVar("legato_runtime", default=None)
+# Threads do not inherit context variables, so each replacement is also listed here, with the thread that made it.
+_replacements_by_thread: list[tuple[int, Runtime]] = []
 
 
 def current_runtime() -> Runtime:
     """The runtime for a run that starts here."""
-    if (runtime := replaced.get()) or not replaced_by_thread:
-        return runtime or _REAL
-    return next((runtime for thread, runtime in replaced_by_thread[::-1] if thread != get_ident()), _REAL)
+    if runtime := _replacement.get():
+        return runtime
+    for thread, runtime in reversed(_replacements_by_thread):
+        if thread != threading.get_ident():
+            return runtime
+    return _REAL
+
+
+@contextmanager
+def using(runtime: Runtime) -> Iterator[None]:
+    """Give `runtime` to the runs that start inside the block, and to those that other threads start meanwhile."""
+    token = _replacement.set(runtime)
+    entry = (threading.get_ident(), runtime)
+    _replacements_by_thread.append(entry)
+    try:
+        yield
+    finally:
+        _replacements_by_thread.remove(entry)
+        _replacement.reset(token)

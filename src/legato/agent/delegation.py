@@ -1,0 +1,98 @@
+"""An agent as another agent's tool."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+from msgspec.structs import replace
+
+from legato.agent.runner import Runner
+from legato.errors import MessageError, ToolError
+from legato.messages import ToolCall, parse_messages
+from legato.messages.pairing import pair_calls
+from legato.run.config.plan import Plan
+from legato.run.config.request import NewRun, RunRequest, resumed_run
+from legato.run.contracts.pause import Pause, PendingCall
+from legato.run.contracts.result import Result
+from legato.run.guards.stages import passes_unchanged
+from legato.run.steps.call import ChildTool, Paused, RunningCall, current_call
+from legato.tools import Tool
+
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"prompt": {"type": "string", "description": "The task, with all that is needed to do it."}},
+    "required": ["prompt"],
+    "additionalProperties": False,
+}
+
+
+def agent_tool(
+    get_runner: Callable[[], Runner], *, name: str, description: str, options: Mapping[str, Any], shows_history: bool
+) -> Tool:
+    """The tool that runs an agent with these options."""
+
+    async def ask(prompt: str) -> Any:
+        caller = calling_tool(name)
+        runner = get_runner()
+        plan = runner.plan_call("as_tool", {**options, "request_context": caller.run.request_context})
+        execution = runner.prepare(_request(caller, plan, prompt, shows_history), caller=caller)
+        try:
+            result = await execution.run(caller.run.exits.sink_for_child(caller.call.tool_call_id))
+        except MessageError as error:
+            if caller.resumed and caller.resumed.inner and not execution.had_effects:
+                _keep_waiting(caller, caller.resumed, plan.agent_name, error)
+            raise
+        return await _answer_of(caller, plan.agent_name, result)
+
+    return ChildTool(name=name, description=description, parameters=_PARAMETERS, execute=ask)
+
+
+def calling_tool(tool_name: str) -> RunningCall:
+    """The call that is running a sub-agent's or a workflow's tool."""
+    caller = current_call.get()
+    if caller is None:
+        raise ToolError(f"The tool {tool_name!r} works only inside an agent's run.")
+    return caller
+
+
+async def pause_for(caller: RunningCall, pending: tuple[PendingCall, ...], state: str | None) -> NoReturn:
+    """Pause the caller's run until its inner calls are answered. They have to pass that run's guards unchanged."""
+    shown = [ToolCall(call.tool_call_id, call.tool_name, call.args) for call in pending]
+    if not await passes_unchanged(caller.run, caller.run.pipeline, shown):
+        raise ToolError("The agent's call needs an approval, but its arguments may not be shown, so it was not run.")
+    raise Paused(Pause(caller.call, needs_approval=True, inner=pending, inner_state=state))
+
+
+def _request(caller: RunningCall, plan: Plan, prompt: str, shows_history: bool) -> RunRequest:
+    pause = caller.resumed
+    if pause and pause.inner:
+        return resumed_run(plan, pause.inner_decisions(caller.decisions), None, pause.inner_state)
+    if not prompt.strip():
+        raise ToolError("The prompt is empty. Say what the agent should do.")
+    if shows_history:
+        history = pair_calls(caller.run.transcript.conversation, set())  # Leaves out the calls that are under way.
+        plan = replace(plan, context=[*history, *plan.context])
+    return NewRun(plan, parse_messages(prompt))
+
+
+def _keep_waiting(caller: RunningCall, pause: Pause, agent_name: str, error: MessageError) -> NoReturn:
+    """The sub-agent refused the decisions before it did anything, so its calls can be decided again."""
+    reason = caller.run.exits.shown_child_warning(str(error))
+    caller.run.warn(f"The agent {agent_name!r} refused the decision, so its call still waits: {reason}")
+    raise Paused(pause) from None
+
+
+async def _answer_of(caller: RunningCall, agent_name: str, result: Result[Any]) -> Any:
+    """What the sub-agent's result means for the tool call: a value, a pause or an error."""
+    parent = caller.run
+    for warning in result.warnings:
+        parent.warn(
+            f"The agent {agent_name!r} gave a warning: {parent.exits.shown_child_warning(warning)}", logged=False
+        )
+    pending = tuple(result.pending_tool_calls)
+    if pending and all(call.needs_approval for call in pending):
+        await pause_for(caller, pending, result.state)
+    if result.finish_reason != "stop":
+        raise ToolError(f"The agent {agent_name!r} did not finish: it ended with {result.finish_reason}.")
+    return result.text if result.object is None else result.object

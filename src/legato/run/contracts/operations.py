@@ -1,0 +1,207 @@
+"""The operations that a run performs through its runtime, and the data that each one gives.
+
+A run is made of input, reply, tool, handoff, memory, output and callback operations. They start in a fixed order, and
+each gives plain data of its `returns` type, which is what lets a durable run store and replay them. Model and guard
+operations happen inside the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from legato.messages import Message, ToolCall, ToolResult
+from legato.models import ModelRequest, Usage
+from legato.models.contract import ModelFinish
+from legato.models.prices import Charge
+from legato.run.contracts.loaded import LoadedContext
+from legato.run.contracts.pause import Pause
+from legato.run.contracts.result import FinishReason, Result, Tripwire
+
+
+class Reply(Struct, frozen=True):
+    """A model's reply, after its guards."""
+
+    message: Message
+    finish_reason: ModelFinish
+    usage: Usage
+    model: str
+    warnings: list[str]
+    raw_finish_reason: str | None
+    schema_needs_own_step: bool
+    request: Any
+    attempts: int = 1
+
+
+class CallOutcome(Struct, frozen=True, omit_defaults=True):
+    """How a tool call ended: with a result or with a pause."""
+
+    result: ToolResult | None = None
+    pause: Pause | None = None
+    fatal: bool = False
+    """Whether the result is an error that ends the run."""
+    tripwire: Tripwire | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Operation:
+    """Something that a run does outside itself. The times stay None if the work was replayed, and not done."""
+
+    kind: ClassVar[str]
+    returns: ClassVar[Any] = None
+
+    name: str
+    started_at: float | None = field(default=None, init=False)
+    """When the work began, in seconds since the epoch."""
+    ended_at: float | None = field(default=None, init=False)
+
+
+@dataclass(slots=True, eq=False)
+class RunOperation(Operation):
+    """A whole run. `name` is the agent that was called."""
+
+    kind = "run"
+
+    result: Result[Any] | None = None
+    """Set when the run ends, even if it ends by raising."""
+
+
+@dataclass(slots=True, eq=False)
+class InputOperation(Operation):
+    """The input guards, on `context` and on the new messages."""
+
+    kind = "input"
+    returns = tuple[list[Message], list[Message]]
+
+    name: str = "guards"
+
+
+@dataclass(slots=True, eq=False)
+class ReplyOperation(Operation):
+    """One reply, with its retries, fallbacks and guards."""
+
+    kind = "reply"
+    returns = Reply
+
+    name: str = "reply"
+
+
+@dataclass(slots=True, eq=False)
+class ModelOperation(Operation):
+    """One attempt at a reply, with the guards on that reply. `name` is the model."""
+
+    kind = "model"
+    returns = Reply
+
+    request: ModelRequest
+    prompt: Sequence[Message]
+    """The messages of the request that an observer may keep, which leaves out replies that a guard rejected."""
+    charge: Charge | None = None
+    """Set when the attempt ends, even if it fails."""
+
+
+@dataclass(slots=True, eq=False)
+class GuardOperation(Operation):
+    """One call of one processor. `name` is the processor's id."""
+
+    kind = "guard"
+
+    method: str
+
+
+@dataclass(slots=True, eq=False)
+class ToolOperation(Operation):
+    """One tool call, with its approval check, hooks and guards. `name` is the tool."""
+
+    kind = "tool"
+    returns = CallOutcome
+
+    call: ToolCall
+    runs_child: bool = False
+    """Whether the tool is a sub-agent or a workflow, whose own operations come through the seam."""
+    may_have_run: bool = False
+    """A runtime sets this before the work if an earlier process may have begun the call, and then died."""
+    charges: list[Charge] = field(default_factory=list)
+    """The requests of the agents that the tool ran."""
+
+
+@dataclass(slots=True, eq=False)
+class HandoffOperation(Operation):
+    """A change of agent, to `name`. It gives the run's input as the new agent's input guards leave it."""
+
+    kind = "handoff"
+    returns = list[Message]
+
+    previous_name: str
+
+
+@dataclass(slots=True, eq=False)
+class MemoryOperation(Operation):
+    """Any use of the run's thread."""
+
+    kind = "memory"
+
+
+@dataclass(slots=True, eq=False)
+class LoadOperation(MemoryOperation):
+    """Reading the thread."""
+
+    returns = LoadedContext
+
+    name: str = "load"
+
+
+@dataclass(slots=True, eq=False)
+class AmendOperation(MemoryOperation):
+    """Storing the arguments that an approval edited."""
+
+    name: str = "amend"
+
+
+@dataclass(slots=True, eq=False)
+class SaveOperation(MemoryOperation):
+    """Storing messages. It gives the number of the turn."""
+
+    returns = int | None
+
+    name: str = "save"
+    ending: FinishReason | None = None
+    """How the run ended, or None if the run goes on."""
+
+
+@dataclass(slots=True, eq=False)
+class UpkeepOperation(MemoryOperation):
+    """Memory's work after a turn, such as giving the thread a title."""
+
+    name: str = "finish"
+
+
+@dataclass(slots=True, eq=False)
+class ResultCheckOperation(Operation):
+    """`process_output_result`, on the run's messages."""
+
+    kind = "output"
+    returns = list[Message]
+
+    name: str = "result"
+
+
+@dataclass(slots=True, eq=False)
+class StructureOperation(Operation):
+    """A second model's restating of the answer as JSON. It gives the text, and how that model finished."""
+
+    kind = "output"
+    returns = tuple[str, FinishReason]
+
+    name: str = "structure"
+
+
+@dataclass(slots=True, eq=False)
+class CallbackOperation(Operation):
+    """A call of `on_step_finish`, `stop_when` or `on_finish`, as `name` says. Only `stop_when` gives a value."""
+
+    kind = "callback"
+    returns = bool | None

@@ -1,0 +1,1 @@
+"""Calling processors, and the one object through which everything leaves a run."""
