@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
-from legato.agent import runner_of
 from legato import Agent, Memory, ToolContext, get_model, tool
+from legato.agent import runner_of
 from legato.processors import RegexFilterProcessor
 
 FOLDER = Path(os.environ["FOLDER"])

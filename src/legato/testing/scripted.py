@@ -12,7 +12,7 @@ from legato._json import dumps, jsonable
 from legato._tasks import maybe_await
 from legato.errors import OptionError
 from legato.messages import Part, Reasoning, Text, ToolCall
-from legato.messages.parse import read_tool_call
+from legato.messages.parse import parse_tool_call
 from legato.models import ModelEvent, ModelRequest, ModelResponse, ReasoningDelta, TextDelta, Usage
 
 
@@ -79,7 +79,9 @@ def _part(given: Any) -> Part:
         return Text(given)
     if isinstance(given, Mapping):
         fields = parse_keys("A scripted call", given, ("id", "name", "args", "arguments"))
-        return read_tool_call(fields.get("id", ""), fields.get("name", ""), fields.get("args", fields.get("arguments")))
+        return parse_tool_call(
+            fields.get("id", ""), fields.get("name", ""), fields.get("args", fields.get("arguments"))
+        )
     if not isinstance(given, Part):
         raise OptionError(f"A script cannot hold {type(given).__name__}. For JSON, write {{'object': value}}.")
     return given

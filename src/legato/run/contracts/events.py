@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from msgspec import Struct
 
@@ -15,35 +15,35 @@ from legato.run.contracts.result import Result, Step
 class RunStart(Struct, frozen=True):
     """The first event."""
 
-    type: ClassVar[str] = "start"
+    type: ClassVar[Literal["start"]] = "start"
     run_id: str
 
 
 class StepStart(Struct, frozen=True):
     """The model is about to be called."""
 
-    type: ClassVar[str] = "step-start"
+    type: ClassVar[Literal["step-start"]] = "step-start"
     number: int
 
 
 class StepReset(Struct, frozen=True):
     """The step's text did not fit the schema, and is asked for again: discard it."""
 
-    type: ClassVar[str] = "step-reset"
+    type: ClassVar[Literal["step-reset"]] = "step-reset"
     number: int
 
 
 class ApprovalRequest(Struct, frozen=True):
     """A call waits for `resume`."""
 
-    type: ClassVar[str] = "approval-request"
+    type: ClassVar[Literal["approval-request"]] = "approval-request"
     call: PendingCall
 
 
 class ToolProgress(Struct, frozen=True):
     """What a running tool passed to `ToolContext.emit`, as JSON data."""
 
-    type: ClassVar[str] = "tool-progress"
+    type: ClassVar[Literal["tool-progress"]] = "tool-progress"
     tool_call_id: str
     tool_name: str
     data: Any
@@ -55,7 +55,7 @@ class Handoff(Struct, frozen=True):
     `previous_name` is the agent that handed over. It is None if that happened before this run, in an earlier turn.
     """
 
-    type: ClassVar[str] = "handoff"
+    type: ClassVar[Literal["handoff"]] = "handoff"
     agent_name: str
     previous_name: str | None
 
@@ -63,14 +63,14 @@ class Handoff(Struct, frozen=True):
 class StepFinish(Struct, frozen=True):
     """A step's tools have all answered or paused."""
 
-    type: ClassVar[str] = "step-finish"
+    type: ClassVar[Literal["step-finish"]] = "step-finish"
     step: Step
 
 
 class ChildEvent(Struct, frozen=True):
     """An event of the agent that runs as the tool of this call."""
 
-    type: ClassVar[str] = "child"
+    type: ClassVar[Literal["child"]] = "child"
     tool_call_id: str
     event: Event
 
@@ -78,7 +78,7 @@ class ChildEvent(Struct, frozen=True):
 class RunFinish(Struct, frozen=True):
     """The last event of a run that did not raise."""
 
-    type: ClassVar[str] = "finish"
+    type: ClassVar[Literal["finish"]] = "finish"
     result: Result[Any]
 
 
