@@ -175,3 +175,13 @@ async def test_a_comparison_of_nothing_is_refused_and_one_case_proves_nothing():
         compare(await evaluate(echoing(), [Case("a", "a")], scorers=checks.equals()), baseline)
     difference = compare(baseline, baseline).to_dict()["differences"]["includes"]
     assert (difference["low"], difference["verdict"]) == (None, "unclear")
+
+
+async def test_a_run_that_a_users_callback_breaks_is_counted_at_the_agents_own_prices():
+    agent = echoing(
+        prices={"scripted": {"input": 1000, "output": 2000}},
+        default_options={"on_step_finish": lambda step: 1 / 0},
+    )
+    evaluation = await evaluate(agent, [Case("a", "a")])
+    assert (evaluation.means, evaluation.cost) == ({"includes": 0}, Decimal("0.02"))
+    assert "ZeroDivisionError" in evaluation.cases[0].errors[0]

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import copy
+import dataclasses
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 from legato._checks import as_list, check_number, check_type, parse_keys
 from legato._json import jsonable
 from legato._tasks import for_each, in_thread, maybe_await, run_sync
 from legato.agent import Agent
+from legato.agent.agent import runner_of
+from legato.agent.runner import Runner
 from legato.agent.scoring import RunScorer, Scorers, parse_scorers
 from legato.errors import ConfigError
 from legato.evals.cases import Case, Cases, case_keys, parse_cases
 from legato.evals.results import CaseResult, Evaluation, Trial
-from legato.evals.trial import RunAgent, run_trial
-from legato.messages import Message, parse_messages
-from legato.models.resolve import ModelLike, is_dynamic, parse_models
-from legato.run.contracts.result import Result
+from legato.evals.trial import run_trial
+from legato.messages import parse_messages
+from legato.models.resolve import ModelLike
+from legato.run.config.merge import merge
 from legato.scorers import checks
 
 
@@ -55,11 +57,11 @@ async def evaluate(agent: Agent, cases: Cases, **options: Unpack[EvaluateOptions
     parsed_cases = await in_thread(parse_cases, cases)
     keys = case_keys(parsed_cases)
     scorers = choose_scorers(agent, given.get("scorers"), parsed_cases)
-    run_agent = _agent_runner(agent, model=given.get("model"), instructions=given.get("instructions"))
+    runner = _runner_for(agent, model=given.get("model"), instructions=given.get("instructions"))
     trials: list[list[Trial]] = [[] for _ in parsed_cases]
 
     async def run_case(index: int) -> None:
-        trial = await run_trial(run_agent, parsed_cases[index], scorers)
+        trial = await run_trial(runner, parsed_cases[index], scorers)
         trials[index].append(trial)
         if "on_trial" in given:
             await maybe_await(given["on_trial"](trial))
@@ -86,7 +88,7 @@ def choose_scorers(agent: Agent, given: Scorers | RunScorer | None, cases: Seque
     """The scorers by name: the given ones, or else the agent's, or else a check for the expected answer."""
     if given and isinstance(given, Mapping) and "scorer" not in given:
         return {str(name): entry.scorer for name, entry in zip(given, parse_scorers(given), strict=True)}
-    entries = parse_scorers(as_list(given or [])) or agent._scorers
+    entries = parse_scorers(as_list(given or [])) or runner_of(agent).scorers
     if entries:
         return _name_scorers([entry.scorer for entry in entries])
     for case in cases:
@@ -107,17 +109,11 @@ def _name_scorers(scorers: Sequence[RunScorer]) -> dict[str, RunScorer]:
     return named
 
 
-def _agent_runner(agent: Agent, *, model: ModelLike | None, instructions: str | None) -> RunAgent:
-    """A function that runs the agent with these replacements, and without the agent's own scorers."""
-    agent = copy.copy(agent)
-    agent._scorers = []
-    if model is not None:
-        agent._options = {**agent._options, "model": model if is_dynamic(model) else parse_models(model)}
-
-    async def run(messages: list[Message], request_context: Any) -> Result[Any]:
-        return await agent.generate(messages, instructions=instructions, request_context=request_context)
-
-    return run
+def _runner_for(agent: Agent, *, model: ModelLike | None, instructions: str | None) -> Runner:
+    """The agent's runner with these replacements, and without the agent's scorers, which the evaluation runs itself."""
+    runner = runner_of(agent)
+    plan = merge(runner.plan, {"model": model, "instructions": instructions})
+    return dataclasses.replace(runner, plan=plan, scorers=())
 
 
 def _case_result(case: Case, key: str, trials: list[Trial]) -> CaseResult:

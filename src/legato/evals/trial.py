@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from legato._tasks import maybe_await
+from legato.agent.runner import Runner
 from legato.agent.scoring import RunScorer
 from legato.context import RequestContext
 from legato.errors import ConfigError, LegatoError, MessageError
 from legato.evals.cases import Case
 from legato.evals.results import Spending, Trial
-from legato.messages import Message, parse_messages
+from legato.messages import parse_messages
 from legato.models.prices import Charge, total_cost
+from legato.run.config.request import NewRun
 from legato.run.contracts.result import Result
 from legato.scorers.scorer import parse_score
-
-RunAgent = Callable[[list[Message], Any], Awaitable[Result[Any]]]
-"""Runs the agent on messages, with a request context."""
 
 _WHOLE_ANSWER = ("stop", "stop-condition")
 
@@ -35,29 +34,32 @@ class _Grades:
     judge_charges: list[Charge] = field(default_factory=list)
 
 
-async def run_trial(run_agent: RunAgent, case: Case, scorers: Mapping[str, RunScorer]) -> Trial:
+async def run_trial(runner: Runner, case: Case, scorers: Mapping[str, RunScorer]) -> Trial:
     """Run the case and score it. A run that gives no whole answer is not shown to the scorers, and scores 0."""
     messages = parse_messages(case.input)
-    context = _own_context(case.request_context)
+    plan = runner.plan_call("evaluate", {"request_context": _own_context(case.request_context)})
+    execution = runner.prepare(NewRun(plan, messages))
     grades = _Grades(scores=dict.fromkeys(scorers, 0.0))
-    result: Result[Any] | None
     started = time.perf_counter()
     try:
-        result = await run_agent(messages, context)
+        result = await execution.run()
     except Exception as error:
         if isinstance(error, ConfigError) and not isinstance(error, MessageError):
             raise  # Such as a missing key, which would fail every case alike.
-        result = error.result if isinstance(error, LegatoError) else None
+        result = execution.result_so_far("error")
         grades.errors.append(_describe_error(error))
     else:
         if result.finish_reason not in _WHOLE_ANSWER:
             grades.errors.append(_describe_ending(result))
     seconds = time.perf_counter() - started
 
-    if result is None:
-        return Trial(scores=grades.scores, errors=grades.errors, finish_reason="error", seconds=seconds)
     if not grades.errors:
-        arguments = {"input": messages, "output": result, "ground_truth": case.expected, "request_context": context}
+        arguments = {
+            "input": messages,
+            "output": result,
+            "ground_truth": case.expected,
+            "request_context": execution.request_context,
+        }
         for name, scorer in scorers.items():
             await _grade(grades, name, scorer, arguments)
     return Trial(
@@ -70,14 +72,14 @@ async def run_trial(run_agent: RunAgent, case: Case, scorers: Mapping[str, RunSc
         warnings=result.warnings,
         run_id=result.run_id,
         seconds=seconds,
-        spending=_spending([Charge(model, usage) for model, usage in result.usage.by_model.items()]),
+        spending=_spending(result.charges),
         judge_spending=_spending(grades.judge_charges),
     )
 
 
 def _own_context(given: object) -> object:
     """A copy of a dict, so that what one run's tools write there does not reach the case's other runs."""
-    if type(given) in (dict, RequestContext) and isinstance(given, dict):
+    if type(given) is dict or type(given) is RequestContext:
         return RequestContext(given)
     return given
 

@@ -7,7 +7,8 @@ from typing import Any, Required, TypedDict, cast
 
 from legato._checks import parse_keys
 from legato._tasks import maybe_await
-from legato.agent import Agent
+from legato.agent import Agent, legacy
+from legato.agent.agent import runner_of
 from legato.errors import ConfigError
 from legato.models.resolve import FromLegacy, ModelLike, is_dynamic, parse_models
 from legato.run.config.options import Options
@@ -51,7 +52,7 @@ class Judge:
         models = parse_models(chosen)
         agent = self._build_agent(models)
         if isinstance(models[0], FromLegacy):
-            return await agent._generate_legacy(prompt, {"output": schema, "temperature": 0})
+            return await legacy.generate(runner_of(agent), prompt, {"output": schema, "temperature": 0})
         structured_output: Any = None if schema is None else {"schema": schema}
         return await agent.generate(prompt, structured_output=structured_output, model_settings={"temperature": 0})
 

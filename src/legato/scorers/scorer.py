@@ -244,7 +244,7 @@ class _Grading:
 
     def _count(self, answer: Result[Any]) -> None:
         self._usage += answer.usage
-        self._charges.extend(Charge(model, usage) for model, usage in answer.usage.by_model.items())
+        self._charges += answer.charges
 
 
 def _require_function(stage_name: str, given: Callable[[ScoringRun], Any] | None) -> Callable[[ScoringRun], Any]:
