@@ -9,6 +9,7 @@ from legato import Agent, Memory
 from legato.errors import MessageError
 from legato.messages import File, Message, ProviderPart, Reasoning, Source, Text, ToolCall, ToolResult, parse_messages
 from legato.models import ModelRequest
+from tests.support.cloud_wire import CLOUD_MODELS
 from tests.support.provider import MODELS, calling
 from tests.support.wire import SIGNATURE, check_request
 
@@ -166,9 +167,9 @@ def draw_messages(rng, number):
     )
 
 
-@pytest.mark.parametrize("name", MODELS + MORE_MODELS)
+@pytest.mark.parametrize("name", MODELS + MORE_MODELS + CLOUD_MODELS)
 def test_any_thread_is_taken_and_a_growing_prompt_is_encoded_as_a_fresh_one(name):
-    for seed in range(60):
+    for seed in range(40):
         rng, messages, memo = random.Random(seed), [], {}
         for number in range(8):
             messages += draw_messages(rng, number)

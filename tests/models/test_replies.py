@@ -3,7 +3,7 @@
 import pytest
 from pydantic import TypeAdapter
 
-from legato import Agent
+from legato import Agent, Approve, Deny, Memory
 from legato.errors import ModelError
 from legato.messages import File, Message, ProviderPart, Text, ToolResult, parse_messages
 from legato.models import ModelRequest
@@ -100,6 +100,38 @@ async def test_a_call_that_is_left_to_the_client_is_answered_in_its_own_form(ite
     assert exhaust(sdk_type.validate_python(items)) == items
     for other in (CHAT, CLAUDE, GEMINI):
         assert call.tool_name in str(check_request(other, request)[0])
+
+
+@pytest.mark.parametrize(("decision", "approve"), [(Approve(), True), (Deny("Too dear."), False)])
+async def test_a_remote_tool_waits_for_approval(decision, approve, provider):
+    provider.script(output(REASONING, APPROVAL), "ok")
+    agent = Agent(model=provider.model(RESPONSES))
+    paused = await agent.generate("hi")
+    [pending] = paused.pending_tool_calls
+    assert (paused.finish_reason, pending.tool_name, pending.args) == ("tool-calls", "pay", {"n": 1})
+    assert (await agent.resume({pending.tool_call_id: decision}, state=paused.state)).text == "ok"
+    assert provider.requests[1]["input"][-1]["approve"] == approve
+
+
+async def test_a_shell_call_is_answered_on_a_thread_that_then_changes_provider(provider, tmp_path):
+    memory, here = Memory(f"sqlite:///{tmp_path}/chat.db"), {"thread": "t", "resource": "r"}
+    provider.script(output(REASONING, SHELL), "One file.", "ok")
+    agent = Agent(model=provider.model(RESPONSES), memory=memory)
+    [pending] = (await agent.generate("List", memory=here)).pending_tool_calls
+    await agent.generate({"role": "tool", "tool_call_id": pending.tool_call_id, "content": "a.txt"}, memory=here)
+    assert provider.requests[1]["input"][-2:] == [
+        SHELL,
+        {"type": "shell_call_output", "call_id": "call_1", **ran("a.txt")},
+    ]
+    await Agent(model=provider.model(CLAUDE), memory=memory).generate("Thanks", memory=here)
+    assert "a.txt" in provider.sent()
+    await memory.aclose()
+
+
+async def test_the_tokens_of_a_stream_that_was_cut_are_counted(provider, waits):
+    provider.script({"text": "Lost", "cut": 1}, "ok")
+    _, result = await streamed(Agent(model=provider.model(CLAUDE)))
+    assert (result.usage.input_tokens, result.usage.requests) == (20, 2)
 
 
 async def test_a_hosted_shell_leaves_nothing_to_the_client(provider):

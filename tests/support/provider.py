@@ -100,7 +100,7 @@ class Provider:
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
         events = reply.get("events") or list(protocol.events(reply))
-        for piece in reply.get("pieces") or map(sse, events[: reply.get("cut")]):
+        for piece in reply.get("pieces") or map(getattr(protocol, "frame", sse), events[: reply.get("cut")]):
             await response.write(piece)
             await asyncio.sleep(reply.get("gap", 0))
         await asyncio.sleep(3600 if reply.get("stall") else 0)

@@ -3,13 +3,13 @@
 A reply is a dict with any of text, chunks, calls [(id, name, arguments)], reasoning, and finish (length, refusal).
 """
 
-import importlib
 import json
 import re
 
 from legato._json import dumps_for_wire
 from legato.models import Limits
-from legato.models.providers import PROVIDERS
+from legato.models.adapter import load_exchange_class
+from legato.models.connect import find_provider
 
 SIGNATURE = "c2lnbmVk"
 IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
@@ -413,6 +413,12 @@ class Gemini:
 
 
 def protocol_of(path):
+    from tests.support.cloud_wire import Bedrock, VertexClaude  # that module builds on this one
+
+    if "/converse" in path:
+        return Bedrock()
+    if path.endswith("awPredict"):
+        return VertexClaude()
     endings = {"/completions": Chat, "/responses": Responses, "/messages": Anthropic}
     return next((kind for ending, kind in endings.items() if path.endswith(ending)), Gemini)()
 
@@ -423,12 +429,8 @@ def check_request(model_name, request):
     Nothing is sent. Returns the body and the warnings, or raises `Refused`.
     """
     provider_name, _, model = model_name.partition("/")
-    provider = PROVIDERS[provider_name]
-    protocol = importlib.import_module(f"legato.models.protocols.{provider.protocol}")
-    exchange = protocol.EXCHANGE(provider, model, request, Limits())
+    provider = find_provider(provider_name, model)
+    exchange = load_exchange_class(provider)(provider, model, request, Limits())
     body = json.loads(dumps_for_wire(exchange.body()))
-    CHECKERS[provider.protocol]().check(body)
+    protocol_of(exchange.path("http://127.0.0.1")).check(body)
     return body, exchange.warnings
-
-
-CHECKERS = {"chat": Chat, "responses": Responses, "anthropic": Anthropic, "gemini": Gemini}

@@ -117,21 +117,21 @@ class Usage(Struct, frozen=True):
 class TextDelta(Struct, frozen=True, gc=False):
     """A piece of the answer."""
 
-    type: ClassVar[str] = "text-delta"
+    type: ClassVar[Literal["text-delta"]] = "text-delta"
     text: str
 
 
 class ReasoningDelta(Struct, frozen=True, gc=False):
     """A piece of the model's reasoning."""
 
-    type: ClassVar[str] = "reasoning-delta"
+    type: ClassVar[Literal["reasoning-delta"]] = "reasoning-delta"
     text: str
 
 
 class ToolCallDelta(Struct, frozen=True, gc=False):
     """A piece of a call's arguments, as JSON text."""
 
-    type: ClassVar[str] = "tool-call-delta"
+    type: ClassVar[Literal["tool-call-delta"]] = "tool-call-delta"
     tool_call_id: str
     tool_name: str
     text: str

@@ -40,7 +40,7 @@ def parse_client_call(item: Json, max_depth: int) -> ToolCall:
 def encode_answered_call(item: Json, call: ToolCall, result: ToolResult) -> tuple[Json, Json] | None:
     """The call and its answer in the provider's own form, or None if that form cannot hold the result."""
     if item["type"] == APPROVAL_REQUEST:
-        return item, _encode_approval(item, call, result)
+        return item, _encode_approval(item, result)
     fields = _KINDS[item["type"]].encode_result(result)
     if fields is None:
         return None
@@ -54,16 +54,11 @@ def encode_answered_call(item: Json, call: ToolCall, result: ToolResult) -> tupl
     return item | {"call_id": call_id}, answer | fields
 
 
-def _encode_approval(item: Json, call: ToolCall, result: ToolResult) -> Json:
-    answer: Json = {"type": "mcp_approval_response", "approval_request_id": item["id"], "approve": False}
+def _encode_approval(item: Json, result: ToolResult) -> Json:
     approved = not result.is_error and _fields_of(result).get("approved") is True
+    answer = {"type": "mcp_approval_response", "approval_request_id": item["id"], "approve": approved}
     if not approved:
         answer["reason"] = result.text
-    elif call.args != parse_tool_call("", "", item.get("arguments")).args:
-        # The provider would run the call with its own arguments, which nobody approved.
-        answer["reason"] = f"The call is approved only with other arguments. Call it again with: {call.args}"
-    else:
-        answer["approve"] = True
     return answer
 
 
