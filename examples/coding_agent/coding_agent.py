@@ -1,0 +1,67 @@
+"""A coding agent. It edits one project, runs commands in a sandbox, and shows its work as it goes."""
+
+import argparse
+import asyncio
+import sys
+from pathlib import Path
+
+from legato import Agent
+from legato.errors import LegatoError
+from legato.events import TextDelta, ToolCall
+from legato.workspace import Workspace
+
+SKILLS = Path(__file__).parent / "skills"
+MAX_STEPS = 40
+INSTRUCTIONS = """\
+You are a careful programmer who works on the project in your workspace.
+Read the code before you change it, and make the smallest change that does the task.
+Run the project's tests afterwards. End by saying what you changed and what the tests showed.
+"""
+
+
+def build_agent(project: Path, model: str) -> Agent:
+    """An agent that can change `project` and nothing else."""
+    workspace = Workspace(project, shell="sandbox", readable=[SKILLS], env={"PYTHONDONTWRITEBYTECODE": "1"})
+    return Agent(name="coder", instructions=INSTRUCTIONS, model=model, workspace=workspace, skills=SKILLS)
+
+
+def show(text: str) -> None:
+    """Print the model's text without control characters, which could command the terminal."""
+    printable = [character for character in text if character.isprintable() or character in "\n\t"]
+    print("".join(printable), end="", flush=True)
+
+
+async def work(agent: Agent, task: str, max_steps: int) -> bool:
+    """Do one task. Returns whether the agent finished, rather than reaching a limit."""
+    async with agent.stream(task, max_steps=max_steps) as run:
+        async for event in run:
+            if isinstance(event, TextDelta):
+                show(event.text)
+            elif isinstance(event, ToolCall):
+                show(f"\n> {event.tool_name} {str(event.args)[:160]}\n")
+        result = await run.result()
+    print(f"\n\n{len(result.steps)} steps, {result.usage.input_tokens + result.usage.output_tokens} tokens")
+    for warning in result.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    return result.finish_reason == "stop"
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run the command line, and return its exit code."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", type=Path, help="the folder to work in")
+    parser.add_argument("task", help="what to do")
+    parser.add_argument("--model", default="openai/gpt-5-mini")
+    parser.add_argument("--max-steps", type=int, default=MAX_STEPS)
+    options = parser.parse_args(arguments)
+    try:
+        agent = build_agent(options.project, options.model)
+        finished = asyncio.run(work(agent, options.task, options.max_steps))
+    except LegatoError as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0 if finished else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
