@@ -112,6 +112,7 @@ def test_options_that_would_lose_the_cases_or_pass_anything_are_refused(options,
     assert evaluate("a.csv", "input,expected\na,a", *options).returncode == 2
 
 
+@pytest.mark.slow
 def test_a_baseline_fails_a_change_for_the_worse(tmp_path):
     (tmp_path / "app.py").write_text(APP)
     (tmp_path / "worse.md").write_text("Refuse.")
