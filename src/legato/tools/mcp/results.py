@@ -1,0 +1,96 @@
+"""An MCP result as what a Python tool would return: text, and files beside it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mcp import types
+
+from legato._json import dumps, loads
+from legato.errors import ToolError
+from legato.messages import File
+
+_UNKNOWN_TYPE = "application/octet-stream"
+_MIN_REPEATED_BASE64 = 32  # a shorter string may equal a file's data by chance
+
+
+def parse_result(result: types.CallToolResult) -> Any:
+    """The text, the structured content unless it repeats the rest, and the files. Raises `ToolError` for an error."""
+    texts: list[str] = []
+    files: list[File] = []
+    for block in result.content:
+        content = block.resource if isinstance(block, types.EmbeddedResource) else block
+        if isinstance(content, types.TextContent | types.TextResourceContents):
+            texts.append(content.text)
+        elif isinstance(content, types.ResourceLink):
+            texts.append(f"{content.name}: {content.uri}")
+        elif isinstance(content, types.BlobResourceContents):
+            files.append(File(content.mime_type or _UNKNOWN_TYPE, content.blob))
+        else:
+            files.append(File(content.mime_type or _UNKNOWN_TYPE, content.data))
+
+    text = "\n".join(texts)
+    output: Any = text if texts else None
+    if result.structured_content is not None and not _repeats_content(result, texts):
+        structured = _without_file_data(result.structured_content, files)
+        output = f"{text}\n{dumps(structured)}" if text.strip() else structured
+
+    if result.is_error:
+        raise ToolError(_error_text(output))
+    if not files:
+        return output
+    return [output, *files] if output else files
+
+
+def _error_text(output: Any) -> str:
+    if not output:
+        return "The tool failed."
+    return output if isinstance(output, str) else dumps(output)
+
+
+def _repeats_content(result: types.CallToolResult, texts: list[str]) -> bool:
+    """Whether the structured content says only what the blocks say, as most servers' does."""
+    if not result.content:
+        return False
+    blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
+    values = [_parse_if_json(text) for text in texts]
+    readings = [blocks, "\n".join(texts), texts, values]
+    if len(values) == 1:
+        readings.append(values[0])
+    structured = result.structured_content
+    if structured in readings:
+        return True
+    # Servers put a value that is not an object under one key, such as `result`.
+    return isinstance(structured, dict) and len(structured) == 1 and next(iter(structured.values())) in readings
+
+
+def _parse_if_json(text: str) -> Any:
+    try:
+        return loads(text)
+    except ValueError:
+        return text
+
+
+def _without_file_data(value: Any, files: list[File]) -> Any:
+    """`value` with a label in place of each file's base64. A file that only `value` holds is added to `files`."""
+    if isinstance(value, list):
+        return [_without_file_data(item, files) for item in value]
+    if isinstance(value, dict):
+        file = _file_in_block(value)
+        if file and file not in files:
+            files.append(file)
+        return {key: _without_file_data(item, files) for key, item in value.items()}
+    if isinstance(value, str) and len(value) >= _MIN_REPEATED_BASE64:
+        for number, file in enumerate(files, start=1):
+            if value in (file.data, file.as_url):
+                return f"[attached file {number}]"
+    return value
+
+
+def _file_in_block(value: dict[str, Any]) -> File | None:
+    match value:
+        case {"type": "image" | "audio" | "blob", "mimeType": str(media_type), "data": str(data)}:
+            return File(media_type, data)
+        case {"uri": str(), "mimeType": str(media_type), "blob": str(data)}:
+            return File(media_type, data)
+    return None

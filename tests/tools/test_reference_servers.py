@@ -1,0 +1,115 @@
+"""The reference MCP servers from npm, at the versions in js/package.json, through each protocol."""
+
+import base64
+import os
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from legato import Agent, Memory
+from legato.tools.mcp import MCPToolset
+from tests.support import ROOT, missing
+from tests.support.provider import MODELS, calling
+
+PACKAGES = Path(os.environ.get("LEGATO_NODE_MODULES", ROOT / "tests/js/node_modules")) / "@modelcontextprotocol"
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(64))
+# The first prints the server's environment, and the second fetches a URL.
+LEFT_OUT = {"get-env", "gzip-file-as-resource"}
+# This tool runs only as an MCP task, which Legato does not start. The server's refusal is the result.
+REFUSED = {"simulate-research-query"}
+
+
+def filesystem(folder):
+    (folder / "picture.png").write_bytes(PNG)
+    (folder / "sound.wav").write_bytes(b"RIFF\x24\0\0\0WAVEfmt " + bytes(40))
+    with zipfile.ZipFile(folder / "bundle.zip", "w") as bundle:
+        bundle.writestr("a.txt", "a")
+    note, here = str(folder / "note.txt"), {"path": str(folder)}
+    return [
+        ("write_file", {"path": note, "content": "roses"}),
+        ("edit_file", {"path": note, "edits": '[{"oldText": "roses", "newText": "tulips"}]'}),
+        ("read_file", {"path": note}),
+        ("read_text_file", {"path": note}),
+        ("read_multiple_files", {"paths": [note]}),
+        *[("read_media_file", {"path": str(folder / name)}) for name in ("picture.png", "sound.wav", "bundle.zip")],
+        ("create_directory", {"path": str(folder / "shed")}),
+        ("get_file_info", {"path": note}),
+        ("move_file", {"source": note, "destination": str(folder / "shed/note.txt")}),
+        ("list_directory", here),
+        ("list_directory_with_sizes", here),
+        ("directory_tree", here),
+        ("search_files", here | {"pattern": "**/*.txt"}),
+        ("list_allowed_directories", {}),
+    ]
+
+
+def everything(_):
+    return [
+        ("echo", {"message": "tulips"}),
+        ("get-annotated-message", {"messageType": "success", "includeImage": True}),
+        ("get-resource-links", {"count": 2}),
+        ("get-resource-reference", {"resourceType": "Text"}),
+        ("get-resource-reference", {"resourceType": "Blob"}),
+        ("get-structured-content", {"location": "Chicago"}),
+        ("get-sum", {"a": 1, "b": "2"}),
+        ("get-tiny-image", {}),
+        *[("toggle-simulated-logging", {}), ("toggle-subscriber-updates", {})] * 2,
+        ("trigger-long-running-operation", {"duration": 0.01, "steps": 1}),
+        ("simulate-research-query", {"topic": "tulips"}),
+    ]
+
+
+def memory(_):
+    entities = [{"name": name, "entityType": "garden", "observations": []} for name in ("Kew", "Wisley")]
+    relations = {"relations": [{"from": "Kew", "to": "Wisley", "relationType": "near"}]}
+    return [
+        ("create_entities", {"entities": entities}),
+        ("create_relations", relations),
+        ("add_observations", {"observations": [{"entityName": "Kew", "contents": ["tulips"]}]}),
+        ("read_graph", {}),
+        ("search_nodes", {"query": "tulips"}),
+        ("open_nodes", {"names": ["Kew"]}),
+        ("delete_observations", {"deletions": [{"entityName": "Kew", "observations": ["tulips"]}]}),
+        ("delete_relations", relations),
+        ("delete_entities", {"entityNames": ["Kew"]}),
+    ]
+
+
+def thinking(_):
+    thought = {"thought": "Plant.", "nextThoughtNeeded": False, "thoughtNumber": 1, "totalThoughts": 1}
+    return [("sequentialthinking", thought | {"branchId": "tulips", "branchFromThought": 1})]
+
+
+SERVERS = {"filesystem": filesystem, "everything": everything, "memory": memory, "sequential-thinking": thinking}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("server", SERVERS)
+async def test_every_offline_tool_is_called_and_the_thread_goes_on(server, model, provider, tmp_path):
+    program = PACKAGES / f"server-{server}" / "dist" / "index.js"
+    if not shutil.which("node") or not program.exists():
+        missing("Node.js, and `npm install` in tests/js")
+    folder = tmp_path / "files"
+    folder.mkdir()
+    calls = SERVERS[server](folder)
+    env = {"MEMORY_FILE_PATH": str(tmp_path / "graph.jsonl"), "DISABLE_THOUGHT_LOGGING": "true"}
+    store, thread = Memory(f"sqlite:///{tmp_path}/chat.db"), {"thread": "t", "resource": "ada"}
+    provider.script(calling(*calls), "Done.", "Still here.")
+
+    async with MCPToolset("node", [program, folder] if server == "filesystem" else [program], env=env) as listed:
+        tools = [tool for tool in listed if tool.name not in LEFT_OUT]
+        agent = Agent(model=provider.model(model), tools=tools, memory=store)
+        first = await agent.generate("Try every tool.", memory=thread, tool_concurrency=1)
+        second = await agent.generate("And now?", memory=thread)
+    await store.aclose()
+
+    assert {name for name, _ in calls} == {tool.name for tool in tools}
+    assert [each.text for each in first.tool_results if each.is_error and each.tool_name not in REFUSED] == []
+    assert (first.text, second.text) == ("Done.", "Still here.")
+    assert any("tulips" in each.text for each in first.tool_results)
+    assert not [file for each in first.tool_results for file in each.files if file.data in each.text]
+    if server == "filesystem":
+        assert provider.sent().count(base64.b64encode(PNG).decode()) == 1
