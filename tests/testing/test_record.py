@@ -1,12 +1,15 @@
 import json
+import re
+import shutil
 
 import pytest
 
 from legato import Agent, ProviderTool
 from legato.errors import ConfigError, ModelError
-from legato.testing import record
-from tests.support import streamed, text_of, weather
+from legato.testing import ScriptedModel, call, record
+from tests.support import ROOT, streamed, text_of, weather
 from tests.support.provider import MODELS, calling, failing
+from tests.testing import gardener
 
 
 async def test_a_run_is_recorded_once_and_replayed(provider, tmp_path, waits):
@@ -63,3 +66,31 @@ async def test_a_replayed_error_says_that_it_is_one(provider, tmp_path):
 def test_a_list_of_models_is_refused(provider, tmp_path):
     with pytest.raises(ConfigError, match="one model"):
         record(tmp_path / "run.json", [provider.model(), provider.model()])
+
+
+@pytest.fixture
+def first_release(tmp_path):
+    return shutil.copy(ROOT / "tests/released/recording-v1-recall.json", tmp_path)
+
+
+async def test_the_first_releases_recording_with_tools_and_recall_replays_with_a_warning(first_release, tmp_path):
+    results = await gardener.converse(first_release, ScriptedModel([]), tmp_path)
+    assert [result.text for result in results] == ["Noted.", "Watered.", "Welcome.", "In the north bed."]
+    assert all("Legato's own part of the prompt" in result.warnings[0] for result in results)
+
+
+@pytest.mark.parametrize("change", [{"instructions": "Pave the garden."}, {"turns": ["Thanks."]}])
+async def test_a_changed_program_does_not_match_an_old_recording(first_release, tmp_path, change):
+    with pytest.raises(AssertionError, match="does not hold this request"):
+        await gardener.converse(first_release, ScriptedModel([]), tmp_path, **change)
+
+
+async def test_a_new_recording_with_recall_replays_exactly(tmp_path):
+    path = tmp_path / "run.json"
+    script = ["Noted.", call("water", bed="north"), "Watered.", "Welcome.", "North."]
+    for name, model in [("first", ScriptedModel(script)), ("second", ScriptedModel([]))]:
+        (tmp_path / name).mkdir()
+        results = await gardener.converse(path, model, tmp_path / name)
+        assert (results[-1].text, results[-1].warnings) == ("North.", [])
+    assert "<recalled>" in path.read_text()
+    assert not re.search(r"\d{4}-\d\d-\d\d \d\d:", path.read_text())

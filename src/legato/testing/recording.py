@@ -17,15 +17,20 @@ from legato._json import dumps_for_wire, loads, to_data
 from legato.errors import ConfigError, ModelError
 from legato.models import Model, ModelEvent, ModelRequest, ModelResponse
 from legato.models.resolve import OneModel, name_of, parse_models
+from legato.testing.matching import Request, history_difference, is_recall
 from legato.testing.scripted import as_events
 
-_FORMAT, _VERSION = "legato-recording", 1
+_FORMAT = "legato-recording"
+_VERSION = 1
+# Goes up when a release builds another prompt for the same program. A file without the key has revision 1.
+_PROMPT_REVISION = 2
 _ERROR_FIELDS = ("status", "retryable", "retry_after", "context_overflow")
 _SECRET = re.compile(r"authorization|headers|secret|password|api[_-]?key|token$", re.IGNORECASE)
+_RECALLED_DATE = re.compile(r'(?<=^\{"date":")[^"]*', re.MULTILINE)
 
 
 def record(path: str | os.PathLike[str], model: OneModel) -> Recording:
-    """A model that replays the file at `path`, or if there is none, calls `model` and writes it.
+    """A model that replays the file at `path`, or if there is no file, calls `model` and writes it.
 
     The file is JSON, and holds no header and no key. A request that is not in it fails with an `AssertionError` that
     shows a diff. To record again, delete the file.
@@ -41,9 +46,15 @@ class Recording:
 
     def __init__(self, path: Path, model: Model) -> None:
         self.name = name_of(model)
-        self._path, self._model = path, model
-        self._replaying = path.exists()
-        self._exchanges: list[dict[str, Any]] = _read(path) if self._replaying else []
+        self._path = path
+        self._model = model
+        self._is_replaying = path.exists()
+        self._exchanges: list[dict[str, Any]] = []
+        self._has_older_prompts = False
+        if self._is_replaying:
+            document = _load(path)
+            self._exchanges = document["exchanges"]
+            self._has_older_prompts = document.get("prompt_revision") != _PROMPT_REVISION
 
     def __enter__(self) -> Recording:
         return self
@@ -54,13 +65,8 @@ class Recording:
     async def respond(self, request: ModelRequest) -> AsyncIterator[ModelEvent]:
         """Yield the recorded reply, or the real one."""
         asked = _describe(request)
-        if self._replaying:
-            exchange = self._take(asked)
-            if error := exchange.get("error"):
-                failure = ModelError(error["message"], **{name: error[name] for name in _ERROR_FIELDS})
-                failure.add_note(f"This error is replayed from {self._path}. Delete it to record again.")
-                raise failure
-            for event in as_events(msgspec.convert(exchange["response"], ModelResponse), stream=request.stream):
+        if self._is_replaying:
+            for event in as_events(self._replay(asked), stream=request.stream):
                 yield event
             return
         try:
@@ -70,49 +76,98 @@ class Recording:
                         self._write(asked, response=to_data(msgspec.structs.replace(event, request_body=None)))
                     yield event
         except ModelError as error:
-            self._write(asked, error={"message": str(error), **{name: getattr(error, name) for name in _ERROR_FIELDS}})
+            fields = {name: getattr(error, name) for name in _ERROR_FIELDS}
+            self._write(asked, error={"message": str(error), **fields})
             raise
 
-    def _take(self, asked: dict[str, Any]) -> dict[str, Any]:
-        """The first unused exchange with this request: concurrent runs may come in any order."""
-        for index, exchange in enumerate(self._exchanges):
-            if exchange["request"] == asked:
-                return self._exchanges.pop(index)
-        recorded = _lines(self._exchanges[0]["request"]) if self._exchanges else []
+    def _replay(self, asked: Request) -> ModelResponse:
+        """The recorded reply to a request. Raises the recorded error, if the request failed."""
+        exchange = self._exchanges.pop(self._find(asked))
+        if "error" in exchange:
+            recorded = exchange["error"]
+            error = ModelError(recorded["message"], **{name: recorded[name] for name in _ERROR_FIELDS})
+            error.add_note(f"This error is replayed from {self._path}. Delete it to record again.")
+            raise error
+        response = msgspec.convert(exchange["response"], ModelResponse)
+        if exchange["request"] == asked:
+            return response
+        warning = (
+            f"{self._path.name} was recorded by an earlier Legato, and Legato's own part of the prompt has changed "
+            "since. The recorded reply was used. Delete the file to record again."
+        )
+        return msgspec.structs.replace(response, warnings=(*response.warnings, warning))
+
+    def _find(self, asked: Request) -> int:
+        """The index of the first unused exchange that fits best: concurrent runs may come in any order."""
+        requests = [exchange["request"] for exchange in self._exchanges]
+        if asked in requests:
+            return requests.index(asked)
+        near_matches = []
+        for index, request in enumerate(requests if self._has_older_prompts else ()):
+            difference = history_difference(request, asked)
+            if difference is not None:
+                near_matches.append((difference, index))
+        if near_matches:
+            _, index = min(near_matches)
+            return index
+        recorded = _lines(requests[0]) if requests else []
         diff = "\n".join(difflib.unified_diff(recorded, _lines(asked), "recorded", "now", lineterm=""))
         raise AssertionError(f"{self._path} does not hold this request. Delete it to record again.\n{diff}")
 
-    def _write(self, asked: dict[str, Any], **outcome: Any) -> None:
+    def _write(self, asked: Request, **outcome: Any) -> None:
         self._exchanges.append({"request": asked, **outcome})
-        document = {"format": _FORMAT, "version": _VERSION, "model": self.name, "exchanges": self._exchanges}
+        document = {
+            "format": _FORMAT,
+            "version": _VERSION,
+            "prompt_revision": _PROMPT_REVISION,
+            "model": self.name,
+            "exchanges": self._exchanges,
+        }
         self._path.parent.mkdir(parents=True, exist_ok=True)
         partial = self._path.with_name(f"{self._path.name}.partial")
         partial.write_bytes(msgspec.json.format(dumps_for_wire(document)) + b"\n")
         partial.replace(self._path)
 
 
-def _read(path: Path) -> list[dict[str, Any]]:
+def _load(path: Path) -> dict[str, Any]:
     try:
-        document = json.loads(path.read_bytes())
-        kind, version, exchanges = document["format"], document["version"], document["exchanges"]
-        for exchange in exchanges if (kind, version) == (_FORMAT, _VERSION) else ():
-            if exchange["request"] and "error" not in exchange:
-                msgspec.convert(exchange["response"], ModelResponse)
-            elif absent := {"message", *_ERROR_FIELDS} - set(exchange["error"]):
-                raise KeyError(min(absent))
+        document: dict[str, Any] = json.loads(path.read_bytes())
+        kind = document["format"]
+        version = document["version"]
+        is_readable = kind == _FORMAT and version == _VERSION
+        if is_readable:
+            for exchange in document["exchanges"]:
+                _check_exchange(exchange)
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise ConfigError(f"{path} is not a Legato recording ({error!r}). Delete it to record again.") from None
-    if (kind, version) != (_FORMAT, _VERSION):
+    if not is_readable:
         raise ConfigError(f"{path} is {kind} version {version!r}; this Legato reads {_FORMAT} version {_VERSION}.")
-    return list(exchanges)
+    return document
 
 
-def _describe(request: ModelRequest) -> dict[str, Any]:
-    """What a request means. Call ids become their numbers, since some are made anew in every run."""
-    numbers: dict[str, int] = {}
-    messages = [{"role": message.role, "parts": to_data(message.parts)} for message in request.messages]
-    for part in (part for message in messages for part in message["parts"] if "tool_call_id" in part):
-        part["tool_call_id"] = numbers.setdefault(part["tool_call_id"], len(numbers) + 1)
+def _check_exchange(exchange: dict[str, Any]) -> None:
+    if not isinstance(exchange["request"], dict):
+        raise TypeError("a request is not an object")
+    if "error" not in exchange:
+        msgspec.convert(exchange["response"], ModelResponse)
+        return
+    for name in ("message", *_ERROR_FIELDS):
+        if name not in exchange["error"]:
+            raise KeyError(name)
+
+
+def _describe(request: ModelRequest) -> Request:
+    """What a request means, without what is new in every run: call ids become numbers, and recall loses its dates."""
+    call_numbers: dict[str, int] = {}
+    messages = []
+    for message in request.messages:
+        parts = to_data(message.parts)
+        for part in parts:
+            if "tool_call_id" in part:
+                part["tool_call_id"] = call_numbers.setdefault(part["tool_call_id"], len(call_numbers) + 1)
+            if is_recall(part):
+                part["text"] = _RECALLED_DATE.sub("", part["text"])
+        messages.append({"role": message.role, "parts": parts})
     described = {
         "messages": messages,
         "tools": [
@@ -131,9 +186,14 @@ def _describe(request: ModelRequest) -> dict[str, Any]:
 def _without_secrets(value: Any) -> Any:
     """Options and provider tools may hold credentials, such as a remote MCP server's."""
     if isinstance(value, Mapping):
-        return {key: "[redacted]" if _SECRET.search(str(key)) else _without_secrets(v) for key, v in value.items()}
-    return [_without_secrets(item) for item in value] if isinstance(value, list | tuple) else value
+        cleaned = {}
+        for key, item in value.items():
+            cleaned[key] = "[redacted]" if _SECRET.search(str(key)) else _without_secrets(item)
+        return cleaned
+    if isinstance(value, list | tuple):
+        return [_without_secrets(item) for item in value]
+    return value
 
 
-def _lines(request: dict[str, Any]) -> list[str]:
+def _lines(request: Request) -> list[str]:
     return json.dumps(request, indent=2, ensure_ascii=False).splitlines()
