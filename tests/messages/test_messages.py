@@ -142,3 +142,17 @@ def test_reasoning_refusals_and_older_provider_options_are_kept():
     refusal = {"type": "refusal", "refusal": "No.", "experimental_providerMetadata": {"acme": {"cacheControl": 1}}}
     [message] = parse_messages({"role": "assistant", "content": [refusal], "reasoning_content": "Hm."})
     assert (message.reasoning, message.text, message.parts[1].data_for("acme")) == ("Hm.", "No.", {"cache_control": 1})
+
+
+def test_custom_parts_reasoning_files_and_signed_reasoning_are_kept():
+    parts = [
+        {"type": "reasoning", "text": "", "providerMetadata": {"anthropic": {"redactedData": "x"}}},
+        {"type": "reasoning-file", "mediaType": "image/png", "url": "data:image/png;base64,AAAA"},
+        {"type": "reasoning-file", "mediaType": "image/png", "data": {"type": "data", "data": "AAAA"}},
+        {"type": "custom", "kind": "openai.compaction", "providerMetadata": {"openai": {"itemId": "i"}}},
+    ]
+    [message] = parse_messages({"role": "assistant", "parts": parts})
+    reasoning, first, second, custom = message.parts
+    assert reasoning.provider_data == {"anthropic": {"redacted_data": "x"}}
+    assert first.data == second.data == "AAAA"
+    assert custom.provider_data == {"custom:openai.compaction": {"openai": {"item_id": "i"}}}

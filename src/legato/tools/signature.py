@@ -37,7 +37,8 @@ class Signature:
 
         docstrings = [text for text in map(_own_docstring, [*layers, self._body]) if text]
         self.docstring = docstrings[0] if docstrings else ""
-        names = {parameter.name for parameter in self._parameters} | _fixed_keywords(layers)
+        # The entries of arguments that a partial fixes are taken out of the description too.
+        names = {parameter.name for parameter in self._parameters} | _parameter_names(self._body)
         self.description = parse_docstring(self.docstring, names).description
         self._notes: dict[str, str] = {}
         for text in reversed(docstrings):
@@ -176,6 +177,13 @@ def _body(innermost: Any) -> Any:
     if inspect.isroutine(innermost) or inspect.isclass(innermost):
         return innermost
     return type(innermost).__call__
+
+
+def _parameter_names(body: Any) -> set[str]:
+    try:
+        return set(inspect.signature(body).parameters)
+    except ValueError:
+        return set()
 
 
 def _fixed_keywords(layers: list[Any]) -> set[str]:
