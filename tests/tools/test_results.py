@@ -14,8 +14,10 @@ import sqlite3
 import threading
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from types import SimpleNamespace
 from typing import Any
 
+import httpx2
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,6 +106,15 @@ async def test_data_arrives_whole(case):
     value, expected = WHOLE[case]
     result, warnings = await shown(value)
     assert (json.loads(result.text), warnings) == (expected, [])
+
+
+async def test_an_objects_credentials_stay_out():
+    request = httpx2.Request("GET", "https://example.com", headers={"authorization": "CANARY"})
+    client = SimpleNamespace(api_key="CANARY", headers={"Authorization": "CANARY", "Accept": "*/*"})
+    value = [httpx2.Response(200, text="Hi", request=request), SimpleNamespace(client=client), {"password": "new"}]
+    result, [warning] = await shown(value)
+    assert (result.output[0], result.output[2]) == ({"status_code": 200, "body": "Hi"}, {"password": "new"})
+    assert ("CANARY" in result.text, "*/*" in result.text, "secret" in warning) == (False, True, True)
 
 
 async def test_every_row_and_cell_of_a_long_frame_arrives():

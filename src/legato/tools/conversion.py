@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import collections
 import concurrent.futures
 import dataclasses
 import datetime
@@ -26,7 +27,14 @@ from legato.errors import MessageError
 from legato.messages import File, Source
 from legato.messages.media import parse_file, sniff_media_type
 from legato.tools.iterators import MAX_ITEMS, CutList, read_async_iterable, read_iterable
-from legato.tools.objects import declared_fields, has_own_text, picture_of, public_attributes, public_properties
+from legato.tools.objects import (
+    declared_fields,
+    has_own_text,
+    is_quick_to_read,
+    picture_of,
+    public_attributes,
+    public_properties,
+)
 
 MAX_VALUES = 5_000_000
 _MAX_VALUES_ON_LOOP = 2000
@@ -35,7 +43,21 @@ _MAX_NUMBER_BITS = 1000  # a larger integer overflows the doubles that providers
 _MAX_DIGITS = 100_000  # writing out an integer takes quadratic time, and blocks every thread
 _MAX_HEX_BYTES = 256
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
-_STANDARD_SCALARS = (datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, uuid.UUID, complex, re.Pattern)
+_SECRET_NAME = re.compile(
+    r"(password|passwd|secret|(api|secret|access|private)[_-]?key|(access|auth|refresh|session|api)[_-]?token|^token"
+    r"|authorization|^auth|cookies?|credentials?)$",
+    re.IGNORECASE,
+)
+_STANDARD_SCALARS = (
+    datetime.datetime,
+    datetime.date,
+    datetime.time,
+    datetime.timedelta,
+    decimal.Decimal,
+    uuid.UUID,
+    complex,
+    re.Pattern,
+)
 
 
 @dataclasses.dataclass(slots=True)
@@ -97,6 +119,7 @@ class _Converter:
         self._worker = worker
         self._values_left = MAX_VALUES if worker else _MAX_VALUES_ON_LOOP
         self._ancestors: set[int] = set()  # the ids of the values around the current value
+        self._hides_secrets = False
 
     def run(self, value: object) -> Converted:
         self._result.data = self._convert(value)
@@ -138,7 +161,10 @@ class _Converter:
             name = key if type(key) is str else _key_text(self._convert(key))
             if name in converted:
                 name = unique_key(name, converted)
-            converted[name] = self._convert(item)
+            if self._hides_secrets and item is not None and _SECRET_NAME.search(name):
+                converted[name] = self._leave_out("an object's attribute that is named like a secret")
+            else:
+                converted[name] = self._convert(item)
         return converted
 
     def _convert_list(self, items: Iterable[Any]) -> list[Any]:
@@ -159,6 +185,10 @@ class _Converter:
             return to_data(replace(value, provider_data=None))
         if isinstance(value, enum.Enum):
             return self._convert(value.value)
+        if type(value) in _STANDARD_SCALARS:
+            return jsonable(value)
+        if self._worker is None and is_quick_to_read(value):
+            return self._convert(self._unpack(value))
         worker = self._require_worker()
         if worker.stop.is_set():
             return None  # nobody waits for the result any more
@@ -188,6 +218,8 @@ class _Converter:
             return content
         if isinstance(value, str):
             return str.__str__(value)
+        if isinstance(value, collections.UserString):
+            return value.data
         if isinstance(value, int):
             return int(value)
         if isinstance(value, float):
@@ -207,7 +239,7 @@ class _Converter:
         attributes = public_attributes(value)
         if has_own_text(value):  # the class says how to show it, and may be hiding a secret
             text = str(value)
-            is_standard = not libraries_of(value).isdisjoint(("ipaddress", "fractions", "zoneinfo"))
+            is_standard = not libraries_of(value).isdisjoint(("ipaddress", "fractions", "zoneinfo", "numpy"))
             if not is_standard and any(str(attribute) not in text for attribute in attributes.values()):
                 self._report(f"the attributes of a {name}, which is shown as its str()")
             return text
@@ -219,7 +251,13 @@ class _Converter:
         attributes = attributes or public_properties(value)
         if not attributes:
             return self._leave_out(f"a {name}, which has no public attributes")
-        return self._convert_dict(attributes)
+        # Nobody chose these attributes as data, and they may lead to a client or to settings.
+        was_hiding = self._hides_secrets
+        self._hides_secrets = True
+        try:
+            return self._convert_dict(attributes)
+        finally:
+            self._hides_secrets = was_hiding
 
     def _convert_huge_integer(self, value: int) -> str:
         self._require_worker()

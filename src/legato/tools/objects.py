@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import io
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
+from legato._checks import as_list
 from legato._frames import as_record, libraries_of
 from legato.messages import File
 
+_JSON_SCALARS = (str, int, float, bool, type(None))
 _PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
 
 
@@ -31,9 +32,9 @@ def picture_of(value: Any) -> File | None:
 
 
 def declared_fields(value: Any, convert: Callable[[Any], Any]) -> Any:
-    """The content of a model, a struct, a dataclass, a mapping or a database row. Any other value is returned as it is.
+    """The content of a model, a struct, a dataclass, a mapping or a database row.
 
-    pydantic calls `convert` for the values in a model that it does not know.
+    Any other value is returned as it is. pydantic calls `convert` for the values that it does not know.
     """
     kind = type(value)
     if hasattr(kind, "__pydantic_serializer__"):
@@ -49,11 +50,23 @@ def declared_fields(value: Any, convert: Callable[[Any], Any]) -> Any:
             return as_record(labels, value)
         if hasattr(kind, "keys"):
             return as_record(value.keys(), value)  # type: ignore[attr-defined]
-    if isinstance(value, Mapping) or (hasattr(kind, "keys") and hasattr(kind, "__getitem__")):
+    is_like_mapping = hasattr(kind, "keys") and hasattr(kind, "__getitem__") and not has_own_text(value)
+    if isinstance(value, Mapping) or is_like_mapping:
         return {key: value[key] for key in list(value.keys())}
     if hasattr(kind, "to_dict"):
         return value.to_dict()
+    if hasattr(kind, "raise_for_status") and hasattr(value, "status_code"):
+        # An HTTP response. Its other attributes lead to the request, which holds the credentials.
+        return {"status_code": value.status_code, "body": value.content}
     return value
+
+
+def is_quick_to_read(value: object) -> bool:
+    """Whether `value` is a dataclass, or a pydantic model that holds only scalars."""
+    if not hasattr(type(value), "__pydantic_serializer__"):
+        return dataclasses.is_dataclass(type(value))
+    fields = getattr(value, "__dict__", None)
+    return fields is not None and all(type(field) in _JSON_SCALARS for field in fields.values())
 
 
 def _pydantic_fields(model: Any, convert: Callable[[Any], Any]) -> Any:
@@ -83,22 +96,25 @@ def has_own_text(value: object) -> bool:
 
 
 def public_attributes(value: object) -> dict[str, Any]:
-    """The attributes that an object stores under names without a leading underscore."""
-    names = list(getattr(value, "__dict__", ()))
-    for name, member in _class_members(value):
-        if inspect.ismemberdescriptor(member) and hasattr(value, name):  # a slot that is filled
-            names.append(name)
-    return {name: getattr(value, name) for name in names if not name.startswith("_")}
+    """The attributes that an object stores under public names, or shows through a property of the same name."""
+    stored = list(getattr(value, "__dict__", ()))
+    for base in type(value).__mro__:
+        slots = vars(base).get("__slots__", ())
+        stored += [name for name in as_list(slots) if isinstance(name, str) and hasattr(value, name)]
+    names = [name for name in stored if not name.startswith("_")]
+    names += [name for name in _property_names(value) if f"_{name}" in stored]
+    return {name: getattr(value, name) for name in names}
 
 
 def public_properties(value: object) -> dict[str, Any]:
-    """The values of an object's properties, for an object that keeps all its attributes private."""
-    names = [name for name, member in _class_members(value) if isinstance(member, property)]
-    return {name: getattr(value, name) for name in names if not name.startswith("_")}
+    """The values of all properties, for an object that has no public attributes."""
+    return {name: getattr(value, name) for name in _property_names(value)}
 
 
-def _class_members(value: object) -> list[tuple[str, object]]:
-    members: list[tuple[str, object]] = []
-    for base in type(value).__mro__[:-1]:
-        members += vars(base).items()
-    return members
+def _property_names(value: object) -> list[str]:
+    names = []
+    for base in type(value).__mro__:
+        for name, member in vars(base).items():
+            if isinstance(member, property) and not name.startswith("_"):
+                names.append(name)
+    return names
