@@ -14,7 +14,7 @@ from tests.support import ROOT, missing
 from tests.support.provider import MODELS, calling
 
 PACKAGES = Path(os.environ.get("LEGATO_NODE_MODULES", ROOT / "tests/js/node_modules")) / "@modelcontextprotocol"
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(64))
+PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC")
 # The first prints the server's environment, and the second fetches a URL.
 LEFT_OUT = {"get-env", "gzip-file-as-resource"}
 # This tool runs only as an MCP task, which Legato does not start. The server's refusal is the result.

@@ -34,7 +34,7 @@ from legato.tools.results import make_result
 from tests.support import python
 from tests.support.provider import MODELS, calling
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(64))
+PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC")
 SALES = pd.DataFrame({"shop": ["a", "b", "a"], "year": [1, 1, 2], "sold": [1, 20, 3]})
 Point = collections.namedtuple("Point", "x y")
 
