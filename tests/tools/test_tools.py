@@ -146,6 +146,33 @@ async def test_a_timeout_is_reported_to_the_model():
     assert "timed out" in result.tool_results[0].output
 
 
+async def test_a_tools_stuck_calls_are_bounded():
+    released, started = threading.Event(), []
+
+    def stuck() -> str:
+        started.append(threading.current_thread().name)
+        released.wait(60)
+        return "free"
+
+    async def run(*calls, **options):
+        agent = Agent(model=ScriptedModel([list(calls), "ok"]), tools=[stuck, weather])
+        return (await agent.generate("hi", **options)).tool_results
+
+    aborted = asyncio.create_task(run(*[call("stuck")] * 64, tool_concurrency=64))
+    try:
+        await eventually(lambda: len(started) == 64)
+        aborted.cancel()
+        await asyncio.wait([aborted])
+        refused, other = await run(call("stuck"), call("weather", city="Oslo"))
+    finally:
+        released.set()
+    assert ("was not run" in refused.text, other.output, len(started)) == (True, {"celsius": 21}, 64)
+    assert all(name.startswith("legato-tool") for name in started)
+    async with asyncio.timeout(20):
+        while (await run(call("stuck")))[0].output != "free":
+            await asyncio.sleep(0.01)
+
+
 async def test_broken_arguments_are_corrected_by_the_model(provider):
     ran = []
 

@@ -22,7 +22,7 @@ from msgspec.structs import asdict, replace
 
 from legato._frames import libraries_of, unique_key, unpack_frame
 from legato._json import MAX_DEPTH, dumps, jsonable, to_data
-from legato._tasks import in_thread
+from legato.tools.threads import in_tool_thread
 from legato.errors import MessageError
 from legato.messages import File, Source
 from legato.messages.media import parse_file, sniff_media_type
@@ -80,8 +80,9 @@ async def convert_value(value: object, *, files: Sequence[File] = (), attach_fil
         return _Converter(files, attach_files, worker=None).run(value)
     except _NeedsThread:
         worker = _Worker()
+    converter = _Converter(files, attach_files, worker)
     try:
-        return await in_thread(_Converter(files, attach_files, worker).run, value)
+        return await in_tool_thread(lambda: converter.run(value))
     finally:
         worker.cancel()
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from legato._tasks import in_thread, is_async, maybe_await
+from legato._tasks import is_async, maybe_await
 from legato.tools.iterators import read_if_lazy, read_iterable
+from legato.tools.threads import run_sync_call
 from legato.tools.tool import Tool
 
 
@@ -21,8 +23,9 @@ async def execute_tool(tool: Tool, arguments: Mapping[str, Any]) -> Any:
     if is_async(function):
         return await read_if_lazy(await function(**arguments))
     stop = threading.Event()
+    work = functools.partial(_call_and_read, function, arguments, stop)
     try:
-        returned = await in_thread(_call_and_read, function, arguments, stop)
+        returned = await run_sync_call(tool.name, getattr(function, "__qualname__", ""), work)
     finally:
         stop.set()
     return await read_if_lazy(await maybe_await(returned))

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterable, Iterable, Iterator
 from typing import Any
 
 from legato._frames import as_record
-from legato._tasks import in_thread
+from legato.tools.threads import in_tool_thread
 
 MAX_ITEMS = 100_000
 _ITEMS_BETWEEN_PAUSES = 1000
@@ -75,6 +75,6 @@ async def read_if_lazy(value: Any) -> Any:
     if is_cursor(value):  # it was opened on the event loop's thread, and SQLite refuses any other thread
         return read_iterable(value, stop)
     try:
-        return await in_thread(read_iterable, value, stop)
+        return await in_tool_thread(lambda: read_iterable(value, stop))
     finally:
         stop.set()
