@@ -34,14 +34,14 @@ class _Part(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, kw
 class Text(_Part, frozen=True, tag="text"):
     """Plain text."""
 
-    type: ClassVar[str] = "text"
+    type: ClassVar[Literal["text"]] = "text"
     text: str
 
 
 class Reasoning(_Part, frozen=True, tag="reasoning"):
     """A model's reasoning. The text may be empty when the provider gives only a signature."""
 
-    type: ClassVar[str] = "reasoning"
+    type: ClassVar[Literal["reasoning"]] = "reasoning"
     text: str
 
 
@@ -51,7 +51,7 @@ class File(_Part, frozen=True, tag="file"):
     Bytes that are given as `data` are encoded. `from_bytes` does the same, and suits a type checker.
     """
 
-    type: ClassVar[str] = "file"
+    type: ClassVar[Literal["file"]] = "file"
     media_type: str
     data: str | None = None
     url: str | None = None
@@ -80,7 +80,7 @@ class ToolCall(_Part, frozen=True, tag="tool-call"):
     for the client's `result`, or for an `approval`.
     """
 
-    type: ClassVar[str] = "tool-call"
+    type: ClassVar[Literal["tool-call"]] = "tool-call"
     tool_call_id: str
     tool_name: str
     args: dict[str, Any]
@@ -96,7 +96,7 @@ class ToolResult(_Part, frozen=True, tag="tool-result"):
     `sources` are the `Source`s that the tool returned.
     """
 
-    type: ClassVar[str] = "tool-result"
+    type: ClassVar[Literal["tool-result"]] = "tool-result"
     tool_call_id: str
     tool_name: str
     output: Any
@@ -138,7 +138,7 @@ def _unpickle_result(fields: dict[str, Any]) -> ToolResult:
 class Source(_Part, frozen=True, tag="source"):
     """A page or a document that the provider's own search, or a tool, cited."""
 
-    type: ClassVar[str] = "source"
+    type: ClassVar[Literal["source"]] = "source"
     url: str
     title: str | None = None
 
@@ -146,7 +146,7 @@ class Source(_Part, frozen=True, tag="source"):
 class ProviderPart(_Part, frozen=True, tag="provider"):
     """A block that only its provider understands, such as a web search that it ran. See `provider_data`."""
 
-    type: ClassVar[str] = "provider"
+    type: ClassVar[Literal["provider"]] = "provider"
 
 
 Part = Text | Reasoning | File | ToolCall | ToolResult | Source | ProviderPart

@@ -22,7 +22,6 @@ from msgspec.structs import asdict, replace
 
 from legato._frames import libraries_of, unique_key, unpack_frame
 from legato._json import MAX_DEPTH, dumps, jsonable, to_data
-from legato.tools.threads import in_tool_thread
 from legato.errors import MessageError
 from legato.messages import File, Source
 from legato.messages.media import parse_file, sniff_media_type
@@ -35,6 +34,7 @@ from legato.tools.objects import (
     public_attributes,
     public_properties,
 )
+from legato.tools.threads import in_tool_thread
 
 MAX_VALUES = 5_000_000
 _MAX_VALUES_ON_LOOP = 2000
