@@ -1,4 +1,4 @@
-"""What a turn and a recall cost as a store grows from 10,000 to 100,000 messages.
+"""What a turn, a page and a recall cost as a store grows from 1,000 to 100,000 messages.
 
 python bench/memory.py [DATABASE_URL]
 
@@ -20,9 +20,10 @@ from typing import Any
 import numpy as np
 
 from legato import Agent, Memory
+from legato.memory.serving import ServedMemory
 from legato.testing import ScriptedModel
 
-SIZES, SMALL, DIMENSIONS, ROUNDS = (10_000, 100_000), 100, 384, 60
+SIZES, SMALL, DIMENSIONS, ROUNDS = (1000, 100_000), 100, 384, 40
 VOCABULARY, WORDS_IN_A_MESSAGE, WORDS_IN_A_QUERY = 20_000, 25, 6
 DIRECTIONS = np.random.default_rng(0).standard_normal((4096, DIMENSIONS), np.float32)
 random = np.random.default_rng(1)
@@ -57,6 +58,21 @@ async def medians(*works: Callable[[], Awaitable[object]]) -> list[float]:
     return [median(own) for own in times]
 
 
+async def turn_after_delete(memory: Memory, resource: str) -> tuple[float, float]:
+    """The median seconds of a turn with recall, right after another of the resource's threads is deleted, and without."""
+    agent = Agent(model=ScriptedModel([sentence(WORDS_IN_A_MESSAGE)] * 2 * ROUNDS), memory=memory)
+    times: dict[bool, list[float]] = {True: [], False: []}
+    for _ in range(ROUNDS):
+        await memory.append(f"{resource}-doomed", sentence(WORDS_IN_A_MESSAGE), resource=resource)
+        for deletes in (False, True):
+            if deletes:
+                await memory.delete_thread(f"{resource}-doomed", resource=resource)
+            start = time.perf_counter()
+            await agent.generate(sentence(WORDS_IN_A_QUERY), memory={"thread": resource, "resource": resource})
+            times[deletes].append(time.perf_counter() - start)
+    return median(times[True]), median(times[False])
+
+
 def first_recall(url: str, resource: str) -> float:
     """The seconds of a recall in a process that has made none."""
     memory, start = Memory(url, embedder=embed), time.perf_counter()
@@ -79,6 +95,12 @@ async def measure(url: str, memory: Memory, big: str, small: str, size: int) -> 
         where: Any = {"thread": resource, "resource": resource, "options": {"semantic_recall": False}}
         return lambda: agent.generate(sentence(WORDS_IN_A_QUERY), memory=where)
 
+    def page(resource: str, number: int) -> Callable[[], Awaitable[object]]:
+        return lambda: ServedMemory(memory).message_page(resource, resource=resource, page=number, per_page=40)
+
+    newest, oldest, middle, of_short = await medians(
+        page(big, 0), page(big, size // 40 - 1), page(big, size // 80), page(small, 0)
+    )
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         cold = await asyncio.wrap_future(process.submit(first_recall, url, big))
     warm, bare = await medians(recall(big), scan)
@@ -86,6 +108,10 @@ async def measure(url: str, memory: Memory, big: str, small: str, size: int) -> 
     long_thread, short_thread = await medians(turn(big), turn(f"{small}-turns"))
     return {
         "A turn without recall, to one on a new thread": (long_thread, short_thread),
+        "A turn with recall after a delete, to one without the delete": await turn_after_delete(memory, big),
+        f"The newest page of 40, to that of a thread of {SMALL}": (newest, of_short),
+        "The oldest page, to the same": (oldest, of_short),
+        "The middle page, to the same": (middle, of_short),
         "Warm recall, to a numpy scan": (warm, bare),
         f"Recall for a resource of {SMALL} messages, to the same scan": (of_small, bare),
         "A process's first recall, to a warm one": (cold, warm),

@@ -61,7 +61,7 @@ async def test_no_window_splits_a_call_from_its_result(new_memory, provider):
     await agent.generate("one", memory=HERE)
     for count in range(6):
         await agent.generate("two", memory=HERE | {"options": {"lastMessages": count, "readOnly": True}})
-    assert [len(body["messages"]) for body in provider.requests[2:]] == [1, 2, 2, 4, 5, 5]
+    assert [len(body["messages"]) for body in provider.requests[2:]] == [1, 3, 3, 5, 5, 5]
     assert len(await stored(agent.memory)) == 4
 
 
@@ -407,9 +407,8 @@ def test_a_forked_child_has_a_copy_of_a_store_in_memory():
     subprocess.run([sys.executable, "-c", FORKER, "sqlite:///:memory:"], check=True, timeout=60)
 
 
-async def test_a_write_does_not_wait_for_ever_on_a_stuck_process(postgres, monkeypatch):
-    monkeypatch.setattr("legato.memory.stores.postgres.LOCK_SECONDS", 0.1)
-    stuck, other = Memory(url := postgres.new_database()), Memory(url)
+async def test_a_write_does_not_wait_for_ever_on_a_stuck_process(postgres):
+    stuck, other = Memory(url := postgres.new_database()), Memory(url, timeout=1)
     with pytest.raises(StoreError, match="lock timeout"):
         await stuck._write("u", lambda _: asyncio.run(other.append("t", "hi", resource="u")))
     await asyncio.gather(stuck.aclose(), other.aclose())
@@ -463,6 +462,6 @@ async def test_an_appended_call_waits_although_an_earlier_one_had_its_id(new_mem
 
 
 async def test_a_schema_without_its_version_is_named(new_memory):
-    await new_memory()._write("u", lambda db: db.run("DELETE FROM legato_schema"))
+    await new_memory()._write("u", lambda db: db.execute("DELETE FROM legato_schema"))
     with pytest.raises(StoreError, match="lost its version"):
         await new_memory().threads(resource="u")

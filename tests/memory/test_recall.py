@@ -6,7 +6,7 @@ import pytest
 
 from legato import Agent, Memory
 from legato.errors import MissingExtraError, ModelError
-from legato.memory import get_embedder
+from legato.memory import get_embedder, resources
 from legato.memory.recall.index import Index
 from legato.testing import ScriptedModel
 from tests.support import ROOT, SHARED, missing
@@ -79,10 +79,10 @@ async def test_recalled_text_is_dated_quoted_and_not_repeated(new_memory):
     await agent.generate("Where do I fly?", memory=HERE)
     await agent.generate("Where do I fly, again?", memory=HERE)
     await agent.generate("Where?", memory=HERE | {"options": {"semanticRecall": {"scope": "thread"}}})
-    first, second, third = (request.messages[0] for request in model.requests)
-    assert (first.role, first.text.count("</recalled>"), first.text.count("\n{")) == ("system", 1, 2)
+    first, second, third = (request.messages[-2] for request in model.requests)
+    assert (first.role, first.text.count("</recalled>"), first.text.count("\n{")) == ("user", 1, 2)
     assert ("2025-03-04 05:06" in first.text, FACTS[3] in first.text) == (True, True)
-    assert (second.text, third.role) == (first.text, "user")
+    assert (second.text, third.text) == (first.text, "b")
 
 
 async def test_long_messages_are_embedded_in_pieces(new_memory):
@@ -205,13 +205,16 @@ async def test_postgres_does_not_read_a_big_resource_to_search_a_small_one(postg
     await memory.append("theirs", ["hi"] * 1500, resource="v")
 
     def rows_read(db):
-        db.run("ANALYZE")
-        db.run("SET LOCAL plan_cache_mode = force_generic_plan")  # what it settles on for a repeated query
-        index, tables = Index("by_letters"), "relname LIKE 'legato_messages%%' OR relname LIKE 'legato_vectors%%'"
+        db.execute("ANALYZE")
+        db.execute("SET LOCAL plan_cache_mode = force_generic_plan")  # what it settles on for a repeated query
+        index, tables = (
+            Index("by_letters", resources.revision(db)),
+            "relname LIKE 'legato_messages%' OR relname LIKE 'legato_vectors%'",
+        )
         read = f"SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE {tables}"
         for _ in range(10):
             before = db.value(read)
-            index.refresh(db)
+            index.read_additions(db, 2**30)
         return db.value(read) - before
 
     assert await memory._read("u", rows_read) < 100

@@ -126,7 +126,8 @@ class World(logging.Handler):
         self.agent = agent = self._agent()
         if agent.memory:
             await agent.memory.create_thread("t", resource="owner")
-            agent.memory._store.transact = partial(self._unreliably, agent.memory._store.transact)
+            database = agent.memory._store.database
+            database.transact = partial(self._unreliably, database.transact)
         asking = [
             self._run(self.rng.choice(["generate", "generate_legacy", "stream"]))
             for _ in range(1 + self.setup["second run"])
@@ -138,7 +139,7 @@ class World(logging.Handler):
         self.tasks_left = len(asyncio.all_tasks()) - 1
         await asyncio.sleep(60)
         if agent.memory:
-            del agent.memory._store.transact
+            del database.transact
             await self._afterwards()
 
     def _unreliably(self, transact, *arguments):

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from legato.cli import evaluate, jobs, memory, serve, talk
+from legato.cli import evaluate, jobs, memory, migrate, serve, talk
 from legato.cli.terminal import note, printable
 from legato.errors import ConfigError, LegatoError
 
@@ -34,7 +34,17 @@ class _Printable(logging.Formatter):
 
 @click.group(
     cls=_Commands,
-    commands=[talk.run, talk.chat, evaluate.evaluate, memory.memory, serve.serve, serve.mcp, jobs.worker, jobs.batch],
+    commands=[
+        talk.run,
+        talk.chat,
+        evaluate.evaluate,
+        memory.memory,
+        migrate.migrate,
+        serve.serve,
+        serve.mcp,
+        jobs.worker,
+        jobs.batch,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="legato")

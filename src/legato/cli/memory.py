@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from legato._database_url import parse_database_url
 from legato._tasks import run_sync
 from legato.cli.target import load
 from legato.cli.terminal import note
 from legato.errors import ConfigError
+from legato.storage import parse_database_url
 
 if TYPE_CHECKING:
     from legato.memory import Memory
@@ -24,11 +24,13 @@ def _open(store: str, embedder: str | None = None, *, may_create: bool = False) 
     from legato.memory import Memory
 
     if "://" in store:
-        if (url := parse_database_url(store)).is_sqlite and not may_create and not Path(url.address).exists():
+        url = parse_database_url(store)
+        if url.is_sqlite and not may_create and not Path(url.address).exists():
             raise ConfigError(f"There is no database at {url!r}.")
         return Memory(store, embedder=embedder)
-    found = load(store)
-    if not isinstance(found := getattr(found, "memory", found), Memory) or embedder:
+    target = load(store)
+    found = getattr(target, "memory", target)
+    if not isinstance(found, Memory) or embedder:
         raise ConfigError(f"{store} must be a Memory, or an agent that has one. --embedder goes with a URL only.")
     return found
 
@@ -44,7 +46,8 @@ def memory() -> None:
 @_resource
 def export(store: str, file: str, resource: str | None) -> None:
     """Write threads, messages, notes and working memory to a JSON Lines file."""
-    note(f"Exported {run_sync(_open(store).export_jsonl(file, resource=resource)):,} messages.")
+    count = run_sync(_open(store).export_jsonl(file, resource=resource))
+    note(f"Exported {count:,} messages.")
 
 
 @memory.command("import")
@@ -52,7 +55,8 @@ def export(store: str, file: str, resource: str | None) -> None:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False))
 def import_(store: str, file: str) -> None:
     """Add what an export has and the store lacks."""
-    note(f"Imported {run_sync(_open(store, may_create=True).import_jsonl(file)):,} messages.")
+    count = run_sync(_open(store, may_create=True).import_jsonl(file))
+    note(f"Imported {count:,} messages.")
 
 
 @memory.command()

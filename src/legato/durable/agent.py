@@ -12,7 +12,6 @@ from dbos import WorkflowStatus
 from typing_extensions import TypeVar, deprecated
 
 from legato._checks import check_number, check_type
-from legato._database_url import IN_MEMORY, parse_database_url
 from legato._json import to_data
 from legato.agent import Agent, legacy, runner_of
 from legato.durable import requests
@@ -26,6 +25,7 @@ from legato.messages import MessagesLike
 from legato.run.config.options import Options
 from legato.run.contracts.pause import Decisions
 from legato.run.contracts.result import Result
+from legato.storage import IN_MEMORY, parse_database_url
 
 T = TypeVar("T", default=Any)
 Status = Literal["queued", "running", "paused", "finished", "failed", "cancelled"]

@@ -15,13 +15,12 @@ import sqlalchemy.exc
 from dbos import DBOS, DBOSClient, WorkflowStatus
 from dbos import error as dbos_error
 
-from legato._database_url import DatabaseUrl
 from legato._tasks import log
 from legato.durable import workflow
 from legato.durable.presence import FileLocks, Heartbeats, Presence
 from legato.durable.records import Failed, Request, StoredResult, VersionedJson
 from legato.errors import StoreError
-from legato.memory.stores import as_key
+from legato.storage import DatabaseUrl, as_key
 
 T = TypeVar("T")
 APPLICATION = "legato"

@@ -16,13 +16,13 @@ from dbos import DBOS, SetWorkflowID, WorkflowStatus
 from dbos import error as dbos_error
 from dbos._dbos import _get_dbos_instance
 
-from legato._database_url import DatabaseUrl
 from legato._tasks import at_exit, in_thread, log, wait_for_background
 from legato.durable.database import APPLICATION, APPLICATION_VERSION, ERRORS, Database, has_ended, request_of
 from legato.durable.records import VersionedJson
 from legato.durable.workflow import NAME, process, run_workflow
 from legato.errors import ConfigError, StoreError
 from legato.messages.parts import new_id
+from legato.storage import DatabaseUrl
 
 T = TypeVar("T")
 WORKER = "worker-"

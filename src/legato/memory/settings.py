@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from typing_extensions import TypedDict
@@ -10,9 +11,13 @@ from typing_extensions import TypedDict
 from legato._checks import check_number, check_type, parse_choice, parse_keys
 from legato.errors import ConfigError
 from legato.models.resolve import ModelLike, is_dynamic, parse_models
-from legato.schemas import schema_of
+from legato.schemas import Schema, schema_of
 
-_FORMS = ("template", "schema")  # of working memory, which has one or the other
+DEFAULT_TEMPLATE = (
+    "# The user\n- Name:\n- Location:\n- Work:\n- Interests:\n- Goals:\n- Projects:\n- Events:\n- Other facts:\n"
+)
+_DOCUMENT_FORMS = ("template", "schema")  # working memory has one or the other
+_LARGEST_WINDOW = 2**31
 
 
 class RecallOptions(TypedDict, total=False):
@@ -66,6 +71,8 @@ class MemoryOptions(TypedDict, total=False):
 
     last_messages: int
     """How many recent messages the prompt has. Default 10. `False` neither loads nor stores any."""
+    history_tokens: int
+    """Limit the history by estimated tokens, in place of `last_messages`. Old turns are dropped in large blocks."""
     read_only: bool
     """Use the thread, but store nothing."""
     semantic_recall: bool | RecallOptions
@@ -73,82 +80,157 @@ class MemoryOptions(TypedDict, total=False):
     working_memory: bool | WorkingOptions
     """A document that the model keeps up to date, and sees in every prompt."""
     observational_memory: bool | ObservationOptions
-    """Dated notes in place of old messages. It replaces `last_messages`, and turns `save_per_step` off."""
+    """Dated notes in place of old messages. It replaces the two limits on history, and turns `save_per_step` off."""
     generate_title: bool | TitleOptions
     """Have a model name each thread that has no title."""
 
 
+@dataclass(frozen=True)
+class RecallSettings:
+    """`semantic_recall`, checked."""
+
+    top_k: int
+    before: int
+    after: int
+    scope: str
+
+
+@dataclass(frozen=True)
+class WorkingSettings:
+    """`working_memory`, checked. With a schema, the template is not used."""
+
+    template: str
+    schema: Schema | None
+    scope: str
+
+
+@dataclass(frozen=True)
+class ObservationSettings:
+    """`observational_memory`, checked."""
+
+    model: ModelLike | None
+    message_tokens: int
+    observation_tokens: int
+
+
+@dataclass(frozen=True)
+class TitleSettings:
+    """`generate_title`, checked."""
+
+    model: ModelLike | None
+    instructions: str | None
+
+
 class Settings:
-    """Checked settings. A feature that is off is None; one that is on is a dict of its options."""
+    """Checked settings. A feature that is off is None."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
-        self.given = given
-        window = given.get("last_messages", 10)
-        self.last_messages: int = 0 if window is False else window
-        check_number("last_messages", self.last_messages, 0, 2**31, whole=True)
+        self._given = given
+        is_disabled = given.get("last_messages") is False
+        self.last_messages: int = 0 if is_disabled else given.get("last_messages", 10)
+        check_number("last_messages", self.last_messages, 0, _LARGEST_WINDOW, whole=True)
+        self.history_tokens: int | None = None if is_disabled else given.get("history_tokens")
+        if self.history_tokens is not None:
+            check_number("history_tokens", self.history_tokens, 1, _LARGEST_WINDOW, whole=True)
         check_type("read_only", given.get("read_only", False), bool, "True or False")
-        self.read_only: bool = given.get("read_only", False) or window is False
-        self.recall = _read_recall(_feature(given, "semantic_recall", RecallOptions))
-        self.working = _read_working(_feature(given, "working_memory", WorkingOptions))
-        self.observing = _read_observing(_feature(given, "observational_memory", ObservationOptions))
-        self.title = _feature(given, "generate_title", TitleOptions)
+        self.read_only: bool = is_disabled or given.get("read_only", False)
+        self.semantic_recall = _parse_recall(given)
+        self.working_memory = _parse_working_memory(given)
+        self.observational_memory = _parse_observation(given)
+        self.generate_title = _parse_title(given)
 
     def overridden(self, options: object) -> Settings:
-        """These settings under a call's. Where both give a feature's options, they merge."""
-        merged = dict(self.given)
-        for name, value in parse_keys("memory['options']", options, MemoryOptions.__annotations__).items():
-            old = merged.get(name)
-            change = {"enabled": True} if value is True else value
-            if isinstance(old, Mapping) and isinstance(change, Mapping):
-                replaced = _FORMS if any(change.get(form) is not None for form in _FORMS) else ()
-                merged[name] = {**{key: old[key] for key in old if key not in replaced}, **change}
-            else:
-                merged[name] = value
+        """These settings under a call's options. Where both give a feature's options, the options merge."""
+        changes = parse_keys("memory['options']", options, MemoryOptions.__annotations__)
+        merged = dict(self._given)
+        if "last_messages" in changes:  # the call's limit on history applies, whichever kind the memory has
+            merged.pop("history_tokens", None)
+        for name, change in changes.items():
+            merged[name] = _merge_feature(merged.get(name), change)
         return Settings(merged)
 
 
-def _feature(given: Mapping[str, Any], name: str, keys: Any) -> dict[str, Any] | None:
+def _merge_feature(old: object, new: object) -> object:
+    change = {"enabled": True} if new is True else new
+    if not isinstance(old, Mapping) or not isinstance(change, Mapping):
+        return new
+    kept = dict(old)
+    if any(change.get(form) is not None for form in _DOCUMENT_FORMS):
+        for form in _DOCUMENT_FORMS:
+            kept.pop(form, None)
+    return {**kept, **change}
+
+
+def _feature_options(given: Mapping[str, Any], name: str, options_type: type) -> dict[str, Any] | None:
+    """A feature's options with snake_case keys, or None if the feature is off."""
     value = given.get(name, False)
     check_type(name, value, (bool, Mapping), "True, False or a dict of its options")
-    options = parse_keys(
-        name, {"enabled": value} if isinstance(value, bool) else value, {"enabled", *keys.__annotations__}
-    )
-    if "scope" in keys.__annotations__:
-        options["scope"] = parse_choice(f"{name}'s scope", options.get("scope", "resource"), ("resource", "thread"))
-    if "model" in options and not is_dynamic(options["model"]):
-        options["model"] = parse_models(options["model"])
+    if isinstance(value, bool):
+        return {} if value else None
+    options = parse_keys(name, value, {"enabled", *options_type.__annotations__})
     return options if options.pop("enabled", True) else None
 
 
-def _read_recall(options: dict[str, Any] | None) -> dict[str, Any] | None:
+def _parse_scope(feature: str, options: Mapping[str, Any]) -> str:
+    return parse_choice(f"{feature}'s scope", options.get("scope", "resource"), ("resource", "thread"))
+
+
+def _parse_model(options: Mapping[str, Any]) -> ModelLike | None:
+    model: ModelLike | None = options.get("model")
+    if model is None or is_dynamic(model):
+        return model
+    return parse_models(model)
+
+
+def _parse_recall(given: Mapping[str, Any]) -> RecallSettings | None:
+    options = _feature_options(given, "semantic_recall", RecallOptions)
     if options is None:
         return None
-    options = ({"top_k": 4, "message_range": 1} if len(options) > 1 else {"top_k": 12, "message_range": 0}) | options
-    sides = options.pop("message_range")
-    sides = sides if isinstance(sides, Mapping) else {"before": sides, "after": sides}
-    options |= {"before": 0, "after": 0} | parse_keys("message_range", sides, ("before", "after"))
-    check_number("top_k", options["top_k"], 1, whole=True)
-    for side in ("before", "after"):
-        check_number("message_range", options[side], 0, whole=True)
-    return options
+    scope = _parse_scope("semantic_recall", options)
+    if "top_k" not in options and "message_range" not in options:
+        return RecallSettings(top_k=12, before=0, after=0, scope=scope)
+    top_k = options.get("top_k", 4)
+    check_number("top_k", top_k, 1, whole=True)
+    sides = options.get("message_range", 1)
+    if not isinstance(sides, Mapping):
+        sides = {"before": sides, "after": sides}
+    sides = parse_keys("message_range", sides, ("before", "after"))
+    for count in sides.values():
+        check_number("message_range", count, 0, whole=True)
+    return RecallSettings(top_k=top_k, before=sides.get("before", 0), after=sides.get("after", 0), scope=scope)
 
 
-def _read_working(options: dict[str, Any] | None) -> dict[str, Any] | None:
-    if options is not None:
-        check_type("working_memory's template", options.get("template", ""), str, "a string")
-        if "schema" in options:
-            options["schema"] = schema_of(options["schema"])
-            if "template" in options or not options["schema"].is_object:
-                raise ConfigError("working_memory takes either a template, or the schema of an object.")
-    return options
+def _parse_working_memory(given: Mapping[str, Any]) -> WorkingSettings | None:
+    options = _feature_options(given, "working_memory", WorkingOptions)
+    if options is None:
+        return None
+    template = options.get("template", DEFAULT_TEMPLATE)
+    check_type("working_memory's template", template, str, "a string")
+    schema = schema_of(options["schema"]) if "schema" in options else None
+    if schema is not None and ("template" in options or not schema.is_object):
+        raise ConfigError("working_memory takes either a template, or the schema of an object.")
+    return WorkingSettings(template=template, schema=schema, scope=_parse_scope("working_memory", options))
 
 
-def _read_observing(options: dict[str, Any] | None) -> dict[str, Any] | None:
-    if options is not None:
-        for stage, limit, usual in (
-            ("observation", "message_tokens", 30_000),
-            ("reflection", "observation_tokens", 40_000),
-        ):
-            options[limit] = parse_keys(stage, options.pop(stage, {}), (limit,)).get(limit, usual)
-            check_number(limit, options[limit], 1, whole=True)
-    return options
+def _parse_observation(given: Mapping[str, Any]) -> ObservationSettings | None:
+    options = _feature_options(given, "observational_memory", ObservationOptions)
+    if options is None:
+        return None
+    return ObservationSettings(
+        model=_parse_model(options),
+        message_tokens=_parse_threshold(options, "observation", "message_tokens", default=30_000),
+        observation_tokens=_parse_threshold(options, "reflection", "observation_tokens", default=40_000),
+    )
+
+
+def _parse_threshold(options: Mapping[str, Any], stage: str, name: str, *, default: int) -> int:
+    threshold: int = parse_keys(stage, options.get(stage, {}), (name,)).get(name, default)
+    check_number(name, threshold, 1, whole=True)
+    return threshold
+
+
+def _parse_title(given: Mapping[str, Any]) -> TitleSettings | None:
+    options = _feature_options(given, "generate_title", TitleOptions)
+    if options is None:
+        return None
+    return TitleSettings(model=_parse_model(options), instructions=options.get("instructions"))

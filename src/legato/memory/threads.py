@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import re
 import time
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
-from legato._json import dumps, loads
-from legato.errors import StoreError, ThreadAccessError
-from legato.memory.stores import Session, as_key, from_key
-from legato.messages.parts import new_id
+from legato._checks import check_type
+from legato._json import dumps, loads, well_formed
+from legato.errors import ConfigError, StoreError, ThreadAccessError
+from legato.memory import resources
+from legato.memory.store import Session
+from legato.storage import Row, as_key, from_key
 
-_COLUMNS = "id, resource, title, metadata, created_at, updated_at"
+NO_LIMIT = 2**62
+MAX_STORED_DEPTH = 1000  # of stored JSON, which wraps values that were accepted up to the usual limit
+_LONGEST_SEARCH = 500
+_COLUMNS = "id, resource, title, metadata, created_at, updated_at, agent"
 
 
 @dataclass(frozen=True)
@@ -26,83 +33,153 @@ class Thread:
     metadata: dict[str, Any]
     created_at: datetime
     updated_at: datetime
+    agent: str | None = None
+    """The name of the first agent that used the thread, or None if no agent has."""
 
 
-def _as_thread(row: Any) -> Thread:
-    times = (datetime.fromtimestamp(seconds, UTC) for seconds in row[4:])
-    return Thread(from_key(row[0]), from_key(row[1]), loads(row[2]), loads(row[3], 1000), *times)
+@dataclass(frozen=True)
+class ThreadQuery:
+    """Which of a resource's threads to list, and in what order."""
+
+    agent: str | None = None
+    """Leave out the threads that belong to other agents."""
+    search: str = ""
+    """Words that the title has to contain, in any letter case."""
+    order_by: Literal["created_at", "updated_at"] = "updated_at"
+    descending: bool = True
+
+    def __post_init__(self) -> None:
+        check_type("agent", self.agent or "", str, "an agent's name")
+        check_type("search", self.search, str, "a string")
+        if len(self.search) > _LONGEST_SEARCH:
+            raise ConfigError(f"A search for threads may have at most {_LONGEST_SEARCH} characters.")
 
 
 def find(db: Session, thread: str) -> Thread | None:
     """The thread, if there is one. Raises `ThreadAccessError` if it is another resource's."""
-    rows = db.rows(f"SELECT {_COLUMNS} FROM legato_threads WHERE id = ?", as_key(thread))
-    if rows and rows[0][1] != db.resource:
+    row = db.row(f"SELECT {_COLUMNS} FROM legato_threads WHERE id = $1", as_key(thread))
+    if row is None:
+        return None
+    found = _as_thread(row)
+    if as_key(found.resource) != db.resource:
         raise ThreadAccessError(f"The thread {thread!r} belongs to another resource.")
-    return _as_thread(rows[0]) if rows else None
+    return found
 
 
 def require(db: Session, thread: str) -> Thread:
     """The thread, which has to exist."""
-    if (found := find(db, thread)) is None:
+    found = find(db, thread)
+    if found is None:
         raise StoreError(f"There is no thread {thread!r}. It may have been deleted.")
     return found
 
 
-def ensure(db: Session, thread: str, title: str | None = None, metadata: Mapping[str, Any] | None = None) -> Thread:
-    """The thread, created if it is new. `title` counts only if it has none."""
-    now = time.time()
-    ensure_resource(db)
-    db.run(
-        f"INSERT INTO legato_threads ({_COLUMNS}) VALUES (?, ?, '\"\"', '{{}}', ?, ?) ON CONFLICT DO NOTHING",
-        *(as_key(thread), db.resource, now, now),
+def ensure(
+    db: Session,
+    thread: str,
+    *,
+    title: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    agent: str | None = None,
+) -> Thread:
+    """The thread, created if it is new. `title` and `agent` are set only if the thread has none."""
+    resources.ensure(db)
+    db.execute(
+        """INSERT INTO legato_threads (id, resource, title, metadata, created_at, updated_at)
+           VALUES ($1, $2, '""', '{}', $3, $3) ON CONFLICT DO NOTHING""",
+        as_key(thread),
+        db.resource,
+        time.time(),
     )
     found = require(db, thread)
-    return update(db, thread, found.title or title, metadata) if metadata or (title and not found.title) else found
+    if agent and found.agent is None:
+        db.execute("UPDATE legato_threads SET agent = $2 WHERE id = $1", as_key(thread), dumps(agent))
+        found = require(db, thread)
+    if metadata or (title and not found.title):
+        found = update(db, thread, title=found.title or title, metadata=metadata)
+    return found
 
 
-def ensure_resource(db: Session) -> None:
-    """Give the resource its row."""
-    db.run("INSERT INTO legato_resources (id, epoch) VALUES (?, ?) ON CONFLICT DO NOTHING", db.resource, new_id())
-
-
-def update(db: Session, thread: str, title: str | None, metadata: Mapping[str, Any] | None) -> Thread:
-    """Set the title, and merge the metadata."""
+def update(db: Session, thread: str, *, title: str | None, metadata: Mapping[str, Any] | None = None) -> Thread:
+    """Set the title unless it is None, and merge the metadata."""
     old = require(db, thread)
-    db.run(
-        "UPDATE legato_threads SET title = ?, metadata = ?, updated_at = ? WHERE id = ?",
-        *(dumps(old.title if title is None else title), dumps({**old.metadata, **(metadata or {})})),
-        *(time.time(), as_key(thread)),
+    if title is None:
+        title = old.title
+    db.execute(
+        "UPDATE legato_threads SET title = $2, search_title = $3, metadata = $4, updated_at = $5 WHERE id = $1",
+        as_key(thread),
+        dumps(title),
+        searchable_title(title),
+        dumps({**old.metadata, **(metadata or {})}),
+        time.time(),
     )
     return require(db, thread)
 
 
-def listed(db: Session, limit: int, offset: int) -> list[Thread]:
-    """The resource's threads, the latest used first."""
-    sql = f"SELECT {_COLUMNS} FROM legato_threads WHERE resource = ? ORDER BY updated_at DESC, id LIMIT ? OFFSET ?"
-    return [_as_thread(row) for row in db.rows(sql, db.resource, limit, offset)]
-
-
-def count(db: Session, thread: str | None) -> int:
-    """The messages of a thread, or without one the resource's threads."""
-    if thread is None:
-        return int(db.value("SELECT count(*) FROM legato_threads WHERE resource = ?", db.resource))
-    find(db, thread)
-    return int(db.value("SELECT count(*) FROM legato_messages WHERE thread = ?", as_key(thread)))
-
-
 def delete(db: Session, thread: str) -> bool:
-    """Delete a thread with all that it holds."""
-    if existed := find(db, thread) is not None:
-        db.run("DELETE FROM legato_threads WHERE id = ?", as_key(thread))
-        new_epoch(db)
-    return existed
+    """Delete a thread with all that it holds. Returns whether there was one."""
+    if find(db, thread) is None:
+        return False
+    rows = db.rows("SELECT seq FROM legato_messages WHERE thread = $1", as_key(thread))
+    db.execute("DELETE FROM legato_threads WHERE id = $1", as_key(thread))
+    resources.record_deletion(db, [seq for (seq,) in rows])
+    return True
 
 
-def delete_resource(db: Session) -> None:
-    """Delete all that the resource has."""
-    db.run("DELETE FROM legato_resources WHERE id = ?", db.resource)
+def agent_paths(db: Session, thread: str) -> dict[str, list[str]]:
+    """For each agent that was called on the thread and handed it off, the agents that the thread went to."""
+    text = db.value("SELECT agent_paths FROM legato_threads WHERE id = $1", as_key(thread))
+    return dict(loads(text)) if text else {}
 
 
-def new_epoch(db: Session) -> None:
-    """Tell every process that its index of this resource is stale."""
-    db.run("UPDATE legato_resources SET epoch = ? WHERE id = ?", new_id(), db.resource)
+def merge_agent_paths(db: Session, thread: str, changes: Mapping[str, list[str]]) -> None:
+    """Replace the paths of these agents."""
+    merged = {**agent_paths(db, thread), **changes}
+    db.execute("UPDATE legato_threads SET agent_paths = $2 WHERE id = $1", as_key(thread), dumps(merged))
+
+
+def select(db: Session, query: ThreadQuery, *, limit: int = NO_LIMIT, offset: int = 0) -> list[Thread]:
+    """The resource's threads that match."""
+    condition, values = _condition(db, query)
+    column = "created_at" if query.order_by == "created_at" else "updated_at"
+    direction = "DESC" if query.descending else "ASC"
+    sql = f"""SELECT {_COLUMNS} FROM legato_threads WHERE {condition}
+              ORDER BY {column} {direction}, id LIMIT {limit:d} OFFSET {offset:d}"""
+    return [_as_thread(row) for row in db.rows(sql, *values)]
+
+
+def count(db: Session, query: ThreadQuery) -> int:
+    """How many of the resource's threads match."""
+    condition, values = _condition(db, query)
+    return int(db.value(f"SELECT count(*) FROM legato_threads WHERE {condition}", *values))
+
+
+def searchable_title(title: str) -> str:
+    """The form in which titles and searches are compared. The databases fold letter case differently, or not at all."""
+    return unicodedata.normalize("NFKC", well_formed(title)).casefold().replace("\0", " ")
+
+
+def _condition(db: Session, query: ThreadQuery) -> tuple[str, list[str]]:
+    values = [db.resource]
+    conditions = ["resource = $1"]
+    if query.agent is not None:
+        values.append(dumps(query.agent))
+        conditions.append(f"(agent = ${len(values)} OR agent IS NULL)")
+    for word in set(searchable_title(query.search).split()):
+        literal = re.sub("[%_!]", r"!\g<0>", word)
+        values.append(f"%{literal}%")
+        conditions.append(f"search_title LIKE ${len(values)} ESCAPE '!'")
+    return " AND ".join(conditions), values
+
+
+def _as_thread(row: Row) -> Thread:
+    key, resource, title, metadata, created_at, updated_at, agent = row
+    return Thread(
+        id=from_key(key),
+        resource=from_key(resource),
+        title=loads(title),
+        metadata=loads(metadata, MAX_STORED_DEPTH),
+        created_at=datetime.fromtimestamp(created_at, UTC),
+        updated_at=datetime.fromtimestamp(updated_at, UTC),
+        agent=None if agent is None else loads(agent),
+    )

@@ -5,155 +5,203 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import msgspec
 from msgspec import Struct
 
 from legato._json import decode_as, dumps, loads
+from legato._tasks import in_thread
 from legato.errors import ConfigError
-from legato.memory import calls, history, observing, threads, working
-from legato.memory.stores import Session, Store, as_key, from_key
+from legato.memory import calls, history, observing, resources, threads, working, writing
+from legato.memory.store import NO_RESOURCE, Session, Store
 from legato.messages import Message
 from legato.messages.parts import new_id
 from legato.run.contracts.memory import parse_id
 from legato.run.contracts.pause import Pause
+from legato.storage import as_key, from_key
 
-_FORMAT, _VERSION = "legato-memory", 1
+_FORMAT = "legato-memory"
+_VERSION = 1  # an added optional field needs no new version, because readers skip the fields that they do not know
+_HEADER = {"format": _FORMAT, "version": _VERSION}
 
 
-class _Resource(Struct, tag="resource"):
+class _ResourceLine(Struct, tag="resource"):
     id: str
     working_memory: Any
 
 
-class _Thread(Struct, tag="thread"):
+class _ThreadLine(Struct, tag="thread"):
     thread: threads.Thread
     working_memory: Any
     observations: str
     pauses: list[tuple[int, Pause]]
+    agent_paths: dict[str, list[str]] = {}
 
 
-class _Message(Struct, tag="message"):
+class _MessageLine(Struct, tag="message"):
     turn: int
     position: int
     observed: bool
     message: Message
 
 
-_Line = _Resource | _Thread | _Message
+_Line = _ResourceLine | _ThreadLine | _MessageLine
 
 
-def resources(db: Session) -> list[str]:
-    """Every resource's id."""
-    return [from_key(key) for (key,) in db.rows("SELECT id FROM legato_resources ORDER BY id")]
+class _Section(NamedTuple):
+    """What is imported in one transaction: a resource, or a thread with its messages."""
+
+    head: _ResourceLine | _ThreadLine
+    messages: list[_MessageLine]
 
 
-def export(store: Store, path: Path, resource: str | None) -> int:
-    """Write the file, which appears only when it is whole. Gives the number of messages."""
-    chosen = store.transact("", False, resources) if resource is None else [resource]
+async def export_file(store: Store, path: Path, resource: str | None) -> int:
+    """Write one resource, or all, to a file that appears only when it is whole. Returns the number of messages."""
+    chosen = await store.read(NO_RESOURCE, resources.all_ids) if resource is None else [resource]
     unfinished = path.parent / f"{path.name}.{new_id()[:8]}.partial"
+    count = 0
     try:
-        with unfinished.open("w", encoding="utf-8", newline="\n") as file:
-            print(dumps({"format": _FORMAT, "version": _VERSION}), file=file)
-            count = sum(store.transact(each, False, lambda db: _export_resource(db, file)) for each in chosen)
-        unfinished.replace(path)
+        with await in_thread(unfinished.open, "w", encoding="utf-8", newline="\n") as file:
+            _write_line(file, _HEADER)
+            for each in chosen:
+                count += await store.read(each, partial(_export_resource, file=file, start=file.tell()), long=True)
+        await in_thread(unfinished.replace, path)
     finally:
         unfinished.unlink(missing_ok=True)
     return count
 
 
-def _export_resource(db: Session, file: TextIO) -> int:
+def _export_resource(db: Session, file: TextIO, start: int) -> int:
+    file.seek(start)  # an earlier attempt may have written some of the lines
+    file.truncate()
+    _write_line(file, _ResourceLine(from_key(db.resource), working.read_document(db, None)))
+    return sum(_export_thread(db, thread, file) for thread in threads.select(db, threads.ThreadQuery()))
+
+
+def _export_thread(db: Session, thread: threads.Thread, file: TextIO) -> int:
+    head = _ThreadLine(
+        thread=thread,
+        working_memory=working.read_document(db, thread.id),
+        observations=observing.read_notes(db, thread.id),
+        pauses=list(calls.waiting(db, thread.id)),
+        agent_paths=threads.agent_paths(db, thread.id),
+    )
+    _write_line(file, head)
     count = 0
-    print(dumps(_Resource(from_key(db.resource), working.read(db, None))), file=file)
-    for thread in threads.listed(db, history.EVERYTHING, 0):
-        held = working.read(db, thread.id), observing.read_notes(db, thread.id), calls.waiting(db, thread.id)
-        print(dumps(_Thread(thread, *held)), file=file)
-        sql = "SELECT turn, position, observed, body FROM legato_messages WHERE thread = ? ORDER BY turn, position"
-        for turn, position, observed, body in db.run(sql, as_key(thread.id)):
-            print(dumps(_Message(turn, position, bool(observed), decode_as(Message, body))), file=file)
-            count += 1
+    sql = f"SELECT turn, position, observed, body FROM legato_messages WHERE thread = $1 {history.OLDEST_FIRST}"
+    for turn, position, observed, body in db.execute(sql, as_key(thread.id)):
+        _write_line(file, _MessageLine(turn, position, bool(observed), decode_as(Message, body)))
+        count += 1
     return count
 
 
-def import_(store: Store, path: Path) -> int:
-    """Check the whole file, then add what the store lacks, a thread at a time. Gives the number of messages added."""
-    for head, _ in _sections(path):
-        if isinstance(head, _Thread):
-            store.transact(head.thread.resource, False, partial(threads.find, thread=head.thread.id))
+def _write_line(file: TextIO, line: object) -> None:
+    file.write(f"{dumps(line)}\n")
+
+
+async def import_file(store: Store, path: Path) -> int:
+    """Check the whole file, and then add what the store lacks. Returns the number of messages added."""
+    for thread, resource in (await in_thread(_check_file, path)).items():
+        await store.read(resource, partial(threads.find, thread=thread))
     count = 0
-    for head, messages in _sections(path):
-        resource = head.thread.resource if isinstance(head, _Thread) else head.id
-        count += store.transact(resource, True, partial(_import_section, head=head, lines=messages))
+    sections = _sections(path)
+    while section := await in_thread(next, sections, None):
+        head = section.head
+        if isinstance(head, _ResourceLine):
+            await store.write(head.id, partial(_import_working_memory, thread=None, document=head.working_memory))
+        else:
+            import_thread = partial(_import_thread, head=head, lines=section.messages)
+            count += await store.write(head.thread.resource, import_thread, long=True)
     return count
 
 
-def _sections(path: Path) -> Iterator[tuple[_Resource | _Thread, list[_Message]]]:
-    head: _Resource | _Thread | None = None
-    messages: list[_Message] = []
+def _check_file(path: Path) -> dict[str, str]:
+    """Read the whole file. Returns the resource of each thread in it."""
+    heads = (section.head for section in _sections(path))
+    return {head.thread.id: head.thread.resource for head in heads if isinstance(head, _ThreadLine)}
+
+
+def _sections(path: Path) -> Iterator[_Section]:
+    section: _Section | None = None
     for number, line in _lines(path):
-        if not isinstance(line, _Message):
-            if head:
-                yield head, messages
-            head, messages = line, []
-        elif isinstance(head, _Thread):
-            messages.append(line)
+        if not isinstance(line, _MessageLine):
+            if section is not None:
+                yield section
+            section = _Section(line, [])
+        elif section is not None and isinstance(section.head, _ThreadLine):
+            section.messages.append(line)
         else:
             raise ConfigError(f"{path}, line {number}: a message must follow its thread. Nothing was imported.")
-    if head:
-        yield head, messages
+    if section is not None:
+        yield section
 
 
 def _lines(path: Path) -> Iterator[tuple[int, _Line]]:
-    number, header, owners = 0, None, dict[str, str]()
+    """Each line after the header, with its number."""
+    number = 0
+    has_header = False
+    owners: dict[str, str] = {}
     try:
         with path.open(encoding="utf-8-sig") as file:
             for number, text in enumerate(file, 1):
                 if not text.strip():
                     continue
-                if header is not None:
-                    line: _Line = msgspec.convert(loads(text, 1000), _Line)
-                    _check_ids(line, owners)
-                    yield number, line
-                elif (header := loads(text)) != {"format": _FORMAT, "version": _VERSION}:
+                data = loads(text, threads.MAX_STORED_DEPTH)
+                if has_header:
+                    yield number, _parse_line(data, owners)
+                elif data == _HEADER:
+                    has_header = True
+                else:
                     raise ValueError(f"this Legato reads {_FORMAT} version {_VERSION}, and this is not its header")
-        if header is None:
+        if not has_header:
             raise ValueError("the file is empty")
     except (ValueError, OSError) as error:
         raise ConfigError(f"{path}, line {number}: {error}. Nothing was imported.") from None
 
 
-def _check_ids(line: _Line, owners: dict[str, str]) -> None:
-    if isinstance(line, _Resource):
+def _parse_line(data: object, owners: dict[str, str]) -> _Line:
+    """`owners` collects the resource of each thread so far."""
+    line: _Line = msgspec.convert(data, _Line)
+    if isinstance(line, _ResourceLine):
         parse_id("resource", line.id)
-    elif isinstance(line, _Thread):
-        thread, resource = parse_id("thread", line.thread.id), parse_id("resource", line.thread.resource)
+    elif isinstance(line, _ThreadLine):
+        thread = parse_id("thread", line.thread.id)
+        resource = parse_id("resource", line.thread.resource)
         if owners.setdefault(thread, resource) != resource:
             raise ValueError(f"the thread {thread!r} is given to two resources")
+    return line
 
 
-def _import_section(db: Session, head: _Resource | _Thread, lines: list[_Message]) -> int:
-    thread = head.thread.id if isinstance(head, _Thread) else None
-    is_new = thread is not None and threads.find(db, thread) is None
-    if head.working_memory is not None and working.read(db, thread) is None:
-        working.write(db, thread, head.working_memory)
-    if not isinstance(head, _Thread):
-        return 0
-    about, key = head.thread, as_key(head.thread.id)
-    threads.ensure(db, about.id, about.title, about.metadata if is_new else None)
-    turns: dict[int, int | None] = {}  # from the file's numbers to the store's
-    added: set[str] = set()
+def _import_working_memory(db: Session, thread: str | None, document: Any) -> None:
+    if document is not None and working.read_document(db, thread) is None:
+        working.write_document(db, thread, document)
+
+
+def _import_thread(db: Session, head: _ThreadLine, lines: list[_MessageLine]) -> int:
+    thread = head.thread
+    is_new = threads.find(db, thread.id) is None
+    threads.ensure(db, thread.id, title=thread.title, metadata=thread.metadata if is_new else None, agent=thread.agent)
+    _import_working_memory(db, thread.id, head.working_memory)
+
+    messages_by_turn: dict[int, list[Message]] = {}
     for line in lines:
-        turn = turns.get(line.turn) or history.turn_of(db, about.id, [line.message])
-        turns[line.turn], fresh = history.add(db, about.id, [line.message], turn)
-        added.update(message.id for message in fresh)
-        if is_new and line.observed:
-            db.run("UPDATE legato_messages SET observed = 1 WHERE thread = ? AND id = ?", key, as_key(line.message.id))
-    made = {call.tool_call_id for line in lines if line.message.id in added for call in line.message.tool_calls}
-    for turn, pause in head.pauses:
-        if pause.call.tool_call_id in made:  # an old export must not reopen a call that has been answered
-            calls.set_pause(db, about.id, pause, turns.get(turn))
+        messages_by_turn.setdefault(line.turn, []).append(line.message)
+    stored_turns: dict[int, int | None] = {}  # from the file's numbers to the store's
+    added: list[Message] = []
+    for file_turn, messages in messages_by_turn.items():
+        turn = None if is_new else history.turn_of(db, thread.id, messages)
+        stored_turns[file_turn], new_messages = writing.add(db, thread.id, messages, turn)
+        added += new_messages
+
+    added_call_ids = {call.tool_call_id for message in added for call in message.tool_calls}
+    for file_turn, pause in head.pauses:
+        if pause.call.tool_call_id in added_call_ids:  # an old export must not reopen a call that has been answered
+            calls.set_pause(db, thread.id, pause, stored_turns.get(file_turn))
+
     if is_new:
-        sql = "UPDATE legato_threads SET observations = ?, created_at = ?, updated_at = ? WHERE id = ?"
-        db.run(sql, dumps(head.observations), about.created_at.timestamp(), about.updated_at.timestamp(), key)
+        observing.write_notes(db, thread.id, head.observations, [line.message for line in lines if line.observed])
+        threads.merge_agent_paths(db, thread.id, head.agent_paths)
+        sql = "UPDATE legato_threads SET created_at = $2, updated_at = $3 WHERE id = $1"
+        db.execute(sql, as_key(thread.id), thread.created_at.timestamp(), thread.updated_at.timestamp())
     return len(added)

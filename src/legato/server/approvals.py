@@ -8,7 +8,8 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from legato.agent import Agent
-from legato.memory import Memory, lookup
+from legato.memory import Memory
+from legato.memory.serving import ServedMemory
 from legato.messages import Message
 from legato.run.config.plan import Plan
 from legato.run.config.request import ResumedRun, RunRequest, resumed_run
@@ -64,7 +65,7 @@ async def find_thread(agent: Agent, owner: str | None, run_id: str, call_id: str
     """The `memory` option for the thread in which a run waits on a call."""
     if not isinstance(agent.memory, Memory):
         return None
-    found = await agent.memory._store.read(owner or "", lookup.threads_waiting_on, run_id, call_id)
+    found = await ServedMemory(agent.memory).threads_waiting_on(run_id, call_id, resource=owner)
     if len(found) > 1:
         raise HTTPException(409, "Several threads wait on this run and call. Name one in 'memory'.")
     return {"thread": found[0][0], "resource": found[0][1]} if found else None

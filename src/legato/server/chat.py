@@ -16,6 +16,7 @@ from starlette.responses import Response
 from legato.agent import Agent, runner_of
 from legato.errors import LegatoError, MessageError
 from legato.memory import Memory
+from legato.memory.serving import ServedMemory
 from legato.messages import Message, parse_messages
 from legato.run.config.options import Options
 from legato.run.config.plan import Plan
@@ -58,8 +59,7 @@ async def rewind(
         return plan
     if not isinstance(memory, Memory) or not thread:
         return plan
-    stored = await memory.messages(thread.thread, resource=thread.resource)
-    doomed = [*itertools.dropwhile(lambda message: message.id != last.id, stored)]
+    doomed = await ServedMemory(memory).messages_from(thread.thread, last.id, resource=thread.resource)
     if regenerates:  # it is also how useChat retries, so the turn's finished tools stay, and do not run again
         turn = itertools.takewhile(lambda message: message.role != "user", doomed[1:])
         doomed = doomed[max((n for n, message in enumerate(turn, 1) if message.role == "tool"), default=0) + 1 :]

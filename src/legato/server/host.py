@@ -17,6 +17,7 @@ from legato.agent import Agent, runner_of
 from legato.context import RequestContext
 from legato.errors import ConfigError
 from legato.memory import Memory
+from legato.memory.serving import ServedMemory
 from legato.run.config.merge import merge
 from legato.run.config.plan import Plan
 from legato.server.bodies import RunOptions, Sampling
@@ -127,7 +128,8 @@ def _memory(agent: Agent, request: Request, body: RunOptions) -> dict[str, Any] 
     memory: dict[str, Any] = body.memory.model_dump(exclude_none=True) if body.memory else {"thread": body.thread_id}
     if "working_memory" in (overrides := memory.get("options", {})):
         overrides["working_memory"] = False
-    if isinstance(agent.memory, Memory) and agent.memory._settings.read_only:  # `lastMessages` would undo it too
+    # `lastMessages` would undo it too
+    if isinstance(agent.memory, Memory) and ServedMemory(agent.memory).settings().read_only:
         overrides["read_only"] = True
     named = resource_of(request, body.resource_id)
     resource = resource_of(request, memory.get("resource")) or named

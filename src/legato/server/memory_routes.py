@@ -8,12 +8,13 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
 from legato._checks import as_list
 from legato._json import dumps, loads
-from legato.memory import Memory, Thread, lookup, threads, working
+from legato.memory import Memory, Thread
+from legato.memory.serving import ServedMemory, ThreadQuery
 from legato.messages.parts import new_id
 from legato.server.bodies import MessageIds, NewThread, ThreadUpdate
 from legato.server.host import Host, resource_of
 from legato.server.replies import Json
-from legato.server.stored import as_mastra_message, as_ui_message, grouped
+from legato.server.stored import as_mastra_message, as_ui_message
 
 AgentId = Annotated[str | None, Query(alias="agentId")]
 Page = Annotated[int, Query(ge=0, le=2**31)]
@@ -28,7 +29,7 @@ class _Asker:
     resource: str | None
 
     async def thread(self, thread_id: str, resource: str | None = None) -> Thread:
-        resource = resource or self.resource or await self.memory._store.read("", lookup.owner, thread_id)
+        resource = resource or self.resource or await ServedMemory(self.memory).owner_of(thread_id)
         if not resource or not (thread := await self.memory.thread(thread_id, resource=resource)):
             raise HTTPException(404, f"There is no thread {thread_id!r}.")
         return thread
@@ -72,8 +73,8 @@ def memory_routes(host: Host) -> APIRouter:
             found.sort(key=lambda thread: _as_json(thread)[field], reverse=direction == "DESC")
             total, found = len(found), found[page * size : (page + 1) * size]
         else:
-            found = await asker.memory.threads(resource=resource, page=page, per_page=size)
-            total = await asker.memory._read(resource, threads.count, None)
+            served = ServedMemory(asker.memory)
+            found, total = await served.thread_page(ThreadQuery(), resource=resource, page=page, per_page=size)
         return Json({"threads": [*map(_as_json, found)], **_paging(total, page, per_page)})
 
     @router.post("/threads", summary="Create a thread")
@@ -94,32 +95,34 @@ def memory_routes(host: Host) -> APIRouter:
         if unsupported := request.query_params.keys() & {"filter", "include"}:
             raise HTTPException(400, f"{min(unsupported)}: it is not supported. Ask for pages, and pick from those.")
         thread, size = await asker.thread(thread_id), _size(per_page)
-        groups = grouped(await asker.memory.messages(thread_id, resource=thread.resource))
-        pending = await asker.memory.pending_tool_calls(thread_id, resource=thread.resource)
-        direction = 1 if "ASC" in order.upper() else -1
-        shown = groups[::direction][page * size : (page + 1) * size][::direction]
+        shown, total, pending = await ServedMemory(asker.memory).message_page(
+            thread_id, resource=thread.resource, page=page, per_page=size, from_newest="ASC" not in order.upper()
+        )
         return Json(
             {
                 "messages": [as_mastra_message(group, thread) for group in shown],
                 "uiMessages": [as_ui_message(group, pending) for group in shown],
-                **_paging(len(groups), page, per_page),
+                **_paging(total, page, per_page),
             }
         )
 
     @router.get("/threads/{thread_id:path}/working-memory", summary="Read the working memory")
     async def working_memory(asker: Asker, thread_id: str) -> Response:
-        memory, options = asker.memory, asker.memory._settings.working or {}
+        memory, settings = asker.memory, ServedMemory(asker.memory).settings().working_memory
         resource = asker.resource or (await asker.thread(thread_id)).resource
-        exists, scope = await memory.thread(thread_id, resource=resource) is not None, options.get("scope", "resource")
+        exists = await memory.thread(thread_id, resource=resource) is not None
+        scope = settings.scope if settings else "resource"
         document = await memory.working_memory(resource=resource, thread=thread_id if scope == "thread" else None)
-        template = {"format": "markdown", "content": options.get("template", working.TEMPLATE)} if options else None
+        template = None
+        if settings and settings.schema:
+            template = {"format": "json", "content": dumps(settings.schema.json)}
+        elif settings:
+            template = {"format": "markdown", "content": settings.template}
         return Json(
             {
                 "workingMemory": document if document is None or isinstance(document, str) else dumps(document),
                 "source": scope,
-                "workingMemoryTemplate": {"format": "json", "content": dumps(options["schema"].json)}
-                if "schema" in options
-                else template,
+                "workingMemoryTemplate": template,
                 "threadExists": exists,
             }
         )
@@ -142,16 +145,15 @@ def memory_routes(host: Host) -> APIRouter:
     @router.post("/messages/delete", summary="Delete messages, each with the steps that it shows")
     async def delete_messages(asker: Asker, body: MessageIds) -> Response:
         ids = {getattr(each, "id", each) for each in as_list(body.message_ids)}
-        places = set()
+        served, places = ServedMemory(asker.memory), set()
         for message_id in ids:
-            found = await asker.memory._store.read(asker.resource or "", lookup.threads_with_message, message_id)
+            found = await served.threads_with_message(message_id, resource=asker.resource)
             if len(found) > 1:
                 raise HTTPException(409, f"Several threads have a message {message_id!r}, so nothing was deleted.")
             places.update(found)
         count = 0
         for thread, resource in places:
-            groups = grouped(await asker.memory.messages(thread, resource=resource))
-            doomed = [message.id for group in groups for message in group if {group[0].id, message.id} & ids]
+            doomed = await served.ids_shown_as(thread, ids, resource=resource)
             count += await asker.memory.delete_messages(thread, doomed, resource=resource)
         return Json({"success": True, "message": f"{count} deleted"})
 

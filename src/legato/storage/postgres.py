@@ -167,4 +167,4 @@ def _roll_back(connection: psycopg.Connection[Row]) -> None:
 
 def _close_pool(pool: _Pool, owning_process: int) -> None:
     if os.getpid() == owning_process:
-        pool.close(timeout=0)
+        pool.close()

@@ -2,104 +2,173 @@
 
 from __future__ import annotations
 
-import threading
 from array import array
-from collections import Counter
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from legato._json import decode_as
-from legato.memory.recall.terms import terms
-from legato.memory.stores import Session, as_key
+from legato.memory import resources
+from legato.memory.recall.vectors import decode_vectors, searchable_text
+from legato.memory.store import Session
 from legato.messages import Message
+from legato.retrieval.embedding import Floats
+from legato.retrieval.ranking import TermIndex
+from legato.storage import Row, as_key
 
-_ROWS_AT_ONCE = 10_000
+Integers = NDArray[np.int64]
 
-
-def searchable_text(message: Message) -> str:
-    """What a message is indexed by: what the user or the assistant said."""
-    return message.text.strip() if message.role in ("user", "assistant") else ""
-
-
-def _rows_after(db: Session, source: str, seq: int) -> list[Any]:
-    """Given `resource = ?`, Postgres may walk the primary key instead, through every other resource's rows."""
-    sql = f"SELECT {source} WHERE resource IN (?, ?) AND seq > ? ORDER BY resource, seq LIMIT ?"
-    return db.rows(sql, db.resource, db.resource, seq, _ROWS_AT_ONCE)
+_ROWS_AT_ONCE = 1000
+_BYTES_PER_FLOAT = 4
+_BYTES_PER_ROW = 48
+_BYTES_PER_THREAD = 150
+_SPARE_VECTOR_ROOM = 1.25
+# A row's sort key packs its thread's number, its turn and its position into one integer.
+_POSITION_BITS = 20
+_TURN_BITS = 22
 
 
 class Index:
-    """Rows are numbered as they were stored. Hold `lock` to use it."""
+    """The resource's messages after `after_seq`. It must be used by one thread at a time.
 
-    def __init__(self, embedder: str) -> None:
-        self.lock, self.name, self._embedder = threading.Lock(), embedder, as_key(embedder)
-        self._reset(None)
+    Each message with text has a row. Rows are numbered in the order of their `seq`, and a deleted message keeps its
+    row, marked as not live. Every change follows a completed query, so a failed transaction leaves the index usable.
+    """
 
-    def _reset(self, epoch: str | None) -> None:
-        self._epoch, self._last_message, self._last_vector = epoch, 0, 0
-        self.seqs, self.lengths, self.threads, self._places = array("q"), array("q"), array("q"), array("q")
+    def __init__(self, embedder_name: str, revision: resources.Revision, *, after_seq: int = 0) -> None:
+        self.embedder_name = embedder_name
+        self.after_seq = after_seq
+        self._revision = revision
+        self._last_message_seq = after_seq
+        self._last_vector_seq = 0
+        self._sort_keys = array("q")
+        self.seqs = array("q")
+        self.threads = array("q")
+        """The number of each row's thread."""
         self.thread_numbers: dict[str, int] = {}
-        self.postings: dict[str, array[int]] = {}  # by term: row, count, row, count...
-        self.vectors = np.empty((0, 0), np.float32)  # with spare rows at the end
+        self.terms = TermIndex()
+        self.is_live: NDArray[np.bool_] = np.empty(0, np.bool_)
+        self.order: Integers = np.empty(0, np.int64)
+        """The live rows, by thread, turn and position."""
+        self._vectors: Floats = np.empty((0, 0), np.float32)  # with spare room at the end
         self.vector_rows = array("q")
-        self.foreign: set[str] = set()  # other embedders whose vectors the store has
-        self.order = np.empty(0, np.int64)  # the rows by thread, turn and position
+        """The row of each vector. A long message has several vectors."""
+        self.foreign_seqs: set[int] = set()
+        """The messages whose vectors another embedder made."""
 
-    def refresh(self, db: Session) -> None:
-        """Read what was stored since last time, or everything if something was deleted."""
-        if (epoch := db.value("SELECT epoch FROM legato_resources WHERE id = ?", db.resource)) != self._epoch:
-            self._reset(epoch)
-        try:
-            while self._read_messages(db) == _ROWS_AT_ONCE:
-                pass
-            while self._read_vectors(db) == _ROWS_AT_ONCE:
-                pass
-        except BaseException:
-            self._reset(None)
-            raise
-        if len(self.order) < len(self.seqs):
-            # Nearly sorted already, which a stable sort does in linear time.
-            rows = np.concatenate([self.order, np.arange(len(self.order), len(self.seqs))])
-            self.order = rows[np.argsort(np.array(self._places)[rows], kind="stable")]
+    @property
+    def vectors(self) -> Floats:
+        """The vectors that this index's embedder made."""
+        return self._vectors[: len(self.vector_rows)]
 
-    def _read_messages(self, db: Session) -> int:
-        rows = _rows_after(db, "seq, thread, turn, position, body FROM legato_messages", self._last_message)
-        for self._last_message, thread, turn, position, body in rows:
-            if text := searchable_text(decode_as(Message, body)):
-                counts, number = Counter(terms(text)), self.thread_numbers.setdefault(thread, len(self.thread_numbers))
-                for term, count in counts.items():
-                    if term not in self.postings:
-                        self.postings[term] = array("i")
-                    self.postings[term].extend((len(self.seqs), count))
-                self.seqs.append(self._last_message)
-                self.lengths.append(counts.total())
-                self.threads.append(number)
-                self._places.append(number << 42 | min(turn, 2**22 - 1) << 20 | min(position, 2**20 - 1))
-        return len(rows)
+    @property
+    def nbytes(self) -> int:
+        """An estimate of the memory that the index takes."""
+        rows = len(self.seqs) + len(self.foreign_seqs)
+        bookkeeping = rows * _BYTES_PER_ROW + len(self.thread_numbers) * _BYTES_PER_THREAD
+        return self._vectors.nbytes + self.terms.nbytes + bookkeeping
 
-    def _read_vectors(self, db: Session) -> int:
-        source = f"seq, message, embedder, {db.store.VECTOR_BYTES} FROM legato_vectors"
-        rows = _rows_after(db, source, self._last_vector)
-        size = self.vectors.shape[1] * 4 or next((len(row[3]) for row in rows if row[2] == self._embedder), 0)
-        ours = [row for row in rows if row[2] == self._embedder and len(row[3]) == size]
-        self.foreign.update(row[2] for row in rows if row[2] != self._embedder or len(row[3]) != size)
-        if ours:
-            self._add_vectors(
-                np.frombuffer(b"".join(row[3] for row in ours), db.store.VECTOR_DTYPE).reshape(len(ours), -1)
-            )
-            self.vector_rows.extend(self.rows_of([row[1] for row in ours]).tolist())
-        self._last_vector = rows[-1][0] if rows else self._last_vector
-        return len(rows)
+    def rows_of(self, seqs: Sequence[int]) -> Integers:
+        """The row of each of these messages, or -1 for a message that has no row."""
+        known = np.array(self.seqs, np.int64)
+        wanted = np.array(seqs, np.int64)
+        if len(known) == 0:
+            return np.full(len(wanted), -1, np.int64)
+        rows = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+        return np.where(known[rows] == wanted, rows, -1)
 
-    def _add_vectors(self, new: Any) -> None:
+    def apply_deletions(self, db: Session, revision: resources.Revision) -> bool:
+        """Drop the messages that were deleted since last time. Returns False if the index should be built again."""
+        if revision == self._revision:
+            return True
+        deleted_seqs = resources.deleted_between(db, self._revision, revision)
+        if deleted_seqs is None:
+            return False
+        self._sort_new_rows()
+        rows = self.rows_of(deleted_seqs)
+        self.is_live[rows[rows >= 0]] = False
+        self.order = self.order[self.is_live[self.order]]
+        self.foreign_seqs.difference_update(deleted_seqs)
+        self._revision = revision
+        return len(self.order) >= len(self.seqs) / 2  # otherwise most of the index is waste
+
+    def read_additions(self, db: Session, max_bytes: int) -> bool:
+        """Add what was stored since last time. Returns False, and stops, if the index outgrows `max_bytes`."""
+        source = "seq, thread, turn, position, body FROM legato_messages"
+        for rows in _batches(db, source, self._last_message_seq):
+            self._add_messages(rows)
+            if self.nbytes > max_bytes:
+                return False
+        for rows in _batches(db, "seq, message, embedder, embedding FROM legato_vectors", self._last_vector_seq):
+            self._add_vectors(db, rows)
+            if self.nbytes > max_bytes:
+                return False
+        self._sort_new_rows()
+        return True
+
+    def _add_messages(self, rows: list[Row]) -> None:
+        for seq, thread, turn, position, body in rows:
+            text = searchable_text(decode_as(Message, body))
+            if text:
+                thread_number = self.thread_numbers.setdefault(thread, len(self.thread_numbers))
+                self.terms.add(text)
+                self.seqs.append(seq)
+                self.threads.append(thread_number)
+                self._sort_keys.append(_sort_key(thread_number, turn, position))
+            self._last_message_seq = seq
+
+    def _add_vectors(self, db: Session, rows: list[Row]) -> None:
+        embedder_key = as_key(self.embedder_name)
+        vector_size = self._vectors.shape[1] * _BYTES_PER_FLOAT
+        own_seqs = []
+        own_data = []
+        for _, message_seq, embedder, data in rows:
+            if message_seq <= self.after_seq:
+                continue
+            if embedder == embedder_key and vector_size in (0, len(data)):
+                vector_size = len(data)
+                own_seqs.append(message_seq)
+                own_data.append(data)
+            else:
+                self.foreign_seqs.add(message_seq)
+        if own_data:
+            self._append_vectors(decode_vectors(db, b"".join(own_data)).reshape(len(own_data), -1))
+            self.vector_rows.extend(self.rows_of(own_seqs).tolist())
+        self._last_vector_seq = rows[-1][0]
+
+    def _append_vectors(self, new: Floats) -> None:
         used = len(self.vector_rows)
-        if used + len(new) > len(self.vectors):
-            grown = np.empty((int((used + len(new)) * 1.25), new.shape[1]), np.float32)
-            grown[:used] = self.vectors[:used] if used else 0
-            self.vectors = grown
-        self.vectors[used : used + len(new)] = new
+        needed = used + len(new)
+        if needed > len(self._vectors):
+            grown = np.empty((int(needed * _SPARE_VECTOR_ROOM), new.shape[1]), np.float32)
+            if used:
+                grown[:used] = self.vectors
+            self._vectors = grown
+        self._vectors[used:needed] = new
 
-    def rows_of(self, seqs: list[int]) -> Any:
-        """The rows of those of these stored messages that are indexed."""
-        known, wanted = np.array(self.seqs), np.array(seqs, np.int64)
-        return np.searchsorted(known, wanted[np.isin(wanted, known)])
+    def _sort_new_rows(self) -> None:
+        new_rows = np.arange(len(self.is_live), len(self.seqs))
+        if len(new_rows) == 0:
+            return
+        self.is_live = np.concatenate([self.is_live, np.ones(len(new_rows), np.bool_)])
+        rows = np.concatenate([self.order, new_rows])
+        # The rows are nearly sorted already, and a stable sort takes linear time for that.
+        self.order = rows[np.argsort(np.array(self._sort_keys)[rows], kind="stable")]
+
+
+def _sort_key(thread_number: int, turn: int, position: int) -> int:
+    turn = min(turn, 2**_TURN_BITS - 1)
+    position = min(position, 2**_POSITION_BITS - 1)
+    return (thread_number << _TURN_BITS | turn) << _POSITION_BITS | position
+
+
+def _batches(db: Session, source: str, after_seq: int) -> Iterator[list[Row]]:
+    """The resource's rows after `after_seq`. `source` names the columns, of which `seq` is the first, and the table."""
+    # Given `resource = $1`, Postgres may walk the primary key instead, through every other resource's rows.
+    sql = f"SELECT {source} WHERE resource IN ($1, $1) AND seq > $2 ORDER BY resource, seq LIMIT $3"
+    while rows := db.rows(sql, db.resource, after_seq, _ROWS_AT_ONCE):
+        yield rows
+        if len(rows) < _ROWS_AT_ONCE:
+            return
+        after_seq = rows[-1][0]

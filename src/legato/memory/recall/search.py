@@ -3,165 +3,206 @@
 from __future__ import annotations
 
 import math
-import os
-import re
-import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from legato._tasks import in_thread
+from legato._json import decode_as
 from legato.errors import ModelError
 from legato.memory import history, threads
-from legato.memory.recall import ranking, vectors
+from legato.memory.recall.cache import IndexCache
 from legato.memory.recall.index import Index
-from legato.memory.stores import Session, Store, as_key
+from legato.memory.recall.ranking import score_messages
+from legato.memory.recall.vectors import VectorWriter, delete_vectors
+from legato.memory.settings import RecallSettings
+from legato.memory.store import Session, Store
 from legato.messages import Message
+from legato.retrieval.embedding import Embedding, Floats, split_for_embedding
+from legato.retrieval.ranking import RERANKED_CANDIDATES, Reranker, best_positions, meaning_weight, rerank
+from legato.storage import as_key
 
-_CACHED_MESSAGES = 200_000  # about 400 MB with the embedded model; the resource in use is always held
-_BATCHES_IN_A_RUN = 8
-_RERANKED = 50
-_QUERY_CHARACTERS = 4000
-_NOT_LATIN = re.compile(r"[^\W\d\x00-\u024f]")
 Warn = Callable[[str], object]
+
+_BATCHES_IN_A_RUN = 8  # a run embeds only this much of a backlog, so that its user does not wait long
+_QUERY_CHARACTERS = 4000
+
+
+@dataclass(frozen=True)
+class _Search:
+    resource: str
+    query: str
+    count: int
+    warn: Warn
+    thread: str | None
+    only_in_thread: bool
+    excluded_ids: Sequence[str] = ()
+    """Messages of `thread` that must not be found."""
+    before: int = 0
+    after: int = 0
+    max_batches: float = math.inf
+
+
+class _Hit(NamedTuple):
+    message: Message
+    with_neighbours: dict[int, Message]
+    """The message and its neighbours, by their positions in `Index.order`."""
+
+
+class _Findings(NamedTuple):
+    hits: list[_Hit]
+    warnings: list[str]
 
 
 class Recaller:
     """Searches a store, through an index of each recently searched resource."""
 
-    def __init__(self, store: Store, embedder: Any, reranker: Callable[[str, list[str]], Any] | None) -> None:
-        self._store, self._reranker = store, reranker
-        self._vectors = vectors.Vectors(store, embedder)
-        self._english_only: bool = getattr(embedder, "english_only", False)
-        self._indexes: dict[str, Index] = {}
-        self._lock, self._process = threading.Lock(), os.getpid()
+    def __init__(self, store: Store, *, embedder: object, reranker: Reranker | None, cache_bytes: int) -> None:
+        self._store = store
+        self._embedding = Embedding(embedder)
+        self._vectors = VectorWriter(store, self._embedding)
+        self._reranker = reranker
+        self._cache = IndexCache(cache_bytes)
 
     async def embed_backlog(self, resource: str, warn: Warn) -> None:
         """Make the missing vectors, or leave them for later."""
         try:
-            await self._vectors.catch_up(resource, math.inf)
+            await self._vectors.catch_up(resource, embedder_is_up=False)
         except ModelError as error:
             warn(f"Some messages have no vectors yet, and are found by their words alone: {error}")
 
     async def reindex(self, resource: str) -> None:
         """Replace the resource's vectors, once the embedder has shown that it works."""
         await self._vectors.embed(["test"])
-        await self._store.write(resource, vectors.forget)
-        await self._vectors.catch_up(resource, math.inf, embedder_is_up=True)
+        await self._store.write(resource, delete_vectors, long=True)
+        await self._vectors.catch_up(resource, embedder_is_up=True)
 
-    async def search(
-        self,
-        resource: str,
-        query: str,
-        count: int,
-        warn: Warn,
-        *,
-        thread: str | None = None,
-        around: tuple[int, int] = (0, 0),
-        skip: tuple[str, Sequence[str]] = ("", ()),
-        in_a_run: bool = False,
-    ) -> list[Message]:
-        """The `count` best messages and those `around` them, less a thread's messages to `skip`.
-
-        They come best first, or for a run in the order of their conversations.
-        """
+    async def search(self, query: str, limit: int, *, resource: str, thread: str | None, warn: Warn) -> list[Message]:
+        """The best messages of the resource, or of one thread, best first."""
         if thread is not None:
-            await self._store.read(resource, threads.find, thread)
-        if not count or not (query := query.strip()[:_QUERY_CHARACTERS]):
-            return []
-        vector = None
-        try:
-            vector = (await self._vectors.embed(vectors.pieces(query)[:1]))[0]
-            await self._vectors.catch_up(resource, _BATCHES_IN_A_RUN if in_a_run else math.inf, embedder_is_up=True)
-        except ModelError as error:
-            warn(f"The embedder failed, so recall used words alone where it had no vectors: {error}")
-        wanted = max(count, _RERANKED) if self._reranker else count
-        hits = await in_thread(self._find, resource, query, vector, wanted, thread, around, skip, warn)
-        if self._reranker and hits:
-            hits = await self._reranked(query, hits, warn)
-        found = {place: message for hit in hits[:count] for place, message in hit}
-        return [found[place] for place in (sorted(found) if in_a_run else found)]
+            await self._store.read(resource, partial(threads.find, thread=thread))
+        search = _Search(
+            resource=resource,
+            query=_shortened(query),
+            count=limit,
+            warn=warn,
+            thread=thread,
+            only_in_thread=thread is not None,
+        )
+        return [hit.message for hit in await self._best_hits(search)]
 
-    async def _reranked(self, query: str, hits: list[Hit], warn: Warn) -> list[Hit]:
-        assert self._reranker
-        try:
-            scores = map(float, await vectors.listed(self._reranker, query, [hit[0][1].text for hit in hits]))
-            return [hit for _, hit in sorted(zip(scores, hits, strict=True), key=lambda pair: -pair[0])]
-        except Exception as error:
-            warn(f"The reranker failed with {type(error).__name__}, so recall kept its own order.")
-            return hits
-
-    def _index(self, resource: str) -> Index:
-        if self._process != os.getpid():  # a thread of the parent's may have held a lock
-            self._indexes, self._lock, self._process = {}, threading.Lock(), os.getpid()
-        with self._lock:
-            index = self._indexes.pop(resource, None)
-            if not index or index.name != self._vectors.name:
-                index = Index(self._vectors.name)
-            self._indexes[resource] = index  # now the latest used
-            held = sum(len(each.seqs) + 100 for each in self._indexes.values())
-            while held > _CACHED_MESSAGES and len(self._indexes) > 1:
-                held -= len(self._indexes.pop(next(iter(self._indexes))).seqs) + 100
-        return index
-
-    def _find(
+    async def search_for_prompt(
         self,
-        resource: str,
         query: str,
-        vector: Any,
-        count: int,
-        thread: str | None,
-        around: tuple[int, int],
-        skip: tuple[str, Sequence[str]],
+        settings: RecallSettings,
+        *,
+        resource: str,
+        thread: str,
+        excluded_ids: Sequence[str],
         warn: Warn,
-    ) -> list[Hit]:
-        index = self._index(resource)
+    ) -> list[Message]:
+        """The best messages and their neighbours, in the order of their conversations, for a run on `thread`."""
+        search = _Search(
+            resource=resource,
+            query=_shortened(query),
+            count=settings.top_k,
+            warn=warn,
+            thread=thread,
+            only_in_thread=settings.scope == "thread",
+            excluded_ids=excluded_ids,
+            before=settings.before,
+            after=settings.after,
+            max_batches=_BATCHES_IN_A_RUN,
+        )
+        found: dict[int, Message] = {}
+        for hit in await self._best_hits(search):
+            found.update(hit.with_neighbours)
+        return [found[position] for position in sorted(found)]
 
-        def find(db: Session) -> list[Hit]:
-            index.refresh(db)
-            if not index.seqs:
-                return []
-            fits = vector is not None and index.vectors.shape[1] == len(vector)
-            if vector is not None and (index.foreign or (index.vector_rows and not fits)):
-                warn(
-                    f"The embedder changed to {self._vectors.name}, so older messages are found by their words alone. "
-                    "Run `legato memory reindex`, or Memory.reindex()."
-                )
-            weight = 0.25 if self._english_only and _NOT_LATIN.search(query) else 1.0
-            scores = ranking.scores(index, query, vector if fits else None, weight, _allowed(db, index, thread, skip))
-            return _hits(db, index, scores, count, around)
+    async def _best_hits(self, search: _Search) -> list[_Hit]:
+        if search.count == 0 or not search.query:
+            return []
+        find = partial(self._find, search=search, query_vector=await self._embed(search))
+        # In the resource's lane, one search at a time uses its index, and no transaction is older than the index.
+        hits, warnings = await self._store.read(search.resource, find, lane=search.resource, long=True)
+        for warning in warnings:
+            search.warn(warning)
+        if self._reranker is not None and hits:
+            order = await rerank(self._reranker, search.query, [hit.message.text for hit in hits], search.warn)
+            hits = [hits[position] for position in order]
+        return hits[: search.count]
 
-        with index.lock:  # taken first, so that no transaction is older than the index
-            return self._store.transact(resource, False, find)
+    async def _embed(self, search: _Search) -> Floats | None:
+        """Embed the query, and the messages that have no vectors yet. Returns the query's vector, if there is one."""
+        query_vector = None
+        try:
+            query_vector = (await self._vectors.embed(split_for_embedding(search.query)[:1]))[0]
+            await self._vectors.catch_up(search.resource, embedder_is_up=True, max_batches=search.max_batches)
+        except ModelError as error:
+            search.warn(f"The embedder failed, so recall used words alone where it had no vectors: {error}")
+        return query_vector
+
+    def _find(self, db: Session, search: _Search, query_vector: Floats | None) -> _Findings:
+        index = self._cache.current_index(db, self._vectors.embedder_name)
+        warnings = self._warnings(index, query_vector)
+        if len(index.order) == 0:
+            return _Findings([], warnings)
+        scores = score_messages(
+            index,
+            search.query,
+            query_vector if _is_comparable(index, query_vector) else None,
+            meaning_weight=meaning_weight(search.query, english_only=self._embedding.english_only),
+            is_allowed=_allowed(db, index, search),
+        )
+        count = search.count if self._reranker is None else max(search.count, RERANKED_CANDIDATES)
+        hits = [_read_hit(db, index, scores, position, search) for position in best_positions(scores, count)]
+        return _Findings(hits, warnings)
+
+    def _warnings(self, index: Index, query_vector: Floats | None) -> list[str]:
+        warnings = []
+        has_other_size = len(index.vectors) > 0 and not _is_comparable(index, query_vector)
+        if query_vector is not None and (index.foreign_seqs or has_other_size):
+            warnings.append(
+                f"The embedder changed to {index.embedder_name}, so older messages are found by their words alone. "
+                "Run `legato memory reindex`, or Memory.reindex()."
+            )
+        if index.after_seq > 0:
+            warnings.append(
+                f"Recall searched only the resource's newest {len(index.order):,} messages, because its index would "
+                f"not fit in recall_cache_bytes={self._cache.max_bytes}."
+            )
+        return warnings
 
 
-# The message that was found, then its neighbours; each with its place in `Index.order`.
-Hit = list[tuple[int, Message]]
+def _shortened(query: str) -> str:
+    return query.strip()[:_QUERY_CHARACTERS]
 
 
-def _allowed(db: Session, index: Index, thread: str | None, skip: tuple[str, Sequence[str]]) -> Any:
-    allowed = np.ones(len(index.seqs), bool)
-    if thread is not None:
-        allowed = np.array(index.threads) == index.thread_numbers.get(as_key(thread), -1)
-    sql = "SELECT seq FROM legato_messages WHERE thread = ? AND id = ?"
-    if seqs := [seq for message_id in skip[1] for (seq,) in db.rows(sql, as_key(skip[0]), as_key(message_id))]:
-        allowed[index.rows_of(seqs)] = False
-    return allowed
+def _is_comparable(index: Index, query_vector: Floats | None) -> bool:
+    return query_vector is not None and index.vectors.shape[1] == len(query_vector)
 
 
-def _hits(db: Session, index: Index, scores: Any, count: int, around: tuple[int, int]) -> list[Hit]:
-    best = np.argpartition(-scores, min(count, len(scores)) - 1)[:count]
-    hits = []
-    for place in sorted((int(place) for place in best if scores[place] > -np.inf), key=lambda place: -scores[place]):
-        thread = index.threads[index.order[place]]
-        near = range(max(0, place - around[0]), min(len(scores), place + around[1] + 1))
-        places = [
-            place,
-            *(p for p in near if p != place and scores[p] > -np.inf and index.threads[index.order[p]] == thread),
-        ]
-        rows = [
-            db.rows("SELECT body FROM legato_messages WHERE seq = ?", index.seqs[index.order[p]])[0] for p in places
-        ]
-        hits.append(list(zip(places, history.as_messages(rows), strict=True)))
-    return hits
+def _allowed(db: Session, index: Index, search: _Search) -> NDArray[np.bool_]:
+    """Whether each message may be found, in the order of `Index.order`."""
+    is_allowed = np.ones(len(index.seqs), np.bool_)
+    if search.thread is not None:
+        if search.only_in_thread:
+            is_allowed = np.array(index.threads) == index.thread_numbers.get(as_key(search.thread), -1)
+        excluded_seqs = history.seqs_by_id(db, search.thread, search.excluded_ids).values()
+        rows = index.rows_of(list(excluded_seqs))
+        is_allowed[rows[rows >= 0]] = False
+    return is_allowed[index.order]
+
+
+def _read_hit(db: Session, index: Index, scores: Floats, position: int, search: _Search) -> _Hit:
+    thread_number = index.threads[index.order[position]]
+    messages = {}
+    for nearby in range(max(0, position - search.before), min(len(scores), position + search.after + 1)):
+        row = index.order[nearby]
+        if scores[nearby] > -np.inf and index.threads[row] == thread_number:
+            body = db.value("SELECT body FROM legato_messages WHERE seq = $1", index.seqs[row])
+            messages[nearby] = decode_as(Message, body)
+    return _Hit(messages[position], messages)

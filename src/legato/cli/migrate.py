@@ -1,0 +1,53 @@
+"""`legato migrate`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pkgutil import resolve_name
+
+import click
+
+from legato._tasks import run_sync
+from legato.cli.terminal import note
+
+
+async def _migrate_component(import_path: str, url: str) -> str:
+    from legato.storage import Database
+
+    component = resolve_name(import_path)
+    database = Database(url, component)
+    try:
+        old_version = await database.migrate()
+    finally:
+        await database.aclose()
+    if old_version == component.version:
+        return f"already at version {component.version}"
+    if old_version == 0:
+        return f"created at version {component.version}"
+    return f"upgraded from version {old_version} to {component.version}"
+
+
+# Each part that has tables, with a function that migrates the database at a URL and says what it did.
+# A `storage.Component` is named by its import path, so that the other commands do not pay for the import.
+COMPONENTS: dict[str, Callable[[str], Awaitable[str]]] = {
+    "memory": partial(_migrate_component, "legato.memory.schema:MEMORY"),
+}
+
+
+@click.command()
+@click.argument("url")
+@click.option(
+    "--only",
+    multiple=True,
+    type=click.Choice(list(COMPONENTS), case_sensitive=False),
+    help="Only this component's tables. May be repeated.",
+)
+def migrate(url: str, only: tuple[str, ...]) -> None:
+    """Create or upgrade Legato's tables, so that a role that cannot create tables can use them."""
+    run_sync(_migrate(url, only))
+
+
+async def _migrate(url: str, only: tuple[str, ...]) -> None:
+    for name in only or COMPONENTS:
+        note(f"{name}: {await COMPONENTS[name](url)}")

@@ -1,0 +1,145 @@
+"""What Legato's server needs of a `Memory`, beyond the methods that users have. This module is not public."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from legato._json import decode_as
+from legato.memory import calls, claims, history, paging, threads
+from legato.memory.memory import Memory, backend_of, parse_page
+from legato.memory.settings import Settings
+from legato.memory.store import NO_RESOURCE, Session
+from legato.memory.threads import Thread, ThreadQuery
+from legato.messages import Message
+from legato.run.contracts.memory import parse_id
+from legato.run.contracts.pause import Pause, PendingCall
+from legato.storage import as_key, from_key
+
+__all__ = ["MessagePage", "ServedMemory", "ThreadAddress", "ThreadPage", "ThreadQuery"]
+
+
+class ThreadAddress(NamedTuple):
+    """A thread's id, and its resource."""
+
+    thread: str
+    resource: str
+
+
+class ThreadPage(NamedTuple):
+    """A page of threads, and how many threads match in all."""
+
+    threads: list[Thread]
+    total: int
+
+
+class MessagePage(NamedTuple):
+    """A page of a thread as front ends show it, read at one moment."""
+
+    groups: list[list[Message]]
+    """Oldest first. All that the assistant did between two other messages is one group."""
+    total: int
+    """How many groups the thread has."""
+    pending: list[PendingCall]
+
+
+class ServedMemory:
+    """A view of a memory, which costs nothing to make.
+
+    The lookups serve a client that names only an id. With `resource=None` they search every resource, and the server
+    then checks access as usual.
+    """
+
+    def __init__(self, memory: Memory) -> None:
+        self._backend = backend_of(memory)
+        self._store = self._backend.store
+
+    def settings(self, options: Mapping[str, Any] | None = None) -> Settings:
+        """The memory's settings, under a call's `memory["options"]`."""
+        return self._backend.settings.overridden(options) if options else self._backend.settings
+
+    async def ping(self, timeout: float = 2.0) -> None:
+        """Raise `StoreError` unless the store can be used within `timeout` seconds. This reads a single row."""
+        await self._store.database.ping(timeout)
+
+    async def thread_page(self, query: ThreadQuery, *, resource: str, page: int, per_page: int) -> ThreadPage:
+        """One page of the resource's threads."""
+        wanted = parse_page(page, per_page)
+
+        def read_page(db: Session) -> ThreadPage:
+            found = threads.select(db, query, limit=len(wanted), offset=wanted.start)
+            return ThreadPage(found, threads.count(db, query))
+
+        return await self._store.read(parse_id("resource", resource), read_page)
+
+    async def message_page(
+        self, thread: str, *, resource: str, page: int, per_page: int, from_newest: bool = True
+    ) -> MessagePage:
+        """One page of a thread's groups. Page 0 has the newest groups, or without `from_newest` the oldest."""
+        wanted = parse_page(page, per_page)
+
+        def read_page(db: Session) -> MessagePage:
+            total = paging.counts(db, thread).groups
+            if from_newest:
+                groups = paging.groups(db, thread, total - wanted.stop, total - wanted.start)
+            else:
+                groups = paging.groups(db, thread, wanted.start, wanted.stop)
+            return MessagePage(groups, total, calls.pending(db, thread))
+
+        return await claims.read_thread(self._store, parse_id("resource", resource), thread, read_page)
+
+    async def messages_from(self, thread: str, message_id: str, *, resource: str) -> list[Message]:
+        """A message and all that follow it. The list is empty if the thread has no such message."""
+
+        def read_rest(db: Session) -> list[Message]:
+            threads.find(db, thread)
+            first = history.find(db, thread, message_id)
+            return [] if first is None else history.between(db, thread, first.place, history.END)
+
+        return await self._store.read(parse_id("resource", resource), read_rest)
+
+    async def ids_shown_as(self, thread: str, message_ids: Iterable[str], *, resource: str) -> list[str]:
+        """The stored messages that a client means by these ids. The id of a group's first message means the group."""
+        wanted_ids = list(message_ids)
+
+        def read_ids(db: Session) -> list[str]:
+            threads.find(db, thread)
+            found: list[str] = []
+            for message_id in wanted_ids:
+                if stored := history.find(db, thread, message_id):
+                    found += [message.id for message in paging.group_from(db, thread, stored.place)]
+            return found
+
+        return await self._store.read(parse_id("resource", resource), read_ids)
+
+    async def owner_of(self, thread: str) -> str | None:
+        """A thread's resource, or None if there is no such thread."""
+        sql = "SELECT resource FROM legato_threads WHERE id = $1"
+        key = await self._store.read(NO_RESOURCE, lambda db: db.value(sql, as_key(thread)))
+        return None if key is None else from_key(key)
+
+    async def threads_with_message(self, message_id: str, *, resource: str | None) -> list[ThreadAddress]:
+        """The threads that have a message with this id."""
+        sql = f"""SELECT t.id, t.resource FROM legato_threads t JOIN legato_messages m ON m.thread = t.id
+                  WHERE {_resource_condition(resource)} AND m.id = $2"""
+        rows = await self._store.read(resource or NO_RESOURCE, lambda db: db.rows(sql, db.resource, as_key(message_id)))
+        return [ThreadAddress(from_key(thread), from_key(owner)) for thread, owner in rows]
+
+    async def threads_waiting_on(self, run_id: str, call_id: str, *, resource: str | None) -> list[ThreadAddress]:
+        """The threads in which this run waits on this call."""
+        # The id of a sub-agent's call starts with the id of the stored call.
+        sql = f"""SELECT t.id, t.resource, c.pause FROM legato_calls c JOIN legato_threads t ON c.thread = t.id
+                  WHERE {_resource_condition(resource)} AND c.pause IS NOT NULL AND c.owner IS NULL
+                  AND c.id = substr($2, 1, length(c.id))"""
+        rows = await self._store.read(resource or NO_RESOURCE, lambda db: db.rows(sql, db.resource, as_key(call_id)))
+        found = []
+        for thread, owner, text in rows:
+            pause = decode_as(Pause, text)
+            if pause.run_id == run_id and pause.is_decided([call_id]):
+                found.append(ThreadAddress(from_key(thread), from_key(owner)))
+        return found
+
+
+def _resource_condition(resource: str | None) -> str:
+    """Without a resource `$1` is `NO_RESOURCE`, which every thread's resource differs from."""
+    return "t.resource = $1" if resource else "t.resource <> $1"

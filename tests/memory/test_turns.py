@@ -1,0 +1,172 @@
+"""Memory's side of the loop's contract: superseded messages, amended calls, handoffs, claims and stopped runs."""
+
+import asyncio
+import subprocess
+import sys
+
+import pytest
+
+from legato import AbortSignal, Agent, Approve, Memory, tool
+from legato.errors import MessageError
+from legato.messages import Message, Text, ToolCall, ToolResult, parse_messages
+from legato.run.contracts.memory import ThreadRequest
+from legato.run.contracts.pause import Pause
+from legato.testing import ScriptedModel
+
+HERE = {"thread": "t", "resource": "u"}
+CALL = ToolCall("c", "refund", {"amount": 5})
+
+
+@pytest.fixture
+async def open_turn():
+    turns = []
+
+    async def open_turn(memory, key="run", **request):
+        turns.append(await memory.open_turn(ThreadRequest("t", "u", None, {}, {}, **request), key))
+        return turns[-1]
+
+    yield open_turn
+    for turn in turns:
+        await turn.close()
+
+
+def said(role, text, message_id):
+    return Message(role, (Text(text),), message_id)
+
+
+async def stored(memory):
+    return [message.text or message.parts[0].type for message in await memory.messages("t", resource="u")]
+
+
+async def pause_for_approval(memory, open_turn):
+    turn = await open_turn(memory, "pausing")
+    made = await turn.reserve_ids(Message("assistant", (CALL,), "made"))
+    return await turn.save([said("user", "Refund.", "asked"), made], [Pause(CALL, needs_approval=True)], None)
+
+
+async def test_superseded_messages_go_with_the_first_save_and_only_then(new_memory, open_turn):
+    memory = new_memory(semantic_recall=True, embedder=lambda texts: [[1.0]] * len(texts))
+    await memory.append("t", "first", resource="u")
+    await pause_for_approval(memory, open_turn)
+    edited = said("user", "Exchange.", "asked")
+    turn = await open_turn(memory, replaces=("asked", "made"))
+    loaded = await turn.load([edited], {})
+    assert ([message.text for message in loaded.history], loaded.new, loaded.recalled) == (["first"], [edited], [])
+    assert await stored(memory) == ["first", "Refund.", "tool-call"]
+    assert len(await memory.pending_tool_calls("t", resource="u")) == 1
+    number = await turn.save([edited], [], None)
+    replayed = await open_turn(memory, replaces=("asked", "made"))
+    await replayed.save([said("assistant", "Done.", "reply")], [], number)
+    assert await stored(memory) == ["first", "Exchange.", "Done."]
+    assert await memory.pending_tool_calls("t", resource="u") == []
+
+
+async def test_an_amended_call_is_stored_in_its_message_and_its_pause(new_memory, open_turn):
+    await pause_for_approval(memory := new_memory(), open_turn)
+    turn = await open_turn(memory)
+    for _ in range(2):
+        await turn.amend([ToolCall("c", "refund", {"amount": 2})])
+    [pending], (_, made) = await memory.pending_tool_calls("t", resource="u"), await memory.messages("t", resource="u")
+    assert pending.args == made.tool_calls[0].args == {"amount": 2}
+
+
+async def test_continued_has_the_pause_that_the_input_answers(new_memory, open_turn):
+    await (memory := new_memory()).append("t", ["Refund.", Message("assistant", (CALL,))], resource="u")
+    answer = parse_messages({"role": "tool", "tool_call_id": "c", "content": "done"})
+    loaded = await (await open_turn(memory)).load(answer, {})
+    assert (loaded.pauses, [pause.call for pause in loaded.continued]) == ([], [CALL])
+
+
+async def test_a_handoff_is_kept_for_the_agent_that_made_it(new_memory, open_turn, tmp_path):
+    turn = await open_turn(memory := new_memory(), agent="desk")
+    turn.agent_path = ("billing",)
+    await turn.save([said("user", "hi", "m")], [], None)
+    await memory.export_jsonl(tmp_path / "all.jsonl")
+    await (copy := Memory("sqlite://")).import_jsonl(tmp_path / "all.jsonl")
+    for each in (new_memory(), copy):
+        assert [(await open_turn(each, agent=name)).agent_path for name in ("desk", "other")] == [("billing",), ()]
+        assert [(thread.agent, thread.metadata) for thread in await each.threads(resource="u")] == [("desk", {})]
+
+
+KILLED_IN_ITS_TOOL = """
+import os, sys
+from legato import Agent, Approve, Memory, tool
+from legato.memory import claims
+from legato.testing import ScriptedModel
+import asyncio
+
+claims.LEASE_SECONDS = 0.001
+
+@tool(requires_approval=True)
+def refund(amount: int) -> str:
+    os.kill(os.getpid(), 9)
+
+agent = Agent(model=ScriptedModel([]), tools=[refund], memory=Memory(sys.argv[1]))
+asyncio.run(agent.resume({"c": Approve()}, memory={"thread": "t", "resource": "u"}))
+"""
+
+
+async def test_an_approval_that_a_killed_process_claimed_ends_as_unknown(new_memory, open_turn, database_url):
+    await pause_for_approval(memory := new_memory(), open_turn)
+    assert subprocess.run([sys.executable, "-c", KILLED_IN_ITS_TOOL, database_url], timeout=60).returncode == -9
+
+    @tool(requires_approval=True)
+    def refund(amount: int) -> str:
+        raise AssertionError("ran twice")
+
+    agent = Agent(model=(model := ScriptedModel(["ok"])), tools=[refund], memory=memory)
+    with pytest.raises(MessageError, match="not pending"):
+        await agent.resume({"c": Approve()}, memory=HERE)
+    await agent.generate("Did it work?", memory=HERE)
+    [result] = model.requests[0].messages[2].tool_results
+    assert (result.is_error, "outcome is unknown" in result.text) == (True, True)
+
+
+async def test_a_live_run_renews_its_claim(open_turn, monkeypatch):
+    monkeypatch.setattr("legato.memory.claims.LEASE_SECONDS", 0.04)
+    await pause_for_approval(memory := Memory("sqlite://"), open_turn)
+    await (await open_turn(memory)).load([], {"c": Approve()})
+
+    def lease_end(db):
+        return db.value("SELECT claimed_until FROM legato_calls")
+
+    first = await memory._read("u", lease_end)
+    async with asyncio.timeout(30):
+        while await memory._read("u", lease_end) == first:
+            await asyncio.sleep(0.02)
+    assert await memory._read("u", lease_end) > first
+
+
+async def test_a_late_result_replaces_the_unknown_outcome(new_memory, open_turn, monkeypatch):
+    monkeypatch.setattr("legato.memory.claims.LEASE_SECONDS", 0.001)
+    number = await pause_for_approval(memory := new_memory(), open_turn)
+    await (crashed := await open_turn(memory)).load([], {"c": Approve()})
+    await crashed.close()
+    await asyncio.sleep(0.01)
+    assert await stored(memory) == ["Refund.", "tool-call", "tool-result"]
+    recovered = await open_turn(memory)
+    await recovered.save([Message("tool", (ToolResult("c", "refund", "refunded"),))], [], number)
+    assert [result.output for m in await memory.messages("t", resource="u") for result in m.tool_results] == [
+        "refunded"
+    ]
+
+
+@pytest.mark.parametrize("how", ["abort", "cancel"])
+async def test_a_turn_sent_right_after_a_stop_sees_the_stopped_turn(how, new_memory):
+    started, signal = asyncio.Event(), AbortSignal()
+
+    async def slow_to_stop(_):
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.2)
+
+    agent = Agent(model=(model := ScriptedModel([slow_to_stop, "ok"])), memory=new_memory())
+    first = asyncio.create_task(agent.generate("one", memory=HERE, abort_signal=signal))
+    await started.wait()
+    signal.abort() if how == "abort" else first.cancel()
+    await agent.generate("two", memory=HERE)
+    await asyncio.gather(first, return_exceptions=True)
+    assert [message.text for message in model.requests[1].messages] == ["one", "two"]
+    assert await stored(agent.memory) == ["one", "two", "ok"]
