@@ -88,6 +88,3 @@ class Inspector:
 def object_schema(**fields: Mapping[str, Any]) -> dict[str, Any]:
     """The JSON Schema of an object with exactly these fields."""
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
-
-
-closed = object_schema

@@ -1,4 +1,4 @@
-"""Where in a prompt the turn under way begins."""
+"""Where in a prompt the current turn begins."""
 
 from __future__ import annotations
 
@@ -11,9 +11,16 @@ SUMMARY_ID = "summary"
 
 
 def latest_question(messages: Sequence[Message], context: ProcessorContext) -> Message | None:
-    """The user message that the run answers. A summary, or a request to mend a reply, has its role but is not it."""
-    asked = [message for message in reversed(messages) if message.role == "user" and message.id != SUMMARY_ID]
-    if not asked:
-        return None
-    first_seen = context.state.setdefault("question", asked[0].id)  # a run's first prompt has no such request
-    return next((message for message in asked if message.id == first_seen), asked[0])
+    """The user message that the run answers.
+
+    A summary and a request to mend a reply have the user's role too. So may a message that another processor adds at
+    a later step, which is why the question of the run's first prompt is remembered.
+    """
+    latest = None
+    for message in reversed(messages):
+        if message.role != "user" or message.id == SUMMARY_ID or context.is_aside(message):
+            continue
+        if message.id == context.state.setdefault("question_id", message.id):
+            return message
+        latest = latest or message
+    return latest
