@@ -57,21 +57,23 @@ class PartialMatcher:
 
         source, self.lookbehind = _translate(pattern)
         self._pattern = pattern
+        self._translated = regex.compile(f"(?V1)(?-f){source}")
         # `regex` prefers a whole match to a partial match. So the probe tries each start in turn, as a search does,
         # and fails for good at the first whole match. It can only succeed, partially, by reading to the end.
         self._probe = regex.compile(rf"(?V1)(?-f)(?s:.)*?\K(?:{_TEXT_END}|{source})(*PRUNE)(*FAIL)")
 
     def unfinished_from(self, text: str, start: int) -> int:
         """The position, at `start` or later, from which `text` has to be held back."""
-        while start < len(text):
+        while match := self._pattern.search(text, start):
             unfinished = self._probe.match(text, start, partial=True)
             if unfinished:
                 return unfinished.start()
-            finished = self._pattern.search(text, start)
-            if finished is None:
-                return start
-            start = max(finished.end(), finished.start() + 1)
-        return len(text)
+            start = max(match.end(), match.start() + 1)
+            if start >= len(text):
+                return len(text)
+        # With no whole match left to prefer, a plain search gives the same answer as the probe, and is faster.
+        unfinished = self._translated.search(text, start, partial=True)
+        return unfinished.start() if unfinished else len(text)
 
 
 def _translate(pattern: re.Pattern[str]) -> tuple[str, int]:
