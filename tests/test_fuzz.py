@@ -139,7 +139,7 @@ def test_any_messages_are_read_or_are_a_message_error(given_messages):
 @given(json_of({"a", "value", '"', "\\", "\ud83d"}), st.lists(st.integers(0)), st.text(max_size=3), st.booleans())
 def test_partial_json_never_fails_and_is_never_an_answer(value, cuts, noise, wrapped):
     schema, text = schema_of({} if wrapped else {"type": "object"}), json.dumps({"value": value})
-    partial = PartialObjects(schema, None, from_text=True)
+    partial = PartialObjects(schema, from_text=True)
     for piece in split(text + noise, cuts):
         partial.after(TextDelta(piece))
     for cut in cuts:
