@@ -1,12 +1,20 @@
+import asyncio
+import itertools
 import socket
+import ssl
+import threading
 import traceback
 
 import pytest
+import trustme
+from aiohttp import web
 
-from legato import Agent, get_model
-from legato.errors import ModelError
-from tests.support import python, streamed
-from tests.support.provider import Provider, failing
+from legato import Agent, get_model, parse_messages
+from legato.errors import ConfigError, CredentialsError, ModelError
+from legato.models import ModelRequest
+from tests.support import python, streamed, weather
+from tests.support.provider import MODELS, Provider, calling, failing
+from tests.support.wire import Chat
 
 
 async def test_an_echoed_key_is_in_no_error(provider, caplog):
@@ -70,6 +78,8 @@ async def test_proxy_variables_are_honoured(provider, closed_port, monkeypatch):
         # Python itself reports the sockets of a loop that is closed without being shut down.
         "import warnings; warnings.filterwarnings('ignore', 'unclosed (transport|<socket.socket)')\n"
         "loop = asyncio.new_event_loop(); loop.run_until_complete(agent.generate('a')); loop.close()",
+        "loop = asyncio.new_event_loop(); loop.run_until_complete(agent.generate('a'))\n"
+        "import warnings; warnings.filterwarnings('ignore', 'unclosed event loop')",
     ],
 )
 def test_a_program_exits_without_a_warning(program, provider):
@@ -104,3 +114,198 @@ async def test_a_web_page_in_place_of_a_stream_points_at_the_base_url(provider):
     provider.script({"body": "<!doctype html><title>Chat</title>"})
     with pytest.raises(ModelError, match="check the base URL"):
         await streamed(Agent(model=provider.model()))
+
+
+async def test_a_missing_key_is_named_and_the_next_model_is_tried(provider, monkeypatch):
+    keyless = get_model("openai/gpt-5-mini", base_url=provider.url)
+    with pytest.raises(CredentialsError, match="OPENAI_API_KEY"):
+        await Agent(model=keyless).generate("hi")
+    provider.script("first", "second")
+    result = await Agent(model=[keyless, provider.model()]).generate("hi")
+    assert result.text == "first"
+    assert "tried next" in result.warnings[0]
+    monkeypatch.setenv("OPENAI_API_KEY", " set-later\n")
+    await Agent(model=keyless).generate("hi")
+    assert provider.headers[1]["authorization"] == "Bearer set-later"
+
+
+@pytest.mark.parametrize("name", MODELS)
+async def test_functions_are_asked_once_for_each_request(name, provider, waits):
+    keys, traces, threads = itertools.count(1), itertools.count(1), set()
+
+    def key():
+        threads.add(threading.current_thread())
+        return f"key-{next(keys)}\n"
+
+    async def headers():
+        return {"X-Trace": str(next(traces)), "x-none": None}
+
+    provider.script(failing(500), calling(("weather", {"city": "Oslo"})), "ok")
+    await Agent(model=provider.model(name, api_key=key, headers=headers), tools=[weather]).generate("hi")
+    for number, sent in enumerate(provider.headers, 1):
+        assert {f"key-{number}", f"Bearer key-{number}"} & {*sent.values()}
+        assert sent["x-trace"] == str(number)
+    assert next(keys) == next(traces) == 4
+    assert threading.current_thread() not in threads
+
+
+def locked_vault():
+    raise RuntimeError("the vault's password is hunter2")
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "said"),
+    [
+        ({"api_key": locked_vault}, CredentialsError, "api_key function of openai-chat raised RuntimeError"),
+        ({"api_key": lambda: None}, CredentialsError, "not NoneType"),
+        ({"api_key": lambda: " "}, CredentialsError, "blank"),
+        ({"api_key": lambda: "hunter2\r\nx-admin: 1"}, ConfigError, "line break"),
+        ({"headers": lambda: ["hunter2"]}, ConfigError, "a dict"),
+    ],
+)
+async def test_a_function_that_fails_sends_nothing(options, error, said, provider):
+    with pytest.raises(error, match=said) as caught:
+        await Agent(model=provider.model(**options)).generate("hi")
+    assert "hunter2" not in str(caught.value)
+    assert not provider.requests
+
+
+async def test_a_long_key_that_is_cut_short_in_a_quotation_is_in_no_error(provider):
+    key = "token-" + "0123456789" * 200
+    provider.script(failing(401, body={"error": {"message": f"Bad key {key}"}}))
+    with pytest.raises(ModelError, match=r"Bad key \[redacted\] Check"):
+        await Agent(model=provider.model(api_key=lambda: key)).generate("hi")
+
+
+async def failure_of(provider, reply, name=MODELS[0], stream=False):
+    provider.script(reply)
+    request = ModelRequest(parse_messages("hi"), stream=stream)
+    with pytest.raises(ModelError) as caught:
+        await anext(provider.model(name).respond(request))
+    assert request.report.server_address == "127.0.0.1"
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        failing(500, {"X-Request-Id": "req_1"}),
+        failing(400, {"apim-request-id": "req_1"}),
+        failing(400, body={"error": {"message": "No."}, "request_id": "req_1"}),
+        failing(200, {"request-id": "req_1"}, body={"error": {"message": "No."}}),
+        failing(200, {"request-id": "req_1"}, body="<html>"),
+    ],
+)
+async def test_an_error_has_the_providers_request_id(reply, provider):
+    assert (await failure_of(provider, reply)).request_id == "req_1"
+
+
+@pytest.mark.parametrize(
+    ("message", "overflow"),
+    [
+        ("This model's maximum prompt length is 131072 but the request contains 150000 tokens.", True),
+        ("Please reduce the length of the messages or completion.", True),
+        ("input length and `max_tokens` exceed context limit: 199000 + 8192 > 200000", True),
+        ("The name is too long.", False),
+    ],
+)
+async def test_an_overflow_is_known_in_each_providers_words(message, overflow, provider):
+    error = await failure_of(provider, failing(400, body={"error": {"message": message}}))
+    assert error.context_overflow == overflow
+
+
+async def test_a_failed_response_is_retried_only_if_the_fault_can_pass(provider):
+    from openai.types.responses import ResponseError
+
+    retried = set()
+    for code in ResponseError.model_json_schema()["properties"]["code"]["enum"]:
+        event = {"type": "response.failed", "response": {"status": "failed", "error": {"code": code, "message": "No."}}}
+        if (await failure_of(provider, {"events": [event]}, "openai/gpt-5-mini", stream=True)).retryable:
+            retried.add(code)
+    assert retried == {"server_error", "rate_limit_exceeded", "vector_store_timeout"}
+
+
+@pytest.mark.parametrize(("code", "retryable"), [("1113", False), (1113, False), ("1302", True), ("11130", True)])
+async def test_an_empty_balance_is_not_retried(code, retryable, provider):
+    error = await failure_of(provider, failing(429, body={"error": {"code": code, "message": "No."}}), "zai/glm-5")
+    assert error.retryable == retryable
+
+
+@pytest.fixture
+def set_proxy(monkeypatch):
+    def set_proxy(address, no_proxy=""):
+        for name in ("http_proxy", "https_proxy", "no_proxy"):
+            monkeypatch.delenv(name.upper(), raising=False)
+            monkeypatch.setenv(name, no_proxy if name == "no_proxy" else address)
+
+    return set_proxy
+
+
+async def test_no_proxy_takes_ranges(provider, closed_port, set_proxy):
+    provider.script("ok")
+    set_proxy(f"http://127.0.0.1:{closed_port}", "example.com, ::1/128, 127.0.0.0/8")
+    assert (await Agent(model=provider.model()).generate("hi")).text == "ok"
+
+
+async def test_a_socks_proxy_is_refused_without_its_password(provider, closed_port, set_proxy):
+    set_proxy(f"socks5://ada:hunter2@127.0.0.1:{closed_port}")
+    with pytest.raises(ModelError, match="socks5 proxy is not supported") as caught:
+        await Agent(model=provider.model()).generate("hi")
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+async def test_a_proxy_that_refuses_the_password_is_asked_once(closed_port, set_proxy, waits):
+    async def refuse(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 407 Proxy Authentication Required\r\ncontent-length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        set_proxy(f"http://ada:hunter2@127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        with pytest.raises(ModelError, match="password in the proxy's URL") as caught:
+            await Agent(model=get_model("vllm/x", base_url=f"https://127.0.0.1:{closed_port}")).generate("hi")
+    assert (caught.value.status, waits) == (407, [])
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.fixture
+async def company(tmp_path, set_proxy):
+    """A provider behind a company's own certificate authority: its URL, its TLS context, and the authority."""
+    set_proxy("")
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+
+    async def answer(request):
+        await request.read()
+        converse = {"output": {"message": {"content": [{"text": "ok"}]}}, "stopReason": "end_turn"}
+        response = web.json_response(Chat().whole({"text": "ok"}) | converse)
+        response.force_close()
+        return response
+
+    runner = web.ServerRunner(web.Server(answer, access_log=None))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=context).start()
+    yield f"https://127.0.0.1:{runner.addresses[0][1]}", context, authority
+    await runner.cleanup()
+
+
+@pytest.mark.parametrize(("name", "variable"), [("vllm/x", "SSL_CERT_FILE"), ("bedrock/x", "AWS_CA_BUNDLE")])
+async def test_a_companys_authority_is_trusted_once_it_is_named(name, variable, company, tmp_path, monkeypatch, waits):
+    agent = Agent(model=lambda _: get_model(name, base_url=company[0], api_key="key"))
+    with pytest.raises(ModelError, match="SSL_CERT_FILE"):
+        await agent.generate("hi")
+    assert not waits
+    monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
+    assert (await agent.generate("hi")).text == "ok"
+
+
+async def test_a_client_certificate_is_sent(company):
+    url, server_context, authority = company
+    server_context.verify_mode = ssl.CERT_REQUIRED
+    authority.configure_trust(server_context)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    authority.configure_trust(context)
+    authority.issue_cert("client.test").configure_cert(context)
+    assert (await Agent(model=get_model("vllm/x", base_url=url, ssl_context=context)).generate("hi")).text == "ok"
