@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from legato.errors import ModelError
 from legato.messages import File, Part, ProviderPart, Reasoning, Source, Text, ToolCall
-from legato.messages.parse import read_tool_call
+from legato.messages.parse import parse_tool_call
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ReasoningDelta, TextDelta, ToolCallDelta, Usage
 from legato.models.exchange import Exchange
 from legato.models.protocols.bedrock.families import CLAUDE, family_of
@@ -155,7 +155,7 @@ class ConverseReply(Exchange):
 
     def _parse_call(self, use: Json) -> ToolCall | ProviderPart:
         call_id = text_of(use.get("toolUseId"))
-        call = read_tool_call(call_id, text_of(use["name"]), use.get("input"), self.limits.json_depth)
+        call = parse_tool_call(call_id, text_of(use["name"]), use.get("input"), self.limits.json_depth)
         if _is_bedrocks_own(use):
             return ProviderPart(provider_data=self._own_data(block={"toolUse": use | {"input": call.args}}))
         if renamed := self.renamed_arguments.get(call.tool_name):
