@@ -178,6 +178,6 @@ class Bedrock:
 class VertexClaude(Anthropic):
     def check(self, body):
         require("model" not in body, "the model belongs in the path")
-        require(body.get("anthropic_version") == "vertex-2023-10-16", "anthropic_version is required")
+        require(body.get("anthropic_version") in ("vertex-2023-10-16", "2026-10-21"), "anthropic_version is required")
         require('"type": "url"' not in json.dumps(body["messages"]), "URL sources are not supported")
         super().check({**body, "model": "claude-sonnet-4-6"})

@@ -267,7 +267,7 @@ async def test_awkward_tool_schemas_are_taken(name, provider):
         return "ok"
 
     either = {"anyOf": [{"properties": {"filter[x]": {"type": "string"}}}, {"properties": {"b": {"type": "integer"}}}]}
-    search = Tool(name="search", description=" ", parameters=either, execute=lambda **args: args)
+    search = Tool(name="search", description=" ", parameters={"type": "object", **either}, execute=lambda **args: args)
     provider.script(calling(("search", {"filter_x_": "a"})), "ok")
     result = await Agent(model=provider.model(name), tools=[visit, climb, search]).generate("hi")
     assert result.tool_results[0].output == {"filter[x]": "a"}

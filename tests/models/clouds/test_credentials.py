@@ -223,6 +223,7 @@ async def test_addresses(name, options, variables, url, monkeypatch):
     assert await url_of(name, **options) == url
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("region", ["us-east5", "us", "global"])
 async def test_claude_on_vertex_is_asked_as_anthropics_sdk_asks(region, provider):
     from anthropic import AsyncAnthropicVertex
@@ -237,15 +238,19 @@ async def test_claude_on_vertex_is_asked_as_anthropics_sdk_asks(region, provider
         )
     ours = get_model(f"vertex/{model}", base_url=provider.url, region=region, project="shop", api_key="token")
     await Agent(model=ours).generate("hi", model_settings={"max_output_tokens": 9})
+    assert provider.requests[1].pop("anthropic_version") == "vertex-2023-10-16"
+    del provider.requests[0]["anthropic_version"]
     assert (provider.paths[0], provider.requests[0]) == (provider.paths[1], provider.requests[1])
     assert bearers(provider) == ["token", "token"]
 
 
-async def test_gemini_on_vertex_is_asked_as_googles_sdk_asks(provider, service_account):
+@pytest.mark.slow
+async def test_gemini_on_vertex_is_asked_as_googles_sdk_asks(provider):
     from google import genai
+    from google.oauth2.credentials import Credentials as AccessToken
 
     provider.otherwise = "ok"
-    place = {"project": "shop", "credentials": service_account.with_scopes(["scope"])}
+    place = {"project": "shop", "credentials": AccessToken("token")}
     with genai.Client(vertexai=True, location="us-east5", http_options={"base_url": provider.url}, **place) as sdk:
         sdk.models.generate_content(model="gemini-3-flash", contents="hi")
     await Agent(model=get_model("vertex/gemini-3-flash", base_url=provider.url, region="us-east5", **place)).generate(

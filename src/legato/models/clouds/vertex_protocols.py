@@ -8,6 +8,8 @@ from legato.models.protocols.anthropic import Anthropic
 from legato.models.protocols.gemini import Gemini
 from legato.models.wire import Json
 
+_CLAUDE_API_VERSION = "vertex-2023-10-16"  # as on Anthropic's own API, the later version refuses sampling settings
+
 
 class VertexGemini(Gemini):
     """One generateContent call on Vertex AI."""
@@ -31,7 +33,7 @@ class VertexClaude(Anthropic):
 
     def body(self) -> Json:
         """The request."""
-        body = {"anthropic_version": "vertex-2023-10-16", **super().body()}
+        body = {"anthropic_version": _CLAUDE_API_VERSION, **super().body()}
         del body["model"]
         return body
 

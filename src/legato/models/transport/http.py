@@ -7,7 +7,7 @@ import contextlib
 import io
 from collections.abc import AsyncGenerator, Callable, Mapping
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from legato.errors import ConfigError, ModelError
 from legato.models.transport.failures import http_error, provider_error
@@ -44,8 +44,11 @@ def join_url(base_url: str, path: str) -> URL:
     base = URL(base_url)
     path, _, query = path.partition("?")
     prefix = base.raw_path.rstrip("/").removesuffix(path)
-    url = base.with_path(prefix + path, encoded=True)
-    return url.with_query(base.query).update_query(query)
+    # A space is written %20, because servers that check a signature disagree about what + means.
+    query = urlencode(list(base.update_query(query).query.items()), quote_via=quote)
+    return URL.build(
+        scheme=base.scheme, authority=base.raw_authority, path=prefix + path, query_string=query, encoded=True
+    )
 
 
 class Endpoint:
