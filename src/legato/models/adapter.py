@@ -91,20 +91,31 @@ class HttpModel:
 
 
 class ResponsesForTools:
-    """A model that refuses tools on Chat Completions. Only its requests with tools go to Responses."""
+    """A model that may refuse tools on Chat Completions. Only the requests that it would refuse go to Responses."""
 
-    def __init__(self, chat: HttpModel, responses: HttpModel) -> None:
+    def __init__(self, *, chat: HttpModel, responses: HttpModel, provider: Provider, only_with_effort: bool) -> None:
         self.name = chat.name
         self._chat = chat
         self._responses = responses
+        self._provider_names = (provider.name, provider.family)
+        self._only_with_effort = only_with_effort
 
     def __repr__(self) -> str:
         return repr(self._chat)
 
     def respond(self, request: ModelRequest) -> AsyncGenerator[ModelEvent]:
         """Send the request, and yield its reply."""
-        model = self._responses if request.tools or request.provider_tools else self._chat
-        return model.respond(request)
+        has_tools = request.tools or request.provider_tools
+        if has_tools and (not self._only_with_effort or self._asks_for_reasoning(request)):
+            return self._responses.respond(request)
+        return self._chat.respond(request)
+
+    def _asks_for_reasoning(self, request: ModelRequest) -> bool:
+        for name, options in request.provider_options.items():
+            effort = options.get("reasoningEffort") or options.get("reasoning_effort")
+            if name.strip().lower() in self._provider_names and effort not in (None, "none"):
+                return True
+        return False
 
 
 def load_exchange_class(provider: Provider) -> type[Exchange]:

@@ -16,6 +16,7 @@ from legato.models.connect import ConnectionOptions, connect, find_provider, spl
 from legato.models.contract import LegacyModel, Model, ModelEvent, ModelRequest, ModelResponse
 from legato.models.contract import name_of as name_of
 from legato.models.contract import whole_reply as whole_reply
+from legato.models.providers import Provider
 from legato.models.transport.credentials import ApiKeyOption, HeadersOption
 from legato.models.transport.limits import Limits
 
@@ -87,13 +88,23 @@ def get_model(
         return LocalModel(model, options.timeout, options.limits)
 
     provider = find_provider(provider_name, model, quirks)
-    model = model.rstrip("/")
+    return _http_model(provider, model.rstrip("/"), options)
+
+
+def _http_model(provider: Provider, model: str, options: ConnectionOptions) -> Model:
     adapter = HttpModel(model, connect(provider, model, options))
-    if provider.cloud == "azure" and capabilities_of(provider, model).tools_need_responses:
-        if provider.protocol == "chat":
-            on_responses = dataclasses.replace(provider, protocol="responses")
-            return ResponsesForTools(adapter, HttpModel(model, connect(on_responses, model, options)))
-    return adapter
+    if provider.cloud != "azure" or provider.protocol != "chat":
+        return adapter
+    capabilities = capabilities_of(provider, model)
+    if capabilities.effort_with_tools and not capabilities.tools_need_responses:
+        return adapter
+    on_responses = dataclasses.replace(provider, protocol="responses")
+    return ResponsesForTools(
+        chat=adapter,
+        responses=HttpModel(model, connect(on_responses, model, options)),
+        provider=provider,
+        only_with_effort=not capabilities.tools_need_responses,
+    )
 
 
 def legacy(model: OneModel) -> LegacyModel:

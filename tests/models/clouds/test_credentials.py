@@ -18,6 +18,7 @@ from botocore.session import Session
 from legato import Agent, get_model
 from legato.errors import ConfigError, CredentialsError, MissingExtraError, ModelError
 from legato.models.transport.http import Endpoint
+from legato.testing import record
 from tests.support import python, streamed, weather
 from tests.support.provider import Provider, calling, eventually, failing
 
@@ -448,6 +449,47 @@ async def test_azure_leaves_chat_only_for_tools_that_chat_refuses(name, quirks, 
     result = await Agent(model=model, tools=[weather]).generate("hi")
     assert [path.rpartition("/")[2] for path in provider.paths] == ["completions", ending, ending]
     assert (result.text, result.warnings, list(result.usage.by_model)) == ("Warm.", [], [name])
+
+
+async def test_azure_leaves_chat_for_an_effort_that_chat_refuses_beside_tools(provider):
+    provider.otherwise = "ok"
+    agent = Agent(model=provider.model("azure/gpt-5.4"), tools=[weather])
+    for effort in (None, "none", "high"):
+        result = await agent.generate("hi", provider_options={"openai": {"reasoningEffort": effort}})
+        assert result.warnings == []
+    assert [path.rpartition("/")[2] for path in provider.paths] == ["completions", "completions", "responses"]
+
+
+@pytest.mark.slow
+async def test_no_credential_is_recorded_or_checkpointed(aws, provider, service_account, entra, tmp_path, caplog):
+    from legato.durable import DurableAgent
+
+    caplog.set_level(logging.DEBUG, "legato")
+    aws.script(failing(403, body={"message": f"{KEYS.access_key} sent {KEYS.token}"}))
+    provider.script(
+        failing(403, body={"error": {"message": "Refused access-token-1"}}),
+        failing(403, body={"error": {"message": "Refused access-token-2"}}),
+        "Recorded.",
+    )
+    folder = tmp_path / "kept"
+    folder.mkdir()
+    last = provider.model(api_key=lambda: "key-of-function", headers=lambda: {"x-tenant": "header-of-function"})
+    models = [
+        get_model(CLAUDE, base_url=aws.url, region="us-east-1", credentials=KEYS),
+        get_model("vertex/gemini-3-flash", base_url=provider.url, credentials=service_account),
+        get_model("azure/prod", base_url=provider.url, credentials=entra),
+        last,
+    ]
+    agent = Agent(name="clouds", model=[record(folder / f"{n}.json", model) for n, model in enumerate(models)])
+    durable = DurableAgent(agent, f"sqlite:///{folder}/runs.db")
+    try:
+        result = await durable.generate("hi")
+    finally:
+        await durable.aclose()
+    kept = b"".join(path.read_bytes() for path in folder.iterdir()) + (repr(result) + caplog.text).encode()
+    assert b"Recorded." in (folder / "3.json").read_bytes()
+    for secret in (KEYS.access_key, KEYS.secret_key, "session0123", "access-token-", "-of-function"):
+        assert secret.encode() not in kept
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")

@@ -43,27 +43,31 @@ class Aws(TokenCloud[AwsKeys]):
         self._renewing_credentials: dict[int, Any] = {}  # by process id, since their locks do not survive a fork
 
     async def base_url(self, given: str | None, *, has_key: bool) -> str:
-        """The runtime's address in the region. A bearer token and an address together need no region."""
+        """The given address, or else the runtime's address in the region."""
         self.ca_bundle = read_variable("AWS_CA_BUNDLE")
-        if given and has_key:
+        if given:
             return given
-        region = await self._find_region()
-        if not region:
-            raise CredentialsError("bedrock needs a region: set AWS_REGION, or pass region=.")
-        self._region = parse_region(region)
+        await self._find_region()
         domain = "amazonaws.com.cn" if self._region.startswith("cn-") else "amazonaws.com"
-        return given or f"https://bedrock-runtime.{self._region}.{domain}"
+        return f"https://bedrock-runtime.{self._region}.{domain}"
 
-    async def _find_region(self) -> str | None:
+    async def authorize(self, url: URL, headers: Mapping[str, str], body: bytes) -> Authorization:
+        """A signature names the region, so the region is needed even with a given address."""
+        if not self._region:
+            await self._find_region()
+        return await super().authorize(url, headers, body)
+
+    async def _find_region(self) -> None:
         region = (
             self.options.region
             or _region_in_arn(self._model)
             or _region_of_session(self.options.credentials)
             or read_variable("AWS_REGION", "AWS_DEFAULT_REGION")
+            or await in_thread(_region_of_profile, frozenset(self.variables().items()))
         )
-        if region:
-            return region
-        return await in_thread(_region_of_profile, frozenset(self.variables().items()))
+        if not region:
+            raise CredentialsError("bedrock needs a region: set AWS_REGION, or pass region=.")
+        self._region = parse_region(region)
 
     def fetch_token(self) -> Token[AwsKeys]:
         """The keys that the credentials hold now."""

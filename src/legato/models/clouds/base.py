@@ -94,7 +94,7 @@ class TokenCloud(ABC, Generic[T]):
     @functools.cached_property
     def tokens(self) -> TokenCache[T]:
         """The cache that all models with the same credentials share."""
-        return shared_cache(self.identity(), self._fetch_or_explain)
+        return shared_cache(self.identity(), self._fetch_with_library)
 
     def identity(self) -> Hashable:
         """What two models must have in common to share a token."""
@@ -105,13 +105,17 @@ class TokenCloud(ABC, Generic[T]):
         """The environment variables that the library reads."""
         return {name: value for name, value in os.environ.items() if name.startswith(self.VARIABLE_PREFIXES)}
 
-    def _fetch_or_explain(self) -> Token[T]:
+    def _fetch_with_library(self) -> Token[T]:
         try:
             with needs_extra(self.EXTRA):
-                return self.fetch_token()
+                return self._fetch_or_explain()
         except MissingExtraError as error:
             raise MissingCloudLibraryError(f"{self.EXTRA} has no credentials. {self.ADVICE} {error}") from None
-        except CredentialsError:
+
+    def _fetch_or_explain(self) -> Token[T]:
+        try:
+            return self.fetch_token()
+        except (CredentialsError, ModuleNotFoundError):
             raise
         except Exception as error:
             # Not chained: a library's error may hold what was sent to the token server.
