@@ -330,6 +330,14 @@ def test_reasoning_is_asked_for_in_each_makers_words(name, config, fields, max_t
     assert fields or "reasoningConfig" in warnings[0]
 
 
+@pytest.mark.parametrize(("name", "binds"), [("bedrock/us.anthropic.claude-opus-5-5", True), (CLAUDE, False)])
+async def test_thinking_that_no_longer_fits_its_prompt_may_be_dropped(name, binds, provider):
+    provider.script(calling(OSLO, reasoning="Hm."), "Warm.")
+    await Agent(model=provider.model(name), tools=[weather]).generate("hi")
+    assert "drop_block" not in provider.sent(0)
+    assert ("drop_block" in provider.sent(1)) == ("thinking-binding-controls" in provider.sent(1)) == binds
+
+
 def test_options_reach_the_request():
     options = {
         "guardrailConfig": {"guardrail_identifier": "g1", "guardrailVersion": "1", "streamProcessingMode": "sync"},

@@ -18,7 +18,6 @@ from botocore.session import Session
 from legato import Agent, get_model
 from legato.errors import ConfigError, CredentialsError, MissingExtraError, ModelError
 from legato.models.transport.http import Endpoint
-from legato.testing import record
 from tests.support import python, streamed, weather
 from tests.support.provider import Provider, calling, eventually, failing
 
@@ -461,35 +460,40 @@ async def test_azure_leaves_chat_for_an_effort_that_chat_refuses_beside_tools(pr
 
 
 @pytest.mark.slow
-async def test_no_credential_is_recorded_or_checkpointed(aws, provider, service_account, entra, tmp_path, caplog):
-    from legato.durable import DurableAgent
+def test_no_credential_is_logged_recorded_or_checkpointed(provider, tmp_path):
+    def echo(body):
+        return failing(403, body={"message": f"Refused {list(provider.headers[-1].values())}"})
 
-    caplog.set_level(logging.DEBUG, "legato")
-    aws.script(failing(403, body={"message": f"{KEYS.access_key} sent {KEYS.token}"}))
-    provider.script(
-        failing(403, body={"error": {"message": "Refused access-token-1"}}),
-        failing(403, body={"error": {"message": "Refused access-token-2"}}),
-        "Recorded.",
-    )
-    folder = tmp_path / "kept"
-    folder.mkdir()
-    last = provider.model(api_key=lambda: "key-of-function", headers=lambda: {"x-tenant": "header-of-function"})
-    models = [
-        get_model(CLAUDE, base_url=aws.url, region="us-east-1", credentials=KEYS),
-        get_model("vertex/gemini-3-flash", base_url=provider.url, credentials=service_account),
-        get_model("azure/prod", base_url=provider.url, credentials=entra),
-        last,
-    ]
-    agent = Agent(name="clouds", model=[record(folder / f"{n}.json", model) for n, model in enumerate(models)])
-    durable = DurableAgent(agent, f"sqlite:///{folder}/runs.db")
-    try:
-        result = await durable.generate("hi")
-    finally:
-        await durable.aclose()
-    kept = b"".join(path.read_bytes() for path in folder.iterdir()) + (repr(result) + caplog.text).encode()
-    assert b"Recorded." in (folder / "3.json").read_bytes()
-    for secret in (KEYS.access_key, KEYS.secret_key, "session0123", "access-token-", "-of-function"):
-        assert secret.encode() not in kept
+    provider.script(echo, echo, echo, "Recorded.")
+    program = f"""
+import asyncio, logging, sys, time, types
+import botocore.credentials, google.oauth2.credentials
+from legato import Agent, get_model
+from legato.durable import DurableAgent
+from legato.testing import record
+
+class Entra:
+    def get_token(self, scope):
+        return types.SimpleNamespace(token="entra-hunter2", expires_on=time.time() + 999)
+
+logging.basicConfig(level=logging.DEBUG)
+aws = botocore.credentials.Credentials("access-hunter2", "secret-hunter2", "session-hunter2")
+options = {{
+    {CLAUDE!r}: dict(region="us-east-1", credentials=aws),
+    "vertex/gemini-3-flash": dict(project="p", credentials=google.oauth2.credentials.Credentials("google-hunter2")),
+    "azure/prod": dict(credentials=Entra()),
+    "openai/gpt-5": dict(api_key=lambda: "key-hunter2", headers=lambda: {{"x-tenant": "header-hunter2"}}),
+}}
+models = [get_model(name, base_url=sys.argv[1], **each) for name, each in options.items()]
+agent = Agent(name="clouds", model=[record(f"{{n}}.json", model) for n, model in enumerate(models)])
+print(repr(asyncio.run(DurableAgent(agent, "sqlite:///runs.db").generate("hi"))))
+"""
+    done = python(program, provider.url, strict=False, cwd=tmp_path)
+    assert "Recorded." in done.stdout, done.stderr[-2000:]
+    assert all("hunter2" in headers["authorization"] for headers in provider.headers)
+    files = {path.name: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
+    assert {"3.json", "runs.db"} <= files.keys()
+    assert b"hunter2" not in b"".join([*files.values(), done.stdout.encode(), done.stderr.encode()])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")

@@ -64,6 +64,7 @@ class Converse(ConverseReply):
         self._put_tools(body, tools, thinking)
         self._put_settings(body, thinking)
         self._fit_max_tokens(body, thinking)
+        self._put_betas(body, thinking)
         self._put_options(body)
         return body
 
@@ -194,6 +195,18 @@ class Converse(ConverseReply):
             self.warnings.append(f"budgetTokens was lowered to {limit - MIN_BUDGET:,}, to leave room for an answer.")
         put(body, "inferenceConfig.maxTokens", limit)
 
+    def _put_betas(self, body: Json, thinking: Json) -> None:
+        betas = as_list(self.options.get("anthropic_beta", []))
+        # Some models tie thinking to all that came before it, which memory and processors may have changed.
+        # GovCloud does not take the setting that makes them drop such thinking.
+        can_bind = self.capabilities.binds_thinking and "us-gov" not in self.model
+        if can_bind and thinking.get("type", "adaptive") == "adaptive" and _has_reasoning(body["messages"]):
+            binding = {"prefix_mismatch_behavior": "drop_block"}
+            put(body, f"{_MODEL_FIELDS}.thinking", {"type": "adaptive", "block_binding": binding, **thinking})
+            betas.append("thinking-binding-controls-2026-08-01")
+        if betas:
+            put(body, f"{_MODEL_FIELDS}.anthropic_beta", list(dict.fromkeys(betas)))
+
     def _put_options(self, body: Json) -> None:
         options = self.options
         if guardrail := respell(options.get("guardrail_config"), camel_case):
@@ -204,11 +217,13 @@ class Converse(ConverseReply):
             body["performanceConfig"] = performance
         if tier := options.get("service_tier"):
             body["serviceTier"] = {"type": tier} if isinstance(tier, str) else tier
-        if betas := options.get("anthropic_beta"):
-            put(body, f"{_MODEL_FIELDS}.anthropic_beta", as_list(betas))
         if fields := options.get("additional_model_request_fields"):
             body[_MODEL_FIELDS] = deep_merge(body.get(_MODEL_FIELDS, {}), fields)
         self.put_options(body, _OPTIONS)
+
+
+def _has_reasoning(turns: list[Json]) -> bool:
+    return any("reasoningContent" in block for turn in turns for block in turn["content"])
 
 
 @functools.lru_cache(maxsize=32)
