@@ -10,10 +10,7 @@ from typing import TYPE_CHECKING, Any
 from legato._checks import check_number, check_type, parse_keys, suggest
 from legato.errors import ConfigError
 from legato.models.capabilities import Capabilities
-from legato.models.clouds.aws import Aws
-from legato.models.clouds.azure import Azure
 from legato.models.clouds.base import CloudOptions
-from legato.models.clouds.google import Google
 from legato.models.providers import PROVIDERS, Provider
 from legato.models.transport.connection import Connection
 from legato.models.transport.credentials import ApiKeyOption, Cloud, HeadersOption
@@ -94,11 +91,18 @@ def connect(provider: Provider, model: str, options: ConnectionOptions) -> Conne
 
 
 def _cloud_of(provider: Provider, model: str, options: ConnectionOptions) -> Cloud | None:
+    """Each cloud is imported at first use, which keeps `import legato` quick."""
     if provider.cloud == "aws":
+        from legato.models.clouds.aws import Aws
+
         return Aws(options.cloud, options.timeout, model)
     if provider.cloud == "azure":
+        from legato.models.clouds.azure import Azure
+
         return Azure(options.cloud, options.timeout, provider.protocol)
     if provider.cloud == "google":
+        from legato.models.clouds.google import Google
+
         return Google(options.cloud, options.timeout, provider.protocol)
     options.cloud.check_only(provider.name)
     return None

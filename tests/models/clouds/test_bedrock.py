@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from legato import Agent, ProviderTool, Tool, parse_messages
+from legato._json import decode_as, dumps
 from legato.errors import MessageError, ModelError
 from legato.messages import File, Message, Text, ToolCall, ToolResult
-from legato.models import ModelRequest
+from legato.models import ModelRequest, ModelResponse
 from legato.models.transport.eventstream import FrameSplitter
 from legato.models.transport.failures import MALFORMED_REPLY_ERRORS
 from tests.models.test_adapters import OSLO, PNG, Verdict
@@ -126,6 +127,35 @@ def test_any_frame_gives_json_or_an_error_that_the_adapter_reports(headers, payl
     with contextlib.suppress(ModelError, *MALFORMED_REPLY_ERRORS):
         for event in FrameSplitter().feed(with_checksums(headers, payload, headers_length)):
             assert event.startswith(b'{"')
+
+
+def mutate(value, chance):
+    """JSON data with a few of its values dropped, or replaced by values of other types."""
+    if chance.random() < 0.04:
+        return chance.choice([None, 0, -1.5, True, "", "x", [], [None], {}, {"text": 1}])
+    if isinstance(value, dict):
+        return {key: mutate(item, chance) for key, item in value.items() if chance.random() > 0.02}
+    return [mutate(item, chance) for item in value] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_any_reply_is_a_response_that_can_be_stored_or_a_model_error(stream, provider):
+    chance, reply, outcomes = random.Random(0), calling(OSLO, text="Hi there", reasoning="Hm."), set()
+    model = provider.model(CLAUDE)
+    for _ in range(300):
+        if stream:
+            events = [{kind: mutate(each, chance)} for event in Bedrock().events(reply) for kind, each in event.items()]
+            provider.script({"pieces": [b"".join(map(Bedrock().frame, events))]})
+        else:
+            provider.script({"body": json.dumps(mutate(Bedrock().whole(reply), chance))})
+        try:
+            *_, response = [event async for event in model.respond(ModelRequest(parse_messages("hi"), stream=stream))]
+        except ModelError:
+            outcomes.add("error")
+        else:
+            assert decode_as(ModelResponse, dumps(response)).parts == response.parts
+            outcomes.add("response")
+    assert outcomes == {"error", "response"}
 
 
 START = [Bedrock().frame(event) for event in Bedrock().events({"text": "Do not"})][:3]
