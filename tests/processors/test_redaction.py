@@ -124,7 +124,7 @@ async def test_personal_data_is_found_without_a_model(text, expected):
         "a.",
         "1",
         "1.",
-        "2222 ",
+        pytest.param("2222 ", marks=pytest.mark.slow),
         "+1",
         "a:",
         "eyJaaaaaaaa-",
