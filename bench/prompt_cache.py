@@ -1,15 +1,20 @@
 """The share of prompt tokens that repeat the start of the previous request, over a thread of 100 turns.
 
-python bench/prompt_cache.py
+python bench/prompt_cache.py [LOCOMO_FOLDER]
 
-A provider can serve that share from its cache. Recall is on, with its defaults, and the user has older threads, so
-every request has 12 recalled messages. Questions have 10 to 60 words, and answers 40 to 250.
+A provider can serve that share from its cache. Recall is on, and the user has 50 turns in older
+threads, so every request has recalled messages. In the made-up thread, questions have 10 to 60 words, and answers 40 to
+250. The conversations of LoCoMo (Maharana et al., 2024) are read in place, and their messages are shorter.
 """
 
 import asyncio
+import json
 import random
+import sys
 import zlib
 from itertools import pairwise
+from pathlib import Path
+from statistics import mean
 from typing import Any
 
 from legato import Agent, Memory, Message
@@ -17,7 +22,11 @@ from legato.messages.tokens import message_tokens
 from legato.testing import ScriptedModel
 
 TURNS, EARLIER_TURNS, DIMENSIONS = 100, 50, 64
-LIMITS = [{"last_messages": 10}, *({"history_tokens": tokens} for tokens in (4000, 8000, 16_000, 32_000))]
+SETTINGS: list[dict[str, Any]] = [
+    {"last_messages": 10},
+    *({"history_tokens": tokens} for tokens in (4000, 8000, 16_000, 32_000)),
+    {"history_tokens": 16_000, "semantic_recall": {"top_k": 4, "message_range": 0}},
+]
 
 
 def embed(texts: list[str]) -> list[list[int]]:
@@ -44,24 +53,42 @@ def repeated_tokens(previous: list[Message], current: list[Message]) -> float:
     return message_tokens(current[:count])
 
 
-async def repeated_share(limit: dict[str, Any]) -> float:
-    """The share for a `Memory` with this limit on its history."""
+def made_up_turns() -> list[tuple[str, str]]:
+    """Questions and answers."""
     rng = random.Random(0)
-    memory = Memory("sqlite:///:memory:", semantic_recall=True, embedder=embed, **limit)
-    for number in range(EARLIER_TURNS):
-        turn = [text(rng, 10, 60), {"role": "assistant", "content": text(rng, 40, 250)}]
-        await memory.append(f"earlier-{number // 10}", turn, resource="user")
-    model = ScriptedModel([text(rng, 40, 250) for _ in range(TURNS)])
-    agent = Agent(model=model, instructions=text(rng, 200, 200), memory=memory)
-    for _ in range(TURNS):
-        await agent.generate(text(rng, 10, 60), memory={"thread": "long", "resource": "user"})
+    return [(text(rng, 10, 60), text(rng, 40, 250)) for _ in range(EARLIER_TURNS + TURNS)]
+
+
+def locomo_turns(path: Path) -> list[tuple[str, str]]:
+    """The first messages of a conversation, in pairs."""
+    texts = [
+        message["content"] for thread in json.loads(path.read_bytes())["threads"] for message in thread["messages"]
+    ]
+    return list(zip(texts[::2], texts[1::2], strict=False))[: EARLIER_TURNS + TURNS]
+
+
+async def repeated_share(turns: list[tuple[str, str]], settings: dict[str, Any]) -> float:
+    """The share for a `Memory` with these settings."""
+    memory = Memory("sqlite:///:memory:", embedder=embed, **{"semantic_recall": True, **settings})
+    for number, (question, answer) in enumerate(turns[:EARLIER_TURNS]):
+        await memory.append(
+            f"earlier-{number // 10}", [question, {"role": "assistant", "content": answer}], resource="user"
+        )
+    model = ScriptedModel([answer for _, answer in turns[EARLIER_TURNS:]])
+    agent = Agent(model=model, instructions=text(random.Random(0), 200, 200), memory=memory)
+    for question, _ in turns[EARLIER_TURNS:]:
+        await agent.generate(question, memory={"thread": "long", "resource": "user"})
     prompts = [list(request.messages) for request in model.requests]
     repeated = sum(repeated_tokens(previous, current) for previous, current in pairwise(prompts))
     return repeated / sum(message_tokens(prompt) for prompt in prompts)
 
 
 if __name__ == "__main__":
-    print("| Limit on the history | Repeated share |\n|---|---|")
-    for each in LIMITS:
-        [(name, value)] = each.items()
-        print(f"| `{name}={value}` | {asyncio.run(repeated_share(each)):.0%} |")
+    workloads = {"Made-up, long answers": [made_up_turns()]}
+    if len(sys.argv) > 1:
+        workloads["LoCoMo"] = [locomo_turns(path) for path in sorted(Path(sys.argv[1]).glob("*.json"))]
+    print(f"| Settings | {' | '.join(workloads)} |\n|{'---|' * (len(workloads) + 1)}")
+    for settings in SETTINGS:
+        label = ", ".join(f"{name}={value}" for name, value in settings.items())
+        shares = [mean(asyncio.run(repeated_share(turns, settings)) for turns in each) for each in workloads.values()]
+        print(f"| `{label}` | {' | '.join(f'{share:.1%}' for share in shares)} |")

@@ -23,6 +23,7 @@ def constant(texts):
     return [[1.0]] * len(texts)
 
 
+@pytest.mark.slow
 async def test_turns_that_end_while_postgres_is_down_are_stored_once(postgres):
     memory, runs = Memory(postgres.new_database()), 20
     all_waiting, is_down = asyncio.Barrier(runs + 1), asyncio.Event()

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from legato import Agent
 
 KILLS = int(os.environ.get("LEGATO_KILLS", 6))
@@ -31,6 +33,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 async def test_every_acknowledged_turn_is_whole(new_memory, database_url, provider, tmp_path):
     rng, log = random.Random(0), tmp_path / "acknowledged"
     with log.open("ab") as output:

@@ -140,6 +140,7 @@ async def test_a_reranker_has_the_last_word():
     assert await best(memory, "dog") == [FACTS[1]]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not (SHARED / "data" / "locomo").is_dir(), reason="needs the conversations in ../shared/data")
 async def test_evidence_recall_on_locomo():
     measure = runpy.run_path(ROOT / "bench" / "locomo.py")["evidence_recall"]

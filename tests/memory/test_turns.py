@@ -170,3 +170,21 @@ async def test_a_turn_sent_right_after_a_stop_sees_the_stopped_turn(how, new_mem
     await asyncio.gather(first, return_exceptions=True)
     assert [message.text for message in model.requests[1].messages] == ["one", "two"]
     assert await stored(agent.memory) == ["one", "two", "ok"]
+
+
+async def test_a_turn_sent_right_after_a_streams_reader_is_cancelled_sees_it(new_memory, provider):
+    provider.script({"chunks": ["Step one is", " never"], "cut": 1, "stall": True}, "ok")
+    agent, has_text = Agent(model=provider.model(), memory=new_memory()), asyncio.Event()
+
+    async def read():
+        async with agent.stream("one", memory=HERE) as run:
+            async for _ in run.text_stream:
+                has_text.set()
+
+    reader = asyncio.create_task(read())
+    await has_text.wait()
+    reader.cancel()
+    await agent.generate("two", memory=HERE)
+    await asyncio.gather(reader, return_exceptions=True)
+    assert [message["content"] for message in provider.requests[1]["messages"]] == ["one", "Step one is", "two"]
+    assert await stored(agent.memory) == ["one", "Step one is", "two", "ok"]

@@ -42,11 +42,11 @@ INSERT INTO "legato_messages" VALUES(3,'t','ada','9416baed50173f907d630d8d',2,1,
 INSERT INTO "legato_messages" VALUES(4,'t','ada','cd6eaabf4d6302d401f27386-0',2,2,'{"role":"assistant","parts":[{"type":"text","text":"Hello."}],"id":"cd6eaabf4d6302d401f27386-0","created_at":"2026-12-25T21:35:33.278461Z"}',1,0,'assistant',1);
 INSERT INTO "legato_messages" VALUES(5,'t','ada','1f902556075c6ab0112fb1eb',3,1,'{"role":"user","parts":[{"type":"text","text":"Refund."}],"id":"1f902556075c6ab0112fb1eb","created_at":"2026-12-25T21:35:33.287026Z"}',1,0,'user',1);
 INSERT INTO "legato_messages" VALUES(6,'t','ada','dea67942e7491e923a34b970-0',3,2,'{"role":"assistant","parts":[{"type":"reasoning","text":"Hm.","provider_data":{"acme":{"signature":"s"}}},{"type":"tool-call","tool_call_id":"c1","tool_name":"refund","args":{"amount":5}}],"id":"dea67942e7491e923a34b970-0","created_at":"2026-12-25T21:35:33.287026Z"}',1,0,'assistant',1);
-INSERT INTO "legato_messages" VALUES(8,'handed-off','ada','p1',1,2,'{"role":"user","parts":[{"type":"text","text":"Point 1."}],"id":"p1","created_at":"2026-12-26T10:27:12.540687Z"}',1,0,'user',1);
-INSERT INTO "legato_messages" VALUES(9,'handed-off','ada','p2',1,3,'{"role":"user","parts":[{"type":"text","text":"Point 2."}],"id":"p2","created_at":"2026-12-26T10:27:12.540687Z"}',1,0,'user',1);
-INSERT INTO "legato_messages" VALUES(10,'handed-off','ada','p3',1,4,'{"role":"user","parts":[{"type":"text","text":"Point 3."}],"id":"p3","created_at":"2026-12-26T10:27:12.540687Z"}',1,0,'user',1);
-INSERT INTO "legato_messages" VALUES(11,'handed-off','ada','p4',1,5,'{"role":"user","parts":[{"type":"text","text":"Point 4."}],"id":"p4","created_at":"2026-12-26T10:27:12.540687Z"}',1,0,'user',1);
-INSERT INTO "legato_messages" VALUES(13,'handed-off','ada','p5',2,1,'{"role":"user","parts":[{"type":"text","text":"My bill."}],"id":"p5","created_at":"2026-12-26T10:27:12.568671Z"}',1,0,'user',1);
+INSERT INTO "legato_messages" VALUES(8,'handed-off','ada','p1',1,2,'{"role":"user","parts":[{"type":"text","text":"Point 1."}],"id":"p1","created_at":"2026-12-26T10:29:28.155473Z"}',1,0,'user',1);
+INSERT INTO "legato_messages" VALUES(9,'handed-off','ada','p2',1,3,'{"role":"user","parts":[{"type":"text","text":"Point 2."}],"id":"p2","created_at":"2026-12-26T10:29:28.155473Z"}',1,0,'user',1);
+INSERT INTO "legato_messages" VALUES(10,'handed-off','ada','p3',1,4,'{"role":"user","parts":[{"type":"text","text":"Point 3."}],"id":"p3","created_at":"2026-12-26T10:29:28.155473Z"}',1,0,'user',1);
+INSERT INTO "legato_messages" VALUES(11,'handed-off','ada','p4',1,5,'{"role":"user","parts":[{"type":"text","text":"Point 4."}],"id":"p4","created_at":"2026-12-26T10:29:28.155473Z"}',1,0,'user',1);
+INSERT INTO "legato_messages" VALUES(13,'handed-off','ada','p5',2,1,'{"role":"user","parts":[{"type":"text","text":"My bill."}],"id":"p5","created_at":"2026-12-26T10:29:28.164377Z"}',1,0,'user',1);
 CREATE TABLE legato_resources (
         id TEXT PRIMARY KEY,
         working_memory TEXT,
@@ -67,7 +67,7 @@ CREATE TABLE legato_threads (
         observations TEXT
     , agent TEXT, agent_paths TEXT NOT NULL DEFAULT '{}', search_title TEXT NOT NULL DEFAULT '', message_count BIGINT NOT NULL DEFAULT 0, group_count BIGINT NOT NULL DEFAULT 0, window_start BIGINT, window_tokens BIGINT, superseding_run TEXT);
 INSERT INTO "legato_threads" VALUES('t','ada','"Refunds"','{"tab":1}',1.7982345332667126655e+09,1.79823453328704261776e+09,3,NULL,'"[2026-12-25]\nLikes tea."',NULL,'{}','refunds',6,6,NULL,NULL,NULL);
-INSERT INTO "legato_threads" VALUES('handed-off','ada','"Billing"','{}',1798280832.54025,1.79828083256871318817e+09,2,NULL,NULL,'"desk"','{"desk":["billing"]}','billing',5,5,10,20,'run-1');
+INSERT INTO "legato_threads" VALUES('handed-off','ada','"Billing"','{}',1.79828096815513086316e+09,1.79828096816441321366e+09,2,NULL,NULL,'"desk"','{"desk":["billing"]}','billing',5,5,10,20,'run-1');
 CREATE TABLE legato_vectors (
         seq INTEGER PRIMARY KEY AUTOINCREMENT,
         message BIGINT NOT NULL REFERENCES legato_messages ON DELETE CASCADE,
@@ -92,7 +92,9 @@ CREATE INDEX legato_messages_to_observe ON legato_messages (thread, turn, positi
 CREATE INDEX legato_calls_paused ON legato_calls (thread) WHERE pause IS NOT NULL;
 CREATE INDEX legato_vectors_by_resource ON legato_vectors (resource, seq);
 CREATE INDEX legato_vectors_by_message ON legato_vectors (message);
-CREATE INDEX legato_messages_groups ON legato_messages (thread, turn, position) WHERE starts_group = 1;
+CREATE INDEX legato_messages_groups ON legato_messages (thread, turn, position, starts_group)
+        WHERE starts_group = 1
+    ;
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('legato_messages',13);
 INSERT INTO "sqlite_sequence" VALUES('legato_vectors',10);

@@ -1,13 +1,16 @@
 """Memory's tables: the upgrade from version 1, and the samples of version 2. Never edit a sample."""
 
 import struct
+from dataclasses import replace
 
 import psycopg
 import pytest
 
 from legato import Agent, Approve, Memory
+from legato.memory.schema import MEMORY
 from legato.memory.serving import ServedMemory
 from legato.run.contracts.memory import ThreadRequest
+from legato.storage import Database
 from legato.testing import ScriptedModel
 from tests.released.test_released import by_letters, refund, restore
 from tests.support import legato
@@ -65,4 +68,17 @@ async def test_memory_version_2(database_url, caplog):
         {"c1": Approve()}, memory=HERE
     )
     assert (result.tool_results[0].output, caplog.text) == ("refunded 5", "")
+    await memory.aclose()
+
+
+async def test_the_upgrade_finds_the_steps_that_are_shown_as_one_message(database_url):
+    restore(sample(1, database_url), database_url)
+    old = Database(database_url, replace(MEMORY, migrations=MEMORY.migrations[:1]))
+    sql = "INSERT INTO legato_messages (thread, resource, id, turn, position, body) VALUES ('t', 'ada', $1, 9, $2, $3)"
+    roles = ["user", "assistant", "tool", "assistant", "system", "assistant"]
+    rows = [(f"x{n}", n, f'{{"role":"{role}","parts":[],"id":"x{n}"}}') for n, role in enumerate(roles)]
+    await old.write(lambda db: db.execute_many(sql, rows))
+    await old.aclose()
+    page = await ServedMemory(memory := Memory(database_url)).message_page("t", resource="ada", page=0, per_page=4)
+    assert ([len(group) for group in page.groups], page.total) == ([1, 3, 1, 1], 10)
     await memory.aclose()

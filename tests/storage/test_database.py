@@ -132,6 +132,7 @@ async def test_a_queue_for_one_lock_holds_up_no_other(same_process, postgres, op
     assert await queue == [1] * 12
 
 
+@pytest.mark.slow
 async def test_a_write_outlasts_a_restart(postgres, open_database):
     database = open_database(postgres.new_database())
     await database.write(add("before"))

@@ -75,26 +75,22 @@ def regroup_after(db: Session, thread: str, place: Place) -> None:
 
 
 def _slice(db: Session, thread: str, counted: str, start: int, stop: int, *, total: int) -> list[Message]:
+    """`counted` is the condition for the messages that have a number, of which there are `total`."""
     start = max(start, 0)
     if start >= min(stop, total):
         return []
-    first = _place_of(db, thread, counted, start, total=total)
-    end = _place_of(db, thread, counted, stop, total=total)
-    return history.between(db, thread, first, end)
-
-
-def _place_of(db: Session, thread: str, counted: str, number: int, *, total: int) -> Place:
-    """The place of a numbered message. The database steps over index entries to find it, from the nearer end."""
-    if number < total / 2:
-        order, offset = OLDEST_FIRST, number
-    elif number < total:
-        order, offset = NEWEST_FIRST, total - 1 - number
+    key = as_key(thread)
+    places = f"SELECT turn, position FROM legato_messages WHERE {counted}"
+    # The database steps over index entries to reach the page, so start from the nearer end.
+    if start < total / 2:
+        first = db.row(f"{places} {OLDEST_FIRST} LIMIT 1 OFFSET $2", key, start)
     else:
-        return END
-    row = db.row(
-        f"SELECT turn, position FROM legato_messages WHERE {counted} {order} LIMIT 1 OFFSET $2", as_key(thread), offset
-    )
-    return END if row is None else Place(*row)
+        first = db.row(f"{places} {NEWEST_FIRST} LIMIT 1 OFFSET $2", key, total - 1 - start)
+    if first is None:
+        return []
+    sql = f"{places} AND (turn, position) >= ($2, $3) {OLDEST_FIRST} LIMIT 1 OFFSET $4"
+    end = db.row(sql, key, *first, stop - start) if stop < total else None
+    return history.between(db, thread, Place(*first), END if end is None else Place(*end))
 
 
 def _grouped(ordered: Iterable[Message]) -> list[list[Message]]:

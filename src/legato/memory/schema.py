@@ -117,7 +117,11 @@ def _fill_roles_and_groups(db: Transaction) -> None:
             WHEN pairs.role IN ('assistant', 'tool') AND pairs.previous IN ('assistant', 'tool') THEN 0 ELSE 1 END
         FROM pairs WHERE pairs.seq = legato_messages.seq
     """)
-    db.execute("CREATE INDEX legato_messages_groups ON legato_messages (thread, turn, position) WHERE starts_group = 1")
+    # With `starts_group` among its columns, SQLite can step through this index without reading the table.
+    db.execute("""
+        CREATE INDEX legato_messages_groups ON legato_messages (thread, turn, position, starts_group)
+        WHERE starts_group = 1
+    """)
     db.execute("""
         UPDATE legato_threads SET message_count = counts.messages, group_count = counts.starts
         FROM (

@@ -11,7 +11,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from legato._checks import needs_extra
@@ -167,4 +167,5 @@ def _roll_back(connection: psycopg.Connection[Row]) -> None:
 
 def _close_pool(pool: _Pool, owning_process: int) -> None:
     if os.getpid() == owning_process:
-        pool.close()
+        with suppress(RuntimeError):  # the garbage collector may run on a thread of the pool, which cannot join itself
+            pool.close()
