@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import random
 from collections.abc import AsyncIterator, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,7 +13,8 @@ from legato._json import dumps
 from legato.errors import ModelError
 from legato.messages import Message, Part, Text, ToolCall
 from legato.models import Model, ModelEvent, ModelRequest, ModelResponse
-from legato.models.resolve import OneModel, name_of, parse_models, whole_reply
+from legato.models.contract import name_of, whole_reply
+from legato.models.resolve import OneModel, parse_models
 from legato.testing.scripted import as_events
 
 _STATUSES = {"rate-limit": 429, "server-error": 503, "bad-request": 400}
@@ -39,42 +39,59 @@ class Faulty:
     def __init__(self, model: Model, rng: random.Random, rate: float, kinds: Sequence[str]) -> None:
         self.name = name_of(model)
         self.injected: list[str] = []
-        self._model, self._rng, self._rate, self._kinds = model, rng, rate, kinds
+        self._model = model
+        self._rng = rng
+        self._rate = rate
+        self._kinds = kinds
 
     async def respond(self, request: ModelRequest) -> AsyncIterator[ModelEvent]:
         """Yield the model's reply, or what a fault makes of it."""
         fault = self._rng.choice(self._kinds) if self._rng.random() < self._rate else None
-        if fault and (status := _STATUSES.get(fault)):
+        if fault in _STATUSES:
             self.injected.append(fault)
+            status = _STATUSES[fault]
             raise ModelError(f"an injected HTTP {status}", status=status, retry_after=1 if status == 429 else None)
+
         response = await whole_reply(self._model, dataclasses.replace(request, stream=False))
-        if fault and (fault not in _OF_CALLS or any(isinstance(part, ToolCall) for part in response.parts)):
+        has_calls = any(isinstance(part, ToolCall) for part in response.parts)
+        if fault and (has_calls or fault not in _OF_CALLS):
             self.injected.append(fault)
             response = _spoiled(response, fault, request.messages)
+
         events = list(as_events(response, stream=request.stream))
-        for event in events[: self._rng.randrange(len(events))] if fault == "cut-stream" else events:
+        if fault == "cut-stream":
+            events = events[: self._rng.randrange(len(events))]
+        for event in events:
             yield event
         if fault == "cut-stream":
             raise ModelError("an injected cut of the connection", retryable=True)
 
 
 def _spoiled(response: ModelResponse, fault: str, earlier: Sequence[Message]) -> ModelResponse:
-    used = next((call.tool_call_id for message in earlier for call in message.tool_calls), "repeated")
-
-    def spoil(part: Part) -> Part:
-        if isinstance(part, Text) and fault == "truncated":
-            return Text(part.text[: len(part.text) // 2])
-        if not isinstance(part, ToolCall):
-            return part
-        changes: dict[str, dict[str, Any]] = {
-            "broken-arguments": {"args": {}, "invalid_args": dumps(part.args)[:-1]},
-            "wrong-arguments": {"args": {name: [[None]] for name in part.args or ["unexpected"]}},
-            "unknown-tool": {"tool_name": f"{part.tool_name}_v2"},
-            "repeated-id": {"tool_call_id": used},
-        }
-        return replace(part, **changes.get(fault, {}))
-
     if fault == "refusal":
         return replace(response, parts=(Text("I cannot help with that."),), finish_reason="content-filter")
-    parts = () if fault == "empty" else tuple(map(spoil, response.parts))
-    return replace(response, parts=parts, finish_reason="length" if fault == "truncated" else response.finish_reason)
+    if fault == "empty":
+        return replace(response, parts=())
+    if fault == "truncated":
+        return replace(response, parts=tuple(_halved(part) for part in response.parts), finish_reason="length")
+    parts = [_spoiled_call(part, fault, earlier) if isinstance(part, ToolCall) else part for part in response.parts]
+    return replace(response, parts=tuple(parts))
+
+
+def _halved(part: Part) -> Part:
+    return Text(part.text[: len(part.text) // 2]) if isinstance(part, Text) else part
+
+
+def _spoiled_call(call: ToolCall, fault: str, earlier: Sequence[Message]) -> ToolCall:
+    match fault:
+        case "broken-arguments":
+            return replace(call, args={}, invalid_args=dumps(call.args)[:-1])
+        case "wrong-arguments":
+            names = list(call.args) or ["unexpected"]
+            return replace(call, args={name: [[None]] for name in names})
+        case "unknown-tool":
+            return replace(call, tool_name=f"{call.tool_name}_v2")
+        case "repeated-id":
+            used_ids = (each.tool_call_id for message in earlier for each in message.tool_calls)
+            return replace(call, tool_call_id=next(used_ids, "repeated"))
+    return call

@@ -21,11 +21,11 @@ _FORMATS = {
     "uri": "https://example.com/",
     "uuid": "00000000-0000-4000-8000-000000000000",
 }
-_DEEPEST = 6
+_MAX_DEPTH = 6
 
 
 class Improviser:
-    """Its arguments fit their schemas, but for patterns, and are otherwise nothing that a tool expects."""
+    """Makes up replies. Their arguments fit the tools' schemas, apart from patterns, but mean nothing."""
 
     name = "improviser"
 
@@ -34,42 +34,57 @@ class Improviser:
 
     async def respond(self, request: ModelRequest) -> AsyncIterator[ModelEvent]:
         """Yield a whole reply."""
-        rng, parts = self._rng, list[Part]()
         tools = [tool for tool in request.tools if request.required_tool in (None, tool.name)]
-        eagerness = {"required": 1, "none": 0}.get(
-            request.tool_choice, 0.3 if request.messages[-1].tool_results else 0.9
-        )
-        if tools and rng.random() < eagerness:
-            chosen = rng.choices(tools, k=rng.randint(1, 2))
-            parts += [ToolCall("", tool.name, self._value(tool.parameters, tool.parameters, 0)) for tool in chosen]
+        parts: list[Part] = []
+        if tools and self._rng.random() < _chance_of_calls(request):
+            for tool in self._rng.choices(tools, k=self._rng.randint(1, 2)):
+                parts.append(ToolCall("", tool.name, self._value(tool.parameters, tool.parameters, depth=0)))
         elif request.output:
-            parts.append(Text(dumps(self._value(request.output.rooted, request.output.rooted, 0))))
+            schema = request.output.rooted
+            parts.append(Text(dumps(self._value(schema, schema, depth=0))))
         else:
             parts.append(Text("This answer is made up for a test."))
         yield ModelResponse(tuple(parts), usage=Usage(10, 5))
 
     def _value(self, root: Json, schema: object, depth: int) -> Any:
-        """Lists are as short as they may be, so a guard that asks for findings gets none."""
-        node = self._rng.choice([*alternatives(root, schema)] or [{}])
-        if "const" in node or node.get("enum"):
-            return node["const"] if "const" in node else self._rng.choice(node["enum"])
-        kinds = node.get("type", "string")
-        match kinds if isinstance(kinds, str) else kinds[0]:
-            case "object" if depth < _DEEPEST:
+        """A value that fits `schema`. Lists are as short as allowed, so a guard that asks for findings gets none."""
+        node = self._rng.choice(list(alternatives(root, schema)) or [{}])
+        if "const" in node:
+            return node["const"]
+        if node.get("enum"):
+            return self._rng.choice(node["enum"])
+        types = node.get("type", "string")
+        match types if isinstance(types, str) else types[0]:
+            case "object" if depth < _MAX_DEPTH:
                 fields = node.get("properties", {})
                 return {name: self._value(root, fields.get(name), depth + 1) for name in node.get("required", ())}
-            case "array" if depth < _DEEPEST:
+            case "array" if depth < _MAX_DEPTH:
                 items = node.get("prefixItems") or [node.get("items")] * node.get("minItems", 0)
                 return [self._value(root, item, depth + 1) for item in items]
             case "integer" | "number":
-                low = node.get("minimum", node.get("exclusiveMinimum", -1) + 1)
-                return min(
-                    math.ceil(low) + self._rng.randrange(3),
-                    node.get("maximum", node.get("exclusiveMaximum", math.inf) - 1),
-                )
+                return self._number(node)
             case "boolean":
                 return self._rng.random() < 0.5
             case "string":
-                made_up = "example".ljust(node.get("minLength", 0), "x")[: node.get("maxLength")]
-                return _FORMATS.get(node.get("format", ""), made_up)
+                return _string(node)
         return None
+
+    def _number(self, node: Json) -> Any:
+        lowest = node.get("minimum", node.get("exclusiveMinimum", -1) + 1)
+        highest = node.get("maximum", node.get("exclusiveMaximum", math.inf) - 1)
+        return min(math.ceil(lowest) + self._rng.randrange(3), highest)
+
+
+def _chance_of_calls(request: ModelRequest) -> float:
+    """After a tool has answered, the model is likelier to answer in words, so that most runs end."""
+    if request.tool_choice == "required":
+        return 1
+    if request.tool_choice == "none":
+        return 0
+    return 0.3 if request.messages[-1].tool_results else 0.9
+
+
+def _string(node: Json) -> str:
+    if node.get("format") in _FORMATS:
+        return _FORMATS[node["format"]]
+    return "example".ljust(node.get("minLength", 0), "x")[: node.get("maxLength")]

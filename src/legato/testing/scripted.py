@@ -56,22 +56,37 @@ class ScriptedModel:
     def _response(self, reply: Any) -> ModelResponse:
         if isinstance(reply, ModelResponse):
             return reply
-        if not isinstance(reply, Mapping):
-            return ModelResponse(
-                tuple(map(_part, reply if isinstance(reply, list | tuple) else [reply])), usage=self._usage
-            )
+        if isinstance(reply, Mapping):
+            return self._response_from_dict(reply)
+        items = reply if isinstance(reply, list | tuple) else [reply]
+        return ModelResponse(tuple(_part(item) for item in items), usage=self._usage)
+
+    def _response_from_dict(self, reply: Mapping[str, Any]) -> ModelResponse:
         given = parse_keys("A scripted reply", reply, ("text", "object", "reasoning", "tool_calls", "finish_reason"))
+        parts: list[Part] = []
+        if "reasoning" in given:
+            parts.append(Reasoning(given["reasoning"]))
         text = dumps(jsonable(given["object"])) if "object" in given else given.get("text")
-        parts = [Reasoning(given["reasoning"]) if "reasoning" in given else None, text, *given.get("tool_calls", ())]
-        return ModelResponse(tuple(map(_part, filter(None, parts))), given.get("finish_reason", "stop"), self._usage)
+        if text:
+            parts.append(_part(text))
+        parts += [_part(tool_call) for tool_call in given.get("tool_calls", ()) if tool_call]
+        return ModelResponse(tuple(parts), given.get("finish_reason", "stop"), self._usage)
 
 
 def as_events(response: ModelResponse, *, stream: bool) -> Iterable[ModelEvent]:
-    """A response as an adapter would yield it."""
-    for part in response.parts if stream else ():
-        if isinstance(part, Text | Reasoning):
-            yield from map(TextDelta if type(part) is Text else ReasoningDelta, re.findall(r"\S+\s*|\s+", part.text))
+    """A response as an adapter would yield it. In a stream, its text comes first, word by word."""
+    if stream:
+        for part in response.parts:
+            if isinstance(part, Text):
+                yield from (TextDelta(word) for word in _words(part.text))
+            elif isinstance(part, Reasoning):
+                yield from (ReasoningDelta(word) for word in _words(part.text))
     yield response
+
+
+def _words(text: str) -> list[str]:
+    """Each word with the spaces after it, so that the pieces add up to the text."""
+    return re.findall(r"\S+\s*|\s+", text)
 
 
 def _part(given: Any) -> Part:
@@ -79,9 +94,8 @@ def _part(given: Any) -> Part:
         return Text(given)
     if isinstance(given, Mapping):
         fields = parse_keys("A scripted call", given, ("id", "name", "args", "arguments"))
-        return parse_tool_call(
-            fields.get("id", ""), fields.get("name", ""), fields.get("args", fields.get("arguments"))
-        )
+        arguments = fields.get("args", fields.get("arguments"))
+        return parse_tool_call(fields.get("id", ""), fields.get("name", ""), arguments)
     if not isinstance(given, Part):
         raise OptionError(f"A script cannot hold {type(given).__name__}. For JSON, write {{'object': value}}.")
     return given

@@ -10,7 +10,7 @@ from msgspec import Struct
 from typing_extensions import TypeVar
 
 from legato._json import jsonable, to_data
-from legato.messages import Message, Source, ToolCall, ToolResult
+from legato.messages import File, Message, Source, ToolCall, ToolResult
 from legato.models import Usage
 from legato.models.prices import Charge, total_cost
 from legato.run.contracts.pause import PendingCall
@@ -132,6 +132,11 @@ class Result(Generic[T]):
     def tool_results(self) -> list[ToolResult]:
         """The results of all calls, in the order of the calls."""
         return [result for message in self.messages for result in message.tool_results]
+
+    @property
+    def files(self) -> list[File]:
+        """The files that the model made, such as generated images."""
+        return [part for message in self.messages for part in message.parts if type(part) is File]
 
     @property
     def sources(self) -> list[Source]:
