@@ -22,6 +22,7 @@ class Session:
         self.dialect = transaction.dialect
         self.execute = transaction.execute
         self.execute_many = transaction.execute_many
+        self.insert = transaction.insert
         self.rows = transaction.rows
         self.row = transaction.row
         self.value = transaction.value

@@ -34,15 +34,11 @@ def add(db: Session, thread: str, messages: Sequence[Message], turn: int | None)
     if not new:
         return Added(turn, [])
     if turn is None:
-        turn = int(
-            db.value("UPDATE legato_threads SET turns = turns + 1 WHERE id = $1 RETURNING turns", as_key(thread))
-        )
-        _insert(db, thread, Place(turn, 1), new)
+        turn = _start_turn(db, thread, new)
     else:
         sql = "SELECT max(position) FROM legato_messages WHERE thread = $1 AND turn = $2"
         last_position = db.value(sql, as_key(thread), turn) or 0
         _insert(db, thread, Place(turn, last_position + 1), new)
-        paging.regroup_after(db, thread, history.end_of_turn(turn))
     return Added(turn, new)
 
 
@@ -94,7 +90,6 @@ def edit(db: Session, thread: str, message_id: str, text: str) -> None:
     files = [part for part in old.message.parts if isinstance(part, File)]
     delete(db, thread, [message_id])
     _insert(db, thread, old.place, [old.message.with_parts([Text(text), *files])])
-    paging.regroup_after(db, thread, old.place)
 
 
 def amend_call(db: Session, thread: str, call: ToolCall) -> None:
@@ -111,11 +106,27 @@ def amend_call(db: Session, thread: str, call: ToolCall) -> None:
                 return
 
 
+def _start_turn(db: Session, thread: str, messages: Sequence[Message]) -> int:
+    """Store messages as the next turn, and return its number."""
+    last_role = f"SELECT role FROM legato_messages WHERE thread = $1 {NEWEST_FIRST} LIMIT 1"
+    [(turn, previous_role)] = db.rows(
+        f"SELECT turns + 1, ({last_role}) FROM legato_threads WHERE id = $1", as_key(thread)
+    )
+    _insert_after(db, thread, Place(turn, 1), messages, previous_role)
+    return int(turn)
+
+
 def _insert(db: Session, thread: str, start: Place, messages: Sequence[Message]) -> None:
-    """Store messages at consecutive places, which must be free."""
-    key = as_key(thread)
+    """Store messages at consecutive places of an existing turn. The places must be free."""
     sql = f"SELECT role FROM legato_messages WHERE thread = $1 AND (turn, position) < ($2, $3) {NEWEST_FIRST} LIMIT 1"
-    previous_role = db.value(sql, key, *start)
+    _insert_after(db, thread, start, messages, db.value(sql, as_key(thread), *start))
+    paging.regroup_after(db, thread, Place(start.turn, start.position + len(messages) - 1))
+
+
+def _insert_after(
+    db: Session, thread: str, start: Place, messages: Sequence[Message], previous_role: str | None
+) -> None:
+    key = as_key(thread)
     now = datetime.now(UTC)
     rows = []
     new_groups = 0
@@ -125,15 +136,12 @@ def _insert(db: Session, thread: str, start: Place, messages: Sequence[Message])
         rows.append((key, db.resource, as_key(message.id), start.turn, position, message.role, group_mark, body))
         new_groups += group_mark
         previous_role = message.role
-    db.execute_many(
-        """INSERT INTO legato_messages (thread, resource, id, turn, position, role, starts_group, body)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8)""",
-        rows,
-    )
+    db.insert("legato_messages", ("thread", "resource", "id", "turn", "position", "role", "starts_group", "body"), rows)
     db.execute(
-        """UPDATE legato_threads
-           SET message_count = message_count + $2, group_count = group_count + $3, updated_at = $4 WHERE id = $1""",
+        """UPDATE legato_threads SET turns = CASE WHEN turns < $2 THEN $2 ELSE turns END,
+           message_count = message_count + $3, group_count = group_count + $4, updated_at = $5 WHERE id = $1""",
         key,
+        start.turn,
         len(rows),
         new_groups,
         time.time(),

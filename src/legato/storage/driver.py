@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -12,6 +14,7 @@ Row = tuple[Any, ...]
 
 # How long one attempt waits for a lock. Longer waits happen between attempts, and hold no thread or connection.
 LOCK_WAIT_SECONDS = 0.1
+_ROWS_IN_AN_INSERT = 20
 
 
 class TransientError(Exception):
@@ -63,6 +66,13 @@ class Transaction(ABC):
     def has_table(self, name: str) -> bool:
         """Whether the table exists. Asking needs no right to create tables."""
 
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+        """Insert rows, many to a statement. On Postgres that costs much less than `execute_many`."""
+        for start in range(0, len(rows), _ROWS_IN_AN_INSERT):
+            batch = rows[start : start + _ROWS_IN_AN_INSERT]
+            values = [value for row in batch for value in row]
+            self.execute(_insert_statement(table, tuple(columns), len(batch)), *values)
+
     def rows(self, sql: str, *values: object) -> list[Row]:
         """Every row of a query."""
         return self.execute(sql, *values).fetchall()
@@ -76,6 +86,16 @@ class Transaction(ABC):
         """The first column of the first row of a query, or None."""
         row = self.row(sql, *values)
         return None if row is None else row[0]
+
+
+@functools.lru_cache(maxsize=256)
+def _insert_statement(table: str, columns: tuple[str, ...], row_count: int) -> str:
+    numbers = itertools.count(1)
+    rows = []
+    for _ in range(row_count):
+        placeholders = ", ".join(f"${next(numbers)}" for _ in columns)
+        rows.append(f"({placeholders})")
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {', '.join(rows)}"
 
 
 class Driver(Protocol):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sqlite3
 import threading
@@ -37,7 +38,12 @@ class SqliteTransaction(Transaction):
 
 def _by_name(values: Sequence[object]) -> dict[str, object]:
     """To SQLite, `$1` is a parameter with the name "1"."""
-    return {str(number): value for number, value in enumerate(values, 1)}
+    return dict(zip(_parameter_names(len(values)), values, strict=True))
+
+
+@functools.lru_cache(maxsize=64)
+def _parameter_names(count: int) -> tuple[str, ...]:
+    return tuple(str(number) for number in range(1, count + 1))
 
 
 class SqliteDriver:
