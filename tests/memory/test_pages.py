@@ -6,6 +6,7 @@ import pytest
 
 from legato import Agent, Memory
 from legato.errors import ConfigError, ThreadAccessError
+from legato.memory import paging
 from legato.memory.serving import ServedMemory, ThreadQuery
 from legato.messages import Message, Text
 from legato.run.contracts.memory import ThreadRequest
@@ -118,3 +119,17 @@ async def test_titles_are_searched_as_people_type(new_memory):
 async def test_a_search_that_is_too_long_is_refused():
     with pytest.raises(ConfigError, match="at most 500"):
         await Memory("sqlite://").threads(resource="u", search="a " * 1000)
+
+
+async def test_postgres_reads_little_more_than_the_page_whatever_its_statistics(postgres):
+    memory = Memory(postgres.new_database())
+    await memory.append("t", ["hi"] * 3000, resource="u")
+
+    def rows_read(db):
+        read = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname LIKE 'legato_messages%'"
+        before = db.value(read)
+        assert len(paging.groups(db, "t", 2950, 2990)) == len(paging.messages(db, "t", 10, 50)) == 40
+        return db.value(read) - before
+
+    assert await memory._read("u", rows_read) < 400
+    await memory.aclose()

@@ -152,4 +152,11 @@ def _convert_pgvector_column(db: Transaction, table: str) -> None:
         db.execute(f"ALTER TABLE {table} ALTER COLUMN embedding TYPE BYTEA USING {as_bytes}")
 
 
-MEMORY = Component(name="memory", version_table="legato_schema", migrations=[_version_1, _version_2])
+MEMORY = Component(
+    name="memory",
+    version_table="legato_schema",
+    migrations=[_version_1, _version_2],
+    # When Postgres takes a long thread for a short one, it reads all of the thread through a bitmap and sorts it, to
+    # find a few messages. A plain index scan has them in order.
+    postgres_settings=["enable_bitmapscan = off"],
+)

@@ -47,7 +47,7 @@ class Database:
         self.url = parse_database_url(url)
         self._component = component
         self._timeout = timeout
-        self._driver = _new_driver(self.url, pool_size)
+        self._driver = _new_driver(self.url, pool_size, component)
         self._workers = Workers(self._driver.max_connections)
         self._process = os.getpid()
         self._is_migrated = False
@@ -192,7 +192,7 @@ class _Attempt(Generic[T]):
         return self._function()
 
 
-def _new_driver(url: DatabaseUrl, pool_size: int) -> Driver:
+def _new_driver(url: DatabaseUrl, pool_size: int, component: Component) -> Driver:
     # Each driver is imported only when it is used: psycopg is optional, and slow to import.
     if url.is_sqlite:
         from legato.storage.sqlite import SqliteDriver
@@ -200,4 +200,4 @@ def _new_driver(url: DatabaseUrl, pool_size: int) -> Driver:
         return SqliteDriver(url, pool_size)
     from legato.storage.postgres import PostgresDriver
 
-    return PostgresDriver(url, pool_size)
+    return PostgresDriver(url, pool_size, component.postgres_settings)

@@ -21,6 +21,8 @@ class Component:
     """The table whose one row holds the version that the component's tables are at."""
     migrations: Sequence[Migration]
     """The first migration makes version 1, and so on. To change the tables, add a migration at the end."""
+    postgres_settings: Sequence[str] = ()
+    """Assignments such as `enable_bitmapscan = off`, which hold in each of the component's transactions."""
 
     @property
     def version(self) -> int:

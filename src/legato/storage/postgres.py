@@ -34,7 +34,7 @@ _DEFAULT_SETTINGS = {
 }
 _CONNECTION_WAIT_SECONDS = 1.0
 _CONFLICTS = (errors.LockNotAvailable, errors.DeadlockDetected, errors.SerializationFailure)
-_LIMIT_LOCK_WAIT = f"SET LOCAL lock_timeout = {int(LOCK_WAIT_SECONDS * 1000)}"
+_LOCK_TIMEOUT = f"lock_timeout = {int(LOCK_WAIT_SECONDS * 1000)}"
 
 
 class PostgresTransaction(Transaction):
@@ -65,8 +65,9 @@ class _Pool(ConnectionPool[psycopg.Connection[Row]]):
 class PostgresDriver:
     """Tables in the first schema of the search path. Writes with different locks run at the same time."""
 
-    def __init__(self, url: DatabaseUrl, pool_size: int) -> None:
+    def __init__(self, url: DatabaseUrl, pool_size: int, settings: Sequence[str]) -> None:
         self._url = url
+        self._set_local = "; ".join(f"SET LOCAL {setting}" for setting in [_LOCK_TIMEOUT, *settings])
         self.max_connections = pool_size
         self._forget_pool()
 
@@ -81,7 +82,7 @@ class PostgresDriver:
         # The driver's errors are not chained, because they can quote the URL.
         try:
             with self._connection() as connection:
-                connection.execute(_begin_statements(lock))
+                connection.execute(_begin_statements(lock, self._set_local))
                 yield PostgresTransaction(connection)
         except _CONFLICTS as error:
             raise TransientError(self._url.scrub(error)) from None
@@ -149,13 +150,13 @@ class PostgresDriver:
             _close_pool(pool, self._process)
 
 
-def _begin_statements(lock: str | None) -> str:
+def _begin_statements(lock: str | None, set_local: str) -> str:
     """The statements that start a transaction, joined so that they take one round trip."""
     if lock is None:
-        return f"BEGIN ISOLATION LEVEL REPEATABLE READ; {_LIMIT_LOCK_WAIT}"
+        return f"BEGIN ISOLATION LEVEL REPEATABLE READ; {set_local}"
     digest = hashlib.blake2b(lock.encode(errors="surrogatepass"), digest_size=8, person=b"legato").digest()
     lock_id = int.from_bytes(digest, signed=True)
-    return f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LIMIT_LOCK_WAIT}; SELECT pg_advisory_xact_lock({lock_id})"
+    return f"BEGIN ISOLATION LEVEL READ COMMITTED; {set_local}; SELECT pg_advisory_xact_lock({lock_id})"
 
 
 def _roll_back(connection: psycopg.Connection[Row]) -> None:
