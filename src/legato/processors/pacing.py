@@ -54,15 +54,17 @@ class _ThreadPace:
             time.sleep(0)  # hands over the GIL
 
 
-def run_scan(scan: Callable[[Pace], T]) -> T | Awaitable[T]:
-    """The result of a short scan at once. A long scan is started again in a thread, and has to be awaited."""
+def run_scan(scan: Callable[[Pace], T], *, in_thread_if_long: bool) -> T | Awaitable[T]:
+    """The result of a scan at once; or, for a long scan that may go to a thread, an awaitable of the result."""
+    if not in_thread_if_long:
+        return scan(_ThreadPace())
     try:
         return scan(_LoopPace())
     except _Interrupted:
-        return run_scan_in_thread(scan)
+        return _run_scan_in_thread(scan)
 
 
-async def run_scan_in_thread(scan: Callable[[Pace], T]) -> T:
+async def _run_scan_in_thread(scan: Callable[[Pace], T]) -> T:
     """Run a scan in a thread. If the caller is cancelled, the scan ends at its next slice."""
     pace = _ThreadPace()
     try:

@@ -12,7 +12,7 @@ from legato._json import map_strings
 from legato.messages import Message, Reasoning, Text, ToolResult
 from legato.messages.parts import map_part
 from legato.processors.escapes import decode_escapes, is_json_with_escapes, restore_escapes, split_unfinished_escape
-from legato.processors.pacing import SHORT_TEXT, Pace, run_scan, run_scan_in_thread
+from legato.processors.pacing import SHORT_TEXT, Pace, run_scan
 from legato.processors.rules import Rule, RuleSet
 from legato.processors.scanning import Replace, Scanner, replace_matches
 from legato.run.contracts.processor import ProcessorContext
@@ -65,7 +65,8 @@ class _Matches:
 class _Stream:
     """One stretch of streamed text. If the text is JSON, the rules read it with its escapes decoded."""
 
-    def __init__(self, rules: RuleSet, matches: _Matches, *, is_json: bool) -> None:
+    def __init__(self, rules: RuleSet, matches: _Matches, *, is_json: bool, may_use_thread: bool) -> None:
+        self._may_use_thread = may_use_thread
         self.matches = matches
         self._scanner = Scanner(rules, matches.replace)
         self._is_json = is_json
@@ -73,12 +74,13 @@ class _Stream:
 
     def feed(self, text: str, *, final: bool) -> str | Awaitable[str]:
         if len(text) + self._scanner.held_length > SHORT_TEXT:
-            return run_scan_in_thread(lambda pace: self._feed_long(text, pace, final))
+            return run_scan(lambda pace: self._feed_long(text, pace, final), in_thread_if_long=self._may_use_thread)
         if self._is_json:
             return restore_escapes(self._scanner.feed(self._decode(text, final), final=final))
         return self._scanner.feed(text, final=final)
 
     def _feed_long(self, text: str, pace: Pace, final: bool) -> str:
+        pace.advance(SHORT_TEXT)  # Leaves the event loop before the scanner's state changes.
         if self._is_json:
             return restore_escapes(self._scanner.feed_in_slices(self._decode(text, final), pace, final=final))
         return self._scanner.feed_in_slices(text, pace, final=final)
@@ -93,7 +95,8 @@ class _Stream:
 class PatternGuard:
     """Redacts, blocks or warns of matches in new messages, replies, tool arguments and tool results.
 
-    Each method gives its result at once for a short text. For a long text it gives an awaitable.
+    When the run itself calls a method with a long text, the method scans in a thread and gives an awaitable. A
+    subclass or a wrapper that calls the method always gets the plain result.
     """
 
     id: str
@@ -108,14 +111,19 @@ class PatternGuard:
         self, messages: list[Message], context: ProcessorContext
     ) -> list[Message] | Awaitable[list[Message]]:
         """Check the new messages, and their metadata, which memory would store."""
-        return self._scan(self._rules, context, lambda clean: [clean_message(message, clean) for message in messages])
+
+        def clean_all(clean: Clean) -> list[Message]:
+            return [clean_message(message, clean) for message in messages]
+
+        return self._scan(self._rules, context, clean_all, self._is_awaited(context, "process_input"))
 
     def process_output_stream(self, text: str, context: ProcessorContext) -> str | Awaitable[str]:
         """Pass on as much of the reply as cannot become a match."""
         stream: _Stream | None = context.buffer.get("stream")
         if stream is None:
             matches = _Matches(self._strategy, self._redact, context)
-            stream = _Stream(self._rules, matches, is_json=bool(context.buffer.get("json")))
+            is_awaited = self._is_awaited(context, "process_output_stream")
+            stream = _Stream(self._rules, matches, is_json=bool(context.buffer.get("json")), may_use_thread=is_awaited)
             context.buffer["stream"] = stream
         return stream.matches.report(self.id, stream.feed(text, final=context.final))
 
@@ -130,20 +138,28 @@ class PatternGuard:
         def clean_the_rest(clean: Clean) -> Message:
             return message.map_text(lambda text: text if text in streamed else clean(text))
 
-        return self._scan(self._rules, context, clean_the_rest)
+        return self._scan(self._rules, context, clean_the_rest, self._is_awaited(context, "process_output_step"))
 
     def process_tool_result(self, result: ToolResult, context: ProcessorContext) -> ToolResult | Awaitable[ToolResult]:
         """Check a tool's result."""
-        return self._scan(self._rules, context, lambda clean: cast(ToolResult, map_part(result, clean)))
+        is_awaited = self._is_awaited(context, "process_tool_result")
+        return self._scan(self._rules, context, lambda clean: cast(ToolResult, map_part(result, clean)), is_awaited)
 
-    def _scan(self, rules: RuleSet, context: ProcessorContext, visit: Callable[[Clean], T]) -> T | Awaitable[T]:
+    def _is_awaited(self, context: ProcessorContext, method: str) -> bool:
+        """Whether the run called this method itself, with none of the user's code in between."""
+        is_built_in = getattr(self, method).__module__.startswith(f"{__package__}.")
+        return is_built_in and getattr(context, "processor", None) is self
+
+    def _scan(
+        self, rules: RuleSet, context: ProcessorContext, visit: Callable[[Clean], T], is_awaited: bool
+    ) -> T | Awaitable[T]:
         """Call `visit` with a function that cleans one string. For a long text, `visit` is called again in a thread."""
         matches = _Matches(self._strategy, self._redact, context)
 
         def scan(pace: Pace) -> T:
             return visit(lambda text: _clean_text(text, rules, matches.replace, pace))
 
-        return matches.report(self.id, run_scan(scan))
+        return matches.report(self.id, run_scan(scan, in_thread_if_long=is_awaited))
 
 
 def clean_message(message: Message, clean: Clean) -> Message:

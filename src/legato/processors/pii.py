@@ -99,7 +99,9 @@ class PIIDetector(PatternGuard):
         return await self._apply(RuleSet(found), message, context) if found else message
 
     async def _apply(self, rules: RuleSet, message: Message, context: ProcessorContext) -> Message:
-        return await maybe_await(self._scan(rules, context, lambda clean: clean_message(message, clean)))
+        return await maybe_await(
+            self._scan(rules, context, lambda clean: clean_message(message, clean), is_awaited=True)
+        )
 
     async def _inspect_messages(
         self, finder: PIIFinder, messages: list[Message], context: ProcessorContext

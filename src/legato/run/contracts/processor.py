@@ -131,7 +131,8 @@ class RunContext:
 class ProcessorContext(RunContext):
     """The second argument of every processor method.
 
-    `state` is the processor's own dict for this run. In `process_output_stream`, `channel` is `text` or `reasoning`,
+    `processor` is the processor that the run called, and `state` is its own dict for this run. In
+    `process_output_stream`, `channel` is `text` or `reasoning`,
     `buffer` is a dict for this one stretch of the channel, and `final` marks the stretch's last call.
     """
 
@@ -140,7 +141,7 @@ class ProcessorContext(RunContext):
 
     def __init__(self, run: ProcessorHost, processor: object, retry_count: int | None = None) -> None:
         super().__init__(run)
-        self._processor = processor
+        self.processor = processor
         self._retry_count = run.guard_retries if retry_count is None else retry_count
         self.state: dict[str, Any] = run.state_of(processor)
         self.buffer: dict[str, Any] = {}
@@ -148,7 +149,7 @@ class ProcessorContext(RunContext):
     @property
     def turn_state(self) -> dict[str, Any]:
         """Like `state`, but it is stored with a pause and comes back on resuming. It holds JSON data only."""
-        return self._run.turn_state_of(self._processor)
+        return self._run.turn_state_of(self.processor)
 
     @property
     def retry_count(self) -> int:
@@ -162,7 +163,7 @@ class ProcessorContext(RunContext):
     def abort(self, reason: str, *, retry: bool = False, metadata: Mapping[str, Any] | None = None) -> NoReturn:
         """Trip the run. With `retry`, a reply is asked for again instead, while `max_processor_retries` allows."""
         details = None if metadata is None else jsonable(dict(metadata))
-        raise Trip(Tripwire(str(reason), id_of(self._processor), details), retry)
+        raise Trip(Tripwire(str(reason), id_of(self.processor), details), retry)
 
     def mark_cut_off(self) -> None:
         """Say that the reply was shortened: it finishes as `length`, and its tool calls do not run."""
