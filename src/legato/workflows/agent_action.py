@@ -1,0 +1,164 @@
+"""An agent as a step: a prompt in, and its text or object out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from legato._tasks import maybe_await
+from legato.agent import Agent, runner_of
+from legato.errors import MessageError
+from legato.messages import Message, ToolCall, parse_messages
+from legato.run.config.plan import Plan
+from legato.run.config.request import NewRun, RunRequest, resumed_run
+from legato.run.contracts.events import Event
+from legato.run.contracts.pause import Answer, Approve, Decision, Deny, PendingCall
+from legato.run.contracts.processor import Trip
+from legato.run.contracts.result import Result
+from legato.run.execution import Execution
+from legato.tools import Tool
+from legato.tools.arguments import parse_arguments
+from legato.workflows.actions import Action
+from legato.workflows.attempt import Attempt, Question, Refusal, Suspend
+from legato.workflows.context import StepContext
+from legato.workflows.events import AgentEvent, WorkflowSink
+from legato.workflows.progress import AgentProgress, StepAnswer, Wait
+from legato.workflows.scope import Visit
+from legato.workflows.value_types import DescribedType
+from legato.workflows.values import store
+
+AgentOptions = Mapping[str, Any] | Callable[[StepContext], Any]
+"""The options of `generate`, or a function of the step's context that gives them."""
+
+
+class UnfinishedAgentError(Exception):
+    """The agent stopped without a whole answer."""
+
+
+class AgentAction(Action):
+    """Runs an agent. A call that needs approval suspends the step."""
+
+    kind = "agent"
+    input_type = DescribedType({"type": "string"})
+    may_suspend = True
+
+    def __init__(self, agent: Agent[Any], options: AgentOptions | None) -> None:
+        self._agent = agent
+        self._options = options or {}
+        plan = runner_of(agent).plan
+        if not callable(self._options):
+            plan = runner_of(agent).plan_call("step", self._options)
+        self._plan = plan
+        self.name = plan.agent_name
+        self.description = plan.description
+        self.output_type = DescribedType(plan.output.schema.json if plan.output else {"type": "string"})
+
+    async def run(self, value: Any, attempt: Attempt) -> Any:
+        run, visit = attempt.run, attempt.visit
+        runtime = run.journal.runtime_for(f"{visit.key}#{attempt.number}", run.runtime.for_child(visit.key))
+        request = _request(await self._plan_for(attempt), value, attempt)
+        execution = runner_of(self._agent).prepare(request, runtime=runtime, caller=run.caller)
+        try:
+            result = await execution.run(_AgentSink(run.sink, visit) if run.sink else None)
+        except BaseException:
+            result = execution.result_so_far("error")
+            _keep_finished_tools(attempt, execution, result)
+            raise
+        finally:
+            for charge in result.charges:
+                attempt.count(charge)
+        return _output_of(attempt, execution, result)
+
+    async def _plan_for(self, attempt: Attempt) -> Plan:
+        run, plan = attempt.run, self._plan
+        if callable(self._options):
+            options = await maybe_await(self._options(StepContext(attempt)))
+            plan = runner_of(self._agent).plan_call("step", options or {})
+        return replace(
+            plan,
+            request_context=plan.request_context or run.request_context,
+            run_id=f"{run.run_id}:{attempt.visit.key}#{attempt.number}",
+            resource=run.resource,
+        )
+
+    def check_edited_arguments(self, wait: Wait, arguments: dict[str, Any]) -> None:
+        name = wait.payload.data["tool_name"]
+        for tool in self._plan.tools:
+            if isinstance(tool, Tool) and tool.name == name:
+                parse_arguments(tool, ToolCall("", name, arguments))
+
+
+def _request(plan: Plan, value: Any, attempt: Attempt) -> RunRequest:
+    earlier = attempt.agent or AgentProgress()
+    if earlier.messages:
+        return NewRun(plan if plan.uses_thread else replace(plan, context=()), earlier.messages)
+    if attempt.answered:
+        decisions = {answered.wait.call_id: _decision_of(answered.answer) for answered in attempt.answered}
+        return resumed_run(plan, decisions, None, earlier.state)
+    if isinstance(value, Mapping) and "prompt" in value:  # The form that Mastra's agent steps take.
+        value = value["prompt"]
+    try:
+        return NewRun(plan, parse_messages(value))
+    except (MessageError, TypeError) as error:
+        raise Refusal(f"An agent takes a prompt. Put a map() before it that makes one. {error}") from None
+
+
+def _decision_of(answer: StepAnswer) -> Decision:
+    data = answer.value.as_json()
+    if answer.verdict == "approve":
+        return Approve(data)
+    return Deny(data) if answer.verdict == "deny" else Answer(data)
+
+
+def _output_of(attempt: Attempt, execution: Execution, result: Result[Any]) -> Any:
+    for warning in result.warnings:
+        attempt.run.warn(f"The agent {result.agent_name!r} gave a warning: {warning}")
+    if result.tripwire:
+        raise Trip(result.tripwire)
+    if result.pending_tool_calls:
+        attempt.agent = AgentProgress(state=result.state)
+        raise Suspend([_question_of(call) for call in result.pending_tool_calls])
+    if result.finish_reason not in ("stop", "stop-condition"):
+        _keep_finished_tools(attempt, execution, result)
+        raise UnfinishedAgentError(f"The agent did not finish: it ended with {result.finish_reason}.")
+    return result.object if execution.plan.output else result.text
+
+
+def _question_of(call: PendingCall) -> Question:
+    if not call.needs_approval:
+        raise Refusal(f"The agent called the client tool {call.tool_name!r}, which nothing in a workflow can run.")
+    payload = store({"tool_name": call.tool_name, "args": call.args, "tool_call_id": call.tool_call_id})
+    kind: Any = "approval" if call.answer_schema is None else "question"
+    return Question(kind, payload, call.tool_call_id, call.answer_schema)
+
+
+def _keep_finished_tools(attempt: Attempt, execution: Execution, result: Result[Any]) -> None:
+    """Let the next attempt go on after the last tool, so that no tool runs twice."""
+    finished = _up_to_last_tool(result.messages)
+    if finished:
+        before = execution.question if execution.plan.uses_thread else execution.opening
+        attempt.agent = AgentProgress(messages=[*before, *finished])
+
+
+def _up_to_last_tool(messages: Sequence[Message]) -> list[Message]:
+    kept = list(messages)
+    while kept and kept[-1].role != "tool":
+        kept.pop()
+    return kept
+
+
+class _AgentSink:
+    """Passes an agent's events to the workflow's reader."""
+
+    def __init__(self, sink: WorkflowSink, visit: Visit) -> None:
+        self._sink = sink
+        self._visit = visit
+
+    def put(self, event: Event) -> bool:
+        visit = self._visit
+        return self._sink.put(AgentEvent(visit.key, visit.path, visit.index, event))
+
+    async def wait_for_room(self) -> None:
+        await self._sink.wait_for_room()

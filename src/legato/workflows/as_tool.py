@@ -1,0 +1,152 @@
+"""A workflow as an agent's tool. A suspension of the workflow pauses the agent."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from legato._json import jsonable, loads
+from legato.agent.delegation import calling_tool, pause_for
+from legato.errors import ConfigError, ToolError
+from legato.run.contracts.pause import Deny, PendingCall
+from legato.run.steps.call import ChildTool, Paused, RunningCall
+from legato.schemas import Schema
+from legato.tools import Tool, ToolContext
+from legato.workflows.answers import check_answers
+from legato.workflows.errors import ResumeError, WorkflowChangedError
+from legato.workflows.events import StepFinished, StepOutput, WorkflowEvent
+from legato.workflows.execution import WorkflowExecution, new_start
+from legato.workflows.graph import Graph
+from legato.workflows.journal import Journal, JournalOperation
+from legato.workflows.progress import Progress, Start, StepAnswer, parse_snapshot
+from legato.workflows.result import Suspension, WorkflowResult
+
+_INPUT = "inputData"  # The argument's name in Mastra.
+_SAFE_TO_QUOTE = ("ToolError", "WorkflowError")
+
+
+def workflow_tool(graph: Graph, *, name: str, description: str) -> Tool:
+    """The tool that runs this graph."""
+    graph.check_not_empty()
+
+    async def run_workflow(context: ToolContext[Any], input: Any = None) -> Any:
+        caller = calling_tool(name)
+        progress, answers = _continued(graph, caller) or (Progress(_start(graph, input, context)), [])
+        runtime = caller.run.runtime.for_child(caller.call.tool_call_id)
+        execution = WorkflowExecution(
+            graph,
+            progress,
+            answers=answers,
+            request_context=context.request_context,
+            resource=context.resource,
+            runtime=runtime,
+            caller=caller,
+        )
+        operation = JournalOperation(graph.id, key=",".join(sorted(answer.id for answer in answers)))
+        execution.view.journal = await runtime.perform(execution.view, operation, _no_journal)
+        sink = _Relay(context) if caller.run.exits.is_streaming else None
+        return await _output_of(caller, graph, await execution.run(sink))
+
+    return ChildTool(name=name, description=description, parameters=_parameters(graph), execute=run_workflow)
+
+
+async def _no_journal() -> Journal:
+    return Journal()
+
+
+def _start(graph: Graph, input: Any, context: ToolContext[Any]) -> Start:
+    try:
+        return new_start(graph, input, run_id=context.idempotency_key)
+    except ConfigError as error:
+        raise ToolError(str(error)) from None
+
+
+def _parameters(graph: Graph) -> Schema:
+    """The workflow's input, as the one argument. The workflow validates the input when it starts."""
+    input_schema = dict(graph.input_type.json_schema)
+    definitions = {"$defs": input_schema.pop("$defs")} if "$defs" in input_schema else {}
+    json = {"type": "object", "properties": {_INPUT: input_schema}, "required": [_INPUT], "additionalProperties": False}
+    return Schema(json | definitions, partial(_read_arguments, input_schema.get("type") in (None, "object")))
+
+
+def _read_arguments(takes_object: bool, text: str) -> dict[str, Any]:
+    """A model may leave out the wrapper around an object, or misname the argument."""
+    arguments = loads(text)
+    if _INPUT in arguments:
+        return {"input": arguments[_INPUT]}
+    if not takes_object and len(arguments) == 1:
+        return {"input": next(iter(arguments.values()))}
+    return {"input": arguments}
+
+
+def _continued(graph: Graph, caller: RunningCall) -> tuple[Progress, list[StepAnswer]] | None:
+    """The run that this call goes on from, with its answers."""
+    pause = caller.resumed
+    if not pause or not pause.inner:
+        return None
+    progress = parse_snapshot(pause.inner_state)
+    decisions = pause.inner_decisions(caller.decisions)
+    try:
+        return progress, check_answers(graph, progress, list(decisions.items()))
+    except ResumeError as error:
+        denial = next((decision for decision in decisions.values() if isinstance(decision, Deny)), None)
+        if denial:  # The question does not take "no" for an answer.
+            raise ToolError(f"The user declined to go on with the workflow. {denial.reason or ''}".rstrip()) from None
+        refusal: Exception = error
+    except WorkflowChangedError as error:
+        refusal = error
+    reason = caller.run.exits.shown_child_warning(str(refusal))
+    caller.run.warn(f"The workflow {graph.id!r} refused the answer, so its call still waits: {reason}")
+    raise Paused(pause)
+
+
+async def _output_of(caller: RunningCall, graph: Graph, result: WorkflowResult[Any]) -> Any:
+    """What the workflow's result means for the tool call: a value, a pause or an error."""
+    for warning in result.warnings:
+        caller.run.warn(caller.run.exits.shown_child_warning(warning), logged=False)
+    if result.status == "success":
+        return result.result
+    if result.status == "suspended":
+        pending = tuple(_pending_call(caller, suspension) for suspension in result.suspended)
+        await pause_for(caller, pending, result.snapshot)
+    error = result.error
+    if error is None:
+        raise ToolError(f"The workflow {graph.id!r} did not finish: it is {result.status}.")
+    if error.error_type in _SAFE_TO_QUOTE:
+        raise ToolError(str(error)) from error
+    # As with any tool, the text of an unexpected exception may hold secrets.
+    caller.run.exits.log_exception(f"The workflow {graph.id!r}", error)
+    raise ToolError(f"The step {'.'.join(error.path)!r} failed with {error.error_type}.") from error
+
+
+def _pending_call(caller: RunningCall, suspension: Suspension) -> PendingCall:
+    payload = jsonable(suspension.payload)
+    if suspension.kind == "approval":
+        return PendingCall(suspension.id, payload["tool_name"], payload["args"], needs_approval=True)
+    arguments = dict(payload) if isinstance(payload, Mapping) else {"payload": payload}
+    name = caller.call.tool_name
+    return PendingCall(suspension.id, name, arguments, needs_approval=True, answer_schema=suspension.answer_schema)
+
+
+class _Relay:
+    """Shows what the steps emit, and each step's end, as the tool's progress, which the agent's guards check."""
+
+    def __init__(self, context: ToolContext[Any]) -> None:
+        self._context = context
+        self._reports: deque[dict[str, Any]] = deque()
+        self._lock = asyncio.Lock()
+
+    def put(self, event: WorkflowEvent) -> bool:
+        if isinstance(event, StepOutput):
+            self._reports.append({"path": list(event.path), "index": event.index, "data": event.data})
+        elif isinstance(event, StepFinished):
+            self._reports.append({"path": list(event.path), "index": event.index, "status": event.status})
+        return bool(self._reports)
+
+    async def wait_for_room(self) -> None:
+        async with self._lock:
+            while self._reports:
+                await self._context.emit(self._reports.popleft())

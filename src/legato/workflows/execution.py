@@ -1,0 +1,160 @@
+"""`WorkflowExecution`: the one way to run a workflow. `Workflow`, durable runs and the server all use it."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+from legato._checks import check_type
+from legato.context import AbortSignal, RequestContext
+from legato.errors import AbortError, ConfigError
+from legato.messages.parts import new_id
+from legato.run.contracts.runtime import Runtime, current_runtime
+from legato.run.steps.call import RunningCall
+from legato.workflows.changes import check_fit
+from legato.workflows.events import WorkflowFinished, WorkflowSink, WorkflowStarted
+from legato.workflows.executor import Executor
+from legato.workflows.graph import Graph
+from legato.workflows.journal import Journal
+from legato.workflows.observing import note_outcome
+from legato.workflows.operations import WorkflowOperation
+from legato.workflows.outcomes import Outcome, Pending
+from legato.workflows.progress import SNAPSHOT_VERSION, Progress, Start, StepAnswer
+from legato.workflows.result import WorkflowResult
+from legato.workflows.run import WorkflowRun
+from legato.workflows.scope import Scope
+from legato.workflows.steps import check_id
+from legato.workflows.values import Value, store
+from legato.workflows.walk import Reader
+
+
+def new_start(
+    graph: Graph, input: object, *, state: Mapping[str, Any] | None = None, run_id: str | None = None
+) -> Start:
+    """Check what a run is started with. Raises `ConfigError`."""
+    graph.check_not_empty()
+    if run_id is not None:
+        check_id("run_id", run_id)
+    try:
+        stored_input = store(graph.input_type.validate(input))
+    except ValueError as error:
+        raise ConfigError(f"Invalid input data for the workflow {graph.id!r}: {error}") from None
+    return Start(
+        version=SNAPSHOT_VERSION,
+        workflow_id=graph.id,
+        run_id=run_id or current_runtime().new_id(),
+        input=stored_input,
+        state=_parse_state({} if state is None else state),
+        outline=graph.outline,
+    )
+
+
+def _parse_state(state: Mapping[str, Any]) -> dict[str, Value]:
+    check_type("state", state, Mapping, "a dict")
+    stored = {}
+    for key, value in state.items():
+        check_type("A key of the state", key, str, "a string")
+        try:
+            stored[key] = store(value)
+        except ValueError as error:
+            raise ConfigError(f"The state's key {key!r} cannot be stored: {error}.") from None
+    return stored
+
+
+async def read_result(graph: Graph, progress: Progress) -> WorkflowResult[Any]:
+    """How a run stands, by its records. Nothing is run."""
+    check_fit(graph, progress)
+    scope = _top_scope(graph, progress)
+    return WorkflowResult(await Reader(progress, answered=()).graph(graph, scope), scope, progress)
+
+
+def _top_scope(graph: Graph, progress: Progress) -> Scope:
+    return Scope(progress.start.input, graph.retries, graph.retry_delay)
+
+
+class WorkflowExecution:
+    """Takes a run from its records as far as it can go. Answers to suspensions that no longer wait are ignored."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        progress: Progress,
+        *,
+        answers: Iterable[StepAnswer] = (),
+        journal: Journal | None = None,
+        request_context: Any = None,
+        abort_signal: AbortSignal | None = None,
+        resource: str | None = None,
+        runtime: Runtime | None = None,
+        caller: RunningCall | None = None,
+    ) -> None:
+        if abort_signal is not None:
+            check_type("abort_signal", abort_signal, AbortSignal, "an AbortSignal")
+        runtime = runtime or current_runtime()
+        for observe in graph.observers:
+            runtime = observe(runtime)
+        self._graph = graph
+        self.run_id = progress.start.run_id
+        self.view = WorkflowRun(
+            progress=progress,
+            answers={answer.id: answer for answer in answers},
+            journal=journal or Journal(),
+            runtime=runtime,
+            request_context=RequestContext() if request_context is None else request_context,
+            resource=resource,
+            caller=caller,
+            callers_signal=abort_signal,
+            run_id=self.run_id,
+            key=new_id(),
+            continued_run_id=self.run_id if progress.records else None,
+        )
+
+    def cancel(self, reason: object = None) -> None:
+        """Stop the run, from any thread. It ends with the status `cancelled`."""
+        self.view.signal.abort(reason)
+
+    async def run(self, sink: WorkflowSink | None = None) -> WorkflowResult[Any]:
+        """Run until the workflow ends or waits. With a `sink`, the run's events go there."""
+        run, graph = self.view, self._graph
+        run.sink = sink
+        run.loop = asyncio.get_running_loop()
+        run.thread = threading.get_ident()
+        for record in sorted(await run.journal.load(), key=lambda record: record.number):
+            run.progress.apply(record)
+        check_fit(graph, run.progress)
+        if run.progress.outline != graph.outline:
+            run.new_outline = graph.outline
+
+        await run.emit(WorkflowStarted(graph.id, run.run_id))
+        operation = WorkflowOperation(graph.id, input=run.progress.start.input.as_json)
+        result = await run.runtime.perform(run, operation, partial(self._walk, operation))
+        await run.emit(WorkflowFinished(result))
+        return result
+
+    async def _walk(self, operation: WorkflowOperation) -> WorkflowResult[Any]:
+        run = self.view
+        scope = _top_scope(self._graph, run.progress)
+        operation.status = "cancelled"
+        outcome: Outcome = Pending()
+        if run.progress.is_cancelled:
+            return await read_result(self._graph, run.progress)
+        try:
+            with run.callers_signal.interrupting() if run.callers_signal else nullcontext(), run.signal.interrupting():
+                outcome = await Executor(run).graph(self._graph, scope)
+                run.raise_if_stopped()
+        except AbortError as error:
+            run.signal.abort(error.reason)  # This tells the sync steps that are still running.
+            run.progress.is_cancelled = True
+        except BaseException as error:
+            run.signal.abort("the run ended")
+            if isinstance(error, Exception):
+                operation.status = "failed"
+                operation.error = error
+            raise
+        else:
+            note_outcome(operation, outcome)
+        return WorkflowResult(outcome, scope, run.progress, run.warnings)

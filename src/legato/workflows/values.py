@@ -1,0 +1,253 @@
+"""Values between steps: JSON data, and a note of the Python types that JSON would lose.
+
+Every value is stored as soon as it is made, and each reader loads a copy. So a step sees the same input whether or not
+the run was interrupted, and no step can change what another step gave.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import math
+import sys
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from pydantic import BaseModel, TypeAdapter
+
+from legato._json import MAX_DEPTH, dumps, jsonable, to_data
+
+_SCALARS = frozenset({str, int, bool, type(None)})
+_COLLECTIONS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+_known_classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
+
+
+class Shape(Struct, frozen=True, omit_defaults=True):
+    """How to turn JSON data back into a Python value. Plain JSON has no shape."""
+
+    kind: str
+    """A collection's name, `float`, `dict`, `pairs` (a dict with keys that are not text), `fields` or `whole`."""
+    name: str | None = None
+    """For `fields` and `whole`: the class, as `module:name`."""
+    parts: dict[str, Shape] = {}
+    """The shapes of the members that have one, by key or index."""
+    each: Shape | None = None
+    """In place of `parts`: the shape that all items share."""
+    unset: tuple[str, ...] = ()
+    """The fields of a pydantic model that were left to their defaults."""
+
+
+class Value(Struct, frozen=True, omit_defaults=True):
+    """A stored value."""
+
+    data: Any = None
+    shape: Shape | None = None
+
+    def load(self) -> Any:
+        """A new copy of the Python value."""
+        return _decode(self.data, self.shape)
+
+    def as_json(self) -> Any:
+        """A new copy of the value as JSON data, for people and other programs."""
+        return self.load() if self.shape is None else jsonable(self.load())
+
+    def items(self) -> list[Value] | None:
+        """The items of a list or a tuple, or None for any other value."""
+        shape = self.shape
+        if not isinstance(self.data, list) or (shape and shape.kind not in ("list", "tuple")):
+            return None
+        return [Value(item, _shape_of_item(shape, index)) for index, item in enumerate(self.data)]
+
+
+def store(value: object) -> Value:
+    """Raises `ValueError` for a value that would not come back as it is."""
+    return _encode(value, depth=0)
+
+
+def list_of(items: Sequence[Value], kind: str = "list") -> Value:
+    """The list of these values."""
+    data = [item.data for item in items]
+    parts = {str(index): item.shape for index, item in enumerate(items) if item.shape}
+    if not parts:
+        return Value(data, None if kind == "list" else Shape(kind))
+    if all(item.shape == items[0].shape for item in items):
+        return Value(data, Shape(kind, each=items[0].shape))
+    return Value(data, Shape(kind, parts=parts))
+
+
+def dict_of(members: Mapping[str, Value]) -> Value:
+    """The dict of these values."""
+    parts = {key: member.shape for key, member in members.items() if member.shape}
+    data = {key: member.data for key, member in members.items()}
+    return Value(data, Shape("dict", parts=parts) if parts else None)
+
+
+def remember_class(kind: type) -> str:
+    """Let stored values of this class be loaded, and give the name that they are stored under."""
+    name = f"{kind.__module__}:{kind.__qualname__}"
+    if _known_classes.get(name) is not kind:
+        _known_classes[name] = kind
+        _known_classes[kind.__qualname__] = kind
+    return name
+
+
+# Storing
+
+
+def _encode(value: Any, depth: int) -> Value:
+    kind = type(value)
+    if kind in _SCALARS:
+        return Value(value)
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it contains itself, or is nested deeper than {MAX_DEPTH} levels")
+    if kind in (list, tuple, set, frozenset):
+        return list_of([_encode(item, depth + 1) for item in value], kind.__name__)
+    if isinstance(value, enum.Enum):
+        return _encode_whole(value)
+    if isinstance(value, float):
+        return Value(float(value)) if math.isfinite(value) else Value(str(float(value)), Shape("float"))
+    if isinstance(value, Mapping):
+        return _encode_mapping(value, depth)
+    fields = _fields_of(value)
+    if fields is None:
+        return _encode_whole(value)
+    try:
+        return _encode_fields(value, fields, depth)
+    except ValueError:
+        if not isinstance(value, BaseModel):
+            raise
+    return _encode_whole(value)  # The model may have a serializer of its own for the field.
+
+
+def _encode_mapping(mapping: Mapping[Any, Any], depth: int) -> Value:
+    if all(type(key) is str for key in mapping):
+        return dict_of({key: _encode(member, depth + 1) for key, member in mapping.items()})
+    return list_of([_encode([key, member], depth) for key, member in mapping.items()], "pairs")
+
+
+def _fields_of(value: Any) -> dict[str, Any] | None:
+    """The fields of a pydantic model, a dataclass or a named tuple."""
+    if isinstance(value, BaseModel):
+        return {name: getattr(value, name) for name in type(value).model_fields} | (value.model_extra or {})
+    if dataclasses.is_dataclass(type(value)):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return dict(value._asdict())
+    return None
+
+
+def _encode_fields(value: Any, fields: Mapping[str, Any], depth: int) -> Value:
+    """Field by field, so that loading runs no validator a second time, and a field keeps its own class."""
+    members = dict_of({name: _encode(member, depth + 1) for name, member in fields.items()})
+    unset: tuple[str, ...] = ()
+    if isinstance(value, BaseModel):
+        unset = tuple(name for name in fields if name not in value.model_fields_set)
+    parts = members.shape.parts if members.shape else {}
+    return Value(members.data, Shape("fields", remember_class(type(value)), parts=parts, unset=unset))
+
+
+def _encode_whole(value: Any) -> Value:
+    """A date, a decimal, an enum, a message or the like, in the form that its library gives it."""
+    kind: Any = type(value)
+    try:
+        if isinstance(value, Struct):
+            data = to_data(value)
+        else:
+            data = _adapter(kind).dump_python(value, mode="json", round_trip=True)
+        comes_back = bool(_decode_whole(kind, data) == value)
+    except Exception:  # Pydantic has many errors for a class that it does not know.
+        comes_back = False
+    if not comes_back:
+        raise ValueError(f"a value of type {kind.__name__} cannot be written as JSON and read back")
+    return Value(data, Shape("whole", remember_class(kind)))
+
+
+@functools.lru_cache(maxsize=512)
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    if kind is bytes:
+        return TypeAdapter(bytes, config={"ser_json_bytes": "base64", "val_json_bytes": "base64"})
+    return TypeAdapter(kind)
+
+
+# Loading
+
+
+def _decode(data: Any, shape: Shape | None) -> Any:
+    if shape is None:
+        return _copy(data)
+    if shape.kind == "float":
+        return float(data)
+    if shape.kind == "dict":
+        return _decode_members(data, shape)
+    if shape.kind == "pairs":
+        return dict(_decode_items(data, shape))
+    if shape.kind in _COLLECTIONS:
+        return _COLLECTIONS[shape.kind](_decode_items(data, shape))
+
+    # A class that is gone leaves plain data, which the next step's own type then validates.
+    kind = _find_class(shape.name or "")
+    if shape.kind == "whole":
+        return _decode_whole(kind, data) if kind else _copy(data)
+    fields = _decode_members(data, shape)
+    return _build(kind, fields, shape) if kind else fields
+
+
+def _copy(data: Any) -> Any:
+    if type(data) is list:
+        return [_copy(item) for item in data]
+    if type(data) is dict:
+        return {key: _copy(member) for key, member in data.items()}
+    return data
+
+
+def _decode_members(data: Mapping[str, Any], shape: Shape) -> dict[str, Any]:
+    return {key: _decode(member, shape.parts.get(key)) for key, member in data.items()}
+
+
+def _decode_items(data: Iterable[Any], shape: Shape) -> list[Any]:
+    return [_decode(item, _shape_of_item(shape, index)) for index, item in enumerate(data)]
+
+
+def _shape_of_item(shape: Shape | None, index: int) -> Shape | None:
+    if shape is None:
+        return None
+    return shape.each or shape.parts.get(str(index))
+
+
+def _decode_whole(kind: Any, data: Any) -> Any:
+    if issubclass(kind, Struct):
+        return msgspec.convert(data, kind)
+    return _adapter(kind).validate_json(dumps(data), by_name=True)
+
+
+def _build(kind: Any, fields: dict[str, Any], shape: Shape) -> Any:
+    """An instance with these fields. If the class has gained a field without a default, only the fields are given."""
+    if issubclass(kind, BaseModel):
+        if any(name not in fields and field.is_required() for name, field in kind.model_fields.items()):
+            return fields
+        return kind.model_construct(_fields_set=fields.keys() - shape.unset, **fields)
+    if not dataclasses.is_dataclass(kind):
+        return kind(**fields)
+    if fields.keys() != {field.name for field in dataclasses.fields(kind)}:
+        return fields
+    instance = object.__new__(kind)  # type: ignore[arg-type]
+    for name, member in fields.items():
+        object.__setattr__(instance, name, member)  # `__post_init__` has run once, and a dataclass may be frozen.
+    return instance
+
+
+def _find_class(name: str) -> type | None:
+    """The class of this name. Nothing is imported."""
+    if known := _known_classes.get(name):
+        return known
+    module_name, _, qualified_name = name.partition(":")
+    found: Any = sys.modules.get(module_name)
+    for attribute in qualified_name.split("."):
+        found = getattr(found, attribute, None)
+    if isinstance(found, type):
+        return found
+    return _known_classes.get(qualified_name)  # The class has moved, as from `__main__` to an imported module.
