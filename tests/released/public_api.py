@@ -23,6 +23,7 @@ MODULES = [
     "",
     ".durable",
     ".errors",
+    ".evals",
     ".events",
     ".memory",
     ".models",
@@ -32,6 +33,7 @@ MODULES = [
     ".server",
     ".testing",
     ".tools.mcp",
+    ".workspace",
 ]
 KEYED = [
     *(LegacyOptions, Hooks, ToolHookEvent, ToolOptions, InspectorOptions, JudgeOption),
@@ -59,9 +61,18 @@ def parameters(label, function):
             yield f"{label}({'*' if each.kind == each.KEYWORD_ONLY else position}: {each.name}{default})"
 
 
+def instance_attributes(kind):
+    """The attributes that a class's own `__init__` sets, such as `ModelError.status`."""
+    init = vars(kind).get("__init__")
+    if not inspect.isfunction(init) or init.__code__.co_filename.startswith("<"):
+        return set()
+    return set(re.findall(r"self\.([a-z]\w*)(?::[^=\n]+)? = ", inspect.getsource(init)))
+
+
 def members(label, kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("legato")]
     names = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
+    names |= {name for base in ours for name in instance_attributes(base)}
     for name in names:
         member = inspect.getattr_static(kind, name, None)
         if not name.startswith("_"):

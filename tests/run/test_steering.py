@@ -272,3 +272,12 @@ async def test_a_tools_instructions_and_warnings_reach_the_run_once():
     result = await Agent(model=model, instructions="Be brief.", tools=tools).generate("hi")
     assert [message.text for message in model.requests[0].messages] == ["Be brief.", "Mind the gap.", "hi"]
     assert result.warnings == ["A tool was left out."]
+
+
+async def test_a_tool_can_warn():
+    def search(context: ToolContext) -> str:
+        context.warn("The index is stale.")
+        return "found"
+
+    result = await Agent(model=ScriptedModel([call("search"), "ok"]), tools=[search]).generate("hi")
+    assert result.warnings == ["The index is stale."]

@@ -1,4 +1,4 @@
-"""A seeded simulation of whole runs, in virtual time. From the tests folder: python -m tests.simulation FIRST_SEED COUNT"""
+"""A seeded simulation of whole runs, in virtual time: python -m tests.simulation FIRST_SEED COUNT"""
 
 from tests.simulation.promises import Broken, check
 from tests.simulation.world import World
@@ -13,6 +13,6 @@ def simulate(seed):
     try:
         check(world)
     except Broken as broken:
-        broken.add_note(f"To replay it, from the tests folder: python -m tests.simulation {seed} 1\n{world.setup}")
+        broken.add_note(f"To replay it: python -m tests.simulation {seed} 1\n{world.setup}")
         raise
     return world

@@ -1,7 +1,9 @@
 """The simulation's models, tools and guards. Each notes what it saw on the run that it serves."""
 
 import asyncio
+import functools
 import json
+import threading
 from contextlib import aclosing
 
 from legato import Message, ToolContext, tool
@@ -9,8 +11,11 @@ from legato.errors import ModelError, ToolError
 from legato.models import ModelResponse, Reasoning, Text, ToolCall, Usage
 from legato.processors import ModerationProcessor, RegexFilterProcessor
 from legato.testing import inject_faults
+from tests.simulation import awkward
+from tests.support.wire import check_request
 
 MARKER = "CANARY"
+playing = threading.local()  # `world` is the world that is being played, and `sockets` what it did with sockets.
 
 
 def signature_of(text):
@@ -22,8 +27,16 @@ class Author:
 
     name = "author"
 
-    def __init__(self, rng, numbers, tag):
-        self.rng, self.numbers, self.tag = rng, numbers, tag
+    def __init__(self, world, tag):
+        self.world, self.rng, self.tag = world, world.rng, tag
+
+    def call(self, name):
+        args = {"number": next(self.world.numbers), "note": self.words()}
+        if name == "child":
+            args = {"prompt": self.words()}
+        elif name.startswith("transfer_to_"):
+            args = {}
+        return ToolCall(self.rng.choice(["", "a", "b"]), name, args)
 
     def words(self):
         return " ".join([self.tag, *self.rng.choices(["so", "well", "then", "fine", MARKER], k=self.rng.randint(1, 4))])
@@ -34,15 +47,12 @@ class Author:
             parts.append(Reasoning(thought := self.words(), provider_data=signature_of(thought)))
         if request.tools and request.tool_choice != "none" and rng.random() < 0.6:
             parts += [Text(self.words())] * rng.randint(0, 1)
-            for chosen in rng.choices(request.tools, k=rng.randint(1, 3)):
-                args = {"number": next(self.numbers), "note": self.words()}
-                parts.append(
-                    ToolCall(
-                        rng.choice(["", "a", "b"]),
-                        chosen.name,
-                        {"prompt": self.words()} if chosen.name == "child" else args,
-                    )
-                )
+            parts += [self.call(chosen.name) for chosen in rng.choices(request.tools, k=rng.randint(1, 3))]
+            if rng.random() < 0.15:  # A model may call a tool that it was not offered, or that does not exist.
+                parts.append(self.call(rng.choice(["plain", "blocking", *awkward.INVENTED_NAMES])))
+            offered = {each.name for each in request.tools}
+            calls = [part for part in parts if isinstance(part, ToolCall)]
+            self.world.forbidden.update(each.args["number"] for each in calls if each.tool_name not in offered)
         elif request.output and "category_scores" in request.output.json["properties"]:
             found = [{"category": "hate", "score": 1}] * (MARKER in request.messages[-1].text)
             parts.append(Text(json.dumps({"category_scores": found, "reason": MARKER})))
@@ -54,17 +64,20 @@ class Author:
 
 
 class Watched:
-    """A faulty model that takes time, and whose requests and replies are noted."""
+    """A faulty model that takes time. Its requests go through a real encoder to that provider's strict checker."""
 
     def __init__(self, world, run, name, rate):
-        self.name, self.run, self.rng = name, run, world.rng
-        self.faulty = inject_faults(
-            Author(world.rng, world.numbers, run.tag), seed=world.rng.getrandbits(32), rate=rate
-        )
+        self.name, self.world, self.run, self.rng = name, world, run, world.rng
+        self.wire_model = world.rng.choice(awkward.WIRE_MODELS)
+        self.faulty = inject_faults(Author(world, run.tag), seed=world.rng.getrandbits(32), rate=rate)
 
     async def respond(self, request):
         exchange = {"model": self.name, "request": request, "outcome": None}
         self.run.exchanges.append(exchange)
+        try:
+            check_request(self.wire_model, request)
+        except Exception as refusal:
+            self.world.refusals.append(f"{self.wire_model}: {refusal!r}")
         self.run.open += 1
         try:
             await asyncio.sleep(self.rng.random())
@@ -81,14 +94,19 @@ class Watched:
             self.run.open -= 1
 
 
-def make_tools(world):
+@functools.cache
+def make_tools():
+    """Made once, since reading their signatures takes longer than playing a seed."""
+
     def acting(name, behave, **options):
         async def execute(number: int, note: str, context: ToolContext) -> str:
             run = context.request_context
-            world.started.append(number)
+            playing.world.started.append(number)
+            playing.world.notes[number] = note
             run.open += 1
             try:
-                await asyncio.sleep(world.rng.choice([0, 0.1, 2]))
+                await asyncio.sleep(playing.world.rng.choice([0, 0.1, 2]))
+                await context.emit({"number": number, "note": MARKER})
                 said = await behave(number)
                 run.finished_calls.append((name, context.tool_call_id, context.run_id))
                 return said
@@ -104,16 +122,20 @@ def make_tools(world):
         return behave
 
     async def answer(number):
-        return f"{number} {world.rng.choice(['done', MARKER])}"
+        return f"{number} {playing.world.rng.choice(['done', MARKER])}"
+
+    async def answer_awkwardly(number):
+        return awkward.result(playing.world.rng)
 
     def blocking(number: int, note: str) -> str:
-        world.started.append(number)
+        playing.world.started.append(number)
         return f"{number} {MARKER}"
 
     return [
         acting("plain", answer),
         acting("shortened", answer, to_model_output=lambda said: said[-10:]),
         acting("approved", answer, requires_approval=True),
+        acting("awkward", answer_awkwardly),
         acting("hangs", lambda _: asyncio.Event().wait(), timeout=5),
         acting("crashes", raising(RuntimeError)),
         acting("complains", raising(ToolError)),

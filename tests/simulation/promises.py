@@ -33,7 +33,9 @@ def no_silent_success(world):
             yield f"an error that is not ours, or has no result: {run.traceback}"
         if isinstance(error, AbortError | asyncio.CancelledError) and not run.stopped:
             yield "a run stopped by itself"
-        if isinstance(error, MessageError) and not (world.setup["memory"] and "resume" in run.method):
+        # An answer may come twice at once, and prepare_step may have taken away the tool whose call it edits.
+        may_be_refused = "resume" in run.method and (world.setup["memory"] or world.setup["steering"])
+        if isinstance(error, MessageError) and not may_be_refused:
             yield f"good messages were refused: {error}"
         replies = [each["outcome"] for each in own_exchanges(run) if isinstance(each["outcome"], ModelResponse)]
         unfinished |= {
@@ -53,6 +55,8 @@ def no_silent_success(world):
             yield "a run without an answer shows as stop"
         if (result.finish_reason == "tool-calls") != bool(result.pending_tool_calls):
             yield "a pause and its pending calls disagree"
+        if run.finishes not in ([], [result]):
+            yield "on_finish did not get the result, once"
         if result.usage.requests != len(run.exchanges):
             yield "the usage misses a request"
         if world.setup["strategy"] and not result.pending_tool_calls:
@@ -74,6 +78,8 @@ def no_silent_success(world):
             yield f"the stream showed {shown!r}, and the result has {result.text!r}"
     if unfinished & {*world.started}:
         yield "a call of an unfinished reply was run"
+    if world.forbidden & {*world.started}:
+        yield "a tool that was not offered was run"
 
 
 def a_finished_tool_never_runs_again(world):
@@ -90,6 +96,10 @@ def unpaired(messages):
 
 
 def a_thread_can_always_be_continued(world):
+    yield from (f"a provider would refuse a request: {refusal}" for refusal in world.refusals)
+    for request in (exchange["request"] for run in world.runs for exchange in own_exchanges(run)):
+        if next(message.role for message in request.messages if message.role != "system") != "user":
+            yield "a prompt has lost the user's message that began its oldest turn"
     requests = [exchange["request"] for run in world.runs for exchange in run.exchanges]
     for request in requests + (world.follower.requests if world.setup["memory"] else []):
         if refusal := unpaired(request.messages):
@@ -112,6 +122,10 @@ def a_thread_can_always_be_continued(world):
         for tag in re.findall(r"run\d+", message.text):
             if "resume" not in writers[tag] and tag != asker:
                 yield "two turns are interleaved"
+    edited = [number for number, note in world.notes.items() if note == "edited"]
+    for call in (call for message in world.stored for call in message.tool_calls):
+        if call.args.get("number") in edited and call.args["note"] != "edited":
+            yield "a call ran with edited arguments that are not stored"
     if world.store_failures:
         return
     if made - answered:

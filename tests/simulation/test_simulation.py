@@ -3,7 +3,8 @@ import socket
 
 import pytest
 
-from legato.memory import threads
+from legato.memory import threads, window
+from legato.models.fitting import prompt
 from legato.run import loop
 from legato.run.config.retry import StreamErrorRetryProcessor
 from legato.run.parts import transcript
@@ -81,3 +82,19 @@ def test_a_broken_promise_is_caught(promise, monkeypatch):
         if promise in caught:
             break
     assert f"simulation {seed} 1" in caught[promise]
+
+
+MENDS = {
+    "files that a provider cannot take": (prompt, "find_obstacle", lambda *_, **__: None, "would refuse"),
+    "surplus cache marks": (prompt, "count_surplus", lambda *_: 0, "would refuse"),
+    "the task in the history window": (window, "with_task", lambda db, thread, messages: messages, "has lost"),
+}
+
+
+@pytest.mark.parametrize("mend", MENDS)
+def test_a_mend_that_is_taken_out_is_missed(mend, monkeypatch):
+    owner, name, without, said = MENDS[mend]
+    monkeypatch.setattr(owner, name, without)
+    with pytest.raises(Broken, match=said):  # noqa: PT012
+        for seed in range(600):
+            simulate(seed)

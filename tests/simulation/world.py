@@ -5,7 +5,6 @@ import itertools
 import logging
 import random
 import sys
-import threading
 import traceback
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,13 +14,14 @@ from legato.agent import legacy, runner_of
 from legato.errors import StoreError
 from legato.processors import RegexFilterProcessor
 from legato.run.contracts.runtime import Runtime, using
+from legato.storage import TransientError
 from legato.testing import ScriptedModel
-from tests.simulation.actors import MARKER, Watched, make_guards, make_tools
+from tests.simulation import awkward
+from tests.simulation.actors import MARKER, AtTheEnd, Watched, make_guards, make_tools, playing
 from tests.simulation.clock import Stuck, VirtualLoop
 
 HERE = {"thread": "t", "resource": "owner"}
 SCHEMA = {"type": "object", "properties": {"said": {"type": "string"}}, "required": ["said"]}
-playing = threading.local()
 sys.addaudithook(lambda event, _: event.startswith("socket.") and getattr(playing, "sockets", []).append(event))
 
 
@@ -35,6 +35,8 @@ class Observed:
     finished_calls: list = field(default_factory=list)
     events: list = field(default_factory=list)
     callbacks: list = field(default_factory=list)
+    finishes: list = field(default_factory=list)
+    task: object = None
     open: int = 0  # model calls and tools under way
     open_at_the_end: int = 0
     stopped: bool = False
@@ -63,6 +65,8 @@ class World(logging.Handler):
         self.rng = rng = random.Random(seed)
         self.numbers, self.started, self.runs, self.logs, self.models = itertools.count(1), [], [], [], []
         self.sockets, self.loop_errors, self.store_failures, self.stuck = [], [], 0, None
+        self.forbidden, self.refusals, self.notes, self.own_tasks = set(), [], {}, set()
+        self.outage, self.outages_met = (0, 0), 0
         self.setup = {
             "guard": rng.choice(["none", "none", "redact", "block", "by step", "crashing", "at the end", "moderation"]),
             "memory": rng.random() < 0.7,
@@ -71,6 +75,9 @@ class World(logging.Handler):
             "models": rng.randint(1, 2),
             "second run": rng.random() < 0.3,
             "child": rng.random() < 0.25,
+            "team": rng.random() < 0.3,
+            "steering": rng.random() < 0.3,
+            "outage": rng.random() < 0.3,
             "strategy": rng.choice([None, None, None, "strict", "warn", "fallback"]),
             "max_retries": rng.randint(0, 2),
             "max_steps": rng.randint(1, 4),
@@ -80,12 +87,14 @@ class World(logging.Handler):
         self.logs.append(self.format(record))
 
     def faults(self):
-        return [fault for model in self.models for fault in model.faulty.injected] + ["store"] * self.store_failures
+        of_models = [fault for model in self.models for fault in model.faulty.injected]
+        return of_models + ["store"] * self.store_failures + ["outage"] * self.outages_met
 
     def play(self):
         log, loop = logging.getLogger("legato"), VirtualLoop(self.rng)
         loop.set_exception_handler(lambda _, context: self.loop_errors.append(context["message"]))
         log.addHandler(self)
+        playing.world = self
         log.propagate, playing.sockets = False, self.sockets
         try:
             with using(Seeded(self.rng)):
@@ -99,10 +108,10 @@ class World(logging.Handler):
 
     def _agent(self):
         rng, setup = self.rng, self.setup
-        tools = rng.sample(everything := make_tools(self), rng.randint(0, 5)) + everything[:1]
+        tools = rng.sample(everything := make_tools(), rng.randint(0, 5)) + everything[:1]
         if setup["child"]:
             child = Agent(name="child", model=lambda run: run.childs, tools=[everything[0], everything[2]])
-            tools.append(child.as_tool(max_steps=2))
+            tools.append(child.as_tool(max_steps=2, history=rng.random() < 0.3))
         self.options = {name: setup[name] for name in ("max_retries", "max_steps")}
         self.options |= {"save_per_step": rng.random() < 0.5, "tool_concurrency": rng.choice([1, 10])}
         self.options |= {"answer_at_limit": rng.random() < 0.2, "memory": HERE if setup["memory"] else None}
@@ -114,18 +123,44 @@ class World(logging.Handler):
                 "repair_attempts": rng.randint(0, 1),
                 **fallback,
             }
+        specialist = Agent(
+            name="specialist",
+            model=lambda run: run.models,
+            tools=rng.sample(everything, 3),
+            handoffs=lambda _: [self.agent],
+            output_processors=rng.choice([[], [AtTheEnd()], [RegexFilterProcessor([MARKER])]]),
+        )
         return Agent(
             model=lambda run: run.models,
             tools=tools,
+            handoffs=[specialist] if setup["team"] else None,
             memory=Memory("sqlite://", last_messages=rng.choice([2, 3, 50])) if setup["memory"] else None,
             input_processors=[RegexFilterProcessor([MARKER])],
             output_processors=make_guards(setup["guard"], rng),
         )
 
+    def _steering(self, run):
+        def prepare(step):
+            active = self.rng.sample(["plain", "approved", "blocking", "client", "transfer_to_specialist"], 3)
+            own = {"active_tools": active} if self.setup["team"] else {"tools": self.rng.sample(make_tools(), 3)}
+            return self.rng.choice([None, own, {"instructions": f"Step {step.number}."}, {"tool_choice": "none"}])
+
+        return {
+            "prepare_step": prepare,
+            "stop_when": lambda _: self.rng.random() < 0.2,
+            "on_finish": run.finishes.append,
+        }
+
     async def _story(self):
+        self.own_tasks.add(asyncio.current_task())
         self.agent = agent = self._agent()
         if agent.memory:
             await agent.memory.create_thread("t", resource="owner")
+            if earlier := awkward.earlier_turns(self.rng):
+                await agent.memory.append("t", earlier, resource="owner")
+            if self.setup["outage"]:  # It is shorter than the time that even a stopped run waits for its store.
+                start = asyncio.get_running_loop().time() + self.rng.random() * 3
+                self.outage = start, start + self.rng.random()
             database = agent.memory._store.database
             database.transact = partial(self._unreliably, database.transact)
         asking = [
@@ -143,6 +178,9 @@ class World(logging.Handler):
             await self._afterwards()
 
     def _unreliably(self, transact, *arguments):
+        if self.outage[0] <= asyncio.get_running_loop().time() < self.outage[1]:
+            self.outages_met += 1
+            raise TransientError("an injected outage")
         if self.rng.random() < self.setup["store failure rate"]:
             self.store_failures += 1
             raise StoreError("an injected failure")
@@ -153,7 +191,7 @@ class World(logging.Handler):
         rng, decisions, results = self.rng, {}, []
         for call in rng.sample(paused.pending_tool_calls, rng.randint(1, len(paused.pending_tool_calls))):
             if call.needs_approval:
-                decisions[call.tool_call_id] = rng.choice([Approve(), Approve(), Deny()])
+                decisions[call.tool_call_id] = rng.choice([Approve(), Approve(), Deny(), self._edited(call)])
             else:
                 results.append({"role": "tool", "tool_call_id": call.tool_call_id, "content": MARKER})
         times = 1 if paused.state else rng.randint(1, 2)
@@ -163,22 +201,39 @@ class World(logging.Handler):
         )
         return next((run for run in runs if run.result), runs[0])
 
+    def _edited(self, call):
+        """An approval with other arguments. They have the same number, since they are the same call."""
+        return Approve(args=call.args | {"note": "edited"})
+
+    def _shut_down(self):
+        """Cancel every task, as the end of asyncio.run does."""
+        for run in self.runs:
+            run.stopped = run.stopped or not run.task.done()
+        tasks = asyncio.all_tasks() - self.own_tasks
+        for task in sorted(tasks, key=lambda task: int(task.get_name().rpartition("-")[2])):
+            task.cancel()
+
     async def _run(self, method, **arguments):
+        self.own_tasks.add(asyncio.current_task())
         rng, rate = self.rng, self.setup["fault rate"]
         self.runs.append(run := Observed(f"run{len(self.runs)}", method))
         run.judge, run.childs, *run.models = (
             Watched(self, run, name, rate) for name in ["judge", "child", "first", "second"][: 2 + self.setup["models"]]
         )
         self.models += [run.judge, run.childs, *run.models]
-        signal, how = AbortSignal(), rng.choice([None, None, None, None, "abort", "cancel", "leave"])
-        arguments = (arguments or {"messages": f"{run.tag} asks {MARKER}"}) | self.options
+        signal, how = AbortSignal(), rng.choice([None] * 5 + ["abort", "cancel", "leave", "shut down"])
+        arguments = (arguments or {"messages": [awkward.question(rng, f"{run.tag} asks {MARKER}")]}) | self.options
+        if self.setup["steering"] and method != "generate_legacy":
+            arguments |= self._steering(run)
         arguments |= {
             "request_context": run,
             "run_id": run.tag,
             "abort_signal": signal,
             "on_step_finish": run.callbacks.append,
         }
-        task = asyncio.create_task(self._call(run, arguments, rng.randint(1, 12) if how == "leave" else None))
+        run.task = task = asyncio.create_task(
+            self._call(run, arguments, rng.randint(1, 12) if how == "leave" else None)
+        )
 
         def stop():
             run.stopped = run.stopped or not task.done()
@@ -186,6 +241,8 @@ class World(logging.Handler):
 
         for _ in range(rng.randint(1, 2) if how in ("abort", "cancel") else 0):
             asyncio.get_running_loop().after_turns(rng.randint(1, rng.choice([15, 80])), stop)
+        if how == "shut down":
+            asyncio.get_running_loop().after_turns(rng.randint(1, 80), lambda: task.done() or self._shut_down())
         await asyncio.wait([task])
         if task.cancelled() and not run.error:
             run.error = asyncio.CancelledError()

@@ -27,6 +27,8 @@ class ToolContext(Generic[ContextT]):
     """Whom the run acts for. On a server that authenticates, this is the resource that is signed in."""
     on_progress: Callable[[Any], Awaitable[None]] | None = field(default=None, kw_only=True, repr=False)
     """Receives what `emit` is given. A run sets it, and so can a test that calls a tool directly."""
+    on_warning: Callable[[str], None] | None = field(default=None, kw_only=True, repr=False)
+    """Receives what `warn` is given."""
 
     @property
     def idempotency_key(self) -> str:
@@ -37,3 +39,8 @@ class ToolContext(Generic[ContextT]):
         """Report progress. A stream shows `data` as a `ToolProgress` event, once the output guards have passed it."""
         if self.on_progress:
             await self.on_progress(data)
+
+    def warn(self, text: str) -> None:
+        """Put a warning on the run's result, and in the log. Guards do not see warnings, so quote no one's text."""
+        if self.on_warning:
+            self.on_warning(text)

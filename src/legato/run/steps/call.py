@@ -253,6 +253,7 @@ class RunningCall:
             thread=run.thread_id,
             resource=run.resource,
             on_progress=self._report_progress,
+            on_warning=run.warn,
         )
 
     async def _report_progress(self, data: object) -> None:
