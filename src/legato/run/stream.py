@@ -19,19 +19,20 @@ from legato.run.execution import Execution
 from legato.run.partial import NO_NEWS, PartialObjects
 
 T = TypeVar("T", default=Any)
+EventT = TypeVar("EventT", default=Event)
 _BUFFERED_EVENTS = 128
 
 
-class EventBuffer:
+class EventBuffer(Generic[EventT]):
     """A bounded queue for one reader. It wakes the reader once for a burst of events, not once for each event."""
 
     def __init__(self) -> None:
-        self.events: deque[Event] = deque()
+        self.events: deque[EventT] = deque()
         self._limit: float = _BUFFERED_EVENTS
         self._filled = asyncio.Event()
         self._emptied = asyncio.Event()
 
-    def put(self, event: Event) -> bool:
+    def put(self, event: EventT) -> bool:
         """See `Sink`."""
         if not self.events:
             self._filled.set()
@@ -64,7 +65,7 @@ class RunningStream:
     """A run in a task of its own, and the buffer that its events go to. Leaving the `async with` stops the run."""
 
     def __init__(self, execution: Execution) -> None:
-        self.buffer = EventBuffer()
+        self.buffer: EventBuffer = EventBuffer()
         self.has_reader = False
         self._execution = execution
         self._signal = execution.plan.abort_signal

@@ -9,7 +9,7 @@ from legato._json import dumps_for_wire
 from legato.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
 from legato.models import Usage
 from legato.models.providers import PROVIDERS
-from legato.run.contracts.operations import CallOutcome, ModelOperation, Reply
+from legato.run.contracts.operations import CallOutcome, ModelOperation, Reply, WorkflowOperation, WorkflowStepOperation
 from legato.run.contracts.result import Result
 from legato.run.contracts.runtime import RunView
 
@@ -66,6 +66,16 @@ def of_result(run: RunView, result: Result[Any], recording: Recording) -> Attrib
         attributes["legato.tripwire.processor"] = result.tripwire.processor_id
     if run.model_name:
         attributes |= _of_model(run.model_name)
+    return attributes
+
+
+def of_workflow(operation: WorkflowOperation | WorkflowStepOperation, recording: Recording) -> Attributes:
+    """How a workflow or one of its steps ended."""
+    attributes: Attributes = {"legato.workflow.status": operation.status}
+    if recording.inputs and operation.input:
+        attributes["legato.workflow.input"] = dumps_for_wire(operation.input()).decode()
+    if recording.outputs and operation.output:
+        attributes["legato.workflow.output"] = dumps_for_wire(operation.output()).decode()
     return attributes
 
 

@@ -19,6 +19,8 @@ from legato.run.contracts.operations import (
     Reply,
     RunOperation,
     ToolOperation,
+    WorkflowOperation,
+    WorkflowStepOperation,
 )
 from legato.run.contracts.processor import Trip
 from legato.run.contracts.result import Result
@@ -27,8 +29,10 @@ from legato.telemetry import attributes as conventions
 from legato.telemetry.attributes import Attributes, Recording
 
 T = TypeVar("T")
-_OPERATION_NAMES = {"run": "invoke_agent", "model": "chat", "tool": "execute_tool"}
-_TRACED = (RunOperation, ModelOperation, ToolOperation, GuardOperation, MemoryOperation, HandoffOperation)
+_OPERATION_NAMES = {"run": "invoke_agent", "model": "chat", "tool": "execute_tool", "workflow": "invoke_workflow"}
+_OF_AGENTS = (RunOperation, ModelOperation, ToolOperation, GuardOperation, MemoryOperation, HandoffOperation)
+_OF_WORKFLOWS = (WorkflowOperation, WorkflowStepOperation)
+_TRACED = (*_OF_AGENTS, *_OF_WORKFLOWS)
 
 
 class Traced(Layer):
@@ -69,6 +73,8 @@ class Traced(Layer):
             if isinstance(value, CallOutcome) and value.result and value.result.is_error:
                 cause = value.result.error
                 _mark_failed(span, type(cause).__name__ if cause else "tool_error")
+            if isinstance(operation, _OF_WORKFLOWS) and operation.error:
+                _mark_failed(span, getattr(operation.error, "error_type", type(operation.error).__name__))
             if span.is_recording():
                 span.set_attributes(_clean(self._known_at_end(run, operation, value)))
             return value
@@ -94,6 +100,11 @@ class Traced(Layer):
                 known["gen_ai.tool.call.id"] = operation.call.tool_call_id
             case ModelOperation():
                 known |= conventions.of_request(operation)
+            case WorkflowOperation():
+                known["gen_ai.workflow.name"] = operation.name
+            case WorkflowStepOperation():
+                known["legato.workflow.step.key"] = operation.key
+                known["legato.workflow.step.attempt"] = operation.attempt
         return known
 
     def _known_at_end(self, run: RunView, operation: Operation, value: Any) -> Attributes:
@@ -101,6 +112,8 @@ class Traced(Layer):
             return conventions.of_tool_call(operation.call, value, self._recording(run))
         if isinstance(operation, ModelOperation) and isinstance(value, Reply):
             return conventions.of_reply(run, operation, value, self._recording(run))
+        if isinstance(operation, _OF_WORKFLOWS):
+            return conventions.of_workflow(operation, self._recording(run))
         if isinstance(value, Result):
             return conventions.of_result(run, value, self._recording(run))
         return {}

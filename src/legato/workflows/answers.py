@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from legato._json import jsonable
-from legato.errors import ToolError
+from legato.errors import ResumeError, ToolError
 from legato.run.contracts.pause import Answer, Approve, Deny, answer_value
 from legato.workflows.actions import Action
 from legato.workflows.changes import check_fit
-from legato.workflows.errors import ResumeError
 from legato.workflows.graph import Graph
 from legato.workflows.keys import key_of_suspension, path_of
 from legato.workflows.progress import Progress, StepAnswer, Wait

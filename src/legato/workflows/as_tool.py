@@ -10,13 +10,12 @@ from typing import Any
 
 from legato._json import jsonable, loads
 from legato.agent.delegation import calling_tool, pause_for
-from legato.errors import ConfigError, ToolError
+from legato.errors import ConfigError, ResumeError, ToolError, WorkflowChangedError
 from legato.run.contracts.pause import Deny, PendingCall
 from legato.run.steps.call import ChildTool, Paused, RunningCall
 from legato.schemas import Schema
 from legato.tools import Tool, ToolContext
 from legato.workflows.answers import check_answers
-from legato.workflows.errors import ResumeError, WorkflowChangedError
 from legato.workflows.events import StepFinished, StepOutput, WorkflowEvent
 from legato.workflows.execution import WorkflowExecution, new_start
 from legato.workflows.graph import Graph

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from legato.workflows.errors import WorkflowChangedError
+from legato.errors import WorkflowChangedError
 from legato.workflows.graph import Graph
 from legato.workflows.keys import escape, parse_key
 from legato.workflows.progress import Progress

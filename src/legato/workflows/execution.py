@@ -13,6 +13,7 @@ from legato._checks import check_type
 from legato.context import AbortSignal, RequestContext
 from legato.errors import AbortError, ConfigError
 from legato.messages.parts import new_id
+from legato.run.contracts.operations import WorkflowOperation
 from legato.run.contracts.runtime import Runtime, current_runtime
 from legato.run.steps.call import RunningCall
 from legato.workflows.changes import check_fit
@@ -21,7 +22,6 @@ from legato.workflows.executor import Executor
 from legato.workflows.graph import Graph
 from legato.workflows.journal import Journal
 from legato.workflows.observing import note_outcome
-from legato.workflows.operations import WorkflowOperation
 from legato.workflows.outcomes import Outcome, Pending
 from legato.workflows.progress import SNAPSHOT_VERSION, Progress, Start, StepAnswer
 from legato.workflows.result import WorkflowResult

@@ -77,6 +77,9 @@ class Executor(Walk):
             return failed(visit, Refusal(f"A {role} cannot change the state. Do that in a step."))
         return answer
 
+    async def note_refusal(self, visit: Visit, outcome: Failed) -> Failed:
+        return await self._record_failure(dataclasses.replace(visit, key=f"{visit.key}?"), outcome, time.time())
+
     async def _record_failure(self, visit: Visit, outcome: Failed, started_at: float) -> Failed:
         await self._run.commit(Record(visit.key, "failed", started_at, time.time(), failure=outcome.failure))
         return outcome

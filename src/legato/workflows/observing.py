@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Sequence
 
 from legato.models.prices import Charge
+from legato.run.contracts.operations import WorkflowOperation, WorkflowStepOperation
 from legato.workflows.events import StepFinished, StepStarted, StepSuspended
-from legato.workflows.operations import WorkflowOperation, WorkflowStepOperation
 from legato.workflows.outcomes import Failed, Outcome, Pending, output_of, status_of
 from legato.workflows.progress import Answered
 from legato.workflows.result import suspensions_of

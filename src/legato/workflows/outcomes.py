@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from legato.workflows.errors import WorkflowError
+from legato.errors import WorkflowError
 from legato.workflows.progress import Failure
 from legato.workflows.values import Value
 

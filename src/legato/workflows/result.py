@@ -11,12 +11,11 @@ from typing import Any, Generic, Literal, cast
 from typing_extensions import TypeVar
 
 from legato._json import jsonable, to_data
-from legato.errors import AbortError
+from legato.errors import AbortError, WorkflowError
 from legato.models import Usage
 from legato.models.prices import total_cost
 from legato.run.contracts.result import Tripwire
 from legato.run.parts.ledger import Ledger
-from legato.workflows.errors import WorkflowError
 from legato.workflows.keys import index_of, path_of
 from legato.workflows.outcomes import Failed, Outcome, Pending, output_of, status_of
 from legato.workflows.progress import Progress, Record, WaitKind

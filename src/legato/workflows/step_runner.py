@@ -9,11 +9,10 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from legato.errors import ToolError
+from legato.errors import ToolError, WorkflowChangedError
 from legato.run.contracts.processor import Trip
 from legato.workflows.actions import Action
 from legato.workflows.attempt import Attempt, Bail, Question, Refusal, StepExit, Suspend, store_or_refuse
-from legato.workflows.errors import WorkflowChangedError
 from legato.workflows.graph import WorkflowStep
 from legato.workflows.keys import suspension_id
 from legato.workflows.observing import announce_end, announce_start, observed

@@ -33,7 +33,7 @@ class WorkflowStream(Generic[T]):
 
     def __init__(self, execution: Streamable) -> None:
         self._execution = execution
-        self._buffer: Any = EventBuffer()
+        self._buffer: EventBuffer[WorkflowEvent] = EventBuffer()
         self._task: asyncio.Task[WorkflowResult[T]] | None = None
         self._has_shown_ending = False
 
@@ -73,8 +73,7 @@ class WorkflowStream(Generic[T]):
                 await self.result()
                 raise StopAsyncIteration
             await self._buffer.wait_for_events()
-        event: WorkflowEvent = self._buffer.events.popleft()
-        return event
+        return self._buffer.events.popleft()
 
     def cancel(self, reason: object = None) -> None:
         """Cancel the run. Its last event and its result then have the status `cancelled`."""

@@ -13,7 +13,9 @@ import math
 import sys
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Struct
@@ -30,9 +32,9 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     """How to turn JSON data back into a Python value. Plain JSON has no shape."""
 
     kind: str
-    """A collection's name, `float`, `dict`, `pairs` (a dict with keys that are not text), `fields` or `whole`."""
+    """A collection's name, `float`, `datetime`, `dict`, `pairs` (a dict with keys that are not text), `fields` or `whole`."""
     name: str | None = None
-    """For `fields` and `whole`: the class, as `module:name`."""
+    """For `fields` and `whole`: the class, as `module:name`. For `datetime`: the time zone, if it has a name."""
     parts: dict[str, Shape] = {}
     """The shapes of the members that have one, by key or index."""
     each: Shape | None = None
@@ -110,6 +112,9 @@ def _encode(value: Any, depth: int) -> Value:
         return _encode_whole(value)
     if isinstance(value, float):
         return Value(float(value)) if math.isfinite(value) else Value(str(float(value)), Shape("float"))
+    if kind is datetime:
+        zone = value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
+        return Value(value.isoformat(), Shape("datetime", zone))
     if isinstance(value, Mapping):
         return _encode_mapping(value, depth)
     fields = _fields_of(value)
@@ -181,6 +186,9 @@ def _decode(data: Any, shape: Shape | None) -> Any:
         return _copy(data)
     if shape.kind == "float":
         return float(data)
+    if shape.kind == "datetime":
+        moment = datetime.fromisoformat(data)
+        return moment.astimezone(ZoneInfo(shape.name)) if shape.name else moment
     if shape.kind == "dict":
         return _decode_members(data, shape)
     if shape.kind == "pairs":

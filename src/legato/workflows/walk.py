@@ -51,6 +51,10 @@ class Walk(ABC):
         """The outcome of all items together."""
         return await self.items(node, visit, report=None)
 
+    async def note_refusal(self, visit: Visit, outcome: Failed) -> Failed:
+        """A node cannot go on with its input."""
+        return outcome
+
     # The control flow
 
     async def graph(self, graph: Graph, scope: Scope) -> Value | Failed | Pending:
@@ -81,7 +85,7 @@ class Walk(ABC):
             try:
                 visit.inner.input = store(graph.declared_input.validate(visit.input.load()))
             except ValueError as error:
-                return _refused(visit, f"The input is invalid: {error}")
+                return await self._refuse(visit, f"The input is invalid: {error}")
         return await self.graph(graph, visit.inner)
 
     def _node(self, node: Node, place: str, scope: Scope, value: Value) -> Awaitable[Outcome]:
@@ -120,6 +124,9 @@ class Walk(ABC):
 
     async def _decide(self, conditions: Conditions, visit: Visit) -> Outcome:
         return self._recorded(visit) or await self.do_conditions(conditions, visit)
+
+    async def _refuse(self, visit: Visit, message: str) -> Failed:
+        return await self.note_refusal(visit, Failed(Failure(visit.path, "WorkflowError", message, is_final=True)))
 
     def _recorded(self, visit: Visit) -> Outcome | None:
         """The outcome that a record gives, or None if there is work to do."""
@@ -170,7 +177,8 @@ class Walk(ABC):
             goes_on = bool(holding.data) if node.kind == "dowhile" else not holding.data
             if not goes_on:
                 return value
-        visit.outcome = _refused(visit, f"The loop has not ended after max_iterations={node.max_iterations} passes.")
+        message = f"The loop has not ended after max_iterations={node.max_iterations} passes."
+        visit.outcome = await self._refuse(visit, message)
         return visit.outcome
 
     async def items(
@@ -179,7 +187,7 @@ class Walk(ABC):
         """Walk the items in a sliding window. After a failure, a bail or a new wait, no further item begins."""
         items = visit.input.items()
         if items is None:
-            return _refused(visit, f"foreach takes a list, not {type(visit.input.load()).__name__}.")
+            return await self._refuse(visit, f"foreach takes a list, not {type(visit.input.load()).__name__}.")
         outcomes: dict[int, Outcome] = {}
         width = min(node.concurrency, len(items)) if self.runs_steps else 1
         is_closed = False
@@ -229,7 +237,3 @@ class Reader(Walk):
 
 def _visit(scope: Scope, step_id: str, key: str, value: Value) -> Visit:
     return Visit(scope, step_id, key, value, scope.index, scope.iteration)
-
-
-def _refused(visit: Visit, message: str) -> Failed:
-    return Failed(Failure(visit.path, "WorkflowError", message, is_final=True))

@@ -1,0 +1,208 @@
+"""Agents and tools as steps, and workflows as agents' tools."""
+
+import asyncio
+import json
+
+import pytest
+from pydantic import BaseModel
+
+from legato import AbortSignal, Agent, Answer, Approve, Deny, Memory, ToolContext, tool
+from legato.errors import MessageError, ModelError, ResumeError, ToolError
+from legato.processors import RegexFilterProcessor
+from legato.testing import ScriptedModel, call
+from legato.workflows import StepContext, Workflow, step
+
+
+class Order(BaseModel):
+    item: str
+    count: int = 1
+
+
+def refund_tool(paid, **options):
+    @tool(**options)
+    def refund(amount: int) -> str:
+        paid.append(amount)
+        return f"refunded {amount}"
+
+    return refund
+
+
+@step(resume_schema=bool)
+def confirm(order: Order, context: StepContext) -> str:
+    if not context.is_resumed:
+        context.suspend({"item": order.item})
+    return "shipped" if context.resume_data else "dropped"
+
+
+async def test_agents_give_text_or_objects_and_their_usage_adds_up():
+    writer = Agent(name="writer", model=ScriptedModel(["two pens"]))
+    reader = Agent(name="reader", model=ScriptedModel([{"object": {"item": "pen", "count": 2}}]))
+    flow = Workflow("w").then(writer).then(step(reader, options={"structured_output": {"schema": Order}}))
+    async with flow.stream("order something") as run:
+        texts = [e.event.text async for e in run if e.type == "workflow-agent-event" and e.event.type == "text-delta"]
+        result = await run.result()
+    assert result.result == Order(item="pen", count=2)
+    assert "".join(texts).startswith("two pens")
+    assert (result.usage.input_tokens, result.usage.requests) == (20, 2)
+
+
+async def test_an_agent_refuses_input_that_is_no_prompt():
+    result = await Workflow("w").then(Agent(model=ScriptedModel([]))).start(5)
+    assert "takes a prompt" in str(result.error)
+
+
+@pytest.mark.parametrize("has_thread", [False, True])
+async def test_each_approval_of_an_agent_is_a_suspension(has_thread, tmp_path):
+    paid = []
+    model = ScriptedModel([[call("refund", amount=1), call("refund", amount=2)], "done"])
+    memory = Memory(f"sqlite:///{tmp_path}/m.db") if has_thread else None
+    agent = Agent(model=model, tools=[refund_tool(paid, requires_approval=True)], memory=memory)
+    options = (lambda context: {"memory": {"thread": context.run_id, "resource": "ada"}}) if has_thread else None
+    flow = Workflow("w").then(step(agent, options=options))
+    paused = await flow.start("refund both")
+    first, second = paused.suspended
+    assert (first.kind, first.payload["args"]) == ("approval", {"amount": 1})
+    for wrong in (True, "yes", Approve({"amount": "many"})):
+        with pytest.raises(ResumeError, match="Invalid resume data"):
+            await flow.resume(wrong, snapshot=paused.snapshot, at=first.id)
+    half = await flow.resume(Approve({"amount": 7}), snapshot=paused.snapshot, at=first.id)
+    assert half.suspended == [second]
+    done = await flow.resume(Deny("no"), snapshot=half.snapshot)
+    assert (done.result, paid, done.usage.requests) == ("done", [7], 2)
+    if memory:
+        await memory.aclose()
+
+
+@pytest.mark.parametrize("has_thread", [False, True])
+@pytest.mark.parametrize("needs_approval", [False, True])
+async def test_a_retried_agent_goes_on_from_its_last_tool(has_thread, needs_approval, tmp_path):
+    paid = []
+    model = ScriptedModel([call("refund", amount=3), ModelError("down", status=400), "done"])
+    memory = Memory(f"sqlite:///{tmp_path}/m.db") if has_thread else None
+    agent = Agent(model=model, tools=[refund_tool(paid, requires_approval=needs_approval)], memory=memory)
+    options = {"memory": {"thread": "t", "resource": "ada"}} if has_thread else None
+    flow = Workflow("outer", retries=1).then(Workflow("inner").then(step(agent, options=options)))
+    result = await flow.start("refund")
+    if needs_approval:
+        result = await flow.resume(Approve(), snapshot=result.snapshot)
+    assert (result.result, paid) == ("done", [3])
+    assert [message.role for message in model.requests[-1].messages] == ["user", "assistant", "tool"]
+    if memory:
+        stored = await memory.messages("t", resource="ada")
+        assert [message.role for message in stored] == ["user", "assistant", "tool", "assistant"]
+        await memory.aclose()
+
+
+async def test_a_guard_trips_the_workflow_and_is_not_retried():
+    guard = RegexFilterProcessor(rules=["secret"], strategy="block")
+    agent = Agent(model=ScriptedModel(["the secret"]), output_processors=[guard])
+    result = await Workflow("w", retries=2).then(agent).start("tell")
+    assert result.status == "tripwire"
+    assert result.tripwire.processor_id
+    assert "the secret" not in result.snapshot
+
+
+async def test_an_answer_that_was_cut_off_fails_the_step():
+    agent = Agent(model=ScriptedModel([{"text": "Once upon", "finish_reason": "length"}]))
+    assert "ended with length" in str((await Workflow("w").then(agent).start("write")).error)
+
+
+async def test_a_tool_keeps_its_approval():
+    paid = []
+    flow = Workflow("w").then(refund_tool(paid, requires_approval=lambda args: args["amount"] > 5))
+    assert (await flow.start({"amount": 2})).result == "refunded 2"
+    paused = await flow.start(9)
+    assert paused.suspended[0].payload == {"tool_name": "refund", "args": {"amount": 9}}
+    assert "denied. Too much" in str((await flow.resume(Deny("Too much"), snapshot=paused.snapshot)).error)
+    assert (await flow.resume(Approve({"amount": 6}), snapshot=paused.snapshot)).result == "refunded 6"
+    assert "amount" in str((await flow.start({"amount": "many"})).error)
+    assert paid == [2, 6]
+
+
+async def test_a_tool_gets_its_context_and_its_timeout():
+    @tool(timeout=0.01)
+    async def slow(order: Order, context: ToolContext):
+        await context.emit([order.item, context.request_context["user"]])
+        await asyncio.sleep(30)
+
+    async with Workflow("w").then(slow).stream(Order(item="pen"), request_context={"user": "ada"}) as run:
+        assert [event.data async for event in run if event.type == "workflow-step-output"] == [["pen", "ada"]]
+        assert "timed out" in str((await run.result()).error)
+
+
+@pytest.mark.parametrize("arguments", [{"inputData": {"item": "pen"}}, {"item": "pen"}])
+async def test_a_suspension_pauses_the_calling_agent(arguments):
+    model = ScriptedModel([call("workflow-ship", **arguments), "It is on its way."])
+    agent = Agent(model=model, workflows=[Workflow("ship").then(confirm)])
+    paused = await agent.generate("ship a pen")
+    [pending] = paused.pending_tool_calls
+    assert (pending.args, pending.answer_schema) == ({"item": "pen"}, {"type": "boolean"})
+    with pytest.raises(MessageError):
+        await agent.resume({pending.tool_call_id: Answer("perhaps")}, state=paused.state)
+    done = await agent.resume({pending.tool_call_id: Approve()}, state=paused.state)
+    assert (done.text, done.tool_results[0].output) == ("It is on its way.", "shipped")
+
+
+async def test_a_pause_crosses_four_levels():
+    paid = []
+    clerk_model = ScriptedModel([call("refund", amount=4), "refunded"])
+    clerk = Agent(name="clerk", model=clerk_model, tools=[refund_tool(paid, requires_approval=True)])
+    inner = Workflow("inner").then(clerk).map(lambda _: {"item": "pen"}).then(confirm)
+    desk = Agent(name="desk", model=ScriptedModel([call("workflow-inner", inputData="go"), "bye"]), workflows=[inner])
+    flow = Workflow("outer").then(desk)
+    first = await flow.start("help")
+    assert first.suspended[0].payload["tool_name"] == "refund"
+    second = await flow.resume(Approve(), snapshot=first.snapshot)
+    assert (second.suspended[0].kind, second.suspended[0].payload["args"]) == ("question", {"item": "pen"})
+    with pytest.raises(ResumeError):
+        await flow.resume("perhaps", snapshot=second.snapshot)
+    done = await flow.resume(True, snapshot=second.snapshot)
+    assert (done.result, paid, done.usage.requests) == ("bye", [4], 4)
+
+
+@pytest.mark.parametrize(("error", "is_told"), [(RuntimeError("key=abc"), False), (ToolError("key=abc"), True)])
+async def test_the_model_learns_only_the_type_of_an_unexpected_error(error, is_told):
+    def broken(number: int):
+        raise error
+
+    agent = Agent(
+        model=ScriptedModel([call("workflow-w", inputData=1), "sorry"]), workflows=[Workflow("w").then(broken)]
+    )
+    [result] = (await agent.generate("go")).tool_results
+    assert result.is_error
+    assert ("key=abc" in result.output) == is_told
+
+
+async def test_what_a_step_emits_passes_the_calling_agents_guards():
+    def look_up(name: str, context: StepContext) -> int:
+        context.emit("card 4242")
+        return 0
+
+    agent = Agent(
+        model=ScriptedModel([call("workflow-w", inputData="ada"), "none"]),
+        workflows=[Workflow("w").then(look_up)],
+        output_processors=[RegexFilterProcessor(rules=["4242"], strategy="redact")],
+    )
+    async with agent.stream("go") as run:
+        reports = json.dumps([event.data async for event in run if event.type == "tool-progress"])
+        assert (await run.result()).tool_results[0].output == 0
+    assert "card" in reports
+    assert "4242" not in reports
+
+
+async def test_a_cancel_reaches_the_tool_of_an_agent_in_a_nested_workflow():
+    signal, ended = AbortSignal(), []
+
+    async def hang() -> None:
+        signal.abort()
+        try:
+            await asyncio.sleep(30)
+        finally:
+            ended.append(True)
+
+    agent = Agent(model=ScriptedModel([call("hang")]), tools=[hang])
+    tasks_before = asyncio.all_tasks()
+    flow = Workflow("outer").parallel([Workflow("inner").then(agent), Workflow("nap").sleep(30)])
+    result = await flow.start("go", abort_signal=signal)
+    assert (result.status, ended, result.usage.requests) == ("cancelled", [True], 1)
+    assert asyncio.all_tasks() == tasks_before
