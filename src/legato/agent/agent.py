@@ -31,6 +31,7 @@ from legato.run.contracts.result import Result
 from legato.run.execution import Execution
 from legato.run.parts.agent import index_tools
 from legato.run.stream import Stream
+from legato.runlog.log import RunLog, check_run_log
 from legato.tools import Tool, ToolsLike
 from legato.tools.hooks import Hooks
 from legato.tools.tool import parse_tools
@@ -90,6 +91,7 @@ class Agent(Generic[OutputT]):
         hooks: Hooks | None = None,
         scorers: Scorers | None = None,
         prices: Mapping[str, Mapping[str, Amount]] | None = None,
+        run_log: RunLog | None = None,
         default_options: Options[OutputT] | None = None,
         **unknown: Any,
     ) -> None:
@@ -120,7 +122,7 @@ class Agent(Generic[OutputT]):
             "error_processors": error_processors,
         }
         plan = merge(merge(plan, own_options), _parse_default_options(default_options))
-        self._runner = Runner(plan, parse_scorers(scorers or ()))
+        self._runner = Runner(plan, parse_scorers(scorers or ()), check_run_log(run_log))
 
     def __repr__(self) -> str:
         return f"Agent(name={self.name!r})"
@@ -140,6 +142,11 @@ class Agent(Generic[OutputT]):
         """What the agent is for. Another agent's model reads this when it may ask this agent, or hand over to it."""
         return self._runner.plan.description
 
+    @description.setter
+    def description(self, description: str | None) -> None:
+        check_type("description", description or "", str, "a string")
+        self._change_plan(description=description)
+
     @property
     def memory(self) -> Any:
         """The agent's `Memory`, or None. Setting it changes the memory of every later run."""
@@ -148,6 +155,15 @@ class Agent(Generic[OutputT]):
     @memory.setter
     def memory(self, memory: ThreadMemory | None) -> None:
         self._change_plan(memory=_check_memory(memory))
+
+    @property
+    def run_log(self) -> RunLog | None:
+        """The log that records the agent's runs, or None. Setting it changes the log of every later run."""
+        return self._runner.run_log
+
+    @run_log.setter
+    def run_log(self, run_log: RunLog | None) -> None:
+        self._runner = dataclasses.replace(self._runner, run_log=check_run_log(run_log))
 
     @overload
     async def generate(self, messages: MessagesLike, **options: Unpack[OptionsWithoutSchema]) -> Result[OutputT]: ...
@@ -279,13 +295,13 @@ _AGENT_KEYWORDS = {"model", *(Agent.__init__.__kwdefaults__ or ())}
 
 def runner_of(agent: Agent[Any]) -> Runner:
     """The agent's runner. This is how Legato's other packages run an agent; it is not part of the public API."""
-    return agent._runner
+    return agent._runner  # noqa: SLF001 (a function, so that no subclass's own attribute can collide with it)
 
 
 def with_runner(agent: Agent[OutputT], runner: Runner) -> Agent[OutputT]:
     """A copy of the agent that uses another runner, such as one with another model or without scorers."""
     changed = copy.copy(agent)
-    changed._runner = runner
+    changed._runner = runner  # noqa: SLF001
     return changed
 
 

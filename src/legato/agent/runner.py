@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from legato.agent.scoring import SampledScorer, score_later
+from legato.models.prices import Charge
 from legato.run.config.merge import plan_call
 from legato.run.config.plan import Plan
 from legato.run.config.request import RunRequest
@@ -15,9 +18,21 @@ from legato.run.contracts.runtime import Runtime, current_runtime
 from legato.run.execution import Execution
 from legato.run.state import Origin
 from legato.run.steps.call import RunningCall, current_call
+from legato.runlog import RunLog
+from legato.runlog.observer import Observer, current_place, with_run_log
 from legato.telemetry import with_telemetry
 
 _FROM_THE_PROGRAM = Origin()
+
+
+class Enclosure(NamedTuple):
+    """A workflow's function step. An agent that the function runs counts towards the step, and is observed in it."""
+
+    pay: Callable[[Charge], None]
+    runtime: Runtime
+
+
+enclosure: ContextVar[Enclosure | None] = ContextVar("legato_enclosure", default=None)
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,7 @@ class Runner:
 
     plan: Plan
     scorers: Sequence[SampledScorer] = ()
+    run_log: RunLog | None = None
 
     def plan_call(self, method: str, options: Mapping[str, Any]) -> Plan:
         """The plan for a call with `generate`'s options. `method` is the name to give in errors."""
@@ -39,27 +55,31 @@ class Runner:
         self, request: RunRequest, *, runtime: Runtime | None = None, caller: RunningCall | None = None
     ) -> Execution:
         """The execution of a request. `caller` makes the run a sub-agent of the run that makes that tool call."""
+        call = current_call.get()
+        may_show_text = True
         if caller:
             origin = Origin(parent=caller.run, pay=caller.pay)
             runtime = runtime or caller.run.runtime.for_child(caller.call.tool_call_id)
+        elif call and not call.is_finished:
+            # An agent that a plain tool runs is on its own, except that its requests count towards the tool's run.
+            origin = Origin(pay=call.pay)
+            may_show_text = call.run.exits.may_show_child_text
+        elif step := enclosure.get():
+            origin = Origin(pay=step.pay)
+            runtime = runtime or step.runtime
         else:
-            origin = _origin_here()
-            runtime = runtime or current_runtime()
+            origin = _FROM_THE_PROGRAM
+
+        runtime = runtime or current_runtime()
         if request.plan.telemetry:
             runtime = with_telemetry(runtime, request.plan.telemetry)
-        return Execution(request, runtime, origin, self._score if self.scorers else None)
+        runtime = with_run_log(runtime, self.run_log, is_paid_for=origin.pay is not None, may_show_text=may_show_text)
+        return Execution(request, runtime, origin, partial(self._score, runtime) if self.scorers else None)
 
-    def _score(self, execution: Execution, result: Result[Any]) -> None:
-        token = current_call.set(None)  # A judge's requests are not those of a tool that this run may be inside.
-        try:
-            score_later(self.scorers, execution.question, result, execution.request_context)
-        finally:
-            current_call.reset(token)
-
-
-def _origin_here() -> Origin:
-    """An agent that a plain tool runs is on its own, except that its requests count towards the tool's run."""
-    call = current_call.get()
-    if call is None or call.is_finished:
-        return _FROM_THE_PROGRAM
-    return Origin(pay=call.pay)
+    def _score(self, runtime: Runtime, execution: Execution, result: Result[Any]) -> None:
+        # A judge's requests are not those of the tool or the step that this run may be inside.
+        context = copy_context()
+        for variable in (current_call, enclosure, current_place):
+            context.run(variable.set, None)
+        observer = runtime if isinstance(runtime, Observer) else None
+        context.run(score_later, self.scorers, execution.question, result, execution.request_context, observer)

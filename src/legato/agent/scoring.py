@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple, Protocol, Required, TypedDict
 
@@ -11,6 +12,7 @@ from legato._tasks import in_background, log, maybe_await
 from legato.errors import OptionError
 from legato.messages import Message
 from legato.run.contracts.result import Result
+from legato.runlog.observer import Observer
 
 
 class RunScorer(Protocol):
@@ -64,20 +66,27 @@ def _parse_entry(entry: object) -> SampledScorer:
 
 
 def score_later(
-    scorers: Sequence[SampledScorer], question: Sequence[Message], result: Result[Any], request_context: Any
+    scorers: Sequence[SampledScorer],
+    question: Sequence[Message],
+    result: Result[Any],
+    request_context: Any,
+    observer: Observer | None,
 ) -> None:
     """Start the scorers that this run is sampled for. A run that paused or tripped has no answer to score."""
     if result.finish_reason in ("tool-calls", "tripwire"):
         return
 
-    async def score(entry: SampledScorer) -> None:
-        scored = await entry.scorer.run(input=list(question), output=result, request_context=request_context)
+    async def score(position: int, entry: SampledScorer) -> None:
+        with observer.scoring(position) if observer else nullcontext() as log_score:
+            scored = await entry.scorer.run(input=list(question), output=result, request_context=request_context)
+            if log_score:
+                log_score(scored)
         await maybe_await(entry.on_score(scored))
 
     draw = _draw(result.run_id)
-    for entry in scorers:
+    for position, entry in enumerate(scorers):
         if draw < entry.rate:
-            in_background(partial(score, entry), "A scorer")
+            in_background(partial(score, position, entry), "A scorer")
 
 
 def _draw(run_id: str) -> float:

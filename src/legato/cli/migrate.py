@@ -32,6 +32,7 @@ async def _migrate_component(import_path: str, url: str) -> str:
 # A `storage.Component` is named by its import path, so that the other commands do not pay for the import.
 COMPONENTS: dict[str, Callable[[str], Awaitable[str]]] = {
     "memory": partial(_migrate_component, "legato.memory.schema:MEMORY"),
+    "runlog": partial(_migrate_component, "legato.runlog.schema:RUN_LOG"),
 }
 
 

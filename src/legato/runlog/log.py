@@ -1,0 +1,138 @@
+"""`RunLog`."""
+
+from __future__ import annotations
+
+from datetime import date
+from functools import partial
+from typing import Literal, Unpack
+
+from legato._checks import check_number, check_type, parse_choice
+from legato.errors import OptionError
+from legato.runlog import reading
+from legato.runlog.filters import Filters, Moment, parse_filters, parse_moment
+from legato.runlog.records import RunRecord, Total
+from legato.runlog.schema import RUN_LOG
+from legato.runlog.stored import as_microseconds
+from legato.runlog.writer import Writer
+from legato.runlog.writing import delete_some
+from legato.storage import Database, as_key
+
+_MAX_LIMIT = 2**62
+
+
+class RunLog:
+    """A record of every run of the agents and workflows that are given this log as `run_log=`.
+
+    `url` is `sqlite:///runs.db` or `postgresql://...`. `record_inputs` keeps prompts, and `record_outputs` keeps
+    replies; tool arguments and results need both. Records are written in the background. At most `max_waiting` of
+    them wait in memory, and a write that takes over `timeout` seconds is given up.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        record_inputs: bool = True,
+        record_outputs: bool = True,
+        max_waiting: int = 10_000,
+        timeout: float = 20.0,
+    ) -> None:
+        check_type("record_inputs", record_inputs, bool, "True or False")
+        check_type("record_outputs", record_outputs, bool, "True or False")
+        check_number("max_waiting", max_waiting, 1, whole=True)
+        self.record_inputs = record_inputs
+        self.record_outputs = record_outputs
+        self._database = Database(url, RUN_LOG, pool_size=4, timeout=timeout)
+        self._writer = Writer(self._database, max_waiting)
+
+    def __repr__(self) -> str:
+        return f"RunLog({self._database.url!r})"
+
+    @property
+    def dropped(self) -> int:
+        """How many records and scores this process has lost, because the database failed or could not keep up."""
+        return self._writer.dropped
+
+    async def flush(self) -> None:
+        """Wait until the runs that have ended, and their scores, are written. A failure is counted in `dropped`."""
+        await self._writer.wait_for_scorers()
+        await self._writer.flush()
+
+    async def run(self, run_id: str) -> RunRecord | None:
+        """The newest record with this run id, or None. A record's `key` finds that record."""
+        check_type("run_id", run_id, str, "a string")
+        return await self._database.read(partial(reading.read_one, run_id_or_key=run_id))
+
+    async def runs(
+        self,
+        *,
+        limit: int = 100,
+        before: RunRecord | str | date | None = None,
+        spans: bool = True,
+        **filters: Unpack[Filters],
+    ) -> list[RunRecord]:
+        """The records that meet the filters, newest first.
+
+        For the next page, give the last record as `before`, or its key or run id. `before` also takes a time.
+        With `spans=False`, the records come faster, without their input, output and spans.
+        """
+        check_number("limit", limit, 1, _MAX_LIMIT, whole=True)
+        conditions = parse_filters("runs", filters)
+        if isinstance(before, date):
+            conditions.add("runs.started_at <", parse_moment("before", before))
+        elif before is not None:
+            conditions.add("(runs.started_at, runs.key) <", *await self._position_of(before))
+        page = partial(reading.read_page, conditions=conditions, limit=int(limit), with_spans=spans)
+        return await self._database.read(page, long=True)
+
+    async def totals(
+        self, by: Literal["day", "hour", "agent", "model", "resource"] | str = "day", **filters: Unpack[Filters]
+    ) -> list[Total]:
+        """Runs, failures, tokens, cost and time, summed for each group. Days and hours are those of UTC."""
+        grouping = parse_choice("by", by, reading.GROUPINGS)
+        conditions = parse_filters("totals", filters)
+        return await self._database.read(partial(reading.read_totals, conditions=conditions, by=grouping), long=True)
+
+    async def purge(self, older_than: Moment) -> int:
+        """Delete the runs that started before a time, or longer ago than a `timedelta`. Gives how many there were."""
+        return await self._delete("started_at < $1", parse_moment("older_than", older_than))
+
+    async def delete_resource(self, resource: str) -> int:
+        """Delete every run of a resource. Gives how many there were."""
+        check_type("resource", resource, str, "a string")
+        return await self._delete("resource = $1", as_key(resource))
+
+    async def aclose(self) -> None:
+        """Flush, and close the connections. A program exits cleanly without this, and the log can be used again."""
+        await self.flush()
+        await self._database.aclose()
+
+    async def _position_of(self, before: RunRecord | str) -> tuple[object, ...]:
+        if isinstance(before, RunRecord):
+            return as_microseconds(before.started_at), as_key(before.key)
+        check_type("before", before, str, "a record, a run id or a datetime")
+        position = await self._database.read(partial(reading.find_position, run_id_or_key=before))
+        if position is None:
+            raise OptionError(f"before names the run {before!r}, which is not in the log.")
+        return position
+
+    async def _delete(self, condition: str, value: object) -> int:
+        """Delete in short transactions, between which new records can be written."""
+        await self.flush()
+        work = partial(delete_some, condition=condition, value=value)
+        total = 0
+        while deleted := await self._database.write(work, long=True):
+            total += deleted
+        return total
+
+
+def writer_of(run_log: RunLog) -> Writer:
+    """The log's writer, which is not part of the public API."""
+    return run_log._writer  # noqa: SLF001
+
+
+def check_run_log(given: RunLog | None) -> RunLog | None:
+    """Check a `run_log=` argument."""
+    if given is not None:
+        check_type("run_log", given, RunLog, "a RunLog, such as legato.runlog.RunLog('sqlite:///runs.db')")
+    return given

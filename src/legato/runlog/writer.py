@@ -1,0 +1,170 @@
+"""Writing in batches, on a thread of the log's own, so that no run waits for the database."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+
+from legato._tasks import log
+from legato.errors import StoreError
+from legato.runlog.writing import Batch, Entry, RunEntry
+from legato.storage import Database
+
+_GATHER_SECONDS = 0.2
+_BATCH_SIZE = 500
+_MAX_WAITING_CHARACTERS = 256 * 2**20
+_SCORER_WAIT_SECONDS = 30
+
+
+class Writer:
+    """A queue of entries, and the thread that empties it.
+
+    The thread exists only while entries wait, and it is not a daemon. Python therefore finishes the writes before a
+    program exits, whichever threads and event loops the runs used.
+    """
+
+    def __init__(self, database: Database, max_waiting: int) -> None:
+        self._database = database
+        self._max_waiting = max_waiting
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.dropped = 0
+        self._process = os.getpid()
+        self._lock = threading.Lock()
+        self._hurry = threading.Event()
+        self._queue: deque[Entry | Future[None]] = deque()  # A future marks the place that a flush waits for.
+        self._waiting_characters = 0
+        self._has_thread = False
+        self._is_overflowing = False
+        self._scorers: set[Future[None]] = set()
+
+    def _notice_fork(self) -> None:
+        """A forked child has no writing thread, and what waited at the fork is the parent's to write."""
+        if self._process != os.getpid():
+            self._start_afresh()
+
+    def add(self, entry: Entry) -> None:
+        """Queue an entry, or drop it if the queue is full. This never waits for the database."""
+        self._notice_fork()
+        with self._lock:
+            has_room = len(self._queue) < self._max_waiting and self._waiting_characters < _MAX_WAITING_CHARACTERS
+            if has_room:
+                self._ensure_thread()
+                self._queue.append(entry)
+                self._waiting_characters += _size_of(entry)
+                if len(self._queue) >= min(_BATCH_SIZE, self._max_waiting // 2):
+                    self._hurry.set()
+                return
+            self.dropped += 1
+            was_overflowing, self._is_overflowing = self._is_overflowing, True
+        if not was_overflowing:
+            log.warning("The run log's queue is full, so records are dropped. RunLog.dropped counts them.")
+
+    def drop(self, count: int, error: Exception) -> None:
+        """Count and report lost entries. Only a database's error is quoted: others may hold secrets."""
+        with self._lock:
+            self.dropped += count
+        cause = error if isinstance(error, StoreError) else type(error).__name__
+        log.error("The run log dropped %d of its records and scores (%d so far): %s", count, self.dropped, cause)
+
+    @contextmanager
+    def expecting_score(self) -> Iterator[None]:
+        """A block in which a scorer works. `wait_for_scorers` waits for its end."""
+        self._notice_fork()
+        ended = _new_marker()
+        self._scorers.add(ended)
+        try:
+            yield
+        finally:
+            self._scorers.discard(ended)
+            ended.set_result(None)
+
+    async def wait_for_scorers(self) -> None:
+        """Wait, for a limited time, for the scorers of the runs that have ended."""
+        self._notice_fork()
+        await asyncio.sleep(0)  # Lets the scorers of a run that has just ended begin.
+        if scorers := [asyncio.wrap_future(ended) for ended in self._scorers.copy()]:
+            await asyncio.wait(scorers, timeout=_SCORER_WAIT_SECONDS)
+
+    async def flush(self) -> None:
+        """Wait until every entry that is queued now has been written or dropped."""
+        self._notice_fork()
+        reached = _new_marker()
+        with self._lock:
+            if not self._has_thread:
+                return
+            self._queue.append(reached)
+            self._hurry.set()
+        await asyncio.wrap_future(reached)
+
+    def _ensure_thread(self) -> None:
+        if not self._has_thread:
+            threading.Thread(target=self._work, name="legato-runlog", daemon=False).start()
+            self._has_thread = True
+
+    def _work(self) -> None:
+        asyncio.run(self._empty_queue())
+
+    async def _empty_queue(self) -> None:
+        while True:
+            self._hurry.wait(_GATHER_SECONDS)  # Blocking is harmless, since nothing else uses this event loop.
+            await self._write_next(_BATCH_SIZE)
+            with self._lock:
+                if not self._queue:
+                    self._has_thread = False
+                    self._is_overflowing = False
+                    return
+
+    async def _write_next(self, limit: int) -> None:
+        entries, markers = self._take(limit)
+        batch = Batch()
+        count = 0
+        for entry in entries:
+            try:
+                batch.add(entry)
+                count += 1
+            except Exception as error:
+                self.drop(1, error)
+        try:
+            if count:
+                await self._database.write(batch.write)
+        except Exception as error:
+            if not threading.main_thread().is_alive():  # The program is ending, and should not wait for each batch.
+                rest, more_markers = self._take(len(self._queue))
+                count += len(rest)
+                markers += more_markers
+            self.drop(count, error)
+        for marker in markers:
+            marker.set_result(None)
+
+    def _take(self, limit: int) -> tuple[list[Entry], list[Future[None]]]:
+        entries: list[Entry] = []
+        markers: list[Future[None]] = []
+        with self._lock:
+            while self._queue and len(entries) < limit:
+                item = self._queue.popleft()
+                if isinstance(item, Future):
+                    markers.append(item)
+                else:
+                    entries.append(item)
+                    self._waiting_characters -= _size_of(item)
+            if not self._queue:
+                self._hurry.clear()
+        return entries, markers
+
+
+def _size_of(entry: Entry) -> int:
+    return len(entry.details) if isinstance(entry, RunEntry) else 0
+
+
+def _new_marker() -> Future[None]:
+    """A future that a waiter's cancellation does not cancel."""
+    marker: Future[None] = Future()
+    marker.set_running_or_notify_cancel()
+    return marker
