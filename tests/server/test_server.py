@@ -17,28 +17,10 @@ from legato.server import chat_response, create_app, ui_messages
 from legato.testing import ScriptedModel, call
 from tests.support import legato, start_legato
 from tests.support.provider import calling, eventually, failing
-from tests.support.serving import serving, shop
+from tests.support.serving import run
 
 HERE = {"thread": "t", "resource": "ada"}
 REFUND = ("refund", {"order": "A1", "amount": 5})
-
-
-@pytest.fixture
-def serve(provider, tmp_path, request):
-    def serve(app=None, **options):
-        app, refunds = (app, None) if app else shop(provider, tmp_path, **options)
-        served = (context := serving(app)).__enter__()
-        request.addfinalizer(lambda: context.__exit__(None, None, None))
-        client = httpx2.Client(base_url=served.url, trust_env=False, timeout=30)
-        request.addfinalizer(client.close)
-        client.served, client.refunds = served, refunds
-        return client
-
-    return serve
-
-
-def run(client, route="generate", agent="shop", headers=None, **body):
-    return client.post(f"/api/agents/{agent}/{route}", json={"messages": "hi"} | body, headers=headers)
 
 
 def test_host_origin_and_peer_are_checked(serve):

@@ -1,6 +1,7 @@
 """A server on loopback, in a thread of its own."""
 
 import asyncio
+import json
 import socket
 import threading
 from contextlib import contextmanager
@@ -48,3 +49,17 @@ def shop(provider, folder, **options):
     memory = Memory(f"sqlite:///{folder}/shop.db", working_memory=True)
     shared = {"model": provider.model(), "instructions": "Be brief.", "tools": [weather, refund]}
     return create_app([Agent(name="shop", memory=memory, **shared), Agent(name="plain", **shared)], **options), refunds
+
+
+def run(client, route="generate", agent="shop", headers=None, **body):
+    return client.post(f"/api/agents/{agent}/{route}", json={"messages": "hi"} | body, headers=headers)
+
+
+def events_of(reply):
+    """The JSON of each server-sent event."""
+    lines = [line.removeprefix("data: ") for line in reply.text.split("\n\n") if line]
+    return [json.loads(line) for line in lines if line != "[DONE]"]
+
+
+def ui_message(text, message_id="u1"):
+    return {"id": message_id, "role": "user", "parts": [{"type": "text", "text": text}]}

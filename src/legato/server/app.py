@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
 from legato._checks import as_list, check_number, check_type
@@ -20,104 +17,141 @@ from legato._tasks import wait_for_background
 from legato.agent import Agent
 from legato.errors import ConfigError, LegatoError
 from legato.server import openapi
-from legato.server.agent_routes import agent_routes
 from legato.server.gate import Gate, host_name
 from legato.server.host import Host
-from legato.server.memory_routes import memory_routes
-from legato.server.replies import Json, bad_request, failure
-
-_STUDIO = Path(__file__).with_name("studio")
-_PAGE_HEADERS = {
-    "content-security-policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
-    "referrer-policy": "no-referrer",
-    "cache-control": "no-cache",
-}
-_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-# pydantic puts the member of a union that it tried in an error's path.
-_MEMBER = re.compile(r"str|bool|constrained-\w+|[\w-]+\[.*\]|ThreadBody|MessageId|Off")
+from legato.server.jobs import wait_for_jobs
+from legato.server.limits import DEFAULT_SEND_TIMEOUT, Limits, ResourceQuotas
+from legato.server.replies import explain
+from legato.server.routes.agents import agent_routes
+from legato.server.routes.chat import chat_routes
+from legato.server.routes.health import health_routes
+from legato.server.routes.memory import memory_routes
+from legato.server.routes.pages import page_routes
 
 
 def create_app(
-    agents: Agent | Sequence[Agent],
+    agents: Agent[Any] | Sequence[Agent[Any]] = (),
     *,
+    workflows: Sequence[Any] = (),
+    run_log: Any = None,
     token: str | None = None,
     authenticate: Callable[[Request], Any] | None = None,
     request_context: Callable[[Request], Any] | None = None,
+    allow_instructions: bool = True,
+    allow_request_context: bool = True,
     allowed_origins: Sequence[str] = (),
     allowed_hosts: Sequence[str] = (),
     max_steps: int = 20,
     max_runs: int = 256,
+    max_runs_per_resource: int | None = None,
+    max_runs_per_minute: int | None = None,
     max_body_bytes: int = 64 * 1024 * 1024,
+    send_timeout: float = DEFAULT_SEND_TIMEOUT,
     studio: bool = True,
 ) -> FastAPI:
     """An application to run, or to mount in your own. An agent's id is its name.
 
-    Without `token` or `authenticate` it answers only its own machine. `authenticate` gives a request's resource, or
-    None to refuse it. `request_context` gives the context of its runs, over any that the body has. Both may be async.
+    Without `token` or `authenticate`, the application answers only its own machine. `authenticate` gives a request's
+    resource, or None to refuse the request. `request_context` gives the context of a request's runs, which lies over
+    any context in the body. Both functions may be async. For end users, also pass `allow_instructions=False` and
+    `allow_request_context=False`, so that a body can set neither.
+
+    `max_runs` limits the runs at once in this process. `max_runs_per_resource` limits each resource's runs at once, and
+    `max_runs_per_minute` the runs that each resource starts. `send_timeout` is how many seconds a client may stall.
     """
-    listed = as_list(agents)
-    for agent in listed:
-        check_type("Each agent", agent, Agent, "an Agent")
-    named = {agent.name: agent for agent in listed}
-    if not listed or len(named) < len(listed) or any("/" in name or not name for name in named):
-        raise ConfigError("Serve at least one agent, each with a name of its own that has no '/': Agent(name=...).")
     if token is not None and not token.strip():
         raise ConfigError("The token is empty. Give one that is hard to guess, or none.")
-    for name, limit in (("max_steps", max_steps), ("max_runs", max_runs), ("max_body_bytes", max_body_bytes)):
-        check_number(name, limit, 1, whole=True)
+    check_number("max_steps", max_steps, 1, whole=True)
+    check_number("max_body_bytes", max_body_bytes, 1, whole=True)
+    host = Host(
+        agents=_by_id("agent", [(agent.name, agent) for agent in _check_agents(agents)]),
+        workflows=_by_id("workflow", [(workflow.id, workflow) for workflow in as_list(workflows)]),
+        run_log=run_log,
+        limits=_parse_limits(max_runs, max_runs_per_resource, max_runs_per_minute, send_timeout),
+        request_context=request_context,
+        max_steps=max_steps,
+        has_end_users=authenticate is not None,
+        allow_instructions=allow_instructions,
+        allow_request_context=allow_request_context,
+    )
+    if not host.agents and not host.workflows:
+        raise ConfigError("Serve at least one agent or workflow.")
 
     # FastAPI's own pages for the docs load their scripts from elsewhere.
-    app = FastAPI(title="Legato", version=version("legato"), lifespan=_lifespan, docs_url=None, redoc_url=None)
-    host = Host(named, request_context, max_steps, max_runs)
-    app.include_router(agent_routes(host))
-    app.include_router(memory_routes(host))
-    for path in ("/health", "/api/health"):
-        app.add_api_route(path, _health, summary="Whether the server is up")
-    for file in _STUDIO.iterdir() if studio else ():
-        _add_file(app, {"index.html": "/", "docs.html": "/docs"}.get(file.name, f"/studio/{file.name}"), file)
+    app = FastAPI(title="Legato", version=version("legato"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.state.host = host
+    _add_routes(app, host, studio=studio)
     for kind in (LegatoError, HTTPException, RequestValidationError, Exception):
-        app.add_exception_handler(kind, _refuse)
-
-    def document() -> dict[str, Any]:
-        made = FastAPI.openapi(app)
-        openapi.complete(made, has_token=bool(token))
-        return made
-
-    app.openapi = document  # type: ignore[method-assign]
+        app.add_exception_handler(kind, _reply_to_error)
+    openapi.describe(app, has_token=bool(token))
 
     origins = [origin.strip().lower().rstrip("/") for origin in as_list(allowed_origins)]
-    hosts = [host_name(name) for name in as_list(allowed_hosts)]
-    app.add_middleware(Gate, token and token.strip(), authenticate, hosts, origins, max_body_bytes)
+    app.add_middleware(
+        Gate,
+        token=token.strip() if token else None,
+        authenticate=authenticate,
+        hosts=[host_name(name) for name in as_list(allowed_hosts)],
+        origins=origins,
+        max_body_bytes=max_body_bytes,
+        timeout=send_timeout,
+    )
     if origins:
-        cors: Any = {"allow_methods": ["*"], "allow_headers": ["*"], "allow_credentials": "*" not in origins}
-        app.add_middleware(CORSMiddleware, allow_origins=origins, **cors)
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            allow_credentials="*" not in origins,
+            expose_headers=["retry-after", "x-run-id"],
+        )
     return app
 
 
+def _add_routes(app: FastAPI, host: Host, *, studio: bool) -> None:
+    app.include_router(agent_routes(host))
+    app.include_router(chat_routes(host))
+    app.include_router(memory_routes(host))
+    app.include_router(health_routes(host))
+    if studio:
+        app.include_router(page_routes())
+
+
 @asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+async def lifespan(app: object = None) -> AsyncIterator[None]:
+    """At shutdown, wait until stopped runs are stored, and until scorers and observers have finished.
+
+    An application from `create_app` does this itself, unless it is mounted. Pass `lifespan=lifespan` to the FastAPI
+    application that mounts it, or that calls `chat_response`.
+    """
     yield
+    await wait_for_jobs()
     await wait_for_background()
 
 
-async def _health() -> Response:
-    return Json({"success": True})
+def _check_agents(agents: Agent[Any] | Sequence[Agent[Any]]) -> list[Agent[Any]]:
+    listed = as_list(agents)
+    for agent in listed:
+        check_type("Each agent", agent, Agent, "an Agent")
+    return listed
 
 
-def _add_file(app: FastAPI, path: str, file: Path) -> None:
-    @app.get(path, include_in_schema=False)
-    async def serve() -> Response:
-        return FileResponse(file, headers=_PAGE_HEADERS, media_type=_MEDIA_TYPES[file.suffix])
+def _by_id(kind: str, served: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    by_id = dict(served)
+    if len(by_id) < len(served) or any(not name or "/" in name for name in by_id):
+        raise ConfigError(f"Each {kind} needs a name of its own, without '/', since the name is part of its address.")
+    return by_id
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
-    if not isinstance(error, RequestValidationError):
-        return failure(error)
-    issues: dict[str, list[str]] = {}
-    for found in error.errors()[:20]:
-        field = ".".join(str(step) for step in found["loc"][1:] if not _MEMBER.fullmatch(str(step))) or "body"
-        said = (
-            "There is no such field, or a client cannot set it" if found["type"] == "extra_forbidden" else found["msg"]
-        )
-        issues.setdefault(field, []).append(said)
-    return bad_request({field: ", or: ".join(said) for field, said in issues.items()})
+def _parse_limits(max_runs: int, at_once: int | None, per_minute: int | None, send_timeout: float) -> Limits:
+    check_number("max_runs", max_runs, 1, whole=True)
+    check_number("send_timeout", send_timeout, 0.01)
+    if at_once is not None:
+        check_number("max_runs_per_resource", at_once, 1, whole=True)
+    if per_minute is not None:
+        check_number("max_runs_per_minute", per_minute, 1, whole=True)
+    quotas = ResourceQuotas(at_once, per_minute) if at_once or per_minute else None
+    return Limits(max_runs=max_runs, quotas=quotas, send_timeout=send_timeout)
+
+
+async def _reply_to_error(request: Request, error: Exception) -> Response:
+    return explain(error).as_response()

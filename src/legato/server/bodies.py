@@ -22,14 +22,20 @@ _IGNORED = {
 Id = Annotated[str, Field(min_length=1, max_length=256)]
 Data = dict[str, Any]
 Instructions = str | list[str | Data] | Data
+_UI_HELLO: Data = {"id": "m1", "role": "user", "parts": [{"type": "text", "text": "Hello!"}]}
 _MOST_ENTRIES = 1000  # each wrong entry costs an error, and millions of those would stall the server
 
 
-def _listed(value: Any) -> Any:
+def _check_size(name: str, value: object) -> None:
+    if isinstance(value, list | dict) and len(value) > _MOST_ENTRIES:
+        raise ValueError(f"{well_formed(name[:100])} has more than {_MOST_ENTRIES} entries")
+
+
+def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-Messages = Annotated[list[Any], BeforeValidator(_listed, json_schema_input_type=str | Data | list[str | Data])]
+Messages = Annotated[list[Any], BeforeValidator(_as_list, json_schema_input_type=str | Data | list[str | Data])]
 
 
 class Body(BaseModel):
@@ -39,12 +45,13 @@ class Body(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_noise(cls, given: Any) -> Any:
+    def _drop_ignored_fields(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        for key, value in (("the object", given), *given.items()):
-            if isinstance(value, list | dict) and len(value) > _MOST_ENTRIES and key not in ("messages", "context"):
-                raise ValueError(f"{well_formed(key[:100])} has more than {_MOST_ENTRIES} entries")
+        _check_size("the object", given)
+        for key, value in given.items():
+            if key not in ("messages", "context"):
+                _check_size(key, value)
         return {key: value for key, value in given.items() if key not in _IGNORED and value is not None}
 
 
@@ -61,6 +68,12 @@ class Sampling(Body):
     max_tokens: int | None = Field(None, ge=1)
     max_output_tokens: int | None = Field(None, ge=1)
     max_retries: int | None = Field(None, ge=0, le=5)
+
+
+class ModelSettings(Sampling):
+    """`Sampling`, and a level of reasoning, which is ignored with a warning."""
+
+    reasoning: str | None = None
 
 
 class Thinking(Body):
@@ -98,6 +111,7 @@ class ThreadBody(Body):
     """A thread, and what to record about it."""
 
     id: Id
+    resource_id: Id | None = None
     title: str | None = None
     metadata: Data | None = None
 
@@ -115,6 +129,7 @@ class MemoryOverrides(Body):
     read_only: bool | None = None
     semantic_recall: Literal[False] | None = None
     working_memory: Literal[False] | Off | None = None
+    generate_title: bool | None = None
 
 
 class MemoryBody(Body):
@@ -135,7 +150,12 @@ class RunOptions(Sampling):
     max_steps: int | None = Field(None, ge=1)
     tool_choice: str | Data | None = None
     client_tools: dict[str, Data] | None = None
-    model_settings: Sampling | None = None
+    active_tools: list[str] | None = None
+    tool_call_concurrency: int | None = Field(None, ge=1)
+    require_tool_approval: Literal[False] | None = Field(None, description="Each tool decides this for itself.")
+    include_raw_chunks: Literal[False] | None = None
+    max_processor_retries: int | None = Field(None, ge=0, le=5)
+    model_settings: ModelSettings | None = None
     provider_options: dict[str, ProviderOptions] | None = None
     structured_output: StructuredOutput | None = None
     output: Data | None = None
@@ -146,9 +166,25 @@ class RunOptions(Sampling):
     save_per_step: bool | None = None
     keep_requests: bool | None = None
 
+    @property
+    def named_resources(self) -> list[str]:
+        """The resource as it is named in each of the three places that Mastra has for it."""
+        names = [self.resource_id]
+        if self.memory:
+            in_thread = self.memory.thread.resource_id if isinstance(self.memory.thread, ThreadBody) else None
+            names = [self.memory.resource, in_thread, self.resource_id]
+        return [name for name in names if name]
+
+    @property
+    def named_resource(self) -> str | None:
+        """The resource that the body names."""
+        return next(iter(self.named_resources), None)
+
 
 class RunBody(RunOptions):
     """Messages to answer."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"messages": "Hello!"}]})
 
     messages: Messages
     system: Instructions | None = None
@@ -157,17 +193,32 @@ class RunBody(RunOptions):
 class ChatBody(RunOptions):
     """What the AI SDK's `useChat` posts. With a resource and an agent that has memory, `id` is the thread."""
 
+    model_config = ConfigDict(json_schema_extra={"examples": [{"messages": [_UI_HELLO]}]})
+
     messages: list[Data] = Field(min_length=1, fail_fast=True)
     id: Id | None = None
     trigger: str | None = None
     message_id: str | None = None
+    system: Instructions | None = None
+    tools: dict[str, Data] | None = Field(None, description="Client tools, as assistant-ui sends them.")
+    metadata: Any = Field(None, description="Accepted, and not used.")
 
 
 class ApprovalBody(RunOptions):
     """The answer to a call that waits for approval. It is found by `memory`, or else by `runId`."""
 
+    model_config = ConfigDict(json_schema_extra={"examples": [{"runId": "RUN_ID", "toolCallId": "CALL_ID"}]})
+
     tool_call_id: str
-    reason: str | None = None
+    reason: str | None = Field(None, description="For a refusal: what the model is told.")
+    args: Data | None = Field(None, description="For an approval: arguments to run the call with, in place of its own.")
+
+
+class ResumeBody(RunOptions):
+    """The answer to a call that asks a question. `toolCallId` may be left out when only one call waits."""
+
+    tool_call_id: str | None = None
+    resume_data: Any = Field(None, description='Any JSON value. A plain approval takes `{"approved": true}`.')
 
 
 class ThreadUpdate(Body):

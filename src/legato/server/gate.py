@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hmac
 import ipaddress
 from collections.abc import Callable, Collection
@@ -15,36 +16,47 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from legato._json import loads
 from legato._tasks import call_off_loop
 from legato.run.contracts.memory import parse_id
-from legato.server.replies import failure
+from legato.server.replies import explain
 
-RESOURCE = "legato.resource"  # in the scope: what `authenticate` answered, or None
-_PUBLIC = ("", "/docs", "/openapi.json", "/health", "/api/health")
-_IS_JSON = b"content-type", b"application/json"
+RESOURCE_KEY = "legato.resource"
+"""The key, in a request's scope, of what `authenticate` answered."""
+
+_PUBLIC_PATHS = ("", "/docs", "/openapi.json", "/health", "/api/health", "/ready", "/api/ready")
+
+
+def is_public(path: str) -> bool:
+    """Whether a path is served without credentials."""
+    return path.rstrip("/") in _PUBLIC_PATHS or path.startswith("/studio/")
 
 
 def is_loopback(host: str) -> bool:
     """Whether a name or an address can only mean this machine."""
-    address = _address(host)
-    return address.is_loopback if address else host.strip().lower().rstrip(".") == "localhost"
+    address = _parse_address(host)
+    if address is None:
+        return host.strip().lower().rstrip(".") == "localhost"
+    return address.is_loopback
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def _parse_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         address = ipaddress.ip_address(host.strip("[] "))
     except ValueError:
         return None
-    return getattr(address, "ipv4_mapped", None) or address
+    if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:
+        return address.ipv4_mapped
+    return address
 
 
 def host_name(host: str) -> str:
-    """A Host header, or what a user wrote for one, without its scheme and port."""
+    """A Host header, or what a user wrote for one, without its scheme and its port."""
     host = host.strip().lower().rpartition("://")[2].rstrip("/")
-    return host if host.endswith("]") or ":" not in host else host.rpartition(":")[0]
+    has_port = ":" in host and not host.endswith("]")
+    return host.rpartition(":")[0] if has_port else host
 
 
 @dataclass
 class Gate:
-    """ASGI middleware."""
+    """ASGI middleware that refuses a request, or passes it on with its resource and its checked body."""
 
     app: ASGIApp
     token: str | None
@@ -52,66 +64,106 @@ class Gate:
     hosts: Collection[str]
     origins: Collection[str]
     max_body_bytes: int
+    timeout: float
+    """The most seconds to wait for the next piece of a body."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self.app(scope, receive, send)
-        request, path = Request(scope, receive), scope["path"].removeprefix(scope.get("root_path", ""))
+            await self.app(scope, receive, send)
+            return
         try:
-            self._check_address(request)
-            is_public = path.rstrip("/") in _PUBLIC or path.startswith("/studio/")
-            scope[RESOURCE] = None if is_public else await self._resource(Request(scope))
-            unread = [{"type": "http.request", "body": b"" if is_public else await self._body(request)}]
+            body = await self._admit(scope, receive)
         except ClientDisconnect:
-            return None
+            return
         except Exception as error:
-            return await failure(error)(scope, receive, send)
+            await explain(error).as_response()(scope, receive, send)
+            return
 
-        async def replay() -> Message:
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replay_body() -> Message:
             return unread.pop() if unread else await receive()
 
         # Every body is JSON, whatever curl calls it. The Origin check is what keeps other sites' forms out.
-        scope["headers"] = [*(pair for pair in scope["headers"] if pair[0] != b"content-type"), _IS_JSON]
-        return await self.app(scope, replay, send)
+        other_headers = [header for header in scope["headers"] if header[0] != b"content-type"]
+        scope["headers"] = [*other_headers, (b"content-type", b"application/json")]
+        await self.app(scope, replay_body, send)
 
-    def _check_address(self, request: Request) -> None:
-        host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
-        has_credentials = self.token or self.authenticate
-        peer = request.client and _address(request.client.host)
-        if not has_credentials and peer and not peer.is_loopback:
+    async def _admit(self, scope: Scope, receive: Receive) -> bytes:
+        """Make every check, and give the body."""
+        request = Request(scope)  # Without `receive`, so that `authenticate` cannot use up the body.
+        self._check_host(request)
+        self._check_origin(request)
+        scope[RESOURCE_KEY] = None
+        if is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
+            return b""
+        self._check_token(request)
+        scope[RESOURCE_KEY] = await self._resource(request)
+        body = await self._read_body(Request(scope, receive))
+        if body:
+            _check_json(body)
+        return body
+
+    def _check_host(self, request: Request) -> None:
+        needs_credentials = bool(self.token or self.authenticate)
+        peer = _parse_address(request.client.host) if request.client else None
+        if not needs_credentials and peer and not peer.is_loopback:
             raise HTTPException(403, "Without a token or authenticate, this server answers only its own machine.")
-        # A page that points its own name at this machine has no credentials to send.
-        if self.hosts or not has_credentials:
-            if not is_loopback(host_name(host)) and host_name(host) not in self.hosts:
-                raise HTTPException(403, "This Host is not allowed. Add it with --allow-host, or allowed_hosts=.")
-        if origin and origin.lower().partition("://")[2] != host and not {origin.lower(), "*"} & {*self.origins}:
+        if needs_credentials and not self.hosts:
+            return  # A page that points its own name at this machine has no credentials to send.
+        name = host_name(request.headers.get("host", ""))
+        if not is_loopback(name) and name not in self.hosts:
+            raise HTTPException(403, "This Host is not allowed. Add it with --allow-host, or allowed_hosts=.")
+
+    def _check_origin(self, request: Request) -> None:
+        origin = request.headers.get("origin", "").lower()
+        if not origin or origin in self.origins or "*" in self.origins:
+            return
+        if origin.partition("://")[2] != request.headers.get("host", "").lower():
             raise HTTPException(403, "This Origin is not allowed. Add it with --allow-origin, or allowed_origins=.")
 
-    async def _resource(self, request: Request) -> str | None:
+    def _check_token(self, request: Request) -> None:
+        if not self.token:
+            return
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        refused = HTTPException(401, "Valid credentials are needed.", {"www-authenticate": "Bearer"})
-        if self.token and not (
-            scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), self.token.encode())
-        ):
-            raise refused
+        if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), self.token.encode()):
+            raise unauthorized()
+
+    async def _resource(self, request: Request) -> str | None:
         if self.authenticate is None:
             return None
-        if (resource := await call_off_loop(self.authenticate, request)) is None or resource is False or resource == "":
-            raise refused
+        resource = await call_off_loop(self.authenticate, request)
+        if resource is None or resource is False or resource == "":
+            raise unauthorized()
         return parse_id("resource", resource)
 
-    async def _body(self, request: Request) -> bytes:
-        too_large = HTTPException(413, f"body: it is over the limit of {self.max_body_bytes:,} bytes.")
-        if int(request.headers.get("content-length") or 0) > self.max_body_bytes:
-            raise too_large
+    async def _read_body(self, request: Request) -> bytes:
+        self._check_size(int(request.headers.get("content-length") or 0))
         body = bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > self.max_body_bytes:
-                raise too_large
+        loop = asyncio.get_running_loop()
         try:
-            if body:
-                loads(bytes(body))
-        except ValueError as error:
-            raise HTTPException(400, f"body: it is not usable JSON ({getattr(error, 'msg', error)}).") from None
+            async with asyncio.timeout(self.timeout) as deadline:
+                async for piece in request.stream():
+                    body += piece
+                    self._check_size(len(body))
+                    deadline.reschedule(loop.time() + self.timeout)
+        except TimeoutError:
+            problem = f"No more of the body came for {self.timeout:g} s (send_timeout)."
+            raise HTTPException(408, problem, {"connection": "close"}) from None
         return bytes(body)
+
+    def _check_size(self, size: int) -> None:
+        if size > self.max_body_bytes:
+            raise HTTPException(413, f"body: it is over the limit of {self.max_body_bytes:,} bytes.")
+
+
+def unauthorized() -> HTTPException:
+    """The refusal of a caller who is not signed in."""
+    return HTTPException(401, "Valid credentials are needed.", {"www-authenticate": "Bearer"})
+
+
+def _check_json(body: bytes) -> None:
+    try:
+        loads(body)
+    except ValueError as error:
+        raise HTTPException(400, f"body: it is not usable JSON ({getattr(error, 'msg', error)}).") from None

@@ -1,136 +1,85 @@
-"""The server's agents and limits, and from a request's body to options that are safe to run with."""
+"""`Host`: what an application serves, and under which rules. Every router is made from one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from legato._checks import camel_case, suggest
+from legato._checks import suggest
 from legato._tasks import call_off_loop
 from legato.agent import Agent, runner_of
+from legato.agent.runner import Runner
 from legato.context import RequestContext
-from legato.errors import ConfigError
-from legato.memory import Memory
-from legato.memory.serving import ServedMemory
-from legato.run.config.merge import merge
-from legato.run.config.plan import Plan
-from legato.server.bodies import RunOptions, Sampling
-from legato.server.gate import RESOURCE
+from legato.server.gate import RESOURCE_KEY
+from legato.server.limits import Limits
 
-_AS_GIVEN = {"instructions", "context", "run_id", "tool_choice", "save_per_step"}
-_FREE_FORM = ("instructions", "context", "tool_choice", "client_tools", "structured_output")
-_TOOL_KEYS = ("description", "parameters", "inputSchema", "input_schema")
+T = TypeVar("T")
+
+
+def signed_in(request: Request) -> str | None:
+    """The resource that `authenticate` gave. None means that the caller is trusted with every resource."""
+    resource: str | None = request.scope.get(RESOURCE_KEY)
+    return resource
 
 
 def resource_of(request: Request, named: str | None) -> str | None:
-    """The resource that acts: the authenticated one, which a request can repeat but not replace, or else the named."""
-    fixed: str | None = request.scope.get(RESOURCE)
-    if fixed and named and named != fixed:
+    """The resource that is signed in, or else `named`. A request can repeat the first, but not replace it."""
+    resource = signed_in(request)
+    if resource and named and named != resource:
         raise HTTPException(403, "The request names another resource than the one that is signed in.")
-    return fixed or named
+    return resource or named
 
 
-@contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Whatever is refused inside is this field's fault."""
-    try:
-        yield
-    except ConfigError as error:
-        raise ConfigError(f"{name}: {error}") from None
-
-
-@dataclass
+@dataclass(frozen=True)
 class Host:
-    """One application's agents and limits."""
+    """One application's agents, workflows and rules."""
 
-    agents: Mapping[str, Agent]
+    agents: Mapping[str, Agent[Any]]
+    workflows: Mapping[str, Any]
+    run_log: Any
+    limits: Limits
     request_context: Callable[[Request], Any] | None
     max_steps: int
-    max_runs: int
-    running: int = 0
+    has_end_users: bool
+    """Whether callers are people whom `authenticate` tells apart. They must not see prompts, or each other's runs."""
+    allow_instructions: bool
+    allow_request_context: bool
 
-    def agent(self, name: str) -> Agent:
-        """The agent of this id."""
-        if name not in self.agents:
-            raise HTTPException(404, f"There is no agent {name!r}. {suggest(name, self.agents)}")
-        return self.agents[name]
+    def agent(self, agent_id: str) -> Agent[Any]:
+        """The agent with this id. Raises a 404 if there is none."""
+        return _find("agent", agent_id, self.agents)
 
-    @contextmanager
-    def slot(self) -> Iterator[None]:
-        """Held for the length of a run."""
-        if self.running >= self.max_runs:
-            raise HTTPException(429, f"The server is at its limit of {self.max_runs} runs.", {"retry-after": "1"})
-        self.running += 1
-        try:
-            yield
-        finally:
-            self.running -= 1
+    def workflow(self, workflow_id: str) -> Any:
+        """The workflow with this id. Raises a 404 if there is none."""
+        return _find("workflow", workflow_id, self.workflows)
 
-    async def plan(self, agent: Agent, request: Request, body: RunOptions) -> Plan:
-        """The plan for a body."""
-        options: dict[str, Any] = body.model_dump(include=_AS_GIVEN) | _sampling(body)
-        warnings = []
-        if body.max_steps:
-            options["max_steps"] = min(body.max_steps, self.max_steps)
-            if body.max_steps > self.max_steps:
-                warnings.append(f"maxSteps was lowered to {self.max_steps}, the server's cap.")
-        if body.client_tools:
-            tools = body.client_tools.items()
-            options["client_tools"] = {
-                name: {key: tool[key] for key in _TOOL_KEYS if key in tool} for name, tool in tools
-            }
-        if body.provider_options:
-            options["provider_options"] = {
-                name: given.model_dump(exclude_none=True) for name, given in body.provider_options.items()
-            }
-        if body.structured_output:
-            options["structured_output"] = body.structured_output.model_dump(exclude_none=True, by_alias=True)
-        elif (schema := body.experimental_output if body.output is None else body.output) is not None:
-            options["structured_output"] = {"schema": schema}
-        for name in _FREE_FORM:
-            if options.get(name) is not None:
-                with naming(
-                    "output" if name == "structured_output" and not body.structured_output else camel_case(name)
-                ):
-                    merge(Plan(), {name: options[name]})
-        # A request shows what memory and processors put in the prompt, which is not for end users.
-        options["keep_requests"] = bool(body.keep_requests) and not request.scope.get(RESOURCE)
-        options["memory"] = _memory(agent, request, body)
-        options["request_context"] = await self._context(agent, request, body.request_context or {})
-        plan = runner_of(agent).plan_call("generate", options)
-        return replace(plan, warnings=tuple(warnings), resource=resource_of(request, None))
+    def runner(self, agent: Agent[Any]) -> Runner:
+        """What starts the agent's runs on this server. It is looked up for each request, since an agent can change."""
+        return runner_of(agent)
 
-    async def _context(self, agent: Agent, request: Request, given: Mapping[str, Any]) -> Any:
-        """The server's own context lies over the client's, and replaces it if it is not a mapping."""
+    async def context_for(self, request: Request, sent: Mapping[str, Any] | None, default: Any = None) -> Any:
+        """A run's request context: what the client `sent`, under an agent's `default`, under the server's own.
+
+        A context that is not a mapping replaces those under it.
+        """
+        if sent and not self.allow_request_context:
+            raise HTTPException(400, "requestContext: This server does not let a client set it.")
         own = await call_off_loop(self.request_context, request) if self.request_context else None
-        layers = [layer for layer in (runner_of(agent).plan.request_context, own) if layer is not None]
-        if layers and not isinstance(layers[-1], Mapping):
-            return layers[-1]
-        mappings = [given, *(layer for layer in layers if isinstance(layer, Mapping))]
-        return RequestContext(pair for mapping in mappings for pair in mapping.items())
+        uppermost = default if own is None else own
+        if uppermost is not None and not isinstance(uppermost, Mapping):
+            return uppermost
+        context = RequestContext()
+        for layer in (sent, default, own):
+            if isinstance(layer, Mapping):
+                context.update(layer)
+        return context
 
 
-def _sampling(body: RunOptions) -> dict[str, Any]:
-    settings = body.model_dump(include=set(Sampling.model_fields), exclude_none=True)
-    settings |= body.model_settings.model_dump(exclude_none=True) if body.model_settings else {}
-    if "max_tokens" in settings:
-        settings.setdefault("max_output_tokens", settings.pop("max_tokens"))
-    return {"max_retries": settings.pop("max_retries", None), "model_settings": settings}
-
-
-def _memory(agent: Agent, request: Request, body: RunOptions) -> dict[str, Any] | None:
-    memory: dict[str, Any] = body.memory.model_dump(exclude_none=True) if body.memory else {"thread": body.thread_id}
-    if "working_memory" in (overrides := memory.get("options", {})):
-        overrides["working_memory"] = False
-    # `lastMessages` would undo it too
-    if isinstance(agent.memory, Memory) and ServedMemory(agent.memory).settings().read_only:
-        overrides["read_only"] = True
-    named = resource_of(request, body.resource_id)
-    resource = resource_of(request, memory.get("resource")) or named
-    return memory | {"resource": resource} if memory["thread"] else None
+def _find(kind: str, name: str, served: Mapping[str, T]) -> T:
+    if name not in served:
+        raise HTTPException(404, f"There is no {kind} {name!r}. {suggest(name, served)}".strip())
+    return served[name]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from fastapi import FastAPI
+
 Data = dict[str, Any]
 _TEXT = {"type": "string"}
 _EVENT = {"type": "object", "properties": {"data": _TEXT}, "required": ["data"]}  # tools check each event against it
@@ -36,7 +38,19 @@ def streams(content_type: str) -> Data:
     return {"responses": {"200": {"content": {media_type: {"schema": schema}}}}}
 
 
-def complete(document: Data, *, has_token: bool) -> None:
+def describe(app: FastAPI, *, has_token: bool) -> None:
+    """Have the application's document completed when it is first asked for."""
+    generate = app.openapi
+
+    def document() -> Data:
+        if app.openapi_schema is None:
+            _complete(generate(), has_token=has_token)
+        return generate()
+
+    app.openapi = document  # type: ignore[method-assign]
+
+
+def _complete(document: Data, *, has_token: bool) -> None:
     """Put our failures in place of FastAPI's 422 for a bad request, which we answer with 400."""
     components = document["components"]
     kept = {name: schema for name, schema in components["schemas"].items() if not name.endswith("ValidationError")}
@@ -47,6 +61,9 @@ def complete(document: Data, *, has_token: bool) -> None:
     for methods in document["paths"].values():
         for method, operation in methods.items():
             if (tags := operation.get("tags")) not in (["agents"], ["memory"]):
+                continue
+            if "200" not in operation["responses"]:
+                operation["responses"].pop("422", None)
                 continue
             success = operation["responses"]["200"]
             if len(success["content"]) > 1:

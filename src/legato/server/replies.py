@@ -1,11 +1,13 @@
-"""JSON replies, and which status and words a failure gets."""
+"""JSON replies, and the status and the words that each failure gets."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
@@ -13,7 +15,9 @@ from legato._json import dumps
 from legato._tasks import log
 from legato.errors import (
     ConfigError,
+    CredentialsError,
     MessageError,
+    MissingExtraError,
     ModelError,
     StoreError,
     StructuredOutputError,
@@ -21,9 +25,15 @@ from legato.errors import (
     ToolError,
 )
 
+_SEE_THE_LOG = "The server's log has the cause."
+_MOST_ISSUES = 20
+_NAMES_A_FIELD = re.compile(r"([\w.\[\]]+): (.*)", re.DOTALL)
+# pydantic puts the member of a union that it tried into an error's path.
+_UNION_MEMBER = re.compile(r"str|bool|constrained-\w+|[\w-]+\[.*\]|ThreadBody|MessageId|Off")
+
 
 class Json(Response):
-    """Unlike Starlette's own, it can carry any `str`."""
+    """A JSON reply. Unlike Starlette's own, it can carry any `str`."""
 
     media_type = "application/json"
 
@@ -31,38 +41,90 @@ class Json(Response):
         return dumps(content).encode()
 
 
-def explain(error: BaseException, *, had_effects: bool = False) -> tuple[int, str]:
-    """Mastra's client retries a 5xx, so only a failure that changed nothing and may pass gets one."""
-    if isinstance(error, HTTPException):
-        return error.status_code, error.detail
-    if isinstance(error, ThreadAccessError):
-        return 403, str(error)
-    if isinstance(error, ConfigError):
-        return 400, str(error)
-    if isinstance(error, StructuredOutputError):
-        return 422, str(error)
-    if isinstance(error, ModelError):  # its words may name the provider's address, or the account
-        log.error("A run failed: %s", error)
-        said = f"The model failed{f' with HTTP {error.status}' * bool(error.status)}. The server's log has the cause."
-        return 500 if error.retryable and not had_effects else 424, said
+@dataclass(frozen=True)
+class Failure:
+    """What a client is told of an error."""
+
+    status: int
+    message: str
+    issues: Mapping[str, str] = field(default_factory=dict)
+    """For a 400: what is wrong with each field."""
+    headers: Mapping[str, str] | None = None
+
+    def as_response(self, run_id: str | None = None) -> Response:
+        """The reply."""
+        body: dict[str, Any] = {"error": self.message}
+        if self.issues:
+            body["issues"] = [{"field": name, "message": problem} for name, problem in self.issues.items()]
+        if run_id is not None:
+            body["runId"] = run_id
+        return Json(body, self.status, self.headers)
+
+
+def explain(error: BaseException, *, had_effects: bool = False) -> Failure:
+    """What to tell the client. An error that is not the client's fault is logged, and its text is not passed on."""
+    return _client_fault(error) or _server_fault(error, had_effects=had_effects)
+
+
+def _client_fault(error: BaseException) -> Failure | None:
+    match error:
+        case RequestValidationError():
+            return _bad_request(_validation_issues(error))
+        case HTTPException(status_code=400):
+            return _bad_request(_issue_in(error.detail, default_field="body"))
+        case HTTPException():
+            return Failure(error.status_code, error.detail, headers=error.headers)
+        case CredentialsError() | MissingExtraError():  # These two are faults of the deployment.
+            return None
+        case MessageError():
+            return _bad_request(_issue_in(str(error), default_field="messages"))
+        case ConfigError():
+            return _bad_request(_issue_in(str(error), default_field="body"))
+        case ThreadAccessError():
+            return Failure(403, str(error))
+        case StructuredOutputError():
+            return Failure(422, str(error))
+    return None
+
+
+def _server_fault(error: BaseException, *, had_effects: bool) -> Failure:
+    """Clients retry a 5xx, so only a failure that changed nothing, and that may pass, gets one."""
+    status = 424 if had_effects else 500
+    match error:
+        case CredentialsError():
+            log.error("The model has no credentials: %s", error)
+            return Failure(status, f"The server has no credentials for its model. {_SEE_THE_LOG}")
+        case ModelError():  # Its text may name the provider's address, or the account.
+            log.error("The model failed: %s", error)
+            summary = f"The model failed with HTTP {error.status}." if error.status else "The model failed."
+            return Failure(status if error.retryable else 424, f"{summary} {_SEE_THE_LOG}")
+        case StoreError():
+            log.error("The store failed: %s", error)
+            return Failure(status, f"The store failed. {_SEE_THE_LOG}")
+        case ToolError():
+            log.error("A tool failed", exc_info=error)
+            return Failure(424, f"The tool {error.tool_name!r} failed." if error.tool_name else "A tool failed.")
     log.error("A request failed", exc_info=error)
-    if isinstance(error, ToolError):
-        return 424, f"The tool {error.tool_name!r} failed." if error.tool_name else "A tool failed."
-    said = "The store failed" if isinstance(error, StoreError) else f"The server failed with {type(error).__name__}"
-    return 424 if had_effects else 500, f"{said}. The server's log has the cause."
+    return Failure(status, f"The server failed with {type(error).__name__}. {_SEE_THE_LOG}")
 
 
-def bad_request(issues: Mapping[str, str]) -> Response:
-    """A 400, from what is wrong with each field."""
-    listed = [{"field": field, "message": said} for field, said in issues.items()]
-    return Json({"error": "; ".join(f"{field}: {said}" for field, said in issues.items()), "issues": listed}, 400)
+def _bad_request(issues: Mapping[str, str]) -> Failure:
+    message = "; ".join(f"{name}: {problem}" for name, problem in issues.items())
+    return Failure(400, message, issues)
 
 
-def failure(error: BaseException, *, had_effects: bool = False) -> Response:
-    """The reply to a failure."""
-    status, said = explain(error, had_effects=had_effects)
-    if status == 400 and isinstance(said, str):
-        named = re.fullmatch(r"([\w.\[\]]+): (.*)", said, re.DOTALL)
-        field, said = named.groups() if named else ("messages" if isinstance(error, MessageError) else "body", said)
-        return bad_request({field: said})
-    return Json({"error": said}, status, getattr(error, "headers", None) if isinstance(error, HTTPException) else None)
+def _issue_in(message: str, *, default_field: str) -> dict[str, str]:
+    """A message may start with the name of the field that it is about, and a colon."""
+    named = _NAMES_A_FIELD.fullmatch(str(message))
+    return {named[1]: named[2]} if named else {default_field: message}
+
+
+def _validation_issues(error: RequestValidationError) -> dict[str, str]:
+    problems: dict[str, list[str]] = {}
+    for found in error.errors()[:_MOST_ISSUES]:
+        path = [str(step) for step in found["loc"][1:] if not _UNION_MEMBER.fullmatch(str(step))]
+        problem = found["msg"]
+        if found["type"] == "extra_forbidden":
+            problem = "There is no such field, or a client cannot set it"
+        problems.setdefault(".".join(path) or "body", []).append(problem)
+    return {name: ", or: ".join(alternatives) for name, alternatives in problems.items()}

@@ -4,15 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from legato._json import dumps
 from legato.run.contracts.events import Event
-
-EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8"}
-
-
-def server_sent(data: object) -> str:
-    """One event. JSON has no line break, so no text can start another."""
-    return f"data: {data if isinstance(data, str) else dumps(data)}\n\n"
 
 
 class Blocks:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from legato import events
@@ -11,8 +11,9 @@ from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, Tool
 from legato.models import Usage
 from legato.run.contracts.pause import PendingCall
 from legato.run.contracts.result import Result, Step
-from legato.server.blocks import EVENT_STREAM, Blocks, server_sent
-from legato.server.run_info import RunInfo
+from legato.server.protocols.blocks import Blocks
+from legato.server.protocols.encoder import RunInfo
+from legato.server.protocols.sse import DONE, EVENT_STREAM, server_sent
 
 Data = dict[str, Any]
 
@@ -51,9 +52,9 @@ def _messages(messages: Iterable[Message]) -> list[Data]:
     ]
 
 
-def _conversation(run: RunInfo, result: Result[Any]) -> list[Data]:
+def _conversation(earlier: Sequence[Message], result: Result[Any]) -> list[Data]:
     """For a client to continue from, which with a thread it need not."""
-    return _messages([*run.earlier_messages(), *result.messages])
+    return _messages([*earlier, *result.messages])
 
 
 def _warnings(warnings: Iterable[str]) -> list[Data]:
@@ -69,7 +70,7 @@ def _tripwire(result: Result[Any]) -> Data | None:
     return {"reason": wire.reason, "processorId": wire.processor_id, "metadata": wire.metadata} if wire else None
 
 
-def whole(run: RunInfo, result: Result[Any], *, legacy: bool) -> Data:
+def whole(run: RunInfo, result: Result[Any], earlier: Sequence[Message], *, legacy: bool) -> Data:
     """A result. `generate` wraps each call and result as a chunk of its stream."""
 
     def shown(kind: str, items: Iterable[Data]) -> list[Data]:
@@ -107,7 +108,7 @@ def whole(run: RunInfo, result: Result[Any], *, legacy: bool) -> Data:
         "usedFallbackValue": result.used_fallback_value,
         "runId": result.run_id,
         "response": {"messages": _messages(result.messages)},
-        "messages": _conversation(run, result),
+        "messages": _conversation(earlier, result),
     }
 
 
@@ -120,14 +121,26 @@ class Chunks:
         self._run, self._blocks = run, Blocks()
         self._calls: list[ToolCall] = []
 
-    def encode(self, event: events.Event) -> Iterator[str]:
-        """See `Format`."""
+    def encode(self, event: events.Event) -> str:
+        """See `Encoder`."""
+        return "".join(self._encode(event))
+
+    def finish(self, result: Result[Any], earlier: Sequence[Message]) -> str:
+        """See `Encoder`."""
+        self._earlier = earlier
+        return self.encode(events.RunFinish(result))
+
+    def fail(self, message: str, result: Result[Any]) -> str:
+        """See `Encoder`."""
+        return "".join(self._fail(message, result))
+
+    def _encode(self, event: events.Event) -> Iterator[str]:
         edges = [(kind, {"id": block}) for kind, block in self._blocks.before(event)]
         for kind, payload in (*edges, *self._payloads(event)):
             chunk = _chunk(self._run, kind, payload)
             yield server_sent(chunk | {"object": payload} if kind.startswith("object") else chunk)
         if isinstance(event, events.RunFinish):
-            yield server_sent("[DONE]")
+            yield DONE
 
     def _payloads(self, event: events.Event) -> Iterator[tuple[str, Any]]:
         run = self._run
@@ -163,7 +176,7 @@ class Chunks:
                 if result.tripwire:
                     yield "tripwire", _tripwire(result)
                 ending = self._ending(result, result.messages)
-                ending["messages"]["all"] = _conversation(run, result)
+                ending["messages"]["all"] = _conversation(self._earlier, result)
                 yield "finish", ending
 
     def _ending(self, of: Step | Result[Any], messages: list[Message]) -> Data:
@@ -174,12 +187,11 @@ class Chunks:
             "messages": {"nonUser": _messages(messages)},
         }
 
-    def fail(self, said: str, result: Result[Any]) -> Iterator[str]:
-        """See `Format`."""
+    def _fail(self, said: str, result: Result[Any]) -> Iterator[str]:
         ending = self._ending(result, [])
         for kind, payload in (("error", {"error": {"message": said}}), ("step-finish", ending), ("finish", ending)):
             yield server_sent(_chunk(self._run, kind, payload))
-        yield server_sent("[DONE]")
+        yield DONE
 
 
 _APPROVAL_SCHEMA = '{"type":"object","properties":{"approved":{"type":"boolean"}},"required":["approved"]}'
@@ -197,8 +209,20 @@ class DataStream:
         self._run = run
         self._calls: set[str] = set()
 
-    def encode(self, event: events.Event) -> Iterator[str]:
-        """See `Format`."""
+    def encode(self, event: events.Event) -> str:
+        """See `Encoder`."""
+        return "".join(self._encode(event))
+
+    def finish(self, result: Result[Any], earlier: Sequence[Message]) -> str:
+        """See `Encoder`."""
+        self._earlier = earlier
+        return self.encode(events.RunFinish(result))
+
+    def fail(self, message: str, result: Result[Any]) -> str:
+        """See `Encoder`."""
+        return "".join(self._fail(message, result))
+
+    def _encode(self, event: events.Event) -> Iterator[str]:
         match event:
             case events.StepStart():
                 yield _line("f", {"messageId": self._run.message_id})
@@ -218,8 +242,7 @@ class DataStream:
                     yield _line("3", result.tripwire.reason)
                 yield _line("d", {"finishReason": result.finish_reason, "usage": _usage(result.usage)})
 
-    def fail(self, said: str, result: Result[Any]) -> Iterator[str]:
-        """See `Format`."""
+    def _fail(self, said: str, result: Result[Any]) -> Iterator[str]:
         yield _line("3", said)
         yield _line("d", {"finishReason": "error", "usage": _usage(result.usage)})
 

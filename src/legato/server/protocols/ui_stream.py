@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from legato import events
 from legato._json import jsonable
-from legato.messages import File, ToolCall, ToolResult
+from legato.messages import File, Message, ToolCall, ToolResult
 from legato.run.contracts.pause import Deny, PendingCall
 from legato.run.contracts.result import Result
-from legato.server.blocks import EVENT_STREAM, Blocks, server_sent
-from legato.server.run_info import RunInfo
-from legato.server.stored import approval_id
+from legato.server.protocols.blocks import Blocks
+from legato.server.protocols.encoder import RunInfo
+from legato.server.protocols.sse import DONE, EVENT_STREAM, server_sent
+from legato.server.protocols.stored import approval_id
 
 Data = dict[str, Any]
 _FINISHES = ("stop", "length", "content-filter", "tool-calls")
@@ -29,12 +30,24 @@ class UiStream:
         self._shown: set[str] = set()
         self._undecided = dict(run.decisions)
 
-    def encode(self, event: events.Event) -> Iterator[str]:
-        """See `Format`."""
+    def encode(self, event: events.Event) -> str:
+        """See `Encoder`."""
+        return "".join(self._encode(event))
+
+    def finish(self, result: Result[Any], earlier: Sequence[Message]) -> str:
+        """See `Encoder`."""
+        self._earlier = earlier
+        return self.encode(events.RunFinish(result))
+
+    def fail(self, message: str, result: Result[Any]) -> str:
+        """See `Encoder`."""
+        return "".join(self._fail(message, result))
+
+    def _encode(self, event: events.Event) -> Iterator[str]:
         yield from (server_sent({"type": kind, "id": block}) for kind, block in self._blocks.before(event))
         yield from map(server_sent, self._chunks(event))
         if isinstance(event, events.RunFinish):
-            yield server_sent("[DONE]")
+            yield DONE
 
     def _chunks(self, event: events.Event) -> Iterator[Data]:
         match event:
@@ -88,10 +101,9 @@ class UiStream:
         for call_id in list(self._undecided):
             yield self._output(ToolResult(call_id, "", {"approved": True}))
 
-    def fail(self, said: str, result: Result[Any]) -> Iterator[str]:
-        """See `Format`."""
+    def _fail(self, said: str, result: Result[Any]) -> Iterator[str]:
         yield server_sent({"type": "error", "errorText": said})
-        yield server_sent("[DONE]")
+        yield DONE
 
 
 def _ending(result: Result[Any]) -> Iterator[Data]:

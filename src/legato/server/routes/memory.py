@@ -13,8 +13,8 @@ from legato.memory.serving import ServedMemory, ThreadQuery
 from legato.messages.parts import new_id
 from legato.server.bodies import MessageIds, NewThread, ThreadUpdate
 from legato.server.host import Host, resource_of
+from legato.server.protocols.stored import as_mastra_message, as_ui_message
 from legato.server.replies import Json
-from legato.server.stored import as_mastra_message, as_ui_message
 
 AgentId = Annotated[str | None, Query(alias="agentId")]
 Page = Annotated[int, Query(ge=0, le=2**31)]

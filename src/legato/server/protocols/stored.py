@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from legato.memory import Memory, Thread
+from legato.memory import Thread
 from legato.messages import File, Message, Part, Reasoning, Source, Text, ToolCall, ToolResult
 from legato.run.contracts.pause import PendingCall
 
@@ -96,9 +96,3 @@ def as_mastra_message(group: Sequence[Message], thread: Thread) -> Data:
     content = {"format": 2, "parts": parts, "content": texts[-1] if texts else "", "metadata": first.metadata or {}}
     about = {"threadId": thread.id, "resourceId": thread.resource, "createdAt": first.created_at}
     return {"id": first.id, "role": "assistant" if first.role == "tool" else first.role, **about, "content": content}
-
-
-async def ui_messages(memory: Memory, thread: str, *, resource: str) -> list[Data]:
-    """A thread as the AI SDK's UI messages, for `useChat` to start from. Pending approvals can be answered."""
-    pending = await memory.pending_tool_calls(thread, resource=resource)
-    return [as_ui_message(group, pending) for group in grouped(await memory.messages(thread, resource=resource))]

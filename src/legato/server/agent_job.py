@@ -1,0 +1,131 @@
+"""An agent's run as the work behind a response."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from starlette.responses import Response
+
+from legato.agent.runner import Runner
+from legato.messages import Message
+from legato.run.config.request import ResumedRun, RunRequest
+from legato.run.contracts.events import Handoff, RunFinish, RunStart
+from legato.run.contracts.result import Result
+from legato.run.stream import RunningStream
+from legato.server.jobs import BodyStream, Job
+from legato.server.logs import RunLabels
+from legato.server.pauses import HeldPause, OwnPauses
+from legato.server.protocols.encoder import Encoder, RunInfo
+from legato.server.replies import Json
+
+EncodeResult = Callable[[RunInfo, Result[Any], Sequence[Message]], object]
+"""Spells a whole result, given the conversation before it."""
+
+
+class AgentJob(Job):
+    """What a streamed run and a whole run have in common. `held` is the pause that the run goes on from."""
+
+    def __init__(self, runner: Runner, request: RunRequest, pauses: OwnPauses, held: HeldPause | None) -> None:
+        plan = request.plan
+        self._execution = runner.prepare(request)
+        self._pauses = pauses
+        self._held = held
+        self._info = RunInfo(
+            run_id=self._execution.run_id,
+            message_id=self._execution.first_message_id,
+            agent_name=plan.agent_name,
+            decisions=request.decisions if isinstance(request, ResumedRun) else {},
+            keeps_requests=plan.keep_requests,
+            has_thread=plan.uses_thread,
+            may_reset_steps=plan.output is not None and plan.output.repair_attempts > 0,
+        )
+        self.labels = RunLabels(
+            run_id=self._execution.run_id,
+            agent=plan.agent_name,
+            thread=plan.thread.thread if plan.thread else None,
+            resource=plan.thread.resource if plan.thread else plan.resource,
+        )
+
+    @property
+    def had_effects(self) -> bool:
+        """See `Job`."""
+        return self._execution.had_effects
+
+    async def run(self, stream: BodyStream) -> Response | None:
+        """See `Job`. A held pause is answered once, unless the run ends before it has come to the pause's calls."""
+        if self._held is None:
+            return await self._answer(stream)
+        self._pauses.claim(self._held)
+        try:
+            return await self._answer(stream)
+        except BaseException:
+            if not self.had_effects:
+                self._pauses.give_back(self._held)
+            raise
+
+    async def _answer(self, stream: BodyStream) -> Response | None:
+        raise NotImplementedError
+
+    def _earlier_messages(self) -> Sequence[Message]:
+        """Without a thread, the client keeps the conversation. It gets the guarded text, and none of `context`."""
+        plan = self._execution.plan
+        if plan.uses_thread:
+            return []
+        context_ids = {message.id for message in plan.context}  # By id, since a guard may have edited the text.
+        return [message for message in self._execution.opening if message.id not in context_ids]
+
+
+class WholeRun(AgentJob):
+    """A run whose result is sent as one JSON reply."""
+
+    def __init__(
+        self, runner: Runner, request: RunRequest, pauses: OwnPauses, held: HeldPause | None, encode: EncodeResult
+    ) -> None:
+        super().__init__(runner, request, pauses, held)
+        self._encode = encode
+
+    async def _answer(self, stream: BodyStream) -> Response:
+        result = await self._execution.run()
+        self._pauses.hold(result)
+        return Json(self._encode(self._info, result, self._earlier_messages()))
+
+    def ending_after(self, message: str) -> str:
+        """See `Job`. This job starts no stream."""
+        return ""
+
+
+class StreamedRun(AgentJob):
+    """A run whose events are sent as they happen."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        request: RunRequest,
+        pauses: OwnPauses,
+        held: HeldPause | None,
+        make_encoder: Callable[[RunInfo], Encoder],
+    ) -> None:
+        super().__init__(runner, request, pauses, held)
+        self._encoder = make_encoder(self._info)
+        self.stream_headers = self._encoder.HEADERS
+
+    async def _answer(self, stream: BodyStream) -> None:
+        encoder = self._encoder
+        async with RunningStream(self._execution) as running:
+            events = running.buffer.events
+            while await running.wait_for_events():
+                event = events.popleft()
+                if isinstance(event, RunFinish):
+                    self._pauses.hold(event.result)
+                    stream.add(encoder.finish(event.result, self._earlier_messages()))
+                    continue
+                stream.add(encoder.encode(event))
+                # Until the run has passed its checks nothing is sent, so that a refusal can have its own status.
+                is_opening = not stream.has_started and isinstance(event, RunStart | Handoff)
+                if not events and not is_opening:  # One write for each burst of events.
+                    await stream.flush()
+
+    def ending_after(self, message: str) -> str:
+        """See `Job`."""
+        return self._encoder.fail(message, self._execution.result_so_far("error"))

@@ -1,0 +1,172 @@
+"""A response that does work, such as an agent's or a workflow's run. The work lasts only while the client listens."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from urllib.parse import quote
+
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from legato._tasks import log, wait_until_done
+from legato.server.limits import Limits
+from legato.server.logs import RunLabels, current_labels
+from legato.server.protocols.sse import EVENT_STREAM
+from legato.server.replies import Failure, explain
+
+Headers = list[tuple[bytes, bytes]]
+_UNBUFFERED = {"cache-control": "no-cache", "x-accel-buffering": "no"}
+_requests_with_jobs: set[asyncio.Task[object]] = set()
+
+
+class ClientStalled(Exception):
+    """The client has read nothing for as long as the send timeout allows."""
+
+
+class BodyStream:
+    """The body of a streamed reply. The status and the headers go out with the first `flush`."""
+
+    def __init__(self, send: Send, headers: Headers, timeout: float) -> None:
+        self.has_started = False
+        self._send = send
+        self._headers = headers
+        self._timeout = timeout
+        self._unsent: list[str] = []
+
+    def add(self, text: str) -> None:
+        """Add to what the next `flush` sends."""
+        self._unsent.append(text)
+
+    async def flush(self, *, is_last: bool = False) -> None:
+        """Send what was added, in one write."""
+        if not self.has_started:
+            self.has_started = True
+            await self._send_in_time({"type": "http.response.start", "status": 200, "headers": self._headers})
+        body = "".join(self._unsent).encode()
+        if body or is_last:
+            await self._send_in_time({"type": "http.response.body", "body": body, "more_body": not is_last})
+        self._unsent.clear()
+
+    async def _send_in_time(self, message: Message) -> None:
+        try:
+            async with asyncio.timeout(self._timeout):
+                await self._send(message)
+        except TimeoutError:
+            raise ClientStalled from None
+
+
+class Job(ABC):
+    """The work behind one response."""
+
+    labels: RunLabels
+    stream_headers: Mapping[str, str] = EVENT_STREAM
+
+    @abstractmethod
+    async def run(self, stream: BodyStream) -> Response | None:
+        """Do the work. Either give the whole reply, or write to `stream` and give None."""
+
+    @property
+    @abstractmethod
+    def had_effects(self) -> bool:
+        """After a failure: whether sending the same request again might repeat something."""
+
+    @abstractmethod
+    def ending_after(self, message: str) -> str:
+        """The text that ends a stream which failed after it had started."""
+
+
+class JobResponse(Response):
+    """Runs a job within the limits. A failure gets a status of its own, unless the stream has started."""
+
+    def __init__(self, job: Job, limits: Limits) -> None:
+        super().__init__()
+        del self.headers["content-length"]
+        self.headers["x-run-id"] = quote(job.labels.run_id, errors="replace")
+        self._job = job
+        self._limits = limits
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request_task = asyncio.current_task()
+        assert request_task
+        _requests_with_jobs.add(request_task)
+        token = current_labels.set(self._job.labels)
+        try:
+            await self._respond(scope, receive, send)
+        except ClientStalled:
+            log.warning("The client read nothing for %g s (send_timeout), so it was dropped", self._limits.send_timeout)
+        finally:
+            current_labels.reset(token)
+            _requests_with_jobs.discard(request_task)
+        if self.background:
+            await self.background()
+
+    async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
+        job = self._job
+        stream_headers = {**job.stream_headers, **_UNBUFFERED}
+        encoded = [(name.encode(), value.encode()) for name, value in stream_headers.items()]
+        stream = BodyStream(send, [*self.raw_headers, *encoded], self._limits.send_timeout)
+        began = time.monotonic()
+
+        outcome = await self._outcome(stream, receive)
+        status = outcome.status if isinstance(outcome, Failure) else 200
+        log.info("The request ended with status %d after %.3f s", status, time.monotonic() - began)
+
+        if isinstance(outcome, Failure) and stream.has_started:
+            stream.add(job.ending_after(outcome.message))
+            outcome = None
+        if outcome is None:
+            await stream.flush(is_last=True)
+            return
+        reply = outcome.as_response(job.labels.run_id) if isinstance(outcome, Failure) else outcome
+        reply.raw_headers += self.raw_headers
+        await reply(scope, receive, send)
+
+    async def _outcome(self, stream: BodyStream, receive: Receive) -> Response | Failure | None:
+        """Run the job until it ends, the client leaves, or the server cancels the request in order to shut down."""
+        try:
+            with ExitStack() as slot:
+                slot.enter_context(self._limits.slot(self._job.labels.resource))
+                work = asyncio.create_task(self._job.run(stream))
+                departure = asyncio.create_task(_wait_for_disconnect(receive))
+                with suppress(asyncio.CancelledError):  # A shutdown. The client still gets an answer.
+                    await asyncio.wait([work, departure], return_when=asyncio.FIRST_COMPLETED)
+                has_client_left = departure.done() and not departure.cancelled()
+                work.cancel()
+                departure.cancel()
+                try:
+                    slot.close()  # At once: the client may ask again while its run is still being stored.
+                finally:
+                    with suppress(asyncio.CancelledError):
+                        await wait_until_done(work, departure)
+            if not work.cancelled():
+                return work.result()
+        except ClientStalled:
+            raise
+        except Exception as error:
+            return explain(error, had_effects=self._job.had_effects)
+        if has_client_left:
+            return Failure(499, "The client closed the connection.")
+        return self._shutdown_failure()
+
+    def _shutdown_failure(self) -> Failure:
+        log.warning("The run was stopped, because the server is shutting down")
+        if self._job.had_effects:
+            return Failure(424, "The server shut down during the run, which had had effects. Do not send it again.")
+        return Failure(503, "The server shut down before the run had any effect.", headers={"retry-after": "1"})
+
+
+async def _wait_for_disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def wait_for_jobs() -> None:
+    """Wait until every job on this event loop has stored what it finished, and has answered its client."""
+    loop = asyncio.get_running_loop()
+    tasks = [task for task in _requests_with_jobs.copy() if task.get_loop() is loop]
+    if tasks:
+        await asyncio.wait(tasks)

@@ -1,0 +1,140 @@
+"""Mastra's routes under `/api/agents`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from legato.agent import Agent, legacy
+from legato.messages import parse_messages
+from legato.run.config.request import NewRun, RunRequest
+from legato.run.contracts.pause import Decisions
+from legato.server import openapi
+from legato.server.agent_job import AgentJob, StreamedRun, WholeRun
+from legato.server.bodies import ApprovalBody, ResumeBody, RunBody
+from legato.server.host import Host, signed_in
+from legato.server.jobs import JobResponse
+from legato.server.pauses import HeldPause, OwnPauses, PausedRun, not_pending
+from legato.server.planning import blaming, check_roles, plan_run, system_messages
+from legato.server.protocols import mastra
+from legato.server.protocols.decisions import parse_answer, parse_approval
+from legato.server.protocols.mastra_agents import describe_agent
+from legato.server.replies import Json
+
+
+class _Format(NamedTuple):
+    """One way to send a run: how to make its job, and what the OpenAPI document says of the reply."""
+
+    make_job: Callable[..., AgentJob]
+    documentation: dict[str, Any]
+    is_legacy: bool = False
+
+
+_GENERATE = _Format(partial(WholeRun, encode=partial(mastra.whole, legacy=False)), {})
+_GENERATE_LEGACY = _Format(partial(WholeRun, encode=partial(mastra.whole, legacy=True)), {}, is_legacy=True)
+_STREAM = _Format(
+    partial(StreamedRun, make_encoder=mastra.Chunks), {"openapi_extra": openapi.streams("text/event-stream")}
+)
+_STREAM_LEGACY = _Format(
+    partial(StreamedRun, make_encoder=mastra.DataStream),
+    {"openapi_extra": openapi.streams("text/plain")},
+    is_legacy=True,
+)
+
+
+def agent_routes(host: Host) -> APIRouter:
+    """The router."""
+    router = APIRouter(prefix="/api/agents", tags=["agents"])
+
+    @router.get("", summary="Describe every agent")
+    async def list_agents() -> Response:
+        return Json({name: describe_agent(host.runner(agent).plan) for name, agent in host.agents.items()})
+
+    @router.get("/{agent_id}", summary="Describe an agent")
+    async def get_agent(agent_id: str) -> Response:
+        return Json(describe_agent(host.runner(host.agent(agent_id)).plan))
+
+    def add(path: str, summary: str, make_endpoint: Callable[[Host, _Format], Any], format: _Format) -> None:
+        endpoint = make_endpoint(host, format)
+        router.post(f"/{{agent_id}}/{path}", name=path, summary=summary, **format.documentation)(endpoint)
+
+    approve = partial(_approval_endpoint, is_approved=True)
+    decline = partial(_approval_endpoint, is_approved=False)
+    add("generate", "Run, and give the result", _run_endpoint, _GENERATE)
+    add("generate-legacy", "Run by the legacy policy, and give the result", _run_endpoint, _GENERATE_LEGACY)
+    add("stream", "Run, as server-sent events", _run_endpoint, _STREAM)
+    add("stream-legacy", "Run by the legacy policy, as AI SDK 4's data stream", _run_endpoint, _STREAM_LEGACY)
+    add("approve-tool-call", "Approve a waiting call, and stream the rest", approve, _STREAM)
+    add("approve-tool-call-generate", "Approve a waiting call, and give the result", approve, _GENERATE)
+    add("decline-tool-call", "Decline a waiting call, and stream the rest", decline, _STREAM)
+    add("decline-tool-call-generate", "Decline a waiting call, and give the result", decline, _GENERATE)
+    add("resume-stream", "Answer a waiting call, and stream the rest", _resume_endpoint, _STREAM)
+    add("resume-generate", "Answer a waiting call, and give the result", _resume_endpoint, _GENERATE)
+    return router
+
+
+def _run_endpoint(host: Host, format: _Format) -> Callable[..., Any]:
+    async def run(agent_id: str, body: RunBody, request: Request) -> Response:
+        agent = host.agent(agent_id)
+        plan = await plan_run(host, agent, request, body)
+        if format.is_legacy:
+            plan = legacy.with_legacy_policy(plan)
+        system = system_messages(host, body.system)
+        messages = parse_messages(body.messages)
+        check_roles(host, "messages", messages)
+        return _respond(host, agent, request, format, NewRun(plan, [*system, *messages]))
+
+    return run
+
+
+def _approval_endpoint(host: Host, format: _Format, *, is_approved: bool) -> Callable[..., Any]:
+    async def decide(agent_id: str, body: ApprovalBody, request: Request) -> Response:
+        agent = host.agent(agent_id)
+        paused = await _find_paused_run(host, agent, request, body)
+        approval = {"approved": is_approved, "reason": body.reason, "args": body.args}
+        decisions: Decisions = {body.tool_call_id: parse_approval(approval, paused.call(body.tool_call_id))}
+        return _respond(host, agent, request, format, paused.resume(decisions), paused.held)
+
+    return decide
+
+
+def _resume_endpoint(host: Host, format: _Format) -> Callable[..., Any]:
+    async def resume(agent_id: str, body: ResumeBody, request: Request) -> Response:
+        agent = host.agent(agent_id)
+        paused = await _find_paused_run(host, agent, request, body)
+        call_id = body.tool_call_id or _only_waiting_call(paused)
+        with blaming("resumeData"):
+            resumed = paused.resume({call_id: parse_answer(body.resume_data, paused.call(call_id))})
+        return _respond(host, agent, request, format, resumed, paused.held)
+
+    return resume
+
+
+async def _find_paused_run(
+    host: Host, agent: Agent[Any], request: Request, body: ApprovalBody | ResumeBody
+) -> PausedRun:
+    pauses = OwnPauses(agent, signed_in(request))
+    plan = await plan_run(host, agent, request, body)
+    if not plan.uses_thread:
+        if not body.run_id:
+            raise HTTPException(400, "runId: Field required, unless memory names the thread")
+        if body.tool_call_id:
+            plan = await pauses.with_waiting_thread(plan, body.run_id, body.tool_call_id)
+    return await pauses.find(plan, body.run_id)
+
+
+def _only_waiting_call(paused: PausedRun) -> str:
+    waiting = [call.tool_call_id for call in paused.pending or () if call.needs_approval]
+    if len(waiting) == 1:
+        return waiting[0]
+    if paused.pending == []:
+        raise not_pending()
+    raise HTTPException(400, "toolCallId: Field required, unless exactly one call waits")
+
+
+def _respond(
+    host: Host, agent: Agent[Any], request: Request, format: _Format, run: RunRequest, held: HeldPause | None = None
+) -> Response:
+    job = format.make_job(host.runner(agent), run, OwnPauses(agent, signed_in(request)), held)
+    return JobResponse(job, host.limits)

@@ -1,0 +1,188 @@
+"""Answering the AI SDK's `useChat`: on Legato's own route, and from a route of the user's."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Unpack
+
+from fastapi import APIRouter, Request, Response
+from msgspec.structs import replace
+from starlette.exceptions import HTTPException
+
+from legato.agent import Agent, runner_of
+from legato.errors import ConfigError, LegatoError, MessageError, ThreadAccessError
+from legato.memory import Memory
+from legato.memory.serving import ServedMemory
+from legato.messages import Message
+from legato.run.config.options import Options
+from legato.run.config.plan import Plan
+from legato.run.config.request import NewRun, RunRequest
+from legato.server import openapi
+from legato.server.agent_job import StreamedRun
+from legato.server.bodies import ChatBody
+from legato.server.gate import unauthorized
+from legato.server.host import Host, resource_of, signed_in
+from legato.server.jobs import JobResponse
+from legato.server.limits import Limits
+from legato.server.pauses import HeldPause, OwnPauses
+from legato.server.planning import check_roles, plan_run, system_messages
+from legato.server.protocols.stored import as_ui_message, grouped
+from legato.server.protocols.ui_stream import UiStream
+from legato.server.protocols.ui_transcript import UiMessage, approval_responses, parse_last_message, parse_transcript
+from legato.server.replies import explain
+
+
+class _Post(NamedTuple):
+    """What `useChat` says about the conversation."""
+
+    transcript: Sequence[UiMessage]
+    trigger: str | None
+    message_id: str | None
+    system: Sequence[Message] = ()
+
+
+class _ChatRun(NamedTuple):
+    """The run that a post asks for."""
+
+    request: RunRequest
+    continues_message: bool
+    """Whether the run adds to the transcript's last message, which is then the assistant's."""
+    held: HeldPause | None = None
+
+
+def chat_routes(host: Host) -> APIRouter:
+    """The router."""
+    router = APIRouter(prefix="/api/agents", tags=["agents"])
+
+    @router.post(
+        "/{agent_id}/chat",
+        summary="Answer useChat, with the AI SDK's UI message stream",
+        openapi_extra=openapi.streams("text/event-stream"),
+    )
+    async def chat(agent_id: str, body: ChatBody, request: Request) -> Response:
+        agent = host.agent(agent_id)
+        if agent.memory and not body.memory and resource_of(request, body.resource_id):
+            body.thread_id = body.thread_id or body.id
+        if body.tools:
+            body.client_tools = {**body.tools, **(body.client_tools or {})}
+        plan = await plan_run(host, agent, request, body)
+        pauses = OwnPauses(agent, signed_in(request))
+        post = _Post(body.messages, body.trigger, body.message_id, system_messages(host, body.system))
+        run = await _chat_run(plan, post, pauses)
+        check_roles(host, "messages", run.request.messages)
+        encoder = partial(UiStream, continues=run.continues_message, shows_steps=bool(body.keep_requests))
+        return JobResponse(StreamedRun(host.runner(agent), run.request, pauses, run.held, encoder), host.limits)
+
+    @router.get(
+        "/{agent_id}/chat/{chat_id:path}/stream",
+        status_code=204,
+        summary="Tell useChat that there is no stream to reconnect to: a run ends with its connection",
+    )
+    async def reconnect(agent_id: str, chat_id: str) -> Response:
+        host.agent(agent_id)
+        return Response(status_code=204)
+
+    return router
+
+
+async def chat_response(
+    agent: Agent[Any],
+    messages: Sequence[Mapping[str, Any]],
+    *,
+    trigger: str | None = None,
+    message_id: str | None = None,
+    **options: Unpack[Options],
+) -> Response:
+    """The UI message stream that answers `useChat`'s `messages`, to return from a route of your own.
+
+    It takes `generate`'s options. With `memory`, only the last message is read: the thread has the others. Pass
+    on the body's `trigger` and `messageId`, so that editing a message or regenerating a reply changes the thread too.
+    A `memory` whose resource is None is answered with 401, and another resource's thread with 403.
+    """
+    memory = options.get("memory")
+    if isinstance(memory, Mapping) and memory.get("resource", "") is None:
+        return explain(unauthorized()).as_response()
+    runner = runner_of(agent)
+    plan = runner.plan_call("chat_response", options)
+    pauses = OwnPauses(agent, owner=None)
+    try:
+        run = await _chat_run(plan, _Post(messages, trigger, message_id), pauses)
+    except (LegatoError, HTTPException) as error:
+        return explain(error).as_response()
+    encoder = partial(UiStream, continues=run.continues_message, shows_steps=False)
+    return JobResponse(StreamedRun(runner, run.request, pauses, run.held, encoder), Limits())
+
+
+async def ui_messages(memory: Memory, thread: str, *, resource: str | None) -> list[dict[str, Any]]:
+    """A thread as the AI SDK's UI messages, for `useChat` to start from. Pending approvals can be answered.
+
+    If a FastAPI route lets this function's refusals pass, its reply is 401 when `resource` is None, and 403 for another
+    resource's thread. They are still a `ConfigError` and a `ThreadAccessError`.
+    """
+    if resource is None:
+        raise _SignedOut
+    try:
+        pending = await memory.pending_tool_calls(thread, resource=resource)
+        messages = await memory.messages(thread, resource=resource)
+    except ThreadAccessError as error:
+        raise _Forbidden(str(error)) from None
+    return [as_ui_message(group, pending) for group in grouped(messages)]
+
+
+class _SignedOut(HTTPException, ConfigError):
+    def __init__(self) -> None:
+        super().__init__(401, "Nobody is signed in, and every thread belongs to a resource.")
+
+
+class _Forbidden(HTTPException, ThreadAccessError):
+    def __init__(self, message: str) -> None:
+        super().__init__(403, message)
+
+
+async def _chat_run(plan: Plan, post: _Post, pauses: OwnPauses) -> _ChatRun:
+    last = parse_last_message(post.transcript)
+    if last[0].role == "user":
+        if plan.uses_thread:
+            plan = await _superseding(plan, post, last[0])
+        messages = last if plan.uses_thread else parse_transcript(post.transcript)
+        return _ChatRun(NewRun(plan, [*post.system, *messages]), continues_message=False)
+
+    responses = approval_responses(post.transcript[-1])
+    if not responses and not plan.uses_thread:  # The transcript has all that is needed, client tools' results too.
+        return _ChatRun(NewRun(plan, [*post.system, *parse_transcript(post.transcript)]), continues_message=True)
+
+    run_id = responses[0].run_id if responses else None
+    paused = await pauses.find(replace(plan, run_id=run_id or plan.run_id), run_id)
+    decisions = {response.call_id: response.decision(paused.call(response.call_id)) for response in responses}
+    results = paused.awaited([result for message in last for result in message.tool_results])
+    if not decisions and not results:
+        raise MessageError("The last message is neither the user's, nor an answer to a call that is waiting.")
+    return _ChatRun(paused.resume(decisions, results), continues_message=True, held=paused.held)
+
+
+async def _superseding(plan: Plan, post: _Post, question: Message) -> Plan:
+    """On an edit or a regeneration, `useChat` drops what follows the user's message. The run then supersedes that.
+
+    Nothing is deleted here: the thread changes only with the run's first save.
+    """
+    regenerates = post.trigger == "regenerate-message"
+    is_edit = post.message_id == question.id
+    if not (regenerates or is_edit) or not plan.thread or not isinstance(plan.memory, Memory):
+        return plan
+    served = ServedMemory(plan.memory)
+    superseded = await served.messages_from(plan.thread.thread, question.id, resource=plan.thread.resource)
+    if regenerates:
+        superseded = _after_finished_tools(superseded[1:])
+    replaces = tuple(message.id for message in superseded)
+    return replace(plan, thread=dataclasses.replace(plan.thread, replaces=replaces))
+
+
+def _after_finished_tools(replies: list[Message]) -> list[Message]:
+    """Regenerating is also how `useChat` retries. So the turn's finished tools stay, and do not run again."""
+    kept = 0
+    for count, message in enumerate(replies, start=1):
+        if message.role == "user":
+            break
+        if message.role == "tool":
+            kept = count
+    return replies[kept:]

@@ -1,0 +1,45 @@
+"""The routes that a load balancer asks. They need no credentials, so they tell nothing but yes or no."""
+
+import asyncio
+
+from fastapi import APIRouter, Response
+
+from legato._tasks import log
+from legato.errors import LegatoError
+from legato.memory import Memory
+from legato.memory.serving import ServedMemory
+from legato.server.host import Host
+from legato.server.replies import Json
+
+_PING_SECONDS = 2.0
+
+
+def health_routes(host: Host) -> APIRouter:
+    """The router."""
+    router = APIRouter(tags=["health"])
+
+    @router.get("/health", summary="Whether the process is up")
+    @router.get("/api/health", summary="Whether the process is up")
+    async def health() -> Response:
+        return Json({"success": True})
+
+    not_ready = {"description": "A store did not answer in time."}
+
+    @router.get("/ready", summary="Whether every agent's store answers", responses={503: not_ready})
+    @router.get("/api/ready", summary="Whether every agent's store answers", responses={503: not_ready})
+    async def ready() -> Response:
+        memories = {agent.memory for agent in host.agents.values() if isinstance(agent.memory, Memory)}
+        if all(await asyncio.gather(*map(_answers, memories))):
+            return Json({"success": True})
+        return Json({"success": False, "error": "A store does not answer. The server's log has the cause."}, 503)
+
+    return router
+
+
+async def _answers(memory: Memory) -> bool:
+    try:
+        await ServedMemory(memory).ping(_PING_SECONDS)
+    except LegatoError as error:
+        log.warning("The server is not ready: %s", error)
+        return False
+    return True
