@@ -159,3 +159,12 @@ ALTER TABLE ONLY public.legato_threads
     ADD CONSTRAINT legato_threads_resource_fkey FOREIGN KEY (resource) REFERENCES public.legato_resources(id) ON DELETE CASCADE;
 ALTER TABLE ONLY public.legato_vectors
     ADD CONSTRAINT legato_vectors_message_fkey FOREIGN KEY (message) REFERENCES public.legato_messages(seq) ON DELETE CASCADE;
+CREATE TABLE public.legato_endings (
+    seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    thread text NOT NULL REFERENCES public.legato_threads(id) ON DELETE CASCADE,
+    run text NOT NULL,
+    message text NOT NULL,
+    body text NOT NULL,
+    UNIQUE (thread, run)
+);
+CREATE INDEX legato_endings_by_message ON public.legato_endings USING btree (thread, message);

@@ -100,3 +100,12 @@ INSERT INTO "sqlite_sequence" VALUES('legato_messages',13);
 INSERT INTO "sqlite_sequence" VALUES('legato_vectors',10);
 INSERT INTO "sqlite_sequence" VALUES('legato_calls',2);
 COMMIT;
+CREATE TABLE legato_endings (
+            seq INTEGER PRIMARY KEY AUTOINCREMENT,
+            thread TEXT NOT NULL REFERENCES legato_threads ON DELETE CASCADE,
+            run TEXT NOT NULL,
+            message TEXT NOT NULL,
+            body TEXT NOT NULL,
+            UNIQUE (thread, run)
+        );
+CREATE INDEX legato_endings_by_message ON legato_endings (thread, message);

@@ -70,7 +70,7 @@ def close_expired(db: Session, thread: str, *, except_owner: str = "") -> None:
     """Give each call whose lease has run out the result "outcome unknown"."""
     for turn, pause in expired(db, thread, except_owner=except_owner):
         call = pause.call
-        result = ToolResult(call.tool_call_id, call.tool_name, _UNKNOWN_OUTCOME, is_error=True)
+        result = ToolResult(call.tool_call_id, call.tool_name, _UNKNOWN_OUTCOME, is_error=True, outcome="unknown")
         writing.add(db, thread, [Message("tool", (result,), id=_unknown_outcome_id(call.tool_call_id))], turn)
 
 

@@ -64,7 +64,7 @@ def apply_to_pauses(db: Session, thread: str, intake: Intake, decisions: Decisio
         call = pause.call
         result = results.get(call.tool_call_id)
         if result is None and is_abandoning:
-            result = ToolResult(call.tool_call_id, call.tool_name, _ABANDONED, is_error=True)
+            result = ToolResult(call.tool_call_id, call.tool_name, _ABANDONED, is_error=True, outcome="denied")
         if result is not None:
             writing.add(db, thread, [Message("tool", (replace(result, tool_name=call.tool_name),))], turn)
         elif pause.is_decided(decisions):

@@ -90,6 +90,16 @@ def _version_2(db: Transaction) -> None:
         "ALTER TABLE legato_messages ADD COLUMN role TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE legato_messages ADD COLUMN starts_group SMALLINT NOT NULL DEFAULT 1",
         "ALTER TABLE legato_calls ADD COLUMN claimed_until DOUBLE PRECISION NOT NULL DEFAULT 0",
+        # How each run ended. `message` is the id of the message that the ending follows.
+        f"""CREATE TABLE legato_endings (
+            seq {db.dialect.serial},
+            thread TEXT NOT NULL REFERENCES legato_threads ON DELETE CASCADE,
+            run TEXT NOT NULL,
+            message TEXT NOT NULL,
+            body TEXT NOT NULL,
+            UNIQUE (thread, run)
+        )""",
+        "CREATE INDEX legato_endings_by_message ON legato_endings (thread, message)",
     ]
     for statement in statements:
         db.execute(statement)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from legato._json import decode_as
-from legato.memory import calls, claims, history, paging, threads
+from legato.memory import calls, claims, endings, history, paging, threads
+from legato.memory.endings import PlacedEnding
 from legato.memory.memory import Memory, backend_of, parse_page
 from legato.memory.settings import Settings
 from legato.memory.store import NO_RESOURCE, Session
@@ -16,7 +17,7 @@ from legato.run.contracts.memory import parse_id
 from legato.run.contracts.pause import Pause, PendingCall
 from legato.storage import as_key, from_key
 
-__all__ = ["MessagePage", "ServedMemory", "ThreadAddress", "ThreadPage", "ThreadQuery"]
+__all__ = ["MessagePage", "PlacedEnding", "ServedMemory", "ThreadAddress", "ThreadPage", "ThreadQuery"]
 
 
 class ThreadAddress(NamedTuple):
@@ -87,6 +88,15 @@ class ServedMemory:
             return MessagePage(groups, total, calls.pending(db, thread))
 
         return await claims.read_thread(self._store, parse_id("resource", resource), thread, read_page)
+
+    async def endings_following(self, thread: str, message_ids: Sequence[str], *, resource: str) -> list[PlacedEnding]:
+        """How the runs ended that these messages are the last of. The empty id stands for the thread's start."""
+
+        def read_endings(db: Session) -> list[PlacedEnding]:
+            threads.find(db, thread)
+            return endings.following(db, thread, message_ids)
+
+        return await self._store.read(parse_id("resource", resource), read_endings)
 
     async def messages_from(self, thread: str, message_id: str, *, resource: str) -> list[Message]:
         """A message and all that follow it. The list is empty if the thread has no such message."""

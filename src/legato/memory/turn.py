@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from legato._tasks import log, wait_until_done
 from legato.errors import AbortError, ConfigError, LegatoError, StoreError
-from legato.memory import calls, claims, history, threads, titles, window, working, writing
+from legato.memory import calls, claims, endings, history, threads, titles, window, working, writing
 from legato.memory.backend import Backend
 from legato.memory.loading import Loader
 from legato.memory.observing import Observer
@@ -21,7 +21,7 @@ from legato.memory.threads import Thread
 from legato.memory.working import WorkingMemory
 from legato.messages import Message, ToolCall
 from legato.messages.pairing import rename_calls
-from legato.run.contracts.memory import LoadedContext, ThreadRequest
+from legato.run.contracts.memory import LoadedContext, RunEnding, ThreadRequest
 from legato.run.contracts.pause import Decisions, Pause
 from legato.run.contracts.processor import RunContext
 from legato.storage import as_key
@@ -57,6 +57,7 @@ class ThreadTurn:
         self._renewing_claims: asyncio.Task[None] | None = None
         self.tools: Sequence[Tool] = ()
         self.agent_path: tuple[str, ...] = ()
+        self.ending: RunEnding | None = None
         self.saves_per_step = settings.observational_memory is None
 
     async def open(self) -> None:
@@ -194,6 +195,8 @@ class ThreadTurn:
         added = writing.add(db, thread, messages, turn)
         for pause in pauses:
             calls.set_pause(db, thread, pause, added.turn, owner=self._owner)
+        if self.ending is not None:
+            endings.record(db, thread, self._owner, self.ending, added.turn)
         if self.agent_path != self._stored_agent_path:
             threads.merge_agent_paths(db, thread, {self._request.agent or "": list(self.agent_path)})
         if self._new_window_start is not None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from legato._json import decode_as, dumps
 from legato.errors import StoreError
-from legato.memory import calls, history, paging, resources, threads
+from legato.memory import calls, endings, history, paging, resources, threads
 from legato.memory.history import NEWEST_FIRST, Place
 from legato.memory.store import Session
 from legato.messages import File, Message, Text, ToolCall
@@ -61,7 +61,9 @@ def delete(db: Session, thread: str, message_ids: Iterable[str]) -> int:
     if threads.find(db, thread) is None:
         return 0
     key = as_key(thread)
-    seqs = list(history.seqs_by_id(db, thread, message_ids).values())
+    seqs_by_id = history.seqs_by_id(db, thread, message_ids)
+    seqs = list(seqs_by_id.values())
+    endings.delete_following(db, thread, list(seqs_by_id))
     notes_are_stale = False
     for seq in seqs:
         sql = "DELETE FROM legato_messages WHERE seq = $1 RETURNING turn, position, body, starts_group, observed"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from legato._json import MAX_DEPTH, loads
 from legato.errors import MessageError
 from legato.messages.fields import Fields, get_list, get_string, parse_data, parse_fields
 from legato.messages.media import FILES_ONLY_TEXT, parse_file
-from legato.messages.parts import File, Part, ProviderPart, Reasoning, Source, Text, ToolCall, ToolResult
+from legato.messages.parts import File, Outcome, Part, ProviderPart, Reasoning, Source, Text, ToolCall, ToolResult
 
 PartT = TypeVar("PartT", bound=Part)
 
@@ -150,6 +150,7 @@ def _parse_result(fields: Fields) -> ToolResult:
         model_output=parse_data(fields.get("model_output")),
         files=tuple(files),
         sources=tuple(sources),
+        outcome=fields.get("outcome") if fields.get("outcome") in get_args(Outcome) else None,
     )
 
 

@@ -15,6 +15,7 @@ from legato._json import dumps, map_strings
 from legato.messages.pickling import picklable_error
 
 Role = Literal["system", "user", "assistant", "tool"]
+Outcome = Literal["done", "denied", "not-run", "unknown"]
 
 
 def new_id() -> str:
@@ -94,6 +95,9 @@ class ToolResult(_Part, frozen=True, tag="tool-result"):
     The model reads `model_output` if there is one, else `output`. `error` is the exception of a call that failed
     in this process; it is never stored or sent, and `==` ignores it.
     `sources` are the `Source`s that the tool returned.
+
+    `outcome` is set on an error result that is not a plain failure: the call was `denied`, was `not-run`, was
+    interrupted so that its effect is `unknown`, or was `done` though its result cannot be shown. `==` ignores it.
     """
 
     type: ClassVar[Literal["tool-result"]] = "tool-result"
@@ -105,6 +109,7 @@ class ToolResult(_Part, frozen=True, tag="tool-result"):
     files: tuple[File, ...] = ()
     error: Exception | None = None
     sources: tuple[Source, ...] = ()
+    outcome: Outcome | None = None
 
     @property
     def text(self) -> str:
@@ -116,7 +121,8 @@ class ToolResult(_Part, frozen=True, tag="tool-result"):
         # Exceptions compare by identity, so a stored or pickled result could never equal its original.
         if not isinstance(other, ToolResult):
             return NotImplemented
-        return asdict(self) | {"error": None} == asdict(other) | {"error": None}
+        ignored = {"error": None, "outcome": None}
+        return asdict(self) | ignored == asdict(other) | ignored
 
     def __ne__(self, other: object) -> bool:
         return not self == other

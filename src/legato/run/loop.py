@@ -24,7 +24,7 @@ from legato.run.steps.calls import answer_calls
 from legato.run.steps.closing import check_result, leave_carryover
 from legato.run.steps.prompt import open_prompt
 from legato.run.steps.reply import next_reply
-from legato.run.steps.saving import finish_turn, save, save_progress
+from legato.run.steps.saving import finish_turn, save, save_ending, save_progress
 from legato.run.steps.structured import ObjectReader
 
 
@@ -58,7 +58,9 @@ async def _run_and_store(run: Run) -> Result[Any]:
     except Trip as trip:
         _end_early(run)
         if run.transcript.messages:  # Input that got no answer past the guards may be what they object to.
-            await save(run, ending="tripwire")
+            await save(run, ending="tripwire", cause=trip.tripwire.processor_id)
+        else:
+            await save_ending(run, "tripwire", trip.tripwire.processor_id)
         return run.result("tripwire", trip.tripwire)
     if run.thread:
         await save(run, ending=finish_reason)
@@ -199,15 +201,15 @@ def _end_early(run: Run) -> None:
 async def _fail(run: Run, error: BaseException) -> Result[Any]:
     """Store what a failed run finished, and give the run so far."""
     _end_early(run)
+    ending: FinishReason = "aborted" if isinstance(error, AbortError | asyncio.CancelledError) else "error"
     # Input that a provider refuses would be refused on every later turn too, so it is not kept without an answer.
     was_refused = isinstance(error, ConfigError) or (isinstance(error, ModelError) and not error.retryable)
     if run.transcript.messages or not was_refused:
         try:
-            await save(run, ending="error")
+            await save(run, ending=ending, cause=type(error).__name__)
         except Exception:
             log.exception("The failed run %s could not be stored", run.run_id)
-    was_stopped = isinstance(error, AbortError | asyncio.CancelledError)
-    result = run.result("aborted" if was_stopped else "error")
+    result = run.result(ending)
     if isinstance(error, LegatoError):
         error.result = result
     return result

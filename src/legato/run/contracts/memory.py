@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from msgspec import Struct
+
 from legato._checks import check_type, parse_keys
 from legato._json import jsonable
 from legato.context import AbortSignal
@@ -14,6 +16,7 @@ from legato.messages import Message, ToolCall
 from legato.run.contracts.loaded import LoadedContext as LoadedContext
 from legato.run.contracts.pause import Decisions, Pause
 from legato.run.contracts.processor import RunContext
+from legato.run.contracts.result import FinishReason
 from legato.tools import Tool
 
 _MAX_ID_LENGTH = 256
@@ -39,6 +42,17 @@ class ThreadRequest:
     """
 
 
+class RunEnding(Struct, frozen=True, omit_defaults=True):
+    """How a run ended, for front ends to show later. It holds no text of the run, so no guard has to see it."""
+
+    run_id: str
+    agent_name: str
+    finish_reason: FinishReason | None = None
+    """None if the run was still going on at its last save."""
+    cause: str | None = None
+    """The id of the processor that tripped, or the type of the exception that was raised."""
+
+
 class Turn(Protocol):
     """One run's access to its thread."""
 
@@ -46,6 +60,8 @@ class Turn(Protocol):
     saves_per_step: bool
     agent_path: tuple[str, ...]
     """The names of the agents that the thread was handed to, in order. The run may set it, and `save` stores it."""
+    ending: RunEnding | None
+    """The run sets this before each `save`, which stores it."""
 
     async def load(self, messages: Sequence[Message], decisions: Decisions) -> LoadedContext:
         """Read the thread for this input, which has passed the input processors."""

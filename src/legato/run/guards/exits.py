@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from legato._tasks import log
 from legato.messages import Message, Part, ToolCall, ToolResult
+from legato.messages.parts import Outcome
 from legato.models import ReasoningDelta, TextDelta
 from legato.run.config.pipeline import Pipeline
 from legato.run.contracts.events import ApprovalRequest, ChildEvent, Event, Handoff, Sink, StepFinish, StepStart
@@ -209,6 +210,11 @@ def _events_of(step: Step) -> list[Event]:
     return [*events, *step.tool_calls, *step.tool_results]
 
 
+def outcome_when_withheld(result: ToolResult) -> Outcome | None:
+    """The `outcome` of the error result that stands in for this result."""
+    return result.outcome if result.is_error else "done"
+
+
 def _without_content(message: Message) -> Message:
     parts: list[Part] = []
     for part in message.parts:
@@ -216,5 +222,5 @@ def _without_content(message: Message) -> Message:
             parts.append(ToolCall(part.tool_call_id, part.tool_name, {}))
         elif type(part) is ToolResult:
             note = _ERROR_WITHHELD if part.is_error else WITHHELD
-            parts.append(ToolResult(part.tool_call_id, part.tool_name, note, part.is_error))
+            parts.append(ToolResult(part.tool_call_id, part.tool_name, note, part.is_error, outcome=part.outcome))
     return message.with_parts(parts)

@@ -109,8 +109,7 @@ class Transcript:
     def close_pauses(self) -> None:
         """Answer the calls that this run paused, because a run that ends early cannot be resumed."""
         if self.steps:  # Without a step, the pauses are an earlier run's, and they go on waiting.
-            calls = [pause.call for pause in self.pauses]
-            self.add_results([ToolResult(call.tool_call_id, call.tool_name, NOT_RUN, True) for call in calls])
+            self.add_results([_not_run(pause.call) for pause in self.pauses])
         self.pauses = []
 
     def rewrite(self, messages: Sequence[Message]) -> bool:
@@ -152,6 +151,10 @@ class Transcript:
 def message_id(run_key: str, position: int) -> str:
     """The id of the message that a run adds at this position, from 0."""
     return f"{run_key}-{position}"
+
+
+def _not_run(call: ToolCall) -> ToolResult:
+    return ToolResult(call.tool_call_id, call.tool_name, NOT_RUN, is_error=True, outcome="not-run")
 
 
 def _replace_run(messages: Sequence[Message], old_ids: set[str], new: Sequence[Message]) -> list[Message]:

@@ -14,13 +14,14 @@ from legato._json import jsonable
 from legato._tasks import maybe_await
 from legato.errors import ToolError
 from legato.messages import ToolCall, ToolResult
+from legato.messages.parts import Outcome
 from legato.models.prices import Charge
 from legato.run.config.request import ResumedRun
 from legato.run.contracts.events import ToolProgress
 from legato.run.contracts.operations import CallOutcome, ToolOperation
 from legato.run.contracts.pause import Decisions, Deny, Pause
 from legato.run.contracts.processor import Trip
-from legato.run.guards.exits import WITHHELD
+from legato.run.guards.exits import WITHHELD, outcome_when_withheld
 from legato.run.guards.stages import guard_progress, guard_tool_result
 from legato.run.parts.transcript import NOT_RUN
 from legato.run.state import Run
@@ -42,6 +43,10 @@ class Paused(Exception):
 
     def __init__(self, pause: Pause) -> None:
         self.pause = pause
+
+
+class _TimeLimitReached(TimeoutError):
+    """The cause of the `ToolError` for a tool that was given up at its `timeout`."""
 
 
 class ChildTool(Tool):
@@ -86,8 +91,10 @@ class RunningCall:
 
     def give_up(self) -> None:
         """The run is ending. If the call has no result, give it one that says how far it came."""
-        if not self.outcome.result:
-            self.outcome = CallOutcome(self._error_result(INTERRUPTED if self._has_started else NOT_RUN))
+        if not self.outcome.result and self._has_started:
+            self.outcome = CallOutcome(self._error_result(INTERRUPTED, outcome="unknown"))
+        elif not self.outcome.result:
+            self.outcome = CallOutcome(self._error_result(NOT_RUN, outcome="not-run"))
         self.is_finished = True
 
     async def _answer(self) -> CallOutcome:
@@ -103,7 +110,7 @@ class RunningCall:
         is_fatal = result.error is not None and (run.plan.is_legacy or getattr(result.error, "fatal", False))
         if run.pipeline.process_tool_result:
             if self._has_started:  # If the run is stopped while the guards work, the tool has still had its effect.
-                self.outcome = CallOutcome(self._error_result(WITHHELD))
+                self.outcome = CallOutcome(self._error_result(WITHHELD, outcome=outcome_when_withheld(result)))
             try:
                 result = await guard_tool_result(run, run.pipeline, result)
             except Trip as trip:
@@ -130,7 +137,8 @@ class RunningCall:
             raise
         except ToolError as error:
             run.raise_if_cancelled(error)
-            result = self._error_result(str(error), error)
+            has_timed_out = isinstance(error.__cause__, _TimeLimitReached)
+            result = self._error_result(str(error), error, outcome="unknown" if has_timed_out else None)
         except asyncio.CancelledError:
             if task.cancelling():
                 raise
@@ -151,9 +159,9 @@ class RunningCall:
         run, call = self.run, self.call
         decision = self.decisions.get(call.tool_call_id) if self.resumed else None
         if isinstance(decision, Deny):
-            return self._error_result(f"{DENIED} {decision.reason or ''}".rstrip())
+            return self._error_result(f"{DENIED} {decision.reason or ''}".rstrip(), outcome="denied")
         if self.refusal:
-            return self._error_result(self.refusal)
+            return self._error_result(self.refusal, outcome="not-run")
         if call.waits_for:
             return self._answer_provider_call()
 
@@ -165,7 +173,7 @@ class RunningCall:
             raise Paused(Pause(call, needs_approval=True))
         if self.operation.may_have_run and not tool.idempotent:
             run.warn(f"The call {call.tool_call_id!r} of {self._name!r} was interrupted: its outcome is unknown.")
-            return self._error_result(INTERRUPTED)
+            return self._error_result(INTERRUPTED, outcome="unknown")
         if skipped := await self._ask_before_hooks():
             return skipped
 
@@ -198,12 +206,13 @@ class RunningCall:
                 return await make_result(self.call, returned, self.run.warn, tool.to_model_output)
             except Exception as error:  # The tool has had its effect, so this must not read as a reason to try again.
                 self.run.raise_if_cancelled(error)
-                return self._error_result("The tool ran and succeeded, but its result cannot be shown.", error)
+                text = "The tool ran and succeeded, but its result cannot be shown."
+                return self._error_result(text, error, outcome="done")
         finally:
             current_call.reset(token)
 
-    def _error_result(self, text: str, error: Exception | None = None) -> ToolResult:
-        return ToolResult(self.call.tool_call_id, self._name, text, True, error=error)
+    def _error_result(self, text: str, error: Exception | None = None, *, outcome: Outcome | None = None) -> ToolResult:
+        return ToolResult(self.call.tool_call_id, self._name, text, True, error=error, outcome=outcome)
 
     # Hooks
 
@@ -223,7 +232,7 @@ class RunningCall:
         for hook in self._hooks("before_tool_call"):
             verdict = await maybe_await(hook(self._hook_event()))
             if verdict is False:
-                return self._error_result("This call was not allowed, so it was not run.")
+                return self._error_result("This call was not allowed, so it was not run.", outcome="not-run")
             if isinstance(verdict, Mapping) and not verdict.get("proceed", True):
                 return await make_result(self.call, verdict.get("output"), self.run.warn)
         return None
@@ -286,7 +295,8 @@ async def _execute_in_time(tool: Tool, arguments: Mapping[str, Any]) -> Any:
     except TimeoutError:
         if not limit.expired():
             raise
-    raise ToolError(f"The tool {tool.name!r} timed out after {tool.timeout:g} s; its outcome is unknown.")
+    text = f"The tool {tool.name!r} timed out after {tool.timeout:g} s; its outcome is unknown."
+    raise ToolError(text) from _TimeLimitReached()
 
 
 async def _needs_approval(tool: Tool, arguments: dict[str, Any]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from legato._tasks import run_to_completion
+from legato.run.contracts.memory import RunEnding
 from legato.run.contracts.operations import SaveOperation, UpkeepOperation
 from legato.run.contracts.pause import Pause
 from legato.run.contracts.processor import RunContext
@@ -19,7 +20,7 @@ async def save_progress(run: Run) -> None:
         await save(run, ending=None)
 
 
-async def save(run: Run, ending: FinishReason | None) -> None:
+async def save(run: Run, ending: FinishReason | None, cause: str | None = None) -> None:
     """Store what the thread does not have yet. A cancellation waits until that is done."""
     thread = run.thread
     if thread is None:
@@ -28,15 +29,37 @@ async def save(run: Run, ending: FinishReason | None) -> None:
     unsaved = thread.unsaved(transcript.input, transcript.messages)
     pauses = transcript.pauses if ending == "tool-calls" else []
     if not unsaved and not pauses:
+        if thread.has_saved and ending not in (None, "stop"):
+            await save_ending(run, ending, cause)
         return
+    thread.turn.ending = RunEnding(run.run_id, run.agent_name, ending, cause)
     messages = [message for message in unsaved if message.parts]
     write = partial(thread.turn.save, messages, pauses, thread.turn_number)
 
     async def store() -> None:
-        turn_number = await run.perform(SaveOperation(ending=ending), write)
+        turn_number = await run.perform(_operation(ending), write)
         thread.mark_saved(len(transcript.messages), turn_number)
 
     await run_to_completion(store)
+
+
+async def save_ending(run: Run, ending: FinishReason | None, cause: str | None) -> None:
+    """Store only how the run ended."""
+    thread = run.thread
+    if thread is None:
+        return
+    thread.turn.ending = RunEnding(run.run_id, run.agent_name, ending, cause)
+    write = partial(thread.turn.save, [], [], thread.turn_number)
+
+    async def store() -> None:
+        await run.perform(_operation(ending), write)
+
+    await run_to_completion(store)
+
+
+def _operation(ending: FinishReason | None) -> SaveOperation:
+    """To a runtime, a run that was stopped has failed like any other run that raised."""
+    return SaveOperation(ending="error" if ending == "aborted" else ending)
 
 
 async def give_back(run: Run, pauses: Sequence[Pause]) -> None:
