@@ -24,6 +24,7 @@ from legato.tools import Tool
 from legato.workflows.actions import FunctionAction
 from legato.workflows.answers import check_answers
 from legato.workflows.as_tool import workflow_tool
+from legato.workflows.context import StepContext
 from legato.workflows.description import describe, to_mermaid
 from legato.workflows.execution import WorkflowExecution, new_start
 from legato.workflows.functions import UserFunction
@@ -139,12 +140,22 @@ class Workflow(Generic[InputT, OutputT]):
 
     @overload
     def map(
+        self: Workflow[NoSteps, NoSteps], function: Function[Any, Awaitable[B]], *, id: str | None = None
+    ) -> Workflow[Any, B]: ...
+    @overload
+    def map(
         self: Workflow[NoSteps, NoSteps], function: Function[Any, B], *, id: str | None = None
     ) -> Workflow[Any, B]: ...
     @overload
-    def map(self, function: Function[OutputT, Awaitable[B]], *, id: str | None = None) -> Workflow[InputT, B]: ...
+    def map(self, function: Callable[[OutputT], Awaitable[B]], *, id: str | None = None) -> Workflow[InputT, B]: ...
     @overload
-    def map(self, function: Function[OutputT, B], *, id: str | None = None) -> Workflow[InputT, B]: ...
+    def map(self, function: Callable[[OutputT], B], *, id: str | None = None) -> Workflow[InputT, B]: ...
+    @overload
+    def map(
+        self, function: Callable[[OutputT, StepContext], Awaitable[B]], *, id: str | None = None
+    ) -> Workflow[InputT, B]: ...
+    @overload
+    def map(self, function: Callable[[OutputT, StepContext], B], *, id: str | None = None) -> Workflow[InputT, B]: ...
     def map(self, function: Any, *, id: str | None = None) -> Any:
         """Reshape the previous output. The function may be a lambda. It runs on the event loop, so keep it quick."""
         action = FunctionAction(function, kind="map")
