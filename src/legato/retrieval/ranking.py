@@ -26,12 +26,17 @@ _BYTES_PER_TERM = 200  # its string, its array and its entry in the dict
 _BYTES_PER_POSTING = 9  # two integers, and the array's spare room
 
 
+def rarity(*, texts_with_term: int, all_texts: int) -> float:
+    """A term's weight in BM25: its inverse document frequency."""
+    return math.log(1 + (all_texts - texts_with_term + 0.5) / (texts_with_term + 0.5))
+
+
 def bm25(counts: Floats, lengths: Floats, *, mean_length: float, texts_with_term: int, all_texts: int) -> Floats:
     """One term's score in some texts, given how often each text has the term, and how many terms each text has."""
-    rarity = math.log(1 + (all_texts - texts_with_term + 0.5) / (texts_with_term + 0.5))
+    weight = rarity(texts_with_term=texts_with_term, all_texts=all_texts)
     relative_lengths = lengths / max(mean_length, 1)
     damping = _SATURATION * (1 - _LENGTH_DISCOUNT + _LENGTH_DISCOUNT * relative_lengths)
-    return np.asarray(rarity * counts / (counts + damping), np.float32)
+    return np.asarray(weight * counts / (counts + damping), np.float32)
 
 
 class TermIndex:

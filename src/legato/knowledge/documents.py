@@ -1,0 +1,159 @@
+"""Storing, listing and removing documents. A write holds its owner's lock, and is harmless to repeat."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+
+from legato._json import decode_as, dumps
+from legato.knowledge.filters import fields_of
+from legato.knowledge.passages import Passage
+from legato.knowledge.schema import NOT_EMBEDDED, PASSAGE_SPAN
+from legato.knowledge.sql import in_document
+from legato.knowledge.vectors import Vector, insert_vectors
+from legato.storage import Transaction, as_key
+
+
+class Details(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What is known of a document besides its text. This is stored as JSON, so it is part of the format."""
+
+    id: str
+    metadata: dict[str, Any]
+    file: str | None = None
+    """The path within the folder, if `sync` added the document."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """A document's row."""
+
+    owner: str
+    details: Details
+    fingerprint: str
+    """A hash of everything that the stored document was made from."""
+    folder: str | None = None
+    """The folder that `sync` added the document from."""
+
+
+class Listed(NamedTuple):
+    """A stored document."""
+
+    details: Details
+    fingerprint: str
+    passages: int
+
+
+def list_documents(db: Transaction, owner: str, folder: str | None = None) -> list[Listed]:
+    """The owner's documents, or only those that were synced from one folder."""
+    sql = "SELECT details, fingerprint, passages FROM legato_knowledge_documents WHERE owner = $1"
+    rows = db.rows(sql, owner) if folder is None else db.rows(f"{sql} AND folder = $2", owner, as_key(folder))
+    return [Listed(decode_as(Details, details), fingerprint, passages) for details, fingerprint, passages in rows]
+
+
+def list_owners(db: Transaction) -> list[str]:
+    """The owners that have passages."""
+    return [owner for (owner,) in db.rows("SELECT owner FROM legato_knowledge_totals")]
+
+
+def _number_of(db: Transaction, owner: str, id: str) -> int | None:
+    sql = "SELECT number FROM legato_knowledge_documents WHERE owner = $1 AND id = $2"
+    number: int | None = db.value(sql, owner, as_key(id))
+    return number
+
+
+def stored_vectors(db: Transaction, owner: str, id: str) -> dict[str, Vector]:
+    """The vectors of a document's passages, by the text that was embedded."""
+    number = _number_of(db, owner, id)
+    if number is None:
+        return {}
+    sql = f"""SELECT p.body, v.embedder, v.embedding FROM legato_knowledge_passages p
+              JOIN (SELECT * FROM legato_knowledge_vectors WHERE {in_document(number)}) v USING (id, embedder)"""
+    return {decode_as(Passage, body).searchable_text: Vector(embedder, data) for body, embedder, data in db.rows(sql)}
+
+
+def replace(
+    db: Transaction, entry: Entry, passages: Sequence[Passage], terms: Sequence[str], vectors: Mapping[str, Vector]
+) -> None:
+    """Store a document in place of any that has its id. `terms` has each passage's, and `vectors` is keyed by text."""
+    owner = entry.owner
+    remove(db, owner, entry.details.id)
+    number = db.value(
+        """INSERT INTO legato_knowledge_documents (owner, id, folder, fingerprint, passages, details)
+           VALUES ($1, $2, $3, $4, $5, $6) RETURNING number""",
+        owner,
+        as_key(entry.details.id),
+        None if entry.folder is None else as_key(entry.folder),
+        entry.fingerprint,
+        len(passages),
+        dumps(entry.details),
+    )
+    fields = [(number, *field) for field in fields_of(entry.details.metadata)]
+    db.execute_many("INSERT INTO legato_knowledge_fields VALUES ($1, $2, $3, $4, $5, $6)", fields)
+
+    rows = []
+    vectors_by_id = {}
+    for id, (passage, passage_terms) in enumerate(zip(passages, terms, strict=True), number * PASSAGE_SPAN):
+        embedder = NOT_EMBEDDED
+        vector = vectors.get(passage.searchable_text)
+        if vector is not None:
+            embedder = vector.embedder
+            vectors_by_id[id] = vector
+        rows.append((id, number, owner, embedder, passage_terms, dumps(passage)))
+    db.execute_many("INSERT INTO legato_knowledge_passages VALUES ($1, $2, $3, $4, $5, $6)", rows)
+    insert_vectors(db, owner, vectors_by_id)
+    if db.dialect.name == "sqlite":
+        db.execute(f"""INSERT INTO legato_knowledge_words (rowid, terms)
+                       SELECT id, terms FROM legato_knowledge_passages WHERE {in_document(number)}""")
+    _change_statistics(db, owner, terms, sign=1)
+
+
+def remove(db: Transaction, owner: str, id: str) -> bool:
+    """Remove a document. Returns whether there was one."""
+    number = _number_of(db, owner, id)
+    if number is None:
+        return False
+    its_passages = f"legato_knowledge_passages WHERE {in_document(number)}"
+    _change_statistics(db, owner, [terms for (terms,) in db.rows(f"SELECT terms FROM {its_passages}")], sign=-1)
+    if db.dialect.name == "sqlite":
+        db.execute(f"""INSERT INTO legato_knowledge_words (legato_knowledge_words, rowid, terms)
+                       SELECT 'delete', id, terms FROM {its_passages}""")
+    db.execute(f"DELETE FROM {its_passages}")
+    db.execute(f"DELETE FROM legato_knowledge_vectors WHERE {in_document(number)}")
+    db.execute("DELETE FROM legato_knowledge_fields WHERE document = $1", number)
+    db.execute("DELETE FROM legato_knowledge_documents WHERE number = $1", number)
+    return True
+
+
+def remove_synced(db: Transaction, owner: str, id: str, folder: str) -> None:
+    """Remove a document, unless something other than a sync of `folder` has replaced it meanwhile."""
+    sql = "SELECT 1 FROM legato_knowledge_documents WHERE owner = $1 AND id = $2 AND folder = $3"
+    if db.row(sql, owner, as_key(id), as_key(folder)):
+        remove(db, owner, id)
+
+
+def _change_statistics(db: Transaction, owner: str, terms_of_passages: Sequence[str], *, sign: int) -> None:
+    """Count passages in, with a `sign` of 1, or out, with -1."""
+    passages_by_term: Counter[str] = Counter()
+    term_count = 0
+    for stored_terms in terms_of_passages:
+        terms = stored_terms.split()
+        passages_by_term.update(set(terms))
+        term_count += len(terms)
+
+    pairs = "json_each($2)" if db.dialect.name == "sqlite" else "json_each_text($2::json)"
+    # SQLite needs a WHERE to tell this ON from a join's.
+    sql = f"""INSERT INTO legato_knowledge_terms AS old SELECT $1, key, $3 * CAST(value AS BIGINT) FROM {pairs} WHERE TRUE
+              ON CONFLICT (owner, term) DO UPDATE SET passages = old.passages + excluded.passages
+              RETURNING term, passages"""
+    counts = db.rows(sql, owner, dumps(dict(passages_by_term)), sign)
+    unused = [(owner, term) for term, passages in counts if passages == 0]
+    db.execute_many("DELETE FROM legato_knowledge_terms WHERE owner = $1 AND term = $2", unused)
+
+    sql = """INSERT INTO legato_knowledge_totals AS old VALUES ($1, $2, $3) ON CONFLICT (owner)
+             DO UPDATE SET passages = old.passages + excluded.passages, terms = old.terms + excluded.terms"""
+    db.execute(sql, owner, sign * len(terms_of_passages), sign * term_count)
+    db.execute("DELETE FROM legato_knowledge_totals WHERE owner = $1 AND passages = 0", owner)

@@ -1,0 +1,228 @@
+"""Filters on metadata, as SQL that means the same on both databases.
+
+Each value in a document's metadata is a row of `legato_knowledge_fields`, under its dotted path. The items of a list
+are rows under the list's own path, so a test of a list passes if any of its items does.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from legato._checks import as_list, check_type
+from legato._json import jsonable
+from legato.errors import ConfigError
+from legato.knowledge.sql import Parameters
+from legato.storage import as_key
+
+_MAX_DEPTH = 8
+_MAX_TESTS = 200
+_MAX_VALUES = 10_000
+_COMPARISONS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+_COMBINATIONS = ("$and", "$or", "$nor", "$not")
+_OPERATORS = ("$eq", "$ne", *_COMPARISONS, "$in", "$nin", "$all", "$exists", "$elemMatch", *_COMBINATIONS)
+_OPERATORS_BY_LOWER_CASE = {operator.lower(): operator for operator in _OPERATORS}
+
+
+class Field(NamedTuple):
+    """One value of a document's metadata."""
+
+    path: str
+    item: int | None
+    """The value's position in the outermost list that holds it."""
+    digest: str
+    as_number: float | None
+    as_text: bytes | None
+
+
+def fields_of(value: Any, path: str = "", item: int | None = None) -> Iterator[Field]:
+    """The rows for a document's metadata."""
+    if path:
+        yield Field(as_key(path), item, _digest(value), _as_number(value), _as_text(value))
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from fields_of(inner, _joined(path, key), item)
+    elif isinstance(value, list):
+        for position, inner in enumerate(value):
+            yield from fields_of(inner, path, position if item is None else item)
+
+
+def _joined(path: str, key: str) -> str:
+    return f"{path}.{key}" if path else key
+
+
+def _digest(value: object) -> str:
+    """The same for equal values, and short enough for an index."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=16).hexdigest()
+
+
+def _as_number(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(max(-sys.float_info.max, min(value, sys.float_info.max)))
+
+
+def _as_text(value: object) -> bytes | None:
+    """Text as bytes, which both databases put in the same order."""
+    return value.encode(errors="surrogatepass") if isinstance(value, str) else None
+
+
+class Filter(Protocol):
+    """A parsed `where`."""
+
+    def sql(self, parameters: Parameters, row: str) -> str:
+        """The filter as a condition. `row` is a condition that picks, among the fields `f`, those to look at."""
+
+
+@dataclass(frozen=True)
+class _Has:
+    """There is a value at `path`. With a `test`, the value must also pass the test against one of the `operands`."""
+
+    path: str
+    test: str | None = None
+    operands: Sequence[object] = ()
+
+    def sql(self, parameters: Parameters, row: str) -> str:
+        conditions = f"{row} AND f.path = {parameters.add(as_key(self.path))}"
+        if self.test is not None:
+            conditions += f" AND f.{self.test} {parameters.add_list(self.operands)}"
+        return f"EXISTS (SELECT 1 FROM legato_knowledge_fields f WHERE {conditions})"
+
+
+@dataclass(frozen=True)
+class _HasItem:
+    """One item of the list at `path` passes the whole of `inner`."""
+
+    path: str
+    inner: Filter
+
+    def sql(self, parameters: Parameters, row: str) -> str:
+        path = parameters.add(as_key(self.path))
+        items = f"SELECT * FROM legato_knowledge_fields f WHERE {row} AND f.path = {path} AND f.item IS NOT NULL"
+        passes = self.inner.sql(parameters, "f.document = list.document AND f.item = list.item")
+        return f"EXISTS (SELECT 1 FROM ({items}) list WHERE {passes})"
+
+
+@dataclass(frozen=True)
+class _Not:
+    inner: Filter
+
+    def sql(self, parameters: Parameters, row: str) -> str:
+        return f"NOT {self.inner.sql(parameters, row)}"
+
+
+@dataclass(frozen=True)
+class _Joined:
+    word: str
+    parts: Sequence[Filter]
+
+    def sql(self, parameters: Parameters, row: str) -> str:
+        conditions = [part.sql(parameters, row) for part in self.parts]
+        if not conditions:
+            return "TRUE" if self.word == "AND" else "FALSE"
+        if len(conditions) == 1:
+            return conditions[0]
+        return "(" + f" {self.word} ".join(conditions) + ")"
+
+
+def parse_filter(where: object) -> Filter | None:
+    """Check a `where`. Returns None if the filter lets everything through."""
+    if where is None:
+        return None
+    check_type("where", where, Mapping, 'a dict such as {"year": {"$gte": 2025}}')
+    if not where:
+        return None
+    return _Parser().parse(where, path="", depth=1, in_item=False)
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self._tests = 0
+        self._values = 0
+
+    def parse(self, given: object, *, path: str, depth: int, in_item: bool) -> Filter:
+        """The filter for what stands under `path`: a value, a list of values, or a dict of operators and fields."""
+        if depth > _MAX_DEPTH:
+            raise ConfigError(f"where may be nested at most {_MAX_DEPTH} deep.")
+        if path and (not isinstance(given, Mapping) or not given):
+            return self._is_one_of(path, as_list(given))
+        if not isinstance(given, Mapping):
+            raise ConfigError(f"In where, {', '.join(_COMBINATIONS)} take filters, which are dicts, not {given!r}.")
+        parts = []
+        for key, operand in given.items():
+            name = str(key)
+            if name.lstrip().startswith("$"):
+                parts.append(self._apply(_parse_operator(name), operand, path=path, depth=depth, in_item=in_item))
+            else:
+                parts.append(self.parse(operand, path=_joined(path, name), depth=depth + 1, in_item=in_item))
+        return _Joined("AND", parts)
+
+    def _apply(self, operator: str, operand: object, *, path: str, depth: int, in_item: bool) -> Filter:
+        if operator in _COMBINATIONS:
+            parts = [self.parse(part, path=path, depth=depth + 1, in_item=in_item) for part in as_list(operand)]
+            if operator == "$and":
+                return _Joined("AND", parts)
+            return _Joined("OR", parts) if operator == "$or" else _Not(_Joined("OR", parts))
+        if not path:
+            raise ConfigError(
+                f'In where, {operator} must stand under a field, as in {{"year": {{"{operator}": ...}}}}.'
+            )
+        if operator != "$elemMatch":
+            return self._test(operator, operand, path)
+        if in_item:
+            raise ConfigError("In where, $elemMatch cannot stand inside another $elemMatch.")
+        return _HasItem(path, self.parse(operand, path=path, depth=depth + 1, in_item=True))
+
+    def _test(self, operator: str, operand: object, path: str) -> Filter:
+        match operator:
+            case "$eq":
+                return self._is_one_of(path, [operand])
+            case "$ne":
+                return _Not(self._is_one_of(path, [operand]))
+            case "$in":
+                return self._is_one_of(path, as_list(operand))
+            case "$nin":
+                return _Not(self._is_one_of(path, as_list(operand)))
+            case "$all":
+                return _Joined("AND", [self._is_one_of(path, [value]) for value in as_list(operand)])
+            case "$exists":
+                check_type("In where, the value of $exists", operand, bool, "true or false")
+                return self._has(path) if operand else _Not(self._has(path))
+            case _:
+                return self._compare(operator, jsonable(operand), path)
+
+    def _compare(self, operator: str, value: object, path: str) -> Filter:
+        if _as_number(value) is not None:
+            return self._has(path, f"as_number {_COMPARISONS[operator]}", [_as_number(value)])
+        if isinstance(value, str):
+            return self._has(path, f"as_text {_COMPARISONS[operator]}", [_as_text(value)])
+        raise ConfigError(f"In where, {operator} takes a number, a string or a date, not {value!r}.")
+
+    def _is_one_of(self, path: str, given: list[Any]) -> Filter:
+        self._values += len(given)
+        if self._values > _MAX_VALUES:
+            raise ConfigError(f"where may have at most {_MAX_VALUES:,} values.")
+        values = [jsonable(value) for value in given]
+        is_equal = self._has(path, "digest IN", [_digest(value) for value in values])
+        if None in values:  # a field that is missing counts as null
+            return _Joined("OR", [is_equal, _Not(self._has(path))])
+        return is_equal
+
+    def _has(self, path: str, test: str | None = None, operands: Sequence[object] = ()) -> Filter:
+        self._tests += 1
+        if self._tests > _MAX_TESTS:
+            raise ConfigError(f"where may have at most {_MAX_TESTS} tests. Use $in for a long list of values.")
+        return _Has(path, test, operands)
+
+
+def _parse_operator(name: str) -> str:
+    operator = _OPERATORS_BY_LOWER_CASE.get(name.strip().lower().replace("_", ""))
+    if operator is None:
+        raise ConfigError(f"where has the unknown operator {name!r}. Use one of: {', '.join(_OPERATORS)}.")
+    return operator

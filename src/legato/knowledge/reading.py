@@ -1,0 +1,171 @@
+"""From a file to its text. Each format's library is imported when the first such file is read."""
+
+from __future__ import annotations
+
+import io
+import logging
+import re
+import stat
+import threading
+import warnings
+import zipfile
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from legato._checks import needs_extra
+from legato.errors import MissingExtraError
+from legato.knowledge.results import DocumentError
+from legato.knowledge.splitting import Content, Section, parse_markdown
+
+log = logging.getLogger("legato")
+
+_PAGE_BREAK = "\n\n"
+_OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # the container of old Word files, and of new ones that have a password
+_MAX_EXPANSION = 4  # how many times `max_bytes` a Word file may hold once it is unpacked
+_NOT_CONTENT = ["head", "script", "style", "template", "noscript", "nav", "svg"]
+_pdfium_lock = threading.Lock()  # PDFium may be used by only one thread at a time
+
+
+class _UnreadableError(Exception):
+    """The message is the rest of a sentence that starts with the file's name."""
+
+
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    """The bytes of a file of a known kind. Raises `DocumentError`."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise DocumentError(f"{path} is not a regular file. For a folder, use sync.")
+        if path.suffix.lower() not in _PARSERS:
+            raise DocumentError(f"{path} is of an unknown kind. Knowledge reads {', '.join(_PARSERS)}.")
+        if status.st_size > max_bytes:
+            raise DocumentError(
+                f"{path} is too large: it has {status.st_size:,} bytes, and max_bytes is {max_bytes:,}."
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise DocumentError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def parse_file(path: Path, data: bytes, max_bytes: int) -> Content:
+    """The text in a file's bytes. Raises `DocumentError`."""
+    try:
+        with needs_extra("knowledge"):
+            content = _PARSERS[path.suffix.lower()](path, data, max_bytes)
+    except MissingExtraError:
+        raise
+    except _UnreadableError as error:
+        raise DocumentError(f"{path} {error}") from None
+    except Exception as error:  # a parser may raise anything for a damaged file
+        kind = path.suffix.lower()
+        raise DocumentError(f"{path} is damaged, or is not a {kind} file ({type(error).__name__}).") from error
+    if len(content.text) > max_bytes:
+        raise DocumentError(f"{path} is too large: its text is longer than max_bytes, {max_bytes:,}.")
+    return content
+
+
+def _decode(data: bytes) -> str:
+    import charset_normalizer
+
+    decoded = charset_normalizer.from_bytes(data).best()
+    if decoded is None or "\0" in str(decoded):
+        raise _UnreadableError("is damaged, or is not text.")
+    return re.sub(r"\r\n?", "\n", str(decoded))
+
+
+def _parse_text(path: Path, data: bytes, max_bytes: int) -> Content:
+    return Content(_decode(data))
+
+
+def _parse_markdown(path: Path, data: bytes, max_bytes: int) -> Content:
+    return parse_markdown(_decode(data))
+
+
+def _parse_html(path: Path, data: bytes, max_bytes: int) -> Content:
+    return parse_markdown(_html_to_markdown(data))
+
+
+def _html_to_markdown(html: bytes | str) -> str:
+    from bs4 import BeautifulSoup, UnusualUsageWarning
+    from markdownify import MarkdownConverter
+
+    warnings.filterwarnings("ignore", category=UnusualUsageWarning, module=__name__)  # as for XHTML read as HTML
+    page = BeautifulSoup(html, "html.parser")
+    for element in page.find_all(_NOT_CONTENT):
+        element.decompose()
+    converter = MarkdownConverter(
+        heading_style="atx",
+        strip=["a", "img", "b", "strong", "i", "em"],
+        escape_asterisks=False,
+        escape_underscores=False,
+        table_infer_header=True,
+    )
+    return str(converter.convert_soup(page)).strip()
+
+
+def _parse_word(path: Path, data: bytes, max_bytes: int) -> Content:
+    import mammoth
+
+    if data.startswith(_OLE_SIGNATURE):
+        raise _UnreadableError("is encrypted, or is in the old .doc format. Save it as .docx, without a password.")
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        unpacked_size = sum(member.file_size for member in archive.infolist())
+    if unpacked_size > _MAX_EXPANSION * max_bytes:
+        raise _UnreadableError(f"is too large: it unpacks to {unpacked_size:,} bytes, and max_bytes is {max_bytes:,}.")
+    without_picture = mammoth.images.img_element(lambda image: {})
+    html = mammoth.convert_to_html(io.BytesIO(data), convert_image=without_picture).value
+    markdown = _html_to_markdown(html)
+    if not markdown and "<img" in html:
+        raise _UnreadableError("has pictures and no text. If it was scanned, run OCR on it first.")
+    return parse_markdown(markdown)
+
+
+def _parse_pdf(path: Path, data: bytes, max_bytes: int) -> Content:
+    with _pdfium_lock:
+        pages = _pdf_pages(data)
+    empty_pages = [str(number) for number, text in enumerate(pages, 1) if not text.strip()]
+    if len(empty_pages) == len(pages):
+        raise _UnreadableError("has no text. If it was scanned, run OCR on it first.")
+    if empty_pages:
+        log.warning("These pages of %s have no text, and may be blank or scanned: %s.", path, ", ".join(empty_pages))
+    sections = []
+    start = 0
+    for number, text in enumerate(pages, 1):
+        sections.append(Section(start, page=number))
+        start += len(text) + len(_PAGE_BREAK)
+    return Content(_PAGE_BREAK.join(pages), sections)
+
+
+def _pdf_pages(data: bytes) -> list[str]:
+    import pypdfium2
+
+    try:
+        document = pypdfium2.PdfDocument(data)
+    except pypdfium2.PdfiumError as error:
+        if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
+            raise _UnreadableError("is encrypted. Save a copy without a password.") from None
+        raise
+    pages = []
+    with closing(document):
+        for page in document:
+            with closing(page), closing(page.get_textpage()) as page_text:
+                text = page_text.get_text_range()
+            # PDFium joins a word that was broken at the end of a line, and puts U+FFFE where the hyphen was.
+            pages.append(text.replace("\r\n", "\n").replace("\ufffe", ""))
+    return pages
+
+
+_PARSERS: dict[str, Callable[[Path, bytes, int], Content]] = {
+    ".txt": _parse_text,
+    ".text": _parse_text,
+    ".rst": _parse_text,
+    ".md": _parse_markdown,
+    ".markdown": _parse_markdown,
+    ".mdx": _parse_markdown,
+    ".html": _parse_html,
+    ".htm": _parse_html,
+    ".xhtml": _parse_html,
+    ".pdf": _parse_pdf,
+    ".docx": _parse_word,
+}

@@ -1,0 +1,80 @@
+"""What `Knowledge` gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any, Literal
+
+from legato.errors import LegatoError
+from legato.messages import Source
+
+Outcome = Literal["added", "updated", "unchanged", "skipped"]
+
+
+class DocumentError(LegatoError):
+    """A document cannot be added: it is missing, scanned, encrypted, damaged, too large or of an unknown kind."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit:
+    """A passage that a search found. `text` is the document's text from `start` up to `end`."""
+
+    document: str
+    """The document's id."""
+    text: str
+    start: int
+    end: int
+    score: float
+    """Higher is better. Scores can be compared only within one search."""
+    metadata: dict[str, Any]
+    page: int | None = None
+    """The page of a PDF, counted from 1."""
+    heading: str | None = None
+    """The nearest heading above the passage."""
+
+    @property
+    def source(self) -> Source:
+        """The passage as a citation. The metadata's `url` and `title` are used if they are there."""
+        url = self._metadata_text("url") or f"knowledge:{self.document}#{self.start}-{self.end}"
+        title = self._metadata_text("title") or PurePath(self.document).name or self.document
+        if self.page is not None:
+            title += f", page {self.page}"
+        return Source(url=url, title=title)
+
+    def _metadata_text(self, key: str) -> str | None:
+        value = self.metadata.get(key)
+        return value if isinstance(value, str) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    """A stored document."""
+
+    id: str
+    metadata: dict[str, Any]
+    resource: str | None
+    passages: int
+    """The number of passages that the document was split into."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SyncProgress:
+    """`sync` has finished with one more file."""
+
+    document: str
+    outcome: Outcome
+    done: int
+    total: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class SyncReport:
+    """What `sync` did, as lists of documents' ids."""
+
+    added: list[str] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """For each file or subfolder that could not be read, a sentence that names it and says why."""

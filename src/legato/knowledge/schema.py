@@ -1,0 +1,121 @@
+"""The tables of documents.
+
+An `owner` is a resource's key, or `SHARED`. A passage's id is its document's number times `PASSAGE_SPAN`, plus its
+position in the document. So a document's passages are one range of ids, and a passage's neighbours are one id away.
+A replaced document gets a new number, which means that an id always stands for the same text.
+"""
+
+from __future__ import annotations
+
+from legato.errors import StoreError
+from legato.storage import Component, Transaction
+
+SHARED = ""
+NOT_EMBEDDED = ""
+PASSAGE_SPAN = 2**32
+SKETCH_DIMENSIONS = 384
+POSTGRES_TERMS = "string_to_array(terms, ' ') COLLATE \"C\""  # a query must spell this as the index does
+
+_OLDEST_PGVECTOR = (0, 8)  # the first version whose index keeps scanning until a filter has let enough rows through
+
+
+class MissingPgvectorError(StoreError):
+    """The Postgres server cannot hold documents."""
+
+
+def pgvector_schema(db: Transaction) -> str | None:
+    """The quoted name of the schema that pgvector is installed in, which need not be on the search path."""
+    schema: str | None = db.value("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'")
+    return schema
+
+
+def _install_pgvector(db: Transaction) -> None:
+    sql = "SELECT installed_version, default_version FROM pg_available_extensions WHERE name = 'vector'"
+    versions = db.row(sql)
+    if versions is None:
+        raise MissingPgvectorError(
+            "Knowledge needs the pgvector extension, which this Postgres server does not have. "
+            "Install pgvector 0.8 or later on the server, or use a sqlite:/// URL."
+        )
+    installed_version, default_version = versions
+    version = installed_version or default_version
+    if tuple(int(number) for number in version.split(".")[:2]) < _OLDEST_PGVECTOR:
+        raise MissingPgvectorError(
+            f"Knowledge needs pgvector 0.8 or later, and this database has {version}. "
+            "Upgrade pgvector on the server, and run ALTER EXTENSION vector UPDATE."
+        )
+    if installed_version is not None:
+        return
+    # Hosted servers differ in who may create an extension, so the only way to know is to try.
+    db.execute("DO $$ BEGIN CREATE EXTENSION vector; EXCEPTION WHEN insufficient_privilege THEN NULL; END $$")
+    if pgvector_schema(db) is None:
+        raise MissingPgvectorError(
+            "Knowledge needs the pgvector extension, and this role may not create it. "
+            "Have an administrator run CREATE EXTENSION vector in this database."
+        )
+
+
+def _create_version_1(db: Transaction) -> None:
+    if db.dialect.name == "postgres":
+        _install_pgvector(db)
+    blob = db.dialect.blob
+    statements = [
+        # `details` is JSON: the id, the metadata, and where `sync` found the file.
+        f"""CREATE TABLE legato_knowledge_documents (
+            number {db.dialect.serial}, owner TEXT NOT NULL, id TEXT NOT NULL, folder TEXT, fingerprint TEXT NOT NULL,
+            passages INTEGER NOT NULL, details TEXT NOT NULL, UNIQUE (owner, id))""",
+        # A row for each value in a document's metadata. See filters.py.
+        f"""CREATE TABLE legato_knowledge_fields (
+            document BIGINT NOT NULL, path TEXT NOT NULL, item INTEGER, digest TEXT NOT NULL,
+            as_number DOUBLE PRECISION, as_text {blob})""",
+        "CREATE INDEX legato_knowledge_fields_by_document ON legato_knowledge_fields (document, path)",
+        "CREATE INDEX legato_knowledge_fields_by_value ON legato_knowledge_fields (path, digest)",
+        # `terms` has a space on both sides of every term. `body` is JSON: the text and its place.
+        f"""CREATE TABLE legato_knowledge_passages (
+            id {"INTEGER" if db.dialect.name == "sqlite" else "BIGINT"} PRIMARY KEY, document BIGINT NOT NULL,
+            owner TEXT NOT NULL, embedder TEXT NOT NULL, terms TEXT NOT NULL, body TEXT NOT NULL)""",
+        "CREATE INDEX legato_knowledge_passages_by_embedder ON legato_knowledge_passages (owner, embedder, id)",
+        # What BM25 needs to know about each owner's passages.
+        """CREATE TABLE legato_knowledge_terms (
+            owner TEXT NOT NULL, term TEXT NOT NULL, passages BIGINT NOT NULL, PRIMARY KEY (owner, term))""",
+        "CREATE TABLE legato_knowledge_totals (owner TEXT PRIMARY KEY, passages BIGINT NOT NULL, terms BIGINT NOT NULL)",
+        f"CREATE TABLE legato_knowledge_embedders (name TEXT PRIMARY KEY, label TEXT NOT NULL, probe {blob} NOT NULL)",
+        *(_sqlite_search_tables() if db.dialect.name == "sqlite" else _postgres_search_tables(db)),
+    ]
+    for statement in statements:
+        db.execute(statement)
+
+
+def _sqlite_search_tables() -> list[str]:
+    return [
+        """CREATE TABLE legato_knowledge_vectors (
+            id INTEGER PRIMARY KEY, document BIGINT NOT NULL, owner TEXT NOT NULL, embedder TEXT NOT NULL,
+            embedding BLOB NOT NULL)""",
+        # The `ascii` tokenizer splits at the spaces, and leaves the letters of every other script alone.
+        """CREATE VIRTUAL TABLE legato_knowledge_words USING fts5 (
+            terms, content = '', detail = none, columnsize = 0, tokenize = ascii)""",
+    ]
+
+
+def _postgres_search_tables(db: Transaction) -> list[str]:
+    pgvector = pgvector_schema(db)
+    return [
+        f"""CREATE TABLE legato_knowledge_vectors (
+            id BIGINT PRIMARY KEY, document BIGINT NOT NULL, owner TEXT NOT NULL, embedder TEXT NOT NULL,
+            embedding BYTEA NOT NULL, sketch {pgvector}.halfvec({SKETCH_DIMENSIONS}) NOT NULL)""",
+        "ALTER TABLE legato_knowledge_vectors ALTER sketch SET STORAGE PLAIN",
+        f"""CREATE INDEX legato_knowledge_vectors_by_sketch ON legato_knowledge_vectors
+            USING hnsw (sketch {pgvector}.halfvec_l2_ops)""",
+        # Every search reads the index's list of pending entries, so the list is kept short.
+        f"""CREATE INDEX legato_knowledge_passages_by_terms ON legato_knowledge_passages
+            USING gin (({POSTGRES_TERMS})) WITH (gin_pending_list_limit = 256)""",
+    ]
+
+
+KNOWLEDGE = Component(
+    name="knowledge",
+    version_table="legato_knowledge_schema",
+    migrations=[_create_version_1],
+    # Every query is written for an index. Right after a large sync, the planner's statistics would say otherwise.
+    postgres_settings=["enable_seqscan = off", "jit = off", "max_parallel_workers_per_gather = 0"],
+)

@@ -1,0 +1,203 @@
+"""From a query to hits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from legato._json import decode_as
+from legato.errors import ModelError
+from legato.knowledge.candidates import CandidateFinder, Scope, Statistics, read_statistics
+from legato.knowledge.documents import Details
+from legato.knowledge.passages import Passage, stored_term
+from legato.knowledge.results import Hit
+from legato.knowledge.schema import NOT_EMBEDDED
+from legato.knowledge.sql import id_list
+from legato.knowledge.vectors import Vector, Vectorizer, decode_vectors
+from legato.retrieval.embedding import Floats, split_for_embedding
+from legato.retrieval.ranking import (
+    RERANKED_CANDIDATES,
+    Reranker,
+    best_positions,
+    bm25,
+    hybrid_scores,
+    meaning_weight,
+    rerank,
+)
+from legato.retrieval.terms import query_terms
+from legato.storage import Database, Transaction, from_key
+
+Warn = Callable[[str], object]
+
+_QUERY_CHARACTERS = 4000
+_CANDIDATES = 100  # by words, and as many by meaning
+_NEIGHBOUR_SHARE = 0.2  # an answer often runs on into the next passage
+_BATCHES_IN_A_SEARCH = 8  # a search embeds only this much of a backlog, so that its user does not wait long
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Search:
+    scope: Scope
+    terms: set[str]
+    vector: Vector | None
+    meaning_weight: float
+    count: int
+
+
+class _Candidate(NamedTuple):
+    id: int
+    terms: str
+    embedder: str | None
+    embedding: bytes | None
+
+
+class Searcher:
+    """Searches a database. Nothing of the documents is kept in this process."""
+
+    def __init__(self, database: Database, vectorizer: Vectorizer, reranker: Reranker | None) -> None:
+        self._database = database
+        self._vectorizer = vectorizer
+        self._reranker = reranker
+
+    async def search(self, query: str, scope: Scope, limit: int, warn: Warn) -> list[Hit]:
+        """The best passages of the scope, best first."""
+        query = query.strip()[:_QUERY_CHARACTERS]
+        if not query or limit == 0:
+            return []
+        search = _Search(
+            scope=scope,
+            terms={stored_term(term) for term in query_terms(query)},
+            vector=await self._embed(query, scope, warn),
+            meaning_weight=meaning_weight(query, english_only=self._vectorizer.english_only),
+            count=limit if self._reranker is None else max(limit, RERANKED_CANDIDATES),
+        )
+        hits, warnings = await self._database.read(lambda db: (_find(db, search), _warnings(db, search)))
+        for warning in warnings:
+            warn(warning)
+        if self._reranker is not None and hits:
+            order = await rerank(self._reranker, query, [hit.text for hit in hits], warn)
+            # The scores stay where they are, so that they still fall from the first hit to the last.
+            hits = [replace(hits[position], score=hit.score) for position, hit in zip(order, hits, strict=True)]
+        return hits[:limit]
+
+    async def _embed(self, query: str, scope: Scope, warn: Warn) -> Vector | None:
+        """Embed the query, and the passages that have no vectors yet. Returns the query's vector, if there is one."""
+        vector = None
+        try:
+            [vector] = await self._vectorizer.embed(split_for_embedding(query)[:1])
+            for owner in scope.owners:
+                await self._vectorizer.catch_up(owner, max_batches=_BATCHES_IN_A_SEARCH)
+        except ModelError as error:
+            warn(f"The embedder failed, so the search used words alone where it had no vectors: {error}")
+        return vector
+
+
+def _warnings(db: Transaction, search: _Search) -> list[str]:
+    if search.vector is None:
+        return []
+    embedders: set[str | None] = set()
+    for owner in search.scope.owners:
+        sql = """SELECT (SELECT min(embedder) FROM legato_knowledge_passages WHERE owner = $1),
+                        (SELECT max(embedder) FROM legato_knowledge_passages WHERE owner = $1)"""
+        embedders.update(db.rows(sql, owner)[0])
+    warnings = []
+    if NOT_EMBEDDED in embedders:
+        warnings.append("Some passages have no vectors yet, and are found by their words alone. A sync makes them.")
+    if embedders - {None, NOT_EMBEDDED, search.vector.embedder}:
+        warnings.append(
+            f"The embedder changed to {from_key(search.vector.embedder)}, so older passages are found by their words "
+            "alone. Run `legato knowledge reindex`, or Knowledge.reindex()."
+        )
+    return warnings
+
+
+def _find(db: Transaction, search: _Search) -> list[Hit]:
+    statistics = read_statistics(db, search.scope.owners, search.terms)
+    finder = CandidateFinder(db, search.scope, statistics, max(search.count, _CANDIDATES))
+    found = set(finder.by_words())
+    if search.vector is not None:
+        found.update(finder.by_meaning(search.vector))
+    if not found:
+        return []
+    candidates = _read_candidates(db, {id + step for id in found for step in (-1, 0, 1)})
+    scores = _scores(candidates, search, statistics)
+    best = {candidates[position].id: float(scores[position]) for position in best_positions(scores, search.count)}
+    return _read_hits(db, best)
+
+
+def _read_candidates(db: Transaction, ids: set[int]) -> list[_Candidate]:
+    wanted = f"id IN {id_list(ids)}"
+    terms = db.rows(f"SELECT id, terms FROM legato_knowledge_passages WHERE {wanted} ORDER BY id")
+    rows = db.rows(f"SELECT id, embedder, embedding FROM legato_knowledge_vectors WHERE {wanted}")
+    vectors = {id: (embedder, embedding) for id, embedder, embedding in rows}
+    return [_Candidate(id, its_terms, *vectors.get(id, (None, None))) for id, its_terms in terms]
+
+
+def _scores(candidates: Sequence[_Candidate], search: _Search, statistics: Statistics) -> Floats:
+    """A score for each of the candidates, which are in the order of their ids."""
+    by_words = _word_scores(candidates, statistics)
+    has_vector = np.zeros(len(candidates), np.bool_)
+    by_meaning = None
+    if search.vector is not None:
+        has_vector = np.array([candidate.embedder == search.vector.embedder for candidate in candidates])
+        by_meaning = _cosines(candidates, has_vector, search.vector)
+    own = hybrid_scores(by_words, by_meaning, search.meaning_weight)
+    own -= own.min()  # so that having no neighbour is never better than having one
+
+    follows_previous = np.diff([candidate.id for candidate in candidates]) == 1
+    total = own.copy()
+    total[1:] += _NEIGHBOUR_SHARE * np.where(follows_previous, own[:-1], 0)
+    total[:-1] += _NEIGHBOUR_SHARE * np.where(follows_previous, own[1:], 0)
+    total[own.argmax()] += 2 * _NEIGHBOUR_SHARE * own.max()  # no neighbour comes before the best match itself
+    total[(by_words == 0) & ~has_vector] = -np.inf
+    return total
+
+
+def _word_scores(candidates: Sequence[_Candidate], statistics: Statistics) -> Floats:
+    terms_of_candidates = [candidate.terms.split() for candidate in candidates]
+    lengths = np.array([len(terms) for terms in terms_of_candidates], np.float32)
+    total = np.zeros(len(candidates), np.float32)
+    for term, passages in statistics.passages_by_term.items():
+        total += bm25(
+            np.array([terms.count(term) for terms in terms_of_candidates], np.float32),
+            lengths,
+            mean_length=statistics.mean_length,
+            texts_with_term=passages,
+            all_texts=statistics.passages,
+        )
+    return total
+
+
+def _cosines(candidates: Sequence[_Candidate], has_vector: NDArray[np.bool_], query: Vector) -> Floats | None:
+    """Each candidate's cosine with the query. A candidate without a vector gets the mean."""
+    if not has_vector.any():
+        return None
+    stored = [candidates[position].embedding or b"" for position in np.flatnonzero(has_vector)]
+    known = decode_vectors(stored) @ decode_vectors([query.data])[0]
+    cosines = np.full(len(candidates), known.mean(), np.float32)
+    cosines[has_vector] = known
+    return cosines
+
+
+def _read_hits(db: Transaction, scores: dict[int, float]) -> list[Hit]:
+    sql = f"""SELECT id, body, (SELECT details FROM legato_knowledge_documents WHERE number = document)
+              FROM legato_knowledge_passages WHERE id IN {id_list(scores)}"""
+    hits = {}
+    for id, body, stored_details in db.rows(sql):
+        passage = decode_as(Passage, body)
+        details = decode_as(Details, stored_details)
+        hits[id] = Hit(
+            document=details.id,
+            text=passage.text,
+            start=passage.start,
+            end=passage.start + len(passage.text),
+            score=scores[id],
+            metadata=details.metadata,
+            page=passage.page,
+            heading=passage.headings[-1] if passage.headings else None,
+        )
+    return [hits[id] for id in scores]

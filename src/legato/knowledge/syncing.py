@@ -1,0 +1,153 @@
+"""Making the stored documents agree with a folder. Each file is its own transaction, so a sync can stop anywhere."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from legato._tasks import for_each, in_thread, maybe_await
+from legato.errors import ModelError
+from legato.knowledge import documents
+from legato.knowledge.documents import Details, Listed
+from legato.knowledge.indexing import Indexer
+from legato.knowledge.results import DocumentError, Outcome, SyncProgress, SyncReport
+
+log = logging.getLogger("legato")
+
+_FILES_AT_ONCE = 2  # one file is read or stored while another is embedded
+_IGNORED_PREFIXES = (".", "~$")  # hidden files, and the lock files of Word
+
+
+@dataclass
+class _Listing:
+    """A folder's contents, as paths within the folder."""
+
+    root: Path
+    files: list[Path] = field(default_factory=list)
+    unreadable: dict[Path, str] = field(default_factory=dict)
+    """What could not be looked into, with the reason."""
+
+    def may_have(self, file: Path) -> bool:
+        """Whether the file lies at or under a path that could not be looked into."""
+        return any(file.is_relative_to(path) for path in self.unreadable)
+
+
+def _list_folder(folder: Path) -> _Listing:
+    listing = _Listing(Path(os.path.realpath(folder)))
+    try:
+        _list_into(listing, Path())
+    except OSError as error:
+        raise DocumentError(f"The folder {folder} cannot be read, so nothing was changed: {error.strerror}.") from error
+    return listing
+
+
+def _list_into(listing: _Listing, subfolder: Path) -> None:
+    with os.scandir(listing.root / subfolder) as scan:
+        entries = sorted(scan, key=lambda entry: entry.name)
+    for entry in entries:
+        if entry.name.startswith(_IGNORED_PREFIXES):
+            continue
+        path = subfolder / entry.name
+        try:
+            if entry.is_dir(follow_symlinks=False):
+                _list_into(listing, path)
+            elif entry.is_dir():
+                listing.unreadable[path] = "is a link to a folder, which sync does not follow"
+            elif not Path(os.path.realpath(entry)).is_relative_to(listing.root):
+                listing.unreadable[path] = "is a link that leads out of the folder"
+            else:
+                listing.files.append(path)
+        except OSError as error:
+            listing.unreadable[path] = f"cannot be read: {error.strerror}"
+
+
+class FolderSync:
+    """One call of `sync`."""
+
+    def __init__(
+        self,
+        indexer: Indexer,
+        folder: Path,
+        *,
+        owner: str,
+        metadata: dict[str, Any],
+        on_progress: Callable[[SyncProgress], object] | None,
+    ) -> None:
+        self._indexer = indexer
+        self._folder = folder
+        self._owner = owner
+        self._metadata = metadata
+        self._on_progress = on_progress
+        self._report = SyncReport()
+        self._done = 0
+
+    async def run(self) -> SyncReport:
+        """Add what is new or changed, and then remove what is gone."""
+        report = self._report
+        database = self._indexer.database
+        listing = await in_thread(_list_folder, self._folder)
+        root = str(listing.root)
+        listed = await database.read(partial(documents.list_documents, owner=self._owner, folder=root), long=True)
+        stored = {Path(document.details.file or ""): document for document in listed}
+
+        for path, reason in listing.unreadable.items():
+            self._skip(self._new_id(path), f"{self._folder / path} {reason}.")
+        await for_each(listing.files, lambda file: self._sync_file(file, stored.get(file), listing), _FILES_AT_ONCE)
+
+        for file in stored.keys() - set(listing.files):
+            if not listing.may_have(file):
+                id = stored[file].details.id
+                remove = partial(documents.remove_synced, owner=self._owner, id=id, folder=root)
+                await database.write(remove, lock=self._owner, long=True)
+                report.removed.append(id)
+        try:
+            await self._indexer.vectorizer.catch_up(self._owner)
+        except ModelError as error:
+            log.warning("Some passages have no vectors yet, and are found by their words alone: %s", error)
+        for ids in (report.added, report.updated, report.unchanged, report.removed):
+            ids.sort()
+        return report
+
+    def _new_id(self, file: Path) -> str:
+        return (self._folder / file).as_posix()
+
+    async def _sync_file(self, file: Path, stored: Listed | None, listing: _Listing) -> None:
+        # A stored document keeps its id, however the folder's path is spelled this time.
+        id = self._new_id(file) if stored is None else stored.details.id
+        outcome: Outcome
+        try:
+            passages = await self._indexer.add_file(
+                self._folder / file,
+                owner=self._owner,
+                details=Details(id=id, metadata=self._metadata, file=file.as_posix()),
+                folder=str(listing.root),
+                unless=None if stored is None else stored.fingerprint,
+            )
+        except DocumentError as error:
+            outcome = "skipped"
+            self._skip(id, str(error))
+        else:
+            outcome = self._record(id, is_new=stored is None, is_changed=passages is not None)
+        self._done += 1
+        if self._on_progress is not None:
+            progress = SyncProgress(document=id, outcome=outcome, done=self._done, total=len(listing.files))
+            await maybe_await(self._on_progress(progress))
+
+    def _record(self, id: str, *, is_new: bool, is_changed: bool) -> Outcome:
+        if is_new:
+            self._report.added.append(id)
+            return "added"
+        if is_changed:
+            self._report.updated.append(id)
+            return "updated"
+        self._report.unchanged.append(id)
+        return "unchanged"
+
+    def _skip(self, id: str, reason: str) -> None:
+        self._report.skipped[id] = reason
+        log.warning("Skipped: %s", reason)
