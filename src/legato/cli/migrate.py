@@ -33,6 +33,7 @@ async def _migrate_component(import_path: str, url: str) -> str:
 COMPONENTS: dict[str, Callable[[str], Awaitable[str]]] = {
     "memory": partial(_migrate_component, "legato.memory.schema:MEMORY"),
     "runlog": partial(_migrate_component, "legato.runlog.schema:RUN_LOG"),
+    "knowledge": partial(_migrate_component, "legato.knowledge.schema:KNOWLEDGE"),
 }
 
 
@@ -50,5 +51,12 @@ def migrate(url: str, only: tuple[str, ...]) -> None:
 
 
 async def _migrate(url: str, only: tuple[str, ...]) -> None:
+    from legato.knowledge.schema import MissingPgvectorError
+
     for name in only or COMPONENTS:
-        note(f"{name}: {await COMPONENTS[name](url)}")
+        try:
+            note(f"{name}: {await COMPONENTS[name](url)}")
+        except MissingPgvectorError as error:
+            if only:
+                raise
+            note(f"{name}: skipped. {error}", "yellow")  # a server without pgvector can still hold the other parts

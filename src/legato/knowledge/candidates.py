@@ -155,8 +155,8 @@ class CandidateFinder:
         distance = f"sketch OPERATOR({pgvector}.<->) {parameters.add(sketch(query))}::{pgvector}.halfvec"
         condition = f"embedder = {parameters.add(query.embedder)}"
         if use_index:
-            sql = "SELECT set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', $1, true)"
-            self._db.execute(sql, str(min(self._count, _WIDEST_INDEX_SEARCH)))
+            self._db.execute("SET LOCAL hnsw.iterative_scan = relaxed_order")
+            self._db.execute(f"SET LOCAL hnsw.ef_search = {min(self._count, _WIDEST_INDEX_SEARCH)}")
             vectors = "legato_knowledge_vectors"
             condition += f" AND {self._scope.condition(parameters, 'v.document')}"
         else:

@@ -146,7 +146,8 @@ def _change_statistics(db: Transaction, owner: str, terms_of_passages: Sequence[
 
     pairs = "json_each($2)" if db.dialect.name == "sqlite" else "json_each_text($2::json)"
     # SQLite needs a WHERE to tell this ON from a join's.
-    sql = f"""INSERT INTO legato_knowledge_terms AS old SELECT $1, key, $3 * CAST(value AS BIGINT) FROM {pairs} WHERE TRUE
+    sql = f"""INSERT INTO legato_knowledge_terms AS old
+              SELECT $1, key, $3 * CAST(value AS BIGINT) FROM {pairs} WHERE TRUE
               ON CONFLICT (owner, term) DO UPDATE SET passages = old.passages + excluded.passages
               RETURNING term, passages"""
     counts = db.rows(sql, owner, dumps(dict(passages_by_term)), sign)

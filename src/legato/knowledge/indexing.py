@@ -65,7 +65,7 @@ class Indexer:
         return len(passages)
 
     async def _vectors(self, entry: Entry, passages: list[Passage]) -> dict[str, Vector]:
-        """The passages' vectors, by text. A passage that the document's stored version has too is not embedded again."""
+        """The passages' vectors, by text. A passage that the document already had is not embedded again."""
         read_vectors = partial(documents.stored_vectors, owner=entry.owner, id=entry.details.id)
         vectors = await self.database.read(read_vectors, long=True)
         texts = dict.fromkeys(passage.searchable_text for passage in passages)

@@ -10,25 +10,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from legato._checks import check_function, check_number, check_type, needs_extra
+from legato._checks import check_function, check_number, check_type
 from legato._json import check_depth, jsonable
 from legato.errors import ConfigError
+from legato.knowledge import documents
+from legato.knowledge.candidates import Scope
+from legato.knowledge.documents import Details
 from legato.knowledge.filters import parse_filter
+from legato.knowledge.indexing import Indexer
 from legato.knowledge.results import Document, Hit, SyncProgress, SyncReport
 from legato.knowledge.schema import KNOWLEDGE, SHARED
+from legato.knowledge.search import Searcher
+from legato.knowledge.syncing import FolderSync
+from legato.knowledge.vectors import Vectorizer
 from legato.models.embeddings import Embedder, get_embedder
 from legato.run.contracts.memory import parse_id
 from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database, as_key, from_key
 from legato.tools import Tool, ToolContext
-
-with needs_extra("knowledge"):
-    from legato.knowledge import documents
-    from legato.knowledge.candidates import Scope
-    from legato.knowledge.documents import Details
-    from legato.knowledge.indexing import Indexer
-    from legato.knowledge.search import Searcher
-    from legato.knowledge.syncing import FolderSync
-    from legato.knowledge.vectors import Vectorizer
 
 log = logging.getLogger("legato")
 
@@ -172,7 +170,7 @@ class Knowledge:
                 query: A question, or the words that the answer is likely to have.
             """
             scope = Scope(_visible_owners(context.resource), parsed_filter)
-            hits = await self._searcher.search(query, scope, limit, log.warning)
+            hits = await self._searcher.search(query, scope, limit, context.warn)
             return [_quotation(hit) for hit in hits] or "No passage was found."
 
         whole_description = f"{description}\n\n{_TOOL_DESCRIPTION}" if description else _TOOL_DESCRIPTION

@@ -78,7 +78,8 @@ def _create_version_1(db: Transaction) -> None:
         # What BM25 needs to know about each owner's passages.
         """CREATE TABLE legato_knowledge_terms (
             owner TEXT NOT NULL, term TEXT NOT NULL, passages BIGINT NOT NULL, PRIMARY KEY (owner, term))""",
-        "CREATE TABLE legato_knowledge_totals (owner TEXT PRIMARY KEY, passages BIGINT NOT NULL, terms BIGINT NOT NULL)",
+        """CREATE TABLE legato_knowledge_totals (
+            owner TEXT PRIMARY KEY, passages BIGINT NOT NULL, terms BIGINT NOT NULL)""",
         f"CREATE TABLE legato_knowledge_embedders (name TEXT PRIMARY KEY, label TEXT NOT NULL, probe {blob} NOT NULL)",
         *(_sqlite_search_tables() if db.dialect.name == "sqlite" else _postgres_search_tables(db)),
     ]

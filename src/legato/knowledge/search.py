@@ -176,7 +176,7 @@ def _cosines(candidates: Sequence[_Candidate], has_vector: NDArray[np.bool_], qu
     """Each candidate's cosine with the query. A candidate without a vector gets the mean."""
     if not has_vector.any():
         return None
-    stored = [candidates[position].embedding or b"" for position in np.flatnonzero(has_vector)]
+    stored = [candidates[position].embedding or b"" for position in np.flatnonzero(has_vector).tolist()]
     known = decode_vectors(stored) @ decode_vectors([query.data])[0]
     cosines = np.full(len(candidates), known.mean(), np.float32)
     cosines[has_vector] = known

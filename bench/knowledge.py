@@ -1,0 +1,234 @@
+"""How well `Knowledge` finds evidence, what adding costs, and how a search's cost grows with the corpus.
+
+python bench/knowledge.py recall [DATABASE_URL]
+python bench/knowledge.py scale FOLDER [DATABASE_URL]
+
+`recall` reads ../shared/data. `scale` takes its real text from the .txt files under FOLDER, and repeats the text as
+often as it must. Give an empty database that may be thrown away. Without a URL, a temporary SQLite file is used.
+"""
+
+import argparse
+import asyncio
+import itertools
+import json
+import multiprocessing
+import random
+import re
+import resource
+import sys
+import tempfile
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import mean, median
+from typing import Any, NamedTuple
+
+import numpy as np
+import psycopg
+
+from legato.knowledge import Hit, Knowledge
+from legato.models.embeddings import get_embedder
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+BUDGET = 4000  # characters
+SIZES = (20_000, 200_000)
+DOCUMENT_CHARACTERS = 20_000
+GROUPS = 100  # a filter for one group keeps 1% of the documents
+QUERIES = 40
+DIRECTIONS = np.random.default_rng(0).standard_normal((4096, 384), np.float32)
+
+
+class Question(NamedTuple):
+    text: str
+    document: str
+    evidence: list[tuple[int, int]]
+
+
+class Corpus(NamedTuple):
+    documents: dict[str, str]
+    questions: list[Question]
+
+
+def chunking_corpus() -> Corpus:
+    """Three documents of Chroma's chunking evaluation."""
+    rows = json.loads((DATA / "documents" / "questions.json").read_text())
+    questions = [Question(row["question"], row["document"], row["evidence"]) for row in rows]
+    names = sorted({question.document for question in questions})
+    return Corpus({name: (DATA / "documents" / f"{name}.md").read_text() for name in names}, questions)
+
+
+def locomo_corpus() -> Corpus:
+    """Each LoCoMo conversation as one Markdown transcript, with a heading for each day."""
+    corpus = Corpus({}, [])
+    for path in sorted((DATA / "locomo").glob("*.json")):
+        data = json.loads(path.read_text())
+        text = ""
+        places = {}
+        for thread in data["threads"]:
+            text += f"\n# {thread['date']}\n\n"
+            for message in thread["messages"]:
+                places[message["id"]] = (len(text), len(text) + len(message["content"]))
+                text += message["content"] + "\n"
+        corpus.documents[path.stem] = text
+        for row in data["questions"]:
+            corpus.questions.append(Question(row["question"], path.stem, [places[id] for id in row["evidence"]]))
+    return corpus
+
+
+def evidence_recall(question: Question, hits: list[Hit]) -> float:
+    """The share of the evidence's characters that the first `BUDGET` characters of the hits cover."""
+    wanted = {position for start, end in question.evidence for position in range(start, end)}
+    covered: set[int] = set()
+    left = BUDGET
+    for hit in hits:
+        length = min(left, hit.end - hit.start)
+        left -= length
+        if hit.document == question.document:
+            covered.update(range(hit.start, hit.start + length))
+    return len(wanted & covered) / len(wanted)
+
+
+async def mean_recall(docs: Knowledge, questions: list[Question]) -> float:
+    return mean([evidence_recall(question, await docs.search(question.text, limit=40)) for question in questions])
+
+
+class TimedEmbedder:
+    """The local embedder, and the time spent inside it."""
+
+    name = "timed"
+    english_only = True
+
+    def __init__(self) -> None:
+        self._embedder = get_embedder("local")
+        self._embedder.embed(["load the model"])
+        self._lock = threading.Lock()
+        self.seconds = 0.0
+
+    def embed(self, texts: list[str]) -> Any:
+        with self._lock:
+            start = time.perf_counter()
+            vectors = self._embedder.embed(texts)
+            self.seconds += time.perf_counter() - start
+        return vectors
+
+
+async def measure_recall(url: str) -> None:
+    if not DATA.is_dir():
+        sys.exit(f"This needs the documents and questions in {DATA}.")
+    embedder = TimedEmbedder()
+    docs = Knowledge(url, embedder=embedder)
+    for name, corpus in {"Chunking evaluation": chunking_corpus(), "LoCoMo transcripts": locomo_corpus()}.items():
+        embedder.seconds = 0
+        start = time.perf_counter()
+        for id, text in corpus.documents.items():
+            await docs.add(text, id=id)
+        ratio = (time.perf_counter() - start) / embedder.seconds
+        recall = await mean_recall(docs, corpus.questions)
+        print(
+            f"{name}: recall {recall:.3f} on {len(corpus.questions)} questions; adding took {ratio:.2f}x the embedder"
+        )
+        for id in corpus.documents:
+            await docs.delete(id)
+
+
+def made_up_vectors(texts: list[str]) -> list[Any]:
+    """The sum of a fixed direction for each long word: nearly free, so that the figures are the store's."""
+    vectors = []
+    for text in texts:
+        rows = {zlib.crc32(word.encode()) % len(DIRECTIONS) for word in text.lower().split() if len(word) > 3}
+        vectors.append(DIRECTIONS[[0, *rows]].sum(axis=0))
+    return vectors
+
+
+def endless_documents(text: str) -> Iterator[str]:
+    """The text over and over. Each round starts elsewhere and has other paragraph breaks, so that its passages differ."""
+    words = text.split()
+    generator = random.Random(0)
+    document = ""
+    position = 0
+    while True:
+        length = generator.randint(20, 60)
+        document += " ".join(words[position : position + length]) + "\n\n"
+        position = (position + length) % len(words)
+        if len(document) > DOCUMENT_CHARACTERS:
+            yield document
+            document = ""
+
+
+@contextmanager
+def vector_index_built_afterwards(url: str) -> Iterator[None]:
+    """Building the index in one go is several times quicker than adding to it, and this measures only searches."""
+    if url.startswith("sqlite"):
+        yield
+        return
+    with psycopg.connect(url, autocommit=True) as connection:
+        [(definition,)] = connection.execute("SELECT pg_get_indexdef('legato_knowledge_vectors_by_sketch'::regclass)")
+        connection.execute("DROP INDEX legato_knowledge_vectors_by_sketch")
+        yield
+        connection.execute("SET maintenance_work_mem = '1GB'; SET max_parallel_maintenance_workers = 0")
+        connection.execute(definition)
+
+
+async def time_searches(url: str, queries: list[str]) -> dict[str, float]:
+    docs = Knowledge(url, embedder=made_up_vectors)
+
+    async def milliseconds(query: str, where: dict[str, Any] | None = None) -> float:
+        start = time.perf_counter()
+        hits = await docs.search(query, limit=10, where=where)
+        assert len(hits) == 10, "the limit was not filled"
+        return (time.perf_counter() - start) * 1000
+
+    figures = {"first search, ms": await milliseconds(queries[0])}
+    figures["search, ms"] = median([await milliseconds(query) for query in queries])
+    figures["common words, ms"] = median([await milliseconds("the of and to") for _ in range(9)])
+    figures["filter keeps 1%, ms"] = median([await milliseconds(query, {"group": 7}) for query in queries])
+    figures["filter keeps 10%, ms"] = median([await milliseconds(query, {"group": {"$lt": 10}}) for query in queries])
+    figures["client's memory, MB"] = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+    return figures
+
+
+def time_searches_in_this_process(url: str, queries: list[str]) -> dict[str, float]:
+    return asyncio.run(time_searches(url, queries))
+
+
+async def measure_scale(url: str, folder: Path) -> None:
+    text = "\n".join(path.read_text(errors="replace") for path in sorted(folder.rglob("*.txt")))
+    sentences = re.findall(r"(?<=\. )[A-Z][a-z]*(?: [a-z]+){7,14}(?=\.)", " ".join(text.split()))
+    queries = random.Random(0).sample(sentences, QUERIES)
+    docs = Knowledge(url, embedder=made_up_vectors)
+    await docs.documents()  # makes the tables
+    numbered_documents = zip(itertools.count(), endless_documents(text))
+    passages = 0
+    columns = []
+    for size in SIZES:
+        with vector_index_built_afterwards(url):
+            while passages < size:
+                number, document = next(numbered_documents)
+                passages += (await docs.add(document, id=str(number), metadata={"group": number % GROUPS})).passages
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as new_process:
+            columns.append(new_process.submit(time_searches_in_this_process, url, queries).result())
+    print(f"{'passages':24}", *(f"{size:9,}" for size in SIZES), "    ratio")
+    for name in columns[0]:
+        small, large = (column[name] for column in columns)
+        print(f"{name:24} {small:9.1f} {large:9.1f} {large / small:9.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("recall").add_argument("url", nargs="?")
+    scale = commands.add_parser("scale")
+    scale.add_argument("folder", type=Path)
+    scale.add_argument("url", nargs="?")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        url = options.url or f"sqlite:///{scratch}/bench.db"
+        asyncio.run(measure_recall(url) if options.command == "recall" else measure_scale(url, options.folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,153 @@
+"""`legato knowledge`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from legato._json import loads
+from legato._tasks import run_sync
+from legato.cli.target import load
+from legato.cli.terminal import note, printable
+from legato.errors import ConfigError
+from legato.knowledge import Hit, SyncProgress
+from legato.knowledge.results import DocumentError
+from legato.storage import parse_database_url
+
+if TYPE_CHECKING:
+    from legato.knowledge import Knowledge
+
+
+def _parse_object(context: click.Context, option: click.Parameter, text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    try:
+        value = loads(text)
+    except ValueError as error:
+        raise click.BadParameter(f"this is not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise click.BadParameter('this must be a JSON object, such as {"year": 2026}')
+    return value
+
+
+_store = click.argument("store", metavar="URL|MODULE:KNOWLEDGE")
+_embedder = click.option("--embedder", help="provider/model, for a store named by its URL. By default, local.")
+_owner = click.option("--resource", help="The only resource that may find the documents.")
+_metadata = click.option("--metadata", metavar="JSON", callback=_parse_object, help="The metadata of each document.")
+
+
+def _open(store: str, embedder: str | None, *, may_create: bool = False) -> Knowledge:
+    from legato.knowledge import Knowledge
+
+    if "://" in store:
+        url = parse_database_url(store)
+        if url.is_sqlite and not may_create and not Path(url.address).exists():
+            raise ConfigError(f"There is no database at {url!r}.")
+        return Knowledge(store, embedder=embedder)
+    found = load(store)
+    if not isinstance(found, Knowledge) or embedder:
+        raise ConfigError(f"{store} must be a Knowledge. --embedder goes with a URL only.")
+    return found
+
+
+@click.group()
+def knowledge() -> None:
+    """Add and search documents, in a store named by its URL or as the module:attribute of a Knowledge."""
+
+
+@knowledge.command()
+@_store
+@click.argument("files", nargs=-1, required=True)
+@_metadata
+@_owner
+@_embedder
+def add(
+    store: str, files: tuple[str, ...], metadata: dict[str, Any] | None, resource: str | None, embedder: str | None
+) -> None:
+    """Add text, Markdown, HTML, PDF and Word files. The exit status is 1 if a file was skipped."""
+    docs = _open(store, embedder, may_create=True)
+    has_skipped = False
+    for file in files:
+        try:
+            document = run_sync(docs.add_file(file, metadata=metadata, resource=resource))
+        except DocumentError as error:
+            note(f"Skipped: {error}", "yellow")
+            has_skipped = True
+        else:
+            note(f"Added {document.id}. Passages: {document.passages:,}.")
+    if has_skipped:
+        sys.exit(1)
+
+
+@knowledge.command()
+@_store
+@click.argument("folder")
+@_metadata
+@_owner
+@_embedder
+def sync(store: str, folder: str, metadata: dict[str, Any] | None, resource: str | None, embedder: str | None) -> None:
+    """Add a folder's new and changed files, and remove those that are gone. The exit status is 1 if one was skipped."""
+    docs = _open(store, embedder, may_create=True)
+    report = run_sync(docs.sync(folder, metadata=metadata, resource=resource, on_progress=_show_progress))
+    for id in report.removed:
+        note(f"removed {id}")
+    note(", ".join(f"{len(ids):,} {outcome}" for outcome, ids in asdict(report).items()) + ".")
+    if report.skipped:
+        sys.exit(1)
+
+
+def _show_progress(progress: SyncProgress) -> None:
+    if progress.outcome in ("added", "updated"):
+        note(f"[{progress.done:,}/{progress.total:,}] {progress.outcome} {progress.document}")
+
+
+@knowledge.command()
+@_store
+@click.argument("query", nargs=-1, required=True)
+@click.option("--limit", default=5, show_default=True, help="The most passages to show.")
+@click.option("--where", metavar="JSON", callback=_parse_object, help="A filter on the documents' metadata.")
+@click.option("--resource", help="Search this resource's own documents too.")
+@click.option("--json", "as_json", is_flag=True, help="Write the hits as a JSON array.")
+@_embedder
+def search(
+    store: str,
+    query: tuple[str, ...],
+    limit: int,
+    where: dict[str, Any] | None,
+    resource: str | None,
+    as_json: bool,
+    embedder: str | None,
+) -> None:
+    """Show the passages that bear on a query, best first."""
+    hits = run_sync(_open(store, embedder).search(" ".join(query), limit=limit, where=where, resource=resource))
+    if as_json:
+        click.echo(json.dumps([asdict(hit) for hit in hits], indent=2))
+        return
+    if not hits:
+        note("No passage was found.")
+    for hit in hits:
+        click.secho(printable(_place(hit)), bold=True)
+        click.echo(printable(hit.text) + "\n")
+
+
+def _place(hit: Hit) -> str:
+    place = f"{hit.document}#{hit.start}-{hit.end}"
+    if hit.page is not None:
+        place += f", page {hit.page}"
+    if hit.heading is not None:
+        place += f", {hit.heading}"
+    return place
+
+
+@knowledge.command()
+@_store
+@_embedder
+def reindex(store: str, embedder: str | None) -> None:
+    """Make all vectors again, as after a change of embedder."""
+    run_sync(_open(store, embedder).reindex())
+    note("Indexed.")
