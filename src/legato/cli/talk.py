@@ -4,94 +4,114 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import io
 import json
 import os
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import click
 
-from legato import Agent, Approve, Deny, Message, Result, Stream, events, get_model, parse_messages
-from legato._json import dumps, jsonable
+from legato import Agent, Answer, Approve, Deny, Message, PendingCall, Result, get_model, parse_messages
+from legato._json import dumps, jsonable, loads
 from legato._tasks import run_sync
 from legato.agent import runner_of, with_runner
-from legato.cli.target import TARGET, load_agent
-from legato.cli.terminal import ending, note, printable
+from legato.cli.following import follow
+from legato.cli.target import TARGET, load, load_agent
+from legato.cli.terminal import ending, note, printable, tolerate_any_text
+from legato.context import RequestContext
 from legato.errors import ConfigError, LegatoError
 from legato.run.config.merge import merge
+from legato.run.contracts.pause import Decision
 
-_SHOWN_CHARACTERS = 300
+_SHARED_OPTIONS = [
+    click.option("--model", "-m", help="provider/name, or local. Replaces the agent's model."),
+    click.option("--base-url", help="Where --model's server is."),
+    click.option("--instructions", "-i", help="Replaces the agent's instructions."),
+    click.option("--max-steps", type=click.IntRange(1), help="The most replies of the model."),
+    click.option("--thread", help="The thread to continue, for an agent with memory."),
+    click.option("--resource", default="cli", show_default=True, help="Who owns the thread."),
+    click.option(
+        "--request-context",
+        "--context",
+        "context_parts",
+        multiple=True,
+        metavar="KEY=TEXT|JSON|MODULE:OBJECT",
+        help="The request context: one key, a JSON object, or an object of your own. May be repeated.",
+    ),
+]
 
 
 def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        click.option("--resource", default="cli", show_default=True, help="Who owns the thread."),
-        click.option("--thread", help="The thread to continue, for an agent with memory."),
-        click.option("--max-steps", type=click.IntRange(1), help="The most replies of the model."),
-        click.option("--instructions", "-i", help="Replaces the agent's instructions."),
-        click.option("--base-url", help="Where --model's server is."),
-        click.option("--model", "-m", help="provider/name, or local. Replaces the agent's model."),
-    ):
+    for option in reversed(_SHARED_OPTIONS):
         command = option(command)
     return command
 
 
-def _set_up(target: str | None, given: dict[str, Any]) -> tuple[Agent, dict[str, Any]]:
-    for stream in (sys.stdin, sys.stdout):
-        if isinstance(stream, io.TextIOWrapper):  # its encoding may not hold every character
-            stream.reconfigure(errors="backslashreplace" if stream is sys.stdout else "replace")
-    if given["base_url"] and not given["model"]:
-        raise ConfigError("--base-url needs --model.")
-    model = given["model"] and get_model(given["model"], base_url=given["base_url"])
-    if not target and not model:
-        raise ConfigError("Name an agent as module:attribute, or a model: --model local, --model openai/gpt-5-mini.")
-    agent = load_agent(target) if target else Agent(model=model)
-    if model:
+@dataclass(frozen=True)
+class _Settings:
+    """The options that both commands take."""
+
+    model: str | None
+    base_url: str | None
+    instructions: str | None
+    max_steps: int | None
+    thread: str | None
+    resource: str
+    context_parts: Sequence[str]
+
+    def load_agent(self, target: str | None) -> Agent[Any]:
+        """The agent that `target` names, or else a bare agent, with the model of `--model`."""
+        if self.model is None:
+            if self.base_url:
+                raise ConfigError("--base-url needs --model.")
+            if target is None:
+                raise ConfigError(
+                    "Name an agent as module:attribute, or a model: --model local, --model openai/gpt-5-mini."
+                )
+            return load_agent(target)
+        model = get_model(self.model, base_url=self.base_url)
+        if target is None:
+            return Agent(model=model)
+        agent = load_agent(target)
         runner = runner_of(agent)
-        agent = with_runner(agent, dataclasses.replace(runner, plan=merge(runner.plan, {"model": model})))
-    options = {name: given[name] for name in ("instructions", "max_steps")}
-    if given["thread"]:
-        if agent.memory is None:
-            raise ConfigError("--thread needs an agent with memory. Name one as module:attribute.")
-        options["memory"] = {"thread": given["thread"], "resource": given["resource"]}
-    return agent, options
+        return with_runner(agent, dataclasses.replace(runner, plan=merge(runner.plan, {"model": model})))
+
+    def call_options(self, agent: Agent[Any]) -> dict[str, Any]:
+        """The options for each call of the agent."""
+        options: dict[str, Any] = {
+            "instructions": self.instructions,
+            "max_steps": self.max_steps,
+            "request_context": _parse_request_context(self.context_parts),
+        }
+        if self.thread:
+            if agent.memory is None:
+                raise ConfigError("--thread needs an agent with memory. Name one as module:attribute.")
+            options["memory"] = {"thread": self.thread, "resource": self.resource}
+        return options
 
 
-async def _follow(stream: Stream[Any], *, live: bool) -> Result[Any]:
-    """Show the calls as they happen, and with `live` the text too."""
-    line_is_open = False
-    async with stream:
-        try:
-            async for event in stream:
-                if isinstance(event, events.TextDelta) and live:
-                    click.echo(printable(event.text), nl=False)
-                    line_is_open = True
-                elif line := _describe(event):
-                    click.echo("\n" * line_is_open, nl=False)
-                    line_is_open = False
-                    note(line if len(line) <= _SHOWN_CHARACTERS else f"{line[:_SHOWN_CHARACTERS]}...")
-        finally:
-            click.echo("\n" * line_is_open, nl=False)
-        result = await stream.result()
-    for warning in dict.fromkeys(warning for step in result.steps for warning in step.warnings):
-        note(f"WARNING: {warning}", "yellow")  # the others have been logged
-    if result.tripwire:
-        note(f"Stopped by {result.tripwire.processor_id}: {result.tripwire.reason}", "red")
-    return result
-
-
-def _describe(event: events.Event) -> str | None:
-    match event:
-        case events.ToolCall():
-            return f"-> {event.tool_name}({dumps(event.args)})"
-        case events.ToolResult():
-            return f"<- {event.text}"
-        case events.ChildEvent() if inner := _describe(event.event):
-            return f"   {inner}"
-    return None
+def _parse_request_context(parts: Sequence[str]) -> Any:
+    """The values stay out of the errors, since they may be secrets."""
+    if not parts:
+        return None
+    if len(parts) == 1 and TARGET.fullmatch(parts[0]) and "=" not in parts[0]:
+        return load(parts[0])
+    context = RequestContext()
+    for part in parts:
+        key, equals_sign, value = part.partition("=")
+        if part.lstrip().startswith("{"):
+            try:
+                context.update(loads(part))
+            except ValueError as error:
+                raise ConfigError(f"--request-context is not valid JSON: {error}") from None
+        elif equals_sign and key.strip():
+            context[key.strip()] = value
+        else:
+            raise ConfigError("--request-context takes KEY=TEXT, a JSON object, or one module:attribute alone.")
+    return context
 
 
 @click.command()
@@ -103,16 +123,16 @@ def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
 
     The answer goes to standard output, and all else to standard error. The exit status is 0 only for a whole answer.
     """
-    names_agent = words and TARGET.fullmatch(words[0]) and (len(words) > 1 or not given["model"])
-    agent, options = _set_up(words[0] if names_agent else None, given)
-    words = words[bool(names_agent) :]
-    asks_for_stdin = words[-1:] == ("-",)
-    prompt = " ".join(words[:-1] if asks_for_stdin else words)
-    piped = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if _reads_stdin(prompt, asks_for_stdin) else ""
-    stream = agent.stream("\n\n".join(filter(None, [prompt, piped.strip("\r\n")])), **options)
-    live = sys.stdout.isatty() and not as_json
+    tolerate_any_text()
+    settings = _Settings(**given)
+    target, prompt_words = _split_off_target(words, has_model=settings.model is not None)
+    agent = settings.load_agent(target)
+    options = settings.call_options(agent)
+    stream = agent.stream(_read_prompt(prompt_words), **options)
+
+    shows_text = sys.stdout.isatty() and not as_json
     try:
-        result = run_sync(_follow(stream, live=live))
+        result = run_sync(follow(stream, shows_text=shows_text))
     except LegatoError as error:
         if as_json:
             so_far = error.result.to_dict() if error.result else {}
@@ -120,19 +140,42 @@ def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
         raise
     if as_json:
         click.echo(json.dumps(result.to_dict()))
-    elif not live and (answer := result.text if result.object is None else dumps(jsonable(result.object))):
-        click.echo(printable(answer))
+    elif not shows_text:
+        _print_answer(result)
     if result.finish_reason != "stop":
         note(ending(result), "red")
         sys.exit(1)
 
 
-def _reads_stdin(prompt: str, asked: bool) -> bool:
+def _split_off_target(words: Sequence[str], *, has_model: bool) -> tuple[str | None, Sequence[str]]:
+    """With `--model`, a single word is the prompt even if it has a colon."""
+    if not words or not TARGET.fullmatch(words[0]) or (has_model and len(words) == 1):
+        return None, words
+    return words[0], words[1:]
+
+
+def _read_prompt(words: Sequence[str]) -> str:
+    """The words, and then the text on standard input. A last word `-` asks for that text."""
+    asks_for_stdin = bool(words) and words[-1] == "-"
+    prompt = " ".join(words[:-1] if asks_for_stdin else words)
+    if not sys.stdin or not (asks_for_stdin or _stdin_has_text(prompt)):
+        return prompt
+    piped = sys.stdin.buffer.read().decode("utf-8-sig", "replace").strip("\r\n")
+    return "\n\n".join(text for text in (prompt, piped) if text)
+
+
+def _stdin_has_text(prompt: str) -> bool:
     """Beside a prompt, only a pipe or a file is read: a terminal or a socket that is just left open never ends."""
-    if not sys.stdin:
-        return False
     mode = os.fstat(sys.stdin.fileno()).st_mode
-    return asked or stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or not (prompt or sys.stdin.isatty())
+    if stat.S_ISFIFO(mode) or stat.S_ISREG(mode):
+        return True
+    return not prompt and not sys.stdin.isatty()
+
+
+def _print_answer(result: Result[Any]) -> None:
+    answer = result.text if result.object is None else dumps(jsonable(result.object))
+    if answer:
+        click.echo(printable(answer))
 
 
 @click.command()
@@ -140,40 +183,59 @@ def _reads_stdin(prompt: str, asked: bool) -> bool:
 @_shared_options
 def chat(target: str | None, **given: Any) -> None:
     """Hold a conversation. Ctrl-C stops an answer; Ctrl-D or /exit leaves."""
-    agent, options = _set_up(target, given)
-    remembers = agent.memory is not None and "memory" in options
-    history: list[Message] = []
+    tolerate_any_text()
+    settings = _Settings(**given)
+    agent = settings.load_agent(target)
+    options = settings.call_options(agent)
     with contextlib.suppress(ImportError):
-        import readline  # noqa: F401  # gives input() editing and history
+        import readline  # noqa: F401  # Importing it gives input() editing and history.
+
+    history: list[Message] = []
     while (line := _ask("> ")) not in (None, "/exit", "/quit"):
         if not line:
             continue
-        said = parse_messages(line)
+        question = parse_messages(line)
+        messages = question if settings.thread else [*history, *question]
+        replies: list[Message] = []
         try:
-            new = _take_turn(agent, said if remembers else [*history, *said], options)
+            replies = _take_turn(agent, messages, options)
         except KeyboardInterrupt:
             note("Stopped.")
         except LegatoError as error:
             note(f"Error: {error}", "red")
-            history += [*said, *error.result.messages] if error.result and error.result.messages else []
-        else:
-            history += [*said, *new] if new else []
+            replies = error.result.messages if error.result else []
+        if replies:
+            history += [*question, *replies]
 
 
-def _take_turn(agent: Agent, messages: list[Message], options: dict[str, Any]) -> list[Message]:
-    result = run_sync(_follow(agent.stream(messages, **options), live=True))
-    new = list(result.messages)
+def _take_turn(agent: Agent[Any], messages: list[Message], options: dict[str, Any]) -> list[Message]:
+    """Run until no call waits for the user. Gives the new messages."""
+    result = run_sync(follow(agent.stream(messages, **options), shows_text=True))
+    replies = list(result.messages)
     while waiting := [call for call in result.pending_tool_calls if call.needs_approval]:
-        decisions: dict[str, Approve | Deny] = {}
-        for call in waiting:
-            answer = _ask(printable(f"Run {call.tool_name}({dumps(call.args)})? [y/N] ")) or ""
-            decisions[call.tool_call_id] = Approve() if answer.lower() in ("y", "yes") else Deny()
-        result = run_sync(_follow(agent.resume_stream(decisions, state=result.state, **options), live=True))
-        new += result.messages
-    return new
+        decisions = {call.tool_call_id: _ask_for_decision(call) for call in waiting}
+        result = run_sync(follow(agent.resume_stream(decisions, state=result.state, **options), shows_text=True))
+        replies += result.messages
+    return replies
+
+
+def _ask_for_decision(call: PendingCall) -> Decision:
+    shown_call = f"{call.tool_name}({dumps(call.args)})"
+    if call.answer_schema is None:
+        answer = _ask(printable(f"Run {shown_call}? [y/N] ")) or ""
+        return Approve() if answer.lower() in ("y", "yes") else Deny()
+
+    answer = _ask(printable(f"{shown_call} asks for {dumps(call.answer_schema)}. Answer, or nothing to refuse: ")) or ""
+    if not answer:
+        return Deny()
+    try:
+        return Answer(loads(answer))
+    except ValueError:
+        return Answer(answer)
 
 
 def _ask(prompt: str) -> str | None:
+    """A line from the user, or None at the end of the input."""
     if not sys.stdin:
         return None
     try:

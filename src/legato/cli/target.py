@@ -8,53 +8,71 @@ import re
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from legato._checks import suggest
+from legato._checks import as_list, suggest
 from legato.agent import Agent
 from legato.errors import ConfigError, LegatoError
 
-TARGET = re.compile(r"([\w.]+|.+\.py):([A-Za-z_][\w.]*)")
+TARGET = re.compile(r"(?P<source>[\w.]+|.+\.py):(?P<attributes>[A-Za-z_][\w.]*)")
+_LEGATO_FOLDER = Path(__file__).parents[1]
 
 
 def load(target: str) -> Any:
-    """The attribute. Modules are looked for in the current folder first."""
-    found = TARGET.fullmatch(target.strip())
-    if not found:
+    """The value that `target` names. Modules are looked for in the current folder first."""
+    match = TARGET.fullmatch(target.strip())
+    if not match:
         raise ConfigError(f"Name it as module:attribute, such as app:agent, not {target!r}.")
-    source, attributes = found.groups()
-    path = Path(source)
-    folder, name = (str(path.resolve().parent), path.stem) if path.suffix == ".py" else (os.getcwd(), source)
-    sys.path.insert(0, folder)
-    try:
-        value: Any = importlib.import_module(name.lstrip("."))
-    except (ModuleNotFoundError, LegatoError) as error:
-        cause = error if isinstance(error, LegatoError) else f"there is no module named {error.name!r} here."
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-        own = [frame for frame in frames if not Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
-        place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-        raise ConfigError(f"Cannot import {source}{place}: {cause}") from None
-    for attribute in attributes.split("."):
+    value: Any = _import(match["source"])
+    for attribute in match["attributes"].split("."):
         if not hasattr(value, attribute):
-            public = [known for known in dir(value) if not known.startswith("_")]
-            raise ConfigError(f"{source} has no {attribute!r}. {suggest(attribute, public)}")
+            public_names = [name for name in dir(value) if not name.startswith("_")]
+            raise ConfigError(f"{match['source']} has no {attribute!r}. {suggest(attribute, public_names)}")
         value = getattr(value, attribute)
     return value
 
 
-def load_agents(target: str) -> list[Agent]:
-    """The agent that `target` names, or those of a list or a dict. A `DurableAgent` stands for its agent."""
+def load_agents(target: str) -> list[Agent[Any]]:
+    """The agent that `target` names, or the agents of a list or a dict. A `DurableAgent` stands for its agent."""
     value = load(target)
-    items = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
+    items = list(value.values()) if isinstance(value, dict) else as_list(value)
     agents = [getattr(item, "agent", item) for item in items]
     if not agents or not all(isinstance(agent, Agent) for agent in agents):
         raise ConfigError(f"{target} is {type(value).__name__}, not an Agent.")
     return agents
 
 
-def load_agent(target: str) -> Agent:
+def load_agent(target: str) -> Agent[Any]:
     """The one agent that `target` names."""
-    agent, *others = load_agents(target)
-    if others:
+    agents = load_agents(target)
+    if len(agents) > 1:
         raise ConfigError(f"{target} holds several agents, and this command takes one.")
-    return agent
+    return agents[0]
+
+
+def _import(source: str) -> ModuleType:
+    """Import a module by its name, or by the path of its file."""
+    path = Path(source)
+    if path.suffix == ".py":
+        sys.path.insert(0, str(path.resolve().parent))
+        name = path.stem
+    else:
+        sys.path.insert(0, os.getcwd())
+        name = source
+    try:
+        return importlib.import_module(name.lstrip("."))
+    except ModuleNotFoundError as error:
+        cause = f"there is no module named {error.name!r} here."
+        raise ConfigError(f"Cannot import {source}{_place_of(error)}: {cause}") from None
+    except LegatoError as error:
+        raise ConfigError(f"Cannot import {source}{_place_of(error)}: {error}") from None
+
+
+def _place_of(error: Exception) -> str:
+    """The line of the user's own module that was being run, in brackets, if there is such a line."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        path = Path(frame.filename)
+        if frame.name == "<module>" and not path.is_relative_to(_LEGATO_FOLDER):
+            return f" ({path.name}, line {frame.lineno})"
+    return ""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,12 +14,30 @@ import click
 from legato._json import well_formed
 from legato.run.contracts.result import Result
 
+# Control characters other than tab and newline, and the marks that reverse the direction of text.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
     """`text` with its control characters spelled out."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], well_formed(text).replace("\r\n", "\n"))
+    return _CONTROL.sub(_spell_out, well_formed(text).replace("\r\n", "\n"))
+
+
+def _spell_out(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
+
+
+def shorten(text: str, limit: int) -> str:
+    """`text`, or its first `limit` characters and an ellipsis."""
+    return text if len(text) <= limit else f"{text[:limit]}..."
+
+
+def tolerate_any_text() -> None:
+    """Keep standard input and output from failing on a character that their encoding lacks."""
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def note(text: str, colour: str | None = None) -> None:
@@ -27,7 +47,7 @@ def note(text: str, colour: str | None = None) -> None:
 
 @contextmanager
 def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
-    """A progress bar on standard error. Gives the function that moves it on."""
+    """A progress bar on standard error. Gives the function that moves the bar on."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -38,6 +58,10 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[], Non
 
 def ending(result: Result[Any]) -> str:
     """Why a run gave no whole answer."""
-    waiting = ", ".join(call.tool_name for call in result.pending_tool_calls)
-    cause = result.tripwire.reason if result.tripwire else waiting and f"It waits for an answer to {waiting}."
-    return f"The run ended with {result.finish_reason}. {cause}".rstrip()
+    sentence = f"The run ended with {result.finish_reason}."
+    if result.tripwire:
+        return f"{sentence} {result.tripwire.reason}".rstrip()
+    if result.pending_tool_calls:
+        names = ", ".join(call.tool_name for call in result.pending_tool_calls)
+        return f"{sentence} It waits for an answer to {names}."
+    return sentence

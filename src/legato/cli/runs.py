@@ -1,0 +1,166 @@
+"""`legato runs`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from legato._tasks import run_sync
+from legato.cli import run_views
+from legato.cli.target import TARGET, load
+from legato.cli.terminal import note, tolerate_any_text
+from legato.errors import ConfigError
+from legato.runlog import RunLog
+from legato.runlog.export import case_fields
+from legato.runlog.reading import GROUPINGS
+from legato.storage import parse_database_url
+
+LOCAL_LOG = Path(".legato", "runs.db")
+"""The log that `legato dev` writes, and that these commands read by default."""
+
+_log_option = click.option(
+    "--log",
+    "location",
+    envvar="LEGATO_RUN_LOG",
+    show_envvar=True,
+    default=LOCAL_LOG.as_posix(),
+    show_default=True,
+    help="The log: a database URL, a SQLite file, or module:attribute of a RunLog or an agent.",
+)
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_FILTER_OPTIONS = [
+    click.option("--agent", help="Only the runs of this agent or workflow."),
+    click.option("--resource", help="Only the runs for this resource."),
+    click.option("--thread", help="Only the runs in this thread."),
+    click.option("--finish-reason", help="Only the runs that ended so, such as error."),
+    click.option("--since", help="From this local time or this long ago: 2026-03-01, 2026-03-01T14:30, 12h, 7d."),
+    click.option("--until", help="Before this time, written like --since."),
+]
+
+
+def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_FILTER_OPTIONS):
+        command = option(command)
+    return command
+
+
+class _ListsByDefault(click.Group):
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        if not args or (args[0].startswith("-") and args[0] not in context.help_option_names):
+            args = ["list", *args]
+        return super().parse_args(context, args)
+
+
+@click.group(cls=_ListsByDefault)
+def runs() -> None:
+    """Read a run log. Without a command, list the newest runs."""
+    tolerate_any_text()
+
+
+@runs.command("list")
+@_log_option
+@_filter_options
+@click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True)
+@click.option("--before", metavar="RUN_ID", help="Only the runs before this run, for the next page.")
+@_json_option
+def list_runs(location: str, limit: int, before: str | None, as_json: bool, **filters: Any) -> None:
+    """List runs, newest first."""
+    records = run_sync(_open_log(location).runs(limit=limit, before=before, spans=False, **filters))
+    if as_json:
+        click.echo(json.dumps([record.to_dict() for record in records]))
+    elif records:
+        _print(run_views.run_table(records))
+    else:
+        note("No run matches.")
+
+
+@runs.command()
+@click.argument("run_id")
+@_log_option
+@click.option("--full", "is_full", is_flag=True, help="Show all the text, and each prompt.")
+@_json_option
+def show(run_id: str, location: str, is_full: bool, as_json: bool) -> None:
+    """Show one run as a tree."""
+    record = run_sync(_open_log(location).run(run_id))
+    if record is None:
+        raise ConfigError(f"The log has no run {run_id!r}.")
+    if as_json:
+        click.echo(json.dumps(record.to_dict()))
+    else:
+        _print(run_views.run_tree(record, is_full=is_full))
+
+
+@runs.command("sum")
+@_log_option
+@click.option("--by", type=click.Choice(GROUPINGS, case_sensitive=False), default="day", show_default=True)
+@_filter_options
+@_json_option
+def sum_runs(location: str, by: str, as_json: bool, **filters: Any) -> None:
+    """Add up runs, failures, tokens and cost."""
+    totals = run_sync(_open_log(location).totals(by, **filters))
+    if as_json:
+        click.echo(json.dumps([total.to_dict() for total in totals]))
+    elif totals:
+        _print(run_views.totals_table(totals, by))
+    else:
+        note("No run matches.")
+
+
+@runs.command()
+@click.argument("path", type=click.Path(dir_okay=False, path_type=Path))
+@_log_option
+@_filter_options
+@click.option("--limit", "-n", type=click.IntRange(1), default=1000, show_default=True, help="The most runs to read.")
+@click.option("--expect-answers", is_flag=True, help="Make each logged answer its case's expected answer.")
+@click.option("--force", is_flag=True, help="Replace PATH if it exists.")
+def export(path: Path, location: str, limit: int, expect_answers: bool, force: bool, **filters: Any) -> None:
+    """Write the newest runs to PATH as JSON Lines, as cases for `legato eval`."""
+    from legato.evals import Case, write_cases
+
+    if path.exists() and not force:
+        raise ConfigError(f"{path} exists. Choose another name, or pass --force to replace it.")
+    records = run_sync(_open_log(location).runs(limit=limit, **filters))
+    cases = []
+    for record in records:
+        if fields := case_fields(record, expects_answer=expect_answers):
+            cases.append(Case(**fields))
+    if len(cases) < len(records):
+        note(f"Left out: {len(records) - len(cases)} (workflows, resumed runs, and runs whose input was not kept).")
+    if not cases:
+        raise ConfigError("No run matches that can be a case, so nothing was written.")
+    write_cases(path, cases)
+    note(f"Cases written to {path}: {len(cases)}.")
+    if len(records) == limit:
+        note(f"Only the newest {limit} runs were read. Raise --limit for more.")
+
+
+@runs.command()
+@_log_option
+@click.option("--older-than", required=True, help="An age such as 30d, or a local time such as 2026-03-01.")
+def purge(location: str, older_than: str) -> None:
+    """Delete old runs."""
+    note(f"Runs deleted: {run_sync(_open_log(location).purge(older_than))}.")
+
+
+def _open_log(location: str) -> RunLog:
+    """A log that exists. A mistyped file name must not make a new, empty log."""
+    if TARGET.fullmatch(location.strip()):
+        value = load(location)
+        run_log = getattr(value, "run_log", value)
+        if not isinstance(run_log, RunLog):
+            raise ConfigError(f"{location} is not a RunLog, or an agent that has one.")
+        return run_log
+    url = location if "://" in location else f"sqlite:///{location}"
+    database = parse_database_url(url)
+    if database.is_sqlite and not Path(database.address).is_file():
+        raise ConfigError(f"There is no run log at {database.address}. Name one with --log, or run `legato dev`.")
+    return RunLog(url)
+
+
+def _print(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.echo(line)
