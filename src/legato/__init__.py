@@ -45,7 +45,19 @@ __all__ = [
     "tool",
     "wait_for_background",
 ]
-_SUBPACKAGES = ("durable", "evals", "events", "processors", "scorers", "server", "testing", "workspace")
+_SUBPACKAGES = (
+    "durable",
+    "evals",
+    "events",
+    "knowledge",
+    "processors",
+    "runlog",
+    "scorers",
+    "server",
+    "testing",
+    "workflows",
+    "workspace",
+)
 
 
 def __getattr__(name: str) -> Any:

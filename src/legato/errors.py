@@ -8,6 +8,7 @@ __all__ = [
     "AbortError",
     "ConfigError",
     "CredentialsError",
+    "DocumentError",
     "LegatoError",
     "MessageError",
     "MissingExtraError",
@@ -118,6 +119,10 @@ class ScorerError(LegatoError):
 
 class StoreError(LegatoError):
     """A database cannot be reached, is not Legato's, or refused an operation."""
+
+
+class DocumentError(LegatoError):
+    """A document cannot be added: it is missing, scanned, encrypted, damaged, too large or of an unknown kind."""
 
 
 class ThreadAccessError(LegatoError):

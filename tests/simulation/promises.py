@@ -6,7 +6,7 @@ import re
 from collections import Counter
 
 from legato.errors import AbortError, LegatoError, MessageError, ModelError, ThreadAccessError
-from legato.models import ModelResponse
+from legato.models import ModelResponse, Usage
 from tests.simulation.actors import MARKER, signature_of
 from tests.support.wire import Refused, check_pairs
 
@@ -80,6 +80,29 @@ def no_silent_success(world):
         yield "a call of an unfinished reply was run"
     if world.forbidden & {*world.started}:
         yield "a tool that was not offered was run"
+    if world.setup["run log"]:
+        yield from faults_of_the_run_log(world)
+
+
+def model_spans(spans):
+    for span in spans:
+        if span.kind == "model":
+            yield span
+        yield from model_spans(span.spans)
+
+
+def faults_of_the_run_log(world):
+    for run in world.runs:
+        records = [record for record in world.records if record.run_id == run.tag]
+        result = run.result or getattr(run.error, "result", None)
+        if len(records) > 1 or (not records and (result or run.exchanges)):
+            yield f"a run has {len(records)} records"
+        for record in records:
+            parts = sum((span.usage for span in model_spans(record.spans)), Usage())
+            if (parts.requests, parts.total_tokens) != (len(run.exchanges), record.usage.total_tokens):
+                yield "a record's parts do not add up"
+            if run.result and (record.finish_reason, record.usage) != (result.finish_reason, result.usage):
+                yield "a record disagrees with its run's result"
 
 
 def a_finished_tool_never_runs_again(world):
@@ -147,6 +170,7 @@ def a_thread_belongs_to_one_resource(world):
 def what_a_guard_removes_leaves_by_no_exit(world):
     guard = world.setup["guard"]
     exits = {"the store": getattr(world, "stored", []), "the log": world.logs}
+    exits["the run log"] = [record.to_dict() for record in world.records]
     for run in world.runs:
         result = run.result or getattr(run.error, "result", None)
         # A state is for trusted code, and has a sub-agent's own messages.

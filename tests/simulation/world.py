@@ -14,6 +14,7 @@ from legato.agent import legacy, runner_of
 from legato.errors import StoreError
 from legato.processors import RegexFilterProcessor
 from legato.run.contracts.runtime import Runtime, using
+from legato.runlog import RunLog
 from legato.storage import TransientError
 from legato.testing import ScriptedModel
 from tests.simulation import awkward
@@ -77,6 +78,7 @@ class World(logging.Handler):
             "child": rng.random() < 0.25,
             "team": rng.random() < 0.3,
             "steering": rng.random() < 0.3,
+            "run log": rng.random() < 0.2,
             "outage": rng.random() < 0.3,
             "strategy": rng.choice([None, None, None, "strict", "warn", "fallback"]),
             "max_retries": rng.randint(0, 2),
@@ -105,6 +107,15 @@ class World(logging.Handler):
             log.removeHandler(self)
             log.propagate, playing.sockets = True, []
             loop.close()
+        self.records = asyncio.run(self._read_log()) if self.setup["run log"] else []
+
+    async def _read_log(self):
+        """The log writes from a thread of its own, so it is read in real time."""
+        log = self.agent.run_log
+        await log.flush()
+        records = [await log.run(listed.key) for listed in await log.runs()]
+        await log.aclose()
+        return records
 
     def _agent(self):
         rng, setup = self.rng, self.setup
@@ -133,6 +144,7 @@ class World(logging.Handler):
         return Agent(
             model=lambda run: run.models,
             tools=tools,
+            run_log=RunLog("sqlite://") if setup["run log"] else None,
             handoffs=[specialist] if setup["team"] else None,
             memory=Memory("sqlite://", last_messages=rng.choice([2, 3, 50])) if setup["memory"] else None,
             input_processors=[RegexFilterProcessor([MARKER])],

@@ -109,7 +109,7 @@ class Transcript:
     def close_pauses(self) -> None:
         """Answer the calls that this run paused, because a run that ends early cannot be resumed."""
         if self.steps:  # Without a step, the pauses are an earlier run's, and they go on waiting.
-            self.add_results([_not_run(pause.call) for pause in self.pauses])
+            self.add_results([not_run(pause.call) for pause in self.pauses])
         self.pauses = []
 
     def rewrite(self, messages: Sequence[Message]) -> bool:
@@ -153,7 +153,8 @@ def message_id(run_key: str, position: int) -> str:
     return f"{run_key}-{position}"
 
 
-def _not_run(call: ToolCall) -> ToolResult:
+def not_run(call: ToolCall) -> ToolResult:
+    """The result of a call that its run ended before."""
     return ToolResult(call.tool_call_id, call.tool_name, NOT_RUN, is_error=True, outcome="not-run")
 
 

@@ -15,6 +15,7 @@ from legato.run.config.request import ResumedRun
 from legato.run.contracts.operations import AmendOperation
 from legato.run.contracts.pause import Approve, Decisions, Pause
 from legato.run.guards.stages import passes_unchanged
+from legato.run.parts.transcript import not_run
 from legato.run.state import Run
 from legato.run.steps.agents import resolve_path
 from legato.run.steps.calls import answer_calls
@@ -45,10 +46,13 @@ async def _answer(run: Run, pauses: Sequence[Pause], decisions: Decisions) -> No
     except BaseException:
         await give_back(run, pauses)
         raise
-    if edited:
-        await _store_edits(run, list(edited.values()))
     resumed = {pause.call.tool_call_id: pause for pause in pauses}
     calls = [edited.get(call_id, pause.call) for call_id, pause in resumed.items()]
+    try:
+        await _store_edits(run, list(edited.values()))
+    except BaseException:  # The edits may or may not be stored, so the calls cannot go on waiting as they were shown.
+        run.transcript.add_results([not_run(call) for call in calls])
+        raise
     await answer_calls(run, calls, tools, resumed)
     run.activate(answering)
 
@@ -86,6 +90,8 @@ async def _edited_calls(
 
 
 async def _store_edits(run: Run, calls: Sequence[ToolCall]) -> None:
+    if not calls:
+        return
     run.transcript.amend_calls(calls)
     if run.thread:
         await run.perform(AmendOperation(), partial(run.thread.turn.amend, calls))
