@@ -46,6 +46,8 @@ class Runner:
     plan: Plan
     scorers: Sequence[SampledScorer] = ()
     run_log: RunLog | None = None
+    server_log: RunLog | None = None
+    """The log of the server that hosts the agent. A run is written to both logs."""
 
     def plan_call(self, method: str, options: Mapping[str, Any]) -> Plan:
         """The plan for a call with `generate`'s options. `method` is the name to give in errors."""
@@ -73,7 +75,9 @@ class Runner:
         runtime = runtime or current_runtime()
         if request.plan.telemetry:
             runtime = with_telemetry(runtime, request.plan.telemetry)
-        runtime = with_run_log(runtime, self.run_log, is_paid_for=origin.pay is not None, may_show_text=may_show_text)
+        runtime = with_run_log(
+            runtime, self.run_log, self.server_log, is_paid_for=origin.pay is not None, may_show_text=may_show_text
+        )
         return Execution(request, runtime, origin, partial(self._score, runtime) if self.scorers else None)
 
     def _score(self, runtime: Runtime, execution: Execution, result: Result[Any]) -> None:

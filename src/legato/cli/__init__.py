@@ -8,18 +8,20 @@ from typing import Any
 
 import click
 
-from legato.cli import evaluate, jobs, memory, migrate, serve, talk
+from legato.cli import dev, evaluate, jobs, knowledge, memory, migrate, runs, serve, talk
 from legato.cli.terminal import note, printable
 from legato.errors import ConfigError, LegatoError
 
 
 class _Commands(click.Group):
+    """Reports an error in one line. The exit status is 2 for a mistake in what was asked, and 1 for a failure."""
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of a pipe has left.
         except (LegatoError, OSError) as error:
-            if isinstance(error, BrokenPipeError):
-                raise
             note(f"Error: {error}", "red")
             sys.exit(2 if isinstance(error, ConfigError) else 1)
         except KeyboardInterrupt:
@@ -27,7 +29,9 @@ class _Commands(click.Group):
             sys.exit(130)
 
 
-class _Printable(logging.Formatter):
+class _PrintableFormatter(logging.Formatter):
+    """A log line may quote a model or a user."""
+
     def format(self, record: logging.LogRecord) -> str:
         return printable(super().format(record))
 
@@ -38,8 +42,11 @@ class _Printable(logging.Formatter):
         talk.run,
         talk.chat,
         evaluate.evaluate,
+        runs.runs,
         memory.memory,
+        knowledge.knowledge,
         migrate.migrate,
+        dev.dev,
         serve.serve,
         serve.mcp,
         jobs.worker,
@@ -51,5 +58,5 @@ class _Printable(logging.Formatter):
 def main() -> None:
     """Run, serve and evaluate agents. An agent is named as module:attribute, or as path/to/file.py:attribute."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Printable("%(levelname)s: %(message)s"))
+    handler.setFormatter(_PrintableFormatter("%(levelname)s: %(message)s"))
     logging.getLogger("legato").addHandler(handler)

@@ -21,6 +21,7 @@ from legato.agent import runner_of, with_runner
 from legato.cli.following import follow
 from legato.cli.target import TARGET, load, load_agent
 from legato.cli.terminal import ending, note, printable, tolerate_any_text
+from legato.cli.workflow import is_workflow, run_workflow
 from legato.context import RequestContext
 from legato.errors import ConfigError, LegatoError
 from legato.run.config.merge import merge
@@ -117,15 +118,20 @@ def _parse_request_context(parts: Sequence[str]) -> Any:
 @click.command()
 @click.argument("words", nargs=-1, metavar="[MODULE:AGENT] [PROMPT]")
 @_shared_options
+@click.option("--input", "input_json", metavar="JSON", help="A workflow's input.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole result as JSON.")
-def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Answer one prompt. Text on standard input is added to it.
+def run(words: tuple[str, ...], input_json: str | None, as_json: bool, **given: Any) -> None:
+    """Answer one prompt, or run a workflow. Text on standard input is added to the prompt.
 
     The answer goes to standard output, and all else to standard error. The exit status is 0 only for a whole answer.
     """
     tolerate_any_text()
     settings = _Settings(**given)
     target, prompt_words = _split_off_target(words, has_model=settings.model is not None)
+    if target and is_workflow(flow := load(target)):
+        sys.exit(_run_workflow(flow, prompt_words, input_json, as_json, settings))
+    if input_json is not None:
+        raise ConfigError("--input is for a workflow. An agent takes a prompt.")
     agent = settings.load_agent(target)
     options = settings.call_options(agent)
     stream = agent.stream(_read_prompt(prompt_words), **options)
@@ -145,6 +151,19 @@ def run(words: tuple[str, ...], as_json: bool, **given: Any) -> None:
     if result.finish_reason != "stop":
         note(ending(result), "red")
         sys.exit(1)
+
+
+def _run_workflow(
+    flow: object, words: Sequence[str], input_json: str | None, as_json: bool, settings: _Settings
+) -> int:
+    """The input is JSON: that of `--input`, or else the words or the text on standard input."""
+    if settings.model or settings.base_url or settings.instructions or settings.max_steps or settings.thread:
+        raise ConfigError("--model, --base-url, --instructions, --max-steps and --thread are for an agent.")
+    if input_json is None:
+        input_json = _read_prompt(words) or None
+    elif words:
+        raise ConfigError("Give the workflow's input once: after its name, or with --input.")
+    return run_workflow(flow, input_json, as_json)
 
 
 def _split_off_target(words: Sequence[str], *, has_model: bool) -> tuple[str | None, Sequence[str]]:

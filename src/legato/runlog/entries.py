@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -18,6 +17,8 @@ from legato.run.contracts.operations import (
     ReplyOperation,
     RunOperation,
     ToolOperation,
+    WorkflowOperation,
+    WorkflowStepOperation,
 )
 from legato.runlog.contents import Contents
 from legato.runlog.records import LoggedError
@@ -96,11 +97,11 @@ class EntryBuilder:
             self._describe_run(span, node, first_charge)
         elif isinstance(operation, ReplyOperation):
             self._describe_replayed_reply(span, node)
-        elif operation.kind == "workflow":
-            self._describe_workflow_part(span, node)
+        elif isinstance(operation, WorkflowOperation):
+            self._describe_workflow_part(span, node, operation)
             self._describe_run(span, node, first_charge)
-        elif operation.kind == "workflow-step":
-            self._describe_workflow_part(span, node)
+        elif isinstance(operation, WorkflowStepOperation):
+            self._describe_workflow_part(span, node, operation)
         else:
             span.is_withheld = False  # These spans never have text.
             if isinstance(operation, GuardOperation):
@@ -205,8 +206,9 @@ class EntryBuilder:
             reason = result.tripwire.reason if self._keeps_all(node) else None
             span.attributes["tripwire"] = {"processor_id": result.tripwire.processor_id, "reason": reason}
 
-    def _describe_workflow_part(self, span: StoredSpan, node: Node) -> None:
-        operation: Any = node.operation
+    def _describe_workflow_part(
+        self, span: StoredSpan, node: Node, operation: WorkflowOperation | WorkflowStepOperation
+    ) -> None:
         span.status = operation.status or node.status
         if operation.error is not None:
             span.error = describe_error(operation.error)
@@ -215,7 +217,7 @@ class EntryBuilder:
             span.input = self._contents.add(operation.input())
         if operation.output and (self._keeps_output(node) if is_root else self._keeps_all(node)):
             span.output = self._contents.add(operation.output())
-        if operation.kind == "workflow-step":
+        if isinstance(operation, WorkflowStepOperation):
             span.attributes.update(path=list(operation.path), index=operation.index, attempt=operation.attempt)
 
     def _describe_run(self, span: StoredSpan, node: Node, first_charge: int) -> None:

@@ -53,9 +53,13 @@ class RunLog:
         """How many records and scores this process has lost, because the database failed or could not keep up."""
         return self._writer.dropped
 
-    async def flush(self) -> None:
-        """Wait until the runs that have ended, and their scores, are written. A failure is counted in `dropped`."""
-        await self._writer.wait_for_scorers()
+    async def flush(self, *, scores: bool = True) -> None:
+        """Wait until the runs that have ended are written. A failure is not raised, but counted in `dropped`.
+
+        With `scores`, first wait up to 30 seconds for the scorers that are at work on those runs.
+        """
+        if scores:
+            await self._writer.wait_for_scorers()
         await self._writer.flush()
 
     async def run(self, run_id: str) -> RunRecord | None:

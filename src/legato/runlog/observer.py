@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from legato.errors import AbortError
-from legato.run.contracts.operations import Operation, ToolOperation
+from legato.run.contracts.operations import Operation, ToolOperation, WorkflowStepOperation
 from legato.run.contracts.processor import Trip
 from legato.run.contracts.runtime import Layer, Runtime, RunView
 from legato.runlog.entries import EntryBuilder
@@ -39,7 +39,7 @@ current_place: ContextVar[Place | None] = ContextVar("legato_run_log_place", def
 
 
 def with_run_log(
-    runtime: Runtime, run_log: RunLog | None, *, is_paid_for: bool = False, may_show_text: bool = True
+    runtime: Runtime, *run_logs: RunLog | None, is_paid_for: bool = False, may_show_text: bool = True
 ) -> Runtime:
     """The runtime for one run that starts here, which is logged if it has a log or is part of a logged run.
 
@@ -48,18 +48,19 @@ def with_run_log(
     """
     place = current_place.get()
     host = _find_host(place, is_paid_for) if place else None
-    if run_log is None and host is None:
+    if host is None and not any(run_logs):
         return runtime
     if isinstance(runtime, Observer):
         runtime = runtime.inner
-    return Observer(runtime, run_log, host, may_show_text=may_show_text)
+    own_logs = {run_log for run_log in run_logs if run_log}
+    return Observer(runtime, own_logs, host, may_show_text=may_show_text)
 
 
 def _find_host(place: Place | None, is_paid_for: bool) -> Place | None:
     """The tool call or the step that a run belongs to."""
     while place and not place.node.has_ended:
         operation = place.node.operation
-        if operation.kind == "workflow-step":
+        if isinstance(operation, WorkflowStepOperation):
             return place
         if isinstance(operation, ToolOperation) and (operation.runs_child or is_paid_for):
             return place
@@ -72,19 +73,19 @@ def _find_host(place: Place | None, is_paid_for: bool) -> Place | None:
 class Observer(Layer):
     """Observes one run. A run inside a logged run adds its operations to that run's tree."""
 
-    def __init__(self, inner: Runtime, run_log: RunLog | None, host: Place | None, *, may_show_text: bool) -> None:
+    def __init__(self, inner: Runtime, own_logs: set[RunLog], host: Place | None, *, may_show_text: bool) -> None:
         super().__init__(inner)
         self.root: Node | None = None
         self.started_at = 0
         self.may_show_text = may_show_text
         self.records: dict[RunLog, Observer] = {}
         """For each log that this run appears in, the observer of the run whose record it is part of."""
-        self._own_log = run_log
+        self._own_logs = own_logs
         self._host = host
         if host:
             self.may_show_text = may_show_text and host.observer.may_show_text and host.node.run.may_show_text
             self.records.update(host.observer.records)
-        if run_log is not None:
+        for run_log in own_logs:
             self.records.setdefault(run_log, self)
 
     def for_child(self, call_id: str | None = None) -> Runtime:
@@ -123,7 +124,8 @@ class Observer(Layer):
         try:
             return await self._perform_node(self.inner, root, work, has_children=True)
         finally:
-            self._submit(root)
+            for run_log in self._own_logs:
+                self._submit(root, run_log)
 
     async def _perform_reply(self, runtime: Runtime, parent: Node, node: Node, work: Callable[[], Awaitable[T]]) -> T:
         """A reply is shown by its attempts. It gets a span only if it is replayed, and so has no attempts."""
@@ -163,11 +165,8 @@ class Observer(Layer):
         node.has_ended = True
         node.may_show_text = self.may_show_text and node.run.may_show_text
 
-    def _submit(self, root: Node) -> None:
+    def _submit(self, root: Node, run_log: RunLog) -> None:
         """Queue the run's record. Nothing that goes wrong here reaches the run."""
-        run_log = self._own_log
-        if run_log is None:
-            return
         owner = self.records[run_log]
         if owner is not self and owner.root and not owner.root.has_ended:
             return
