@@ -105,7 +105,9 @@ async def growth(log: RunLog, url: str, large_log: int) -> None:
     await database.aclose()
     print(f"| Filters | {SMALL_LOG:,} runs | {large_log:,} runs | Ratio |\n| --- | --- | --- | --- |")
     for filters, small, large in zip(FILTERS, *columns, strict=True):
-        print(f"| {', '.join(filters) or 'none'} | {small * 1000:.2f} ms | {large * 1000:.2f} ms | {large / small:.2f} |")
+        print(
+            f"| {', '.join(filters) or 'none'} | {small * 1000:.2f} ms | {large * 1000:.2f} ms | {large / small:.2f} |"
+        )
 
 
 async def main() -> None:

@@ -7,6 +7,10 @@ from contextlib import closing
 from decimal import Decimal
 
 import pytest
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from legato import AbortSignal, Agent, Approve, Memory, tool
 from legato.errors import AbortError, ModelError, OptionError, ToolError
@@ -210,6 +214,18 @@ async def test_a_stream_under_override_is_logged(log):
             await run.result()
     [attempt] = (await only_record(log)).spans
     assert (attempt.name, attempt.request["stream"]) == ("scripted", True)
+
+
+async def test_a_traced_team_is_logged_and_each_span_is_traced_once(log, monkeypatch):
+    exporter = InMemorySpanExporter()
+    tracers = TracerProvider()
+    tracers.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr(trace, "get_tracer", tracers.get_tracer)
+    traced = {"telemetry": {"is_enabled": True}}
+    expert = scripted(log, "42", name="expert", default_options=traced)
+    await scripted(log, call("agent-expert", prompt="?"), "42", agents=[expert]).generate("hi", **traced)
+    assert len(list((await only_record(log)).walk())) == 5
+    assert len(exporter.get_finished_spans()) == 6
 
 
 def test_a_url_in_place_of_a_log_is_refused():

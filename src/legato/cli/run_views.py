@@ -69,7 +69,7 @@ def run_tree(record: RunRecord, *, is_full: bool) -> Iterator[str]:
         "Error": record.error,
         "Tripwire": record.tripwire and f"{record.tripwire['processor_id']}: {record.tripwire['reason'] or 'withheld'}",
         "Spent": _spending(record.usage, record.cost),
-        "Input": _preview(record.input, is_full),
+        "Input": _preview(record.input, is_full) if record.input != [] else None,
         "Output": _preview(record.output, is_full),
     }
     lines = [(name, str(value)) for name, value in facts.items() if value]

@@ -41,7 +41,7 @@ class Writer:
         self._queue: deque[Entry | Future[None]] = deque()  # A future marks the place that a flush waits for.
         self._waiting_characters = 0
         self._has_thread = False
-        self._is_overflowing = False
+        self._overflow = 0  # entries that found the queue full since the last batch
         self._scorers: set[Future[None]] = set()
 
     def _notice_fork(self) -> None:
@@ -62,12 +62,19 @@ class Writer:
                     self._hurry.set()
                 return
             self.dropped += 1
-            was_overflowing, self._is_overflowing = self._is_overflowing, True
-        if not was_overflowing:
-            log.warning("The run log's queue is full, so records are dropped. RunLog.dropped counts them.")
+            self._overflow += 1
+
+    def _report_overflow(self) -> None:
+        with self._lock:
+            count, self._overflow = self._overflow, 0
+        if count:
+            log.error(
+                "The run log dropped %d of its records and scores (%d so far): its queue is full.", count, self.dropped
+            )
 
     def drop(self, count: int, error: Exception) -> None:
         """Count and report lost entries. Only a database's error is quoted: others may hold secrets."""
+        self._notice_fork()
         with self._lock:
             self.dropped += count
         cause = error if isinstance(error, StoreError) else type(error).__name__
@@ -109,20 +116,38 @@ class Writer:
             self._has_thread = True
 
     def _work(self) -> None:
-        asyncio.run(self._empty_queue())
+        try:
+            runner = asyncio.Runner()
+            runner.get_loop()
+        except OSError as error:  # The process has no file descriptors left.
+            with self._lock:
+                self._has_thread = False
+            self._give_up(error)
+            return
+        with runner:
+            runner.run(self._empty_queue())
+
+    def _give_up(self, error: Exception) -> None:
+        """Drop everything that waits."""
+        entries, markers = self._take(len(self._queue))
+        if entries:
+            self.drop(len(entries), error)
+        for marker in markers:
+            marker.set_result(None)
 
     async def _empty_queue(self) -> None:
         while True:
             self._hurry.wait(_GATHER_SECONDS)  # Blocking is harmless, since nothing else uses this event loop.
-            await self._write_next(_BATCH_SIZE)
+            await self._write_next()
             with self._lock:
                 if not self._queue:
                     self._has_thread = False
-                    self._is_overflowing = False
                     return
 
-    async def _write_next(self, limit: int) -> None:
-        entries, markers = self._take(limit)
+    async def _write_next(
+        self,
+    ) -> None:
+        entries, markers = self._take(_BATCH_SIZE)
         batch = Batch()
         count = 0
         for entry in entries:
@@ -135,11 +160,10 @@ class Writer:
             if count:
                 await self._database.write(batch.write)
         except Exception as error:
-            if not threading.main_thread().is_alive():  # The program is ending, and should not wait for each batch.
-                rest, more_markers = self._take(len(self._queue))
-                count += len(rest)
-                markers += more_markers
             self.drop(count, error)
+            if not threading.main_thread().is_alive():  # The program is ending, and should not wait for each batch.
+                self._give_up(error)
+        self._report_overflow()
         for marker in markers:
             marker.set_result(None)
 
