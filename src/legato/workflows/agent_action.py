@@ -67,8 +67,9 @@ class AgentAction(Action):
             _keep_finished_tools(attempt, execution, result)
             raise
         finally:
-            for charge in result.charges:
-                attempt.count(charge)
+            if run.caller:  # The agent has paid the calling agent directly, and not through this step.
+                for charge in result.charges:
+                    attempt.count(charge)
         return _output_of(attempt, execution, result)
 
     async def _plan_for(self, attempt: Attempt) -> Plan:

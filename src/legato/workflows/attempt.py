@@ -83,6 +83,12 @@ class Attempt:
         self.charges.append(charge)
         self.run.charges.append(charge)
 
+    def pay(self, charge: Charge) -> None:
+        """Count a model request here, and in whatever the run is inside of."""
+        self.count(charge)
+        if self.run.pay:
+            self.run.pay(charge)
+
     def changed_state(self) -> dict[str, Value]:
         """The keys that the step changes, with the values that they would get now."""
         current = self.run.progress.state

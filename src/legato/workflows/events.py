@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Protocol
 
 from msgspec import Struct
 
+from legato.errors import WorkflowError
 from legato.run.contracts.events import Event
 from legato.workflows.result import Suspension, WorkflowResult
 
@@ -83,7 +84,7 @@ class StepFinished(StepEvent, frozen=True):
     type: ClassVar[str] = "workflow-step-result"
     status: str
     output: Any = None
-    error: Exception | None = None
+    error: WorkflowError | None = None
 
 
 class WorkflowFinished(Struct, frozen=True):

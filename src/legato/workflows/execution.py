@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ from legato.errors import AbortError, ConfigError
 from legato.messages.parts import new_id
 from legato.run.contracts.operations import WorkflowOperation
 from legato.run.contracts.runtime import Runtime, current_runtime
-from legato.run.steps.call import RunningCall
+from legato.run.steps.call import RunningCall, current_call
 from legato.workflows.changes import check_fit
 from legato.workflows.events import WorkflowFinished, WorkflowSink, WorkflowStarted
 from legato.workflows.executor import Executor
@@ -28,6 +28,7 @@ from legato.workflows.result import WorkflowResult
 from legato.workflows.run import WorkflowRun
 from legato.workflows.scope import Scope
 from legato.workflows.steps import check_id
+from legato.workflows.surroundings import surroundings_here
 from legato.workflows.values import Value, store
 from legato.workflows.walk import Reader
 
@@ -65,11 +66,11 @@ def _parse_state(state: Mapping[str, Any]) -> dict[str, Value]:
     return stored
 
 
-async def read_result(graph: Graph, progress: Progress) -> WorkflowResult[Any]:
-    """How a run stands, by its records. Nothing is run."""
+async def read_result(graph: Graph, progress: Progress, answered: Collection[str] = ()) -> WorkflowResult[Any]:
+    """How a run stands, by its records. Nothing is run. The suspensions with an id in `answered` count as running."""
     check_fit(graph, progress)
     scope = _top_scope(graph, progress)
-    return WorkflowResult(await Reader(progress, answered=()).graph(graph, scope), scope, progress)
+    return WorkflowResult(await Reader(progress, answered).graph(graph, scope), scope, progress)
 
 
 def _top_scope(graph: Graph, progress: Progress) -> Scope:
@@ -94,16 +95,17 @@ class WorkflowExecution:
     ) -> None:
         if abort_signal is not None:
             check_type("abort_signal", abort_signal, AbortSignal, "an AbortSignal")
-        runtime = runtime or current_runtime()
-        for observe in graph.observers:
-            runtime = observe(runtime)
+        surroundings = surroundings_here(graph, runtime, caller)
         self._graph = graph
         self.run_id = progress.start.run_id
         self.view = WorkflowRun(
             progress=progress,
             answers={answer.id: answer for answer in answers},
             journal=journal or Journal(),
-            runtime=runtime,
+            runtime=surroundings.runtime,
+            runtime_in_functions=surroundings.runtime_in_functions,
+            pay=surroundings.pay,
+            may_show_text=surroundings.may_show_text,
             request_context=RequestContext() if request_context is None else request_context,
             resource=resource,
             caller=caller,
@@ -142,6 +144,7 @@ class WorkflowExecution:
         outcome: Outcome = Pending()
         if run.progress.is_cancelled:
             return await read_result(self._graph, run.progress)
+        outer_call = current_call.set(None)  # An agent in a step pays the step, which pays that call.
         try:
             with run.callers_signal.interrupting() if run.callers_signal else nullcontext(), run.signal.interrupting():
                 outcome = await Executor(run).graph(self._graph, scope)
@@ -157,4 +160,6 @@ class WorkflowExecution:
             raise
         else:
             note_outcome(operation, outcome)
+        finally:
+            current_call.reset(outer_call)
         return WorkflowResult(outcome, scope, run.progress, run.warnings)

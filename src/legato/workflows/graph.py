@@ -11,7 +11,8 @@ from typing import Any, Generic, Literal
 from typing_extensions import TypeVar
 
 from legato.errors import ConfigError
-from legato.run.contracts.runtime import Runtime
+from legato.run.config.plan import TelemetryPlan
+from legato.runlog import RunLog
 from legato.workflows.actions import Action
 from legato.workflows.functions import UserFunction
 from legato.workflows.keys import escape, parse_key
@@ -113,8 +114,8 @@ class Graph:
     declared_input: ValueType | None = None
     retries: int = 0
     retry_delay: float = 0
-    observers: tuple[Callable[[Runtime], Runtime], ...] = field(default=(), repr=False)
-    """Each puts a layer, such as spans, around the runtime of a run."""
+    telemetry: TelemetryPlan | None = None
+    run_log: RunLog | None = None
 
     kind = "workflow"
 

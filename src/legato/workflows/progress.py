@@ -59,6 +59,8 @@ class Answered(Struct, frozen=True):
 
     wait: Wait
     answer: StepAnswer
+    at: float
+    """When the step went on."""
 
 
 class Failure(Struct, frozen=True, omit_defaults=True):

@@ -106,6 +106,12 @@ class StepResult:
         return record.answered[-1].answer.value.load() if record and record.answered else None
 
     @property
+    def resumed_at(self) -> float | None:
+        """When the step went on after that answer, or None if it had no answer."""
+        record = self._progress.records.get(self._visit.key)
+        return record.answered[-1].at if record and record.answered else None
+
+    @property
     def started_at(self) -> float | None:
         """When the step first began, in seconds since the epoch."""
         return min((record.started_at for record in self._records), default=None)
@@ -148,7 +154,7 @@ def _step_results(scope: Scope, progress: Progress) -> dict[str, StepResult]:
     results = {}
     for step_id, visit in scope.visits.items():
         is_only_due = isinstance(visit.outcome, Pending) and not progress.has_begun(visit.key)
-        if not is_only_due:
+        if not (is_only_due and progress.is_cancelled):
             results[step_id] = StepResult(visit, progress)
     return results
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +26,10 @@ class WorkflowRun:
     answers: Mapping[str, StepAnswer]
     journal: Journal
     runtime: Runtime
+    runtime_in_functions: Runtime
+    pay: Callable[[Charge], None] | None
+    """Is told of each model request, if the run is inside a tool call or a step."""
+    may_show_text: bool
     request_context: Any
     resource: str | None
     caller: RunningCall | None
@@ -82,10 +86,6 @@ class WorkflowRun:
     @property
     def model_name(self) -> str | None:
         return None
-
-    @property
-    def may_show_text(self) -> bool:
-        return self.caller is None or self.caller.run.exits.may_show_child_text
 
     @property
     def input(self) -> Sequence[Message]:

@@ -9,6 +9,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from legato.agent.runner import Enclosure, enclosure
 from legato.errors import ToolError, WorkflowChangedError
 from legato.run.contracts.processor import Trip
 from legato.workflows.actions import Action
@@ -53,7 +54,7 @@ class StepRunner:
 
     def _new_answers(self) -> tuple[Answered, ...]:
         answers = self._run.answers
-        return tuple(Answered(wait, answers[wait.id]) for wait in self._record.waits if wait.id in answers)
+        return tuple(Answered(wait, answers[wait.id], time.time()) for wait in self._record.waits if wait.id in answers)
 
     async def _settle_interruption(self, answers: tuple[Answered, ...]) -> Outcome | None:
         """Deal with a crash in a step that is not idempotent. Otherwise, hand the answers to the step."""
@@ -90,6 +91,7 @@ class StepRunner:
         return Attempt(self._run, self._visit, number=record.attempts + 1, answered=record.answered, agent=record.agent)
 
     async def _attempt(self, attempt: Attempt) -> Outcome:
+        outer_step = enclosure.set(Enclosure(attempt.pay, self._run.runtime_in_functions))
         try:
             ending = await self._call(attempt)
         except BaseException:
@@ -97,6 +99,7 @@ class StepRunner:
             raise
         finally:
             attempt.is_over = True
+            enclosure.reset(outer_step)
         if not attempt.state_changes or isinstance(ending, Failed):
             return await self._finish(ending, attempt)
         async with self._run.state_lock:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from functools import partial
 from typing import cast
 
-from legato._tasks import for_each
 from legato.workflows.functions import UserFunction
 from legato.workflows.graph import ForEach, Fork, Graph, Loop, Node, Sleep, Then, WorkflowStep
 from legato.workflows.keys import escape
@@ -16,6 +14,7 @@ from legato.workflows.outcomes import Bailed, Failed, Outcome, Pending, decisive
 from legato.workflows.progress import Failure, Progress
 from legato.workflows.scope import Scope, Visit
 from legato.workflows.values import Value, dict_of, list_of, store
+from legato.workflows.window import in_window
 
 Conditions = Sequence[tuple[str, UserFunction]]
 """Conditions, each with the id of the step that it decides on."""
@@ -157,7 +156,7 @@ class Walk(ABC):
         async def arm(step: WorkflowStep) -> None:
             outcomes[step.id] = await self._listed_step(step, _visit(scope, step.id, place + step.escaped_id, value))
 
-        await for_each(steps, arm, len(steps) if self.runs_steps else 1)
+        await in_window(steps, arm, len(steps) if self.runs_steps else 1)
         in_order = {step.id: outcomes[step.id] for step in steps}
         return decisive(in_order.values()) or dict_of(cast(dict[str, Value], in_order))
 
@@ -191,22 +190,25 @@ class Walk(ABC):
         outcomes: dict[int, Outcome] = {}
         width = min(node.concurrency, len(items)) if self.runs_steps else 1
         is_closed = False
+        first_window = width  # This many items begin even if an earlier item has ended without ever waiting.
 
         async def item(index: int) -> None:
-            nonlocal is_closed
+            nonlocal is_closed, first_window
             key = f"{visit.key}[{index}]"
-            if not self.progress.has_begun(key):
-                if is_closed:
+            had_begun = self.progress.has_begun(key)
+            if not had_begun:
+                if is_closed and first_window <= 0:
                     return
-                if width > 1:
-                    await asyncio.sleep(0)  # The whole window is taken before any item can close it.
+                first_window -= 1
             item_visit = Visit(visit.scope, visit.step_id, key, items[index], index, visit.iteration)
             outcome = outcomes[index] = await self._step(node.step, item_visit)
-            is_closed = is_closed or self._closes_window(outcome)
+            if self._closes_window(outcome):
+                is_closed = True
+                first_window = 0 if had_begun else first_window
             if report:
                 await report(index, outcome)
 
-        await for_each(range(len(items)), item, width)
+        await in_window(range(len(items)), item, width)
         in_order = [outcomes[index] for index in sorted(outcomes)]
         return decisive(in_order) or list_of(cast(list[Value], in_order))
 

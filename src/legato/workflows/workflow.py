@@ -20,6 +20,8 @@ from legato.run.config.plan import TelemetryPlan
 from legato.run.config.values import parse_telemetry
 from legato.run.contracts.runtime import Runtime
 from legato.telemetry import with_telemetry
+from legato.runlog import RunLog
+from legato.runlog.log import check_run_log
 from legato.tools import Tool
 from legato.workflows.actions import FunctionAction
 from legato.workflows.answers import check_answers
@@ -88,19 +90,18 @@ class Workflow(Generic[InputT, OutputT]):
         retries: int = 0,
         retry_delay: float = 0,
         telemetry: Telemetry | None = None,
+        run_log: RunLog | None = None,
     ) -> None:
         check_id("A workflow's id", id)
         check_retries(retries, retry_delay)
-        observers: list[Callable[[Runtime], Runtime]] = []
-        if telemetry is not None:
-            observers.append(partial(with_telemetry, settings=TelemetryPlan(**parse_telemetry(telemetry))))
         self.graph: Graph = Graph(
             id=id,
             description=description,
             declared_input=None if input_schema is None else value_type(input_schema),
             retries=retries,
             retry_delay=retry_delay,
-            observers=tuple(observers),
+            telemetry=None if telemetry is None else TelemetryPlan(**parse_telemetry(telemetry)),
+            run_log=check_run_log(run_log),
         )
 
     @property
@@ -368,6 +369,15 @@ class Workflow(Generic[InputT, OutputT]):
     def to_mermaid(self) -> str:
         """The graph as a Mermaid flowchart."""
         return to_mermaid(self.graph)
+
+
+def logged_to(flow: Workflow[A, B], run_log: RunLog | None) -> Workflow[A, B]:
+    """A copy of the workflow that writes to this log, unless the workflow has a log of its own."""
+    if run_log is None or flow.graph.run_log is not None:
+        return flow
+    logged = copy.copy(flow)
+    logged.graph = dataclasses.replace(flow.graph, run_log=run_log)
+    return logged
 
 
 def _parse_step(given: Any) -> WorkflowStep:

@@ -1,0 +1,165 @@
+"""Mastra's routes under `/api/workflows`. The routes that end in `-async` are those that wait for the result."""
+
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+
+from legato.server import openapi
+from legato.server.host import Host, resource_of
+from legato.server.jobs import JobResponse
+from legato.server.limits import Limits
+from legato.server.protocols.mastra_workflows import spelled
+from legato.server.replies import Json
+from legato.server.workflows.bodies import ResumeWorkflowBody, StartWorkflowBody
+from legato.server.workflows.jobs import Background, StreamedRun, WholeRun, Work, conflict_reply
+from legato.server.workflows.served import ServedWorkflow
+from legato.server.workflows.stores import Conflict, RunRow
+
+RunId = Annotated[str, Query(alias="runId", min_length=1, max_length=256)]
+NewRunId = Annotated[str | None, Query(alias="runId", max_length=256)]
+Lookup = Callable[[str], ServedWorkflow]
+Respond = Callable[[Work], Awaitable[Response]]
+
+_MAX_PAGE_SIZE = 1000
+
+
+def workflow_routes(host: Host) -> APIRouter:
+    """The router."""
+    router = APIRouter(prefix="/api/workflows", tags=["workflows"])
+    served = {name: ServedWorkflow(host, workflow) for name, workflow in host.workflows.items()}
+
+    def find(workflow_id: str) -> ServedWorkflow:
+        host.workflow(workflow_id)  # Raises the 404.
+        return served[workflow_id]
+
+    @router.get("", summary="Describe every workflow")
+    async def list_workflows() -> Response:
+        return Json({name: workflow.describe() for name, workflow in served.items()})
+
+    @router.get("/{workflow_id}", summary="Describe a workflow")
+    async def get_workflow(workflow_id: str) -> Response:
+        return Json(find(workflow_id).describe())
+
+    _add_running_routes(router, host, find)
+    _add_stored_run_routes(router, find)
+    return router
+
+
+def _add_running_routes(router: APIRouter, host: Host, find: Lookup) -> None:
+    background = Background(host.limits)
+    host.on_shutdown.append(background.stop)
+    observer_limits = Limits(max_runs=host.limits.max_runs, send_timeout=host.limits.send_timeout)  # Counted apart.
+    streams: dict[str, Any] = {"openapi_extra": openapi.streams("text/plain")}
+
+    async def whole(work: Work) -> Response:
+        return JobResponse(WholeRun(work), host.limits)
+
+    async def streamed(work: Work) -> Response:
+        return JobResponse(StreamedRun(work), host.limits)
+
+    def at_once(message: str) -> Respond:
+        async def respond(work: Work) -> Response:
+            await background.begin(work)
+            return Json({"message": message, "runId": work.labels.run_id})
+
+        return respond
+
+    def add(path: str, summary: str, endpoint: Callable[..., Any], **documentation: Any) -> None:
+        router.post(f"/{{workflow_id}}/{path}", name=f"workflow-{path}", summary=summary, **documentation)(endpoint)
+
+    add("start-async", "Start a run, and give its result", _start_endpoint(find, whole))
+    add("stream", "Start a run, and stream it", _start_endpoint(find, streamed), **streams)
+    add("start", "Start a run in the background", _start_endpoint(find, at_once("Workflow run started")))
+    add("resume-async", "Answer a suspension, and give the result", _resume_endpoint(find, whole))
+    add("resume-stream", "Answer a suspension, and stream the rest", _resume_endpoint(find, streamed), **streams)
+    for path in ("resume", "resume-no-wait"):
+        add(path, "Answer a suspension in the background", _resume_endpoint(find, at_once("Workflow run resumed")))
+
+    @router.post("/{workflow_id}/create-run", summary="Reserve a run's id")
+    async def create_workflow_run(
+        workflow_id: str, request: Request, body: StartWorkflowBody | None = None, run_id: NewRunId = None
+    ) -> Response:
+        row = await find(workflow_id).create(request, run_id, body.resource_id if body else None)
+        return Json({"runId": row.run_id})
+
+    @router.post("/{workflow_id}/observe", summary="Follow a run that another request started", **streams)
+    async def observe_workflow_run(
+        workflow_id: str, request: Request, run_id: RunId, offset: Annotated[int, Query(ge=0)] = 0
+    ) -> Response:
+        return JobResponse(await find(workflow_id).observe(request, run_id, offset), observer_limits)
+
+
+def _start_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
+    async def start(
+        workflow_id: str, request: Request, body: StartWorkflowBody | None = None, run_id: NewRunId = None
+    ) -> Response:
+        try:
+            return await respond(await find(workflow_id).start(request, run_id, body or StartWorkflowBody()))
+        except Conflict as conflict:
+            return conflict_reply(conflict)
+
+    return start
+
+
+def _resume_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
+    async def resume(workflow_id: str, request: Request, body: ResumeWorkflowBody, run_id: RunId) -> Response:
+        try:
+            return await respond(await find(workflow_id).resume(request, run_id, body))
+        except Conflict as conflict:
+            return conflict_reply(conflict)
+
+    return resume
+
+
+def _add_stored_run_routes(router: APIRouter, find: Lookup) -> None:
+    @router.get("/{workflow_id}/runs", summary="List a workflow's runs, newest first")
+    async def list_workflow_runs(
+        workflow_id: str,
+        request: Request,
+        page: Annotated[int, Query(ge=0)] = 0,
+        per_page: Annotated[int | None, Query(alias="perPage", ge=1, le=_MAX_PAGE_SIZE)] = None,
+        limit: Annotated[str, Query(pattern=r"^(false|[1-9][0-9]{0,8})$")] = "100",
+        offset: Annotated[int, Query(ge=0)] = 0,
+        status: str | None = None,
+        resource_id: Annotated[str | None, Query(alias="resourceId")] = None,
+        from_date: Annotated[datetime | None, Query(alias="fromDate")] = None,
+        to_date: Annotated[datetime | None, Query(alias="toDate")] = None,
+        summary: bool = False,
+    ) -> Response:
+        workflow = find(workflow_id)
+        rows = await workflow.store.rows(resource_of(request, resource_id or None))
+        rows = [row for row in rows if _matches(row, status, from_date, to_date)]
+        size = per_page or (_MAX_PAGE_SIZE if limit == "false" else min(int(limit), _MAX_PAGE_SIZE))
+        first = offset + page * size
+        runs = [await workflow.list_entry(request, row, is_summary=summary) for row in rows[first : first + size]]
+        return Json({"runs": runs, "total": len(rows)})
+
+    @router.post("/{workflow_id}/runs/{run_id:path}/cancel", summary="Cancel a run")
+    async def cancel_workflow_run(workflow_id: str, run_id: str, request: Request) -> Response:
+        workflow = find(workflow_id)
+        await workflow.store.cancel(await workflow.own_run(request, run_id))
+        return Json({"message": "Workflow run cancelled"})
+
+    @router.get("/{workflow_id}/runs/{run_id:path}", summary="Show a run as it stands")
+    async def get_workflow_run(workflow_id: str, run_id: str, request: Request) -> Response:
+        workflow = find(workflow_id)
+        return Json(await workflow.details(request, await workflow.own_run(request, run_id)))
+
+    @router.delete("/{workflow_id}/runs/{run_id:path}", summary="Cancel a run, and delete it")
+    async def delete_workflow_run(workflow_id: str, run_id: str, request: Request) -> Response:
+        await find(workflow_id).delete(request, run_id)
+        return Json({"message": "Workflow run deleted"})
+
+
+def _matches(row: RunRow, status: str | None, earliest: datetime | None, latest: datetime | None) -> bool:
+    if status and spelled(status.strip().lower()) != spelled(row.status):
+        return False
+    if earliest and row.created_at < _seconds(earliest):
+        return False
+    return not latest or row.created_at <= _seconds(latest)
+
+
+def _seconds(moment: datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

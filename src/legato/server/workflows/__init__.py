@@ -1,0 +1,1 @@
+"""What the workflow routes rest on: where runs are kept, and the jobs that run them."""

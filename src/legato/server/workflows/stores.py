@@ -1,0 +1,268 @@
+"""Where a served workflow's runs are kept: in this process, or in a durable workflow's database."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from starlette.exceptions import HTTPException
+
+from legato.workflows import Workflow, WorkflowResult, WorkflowStream
+from legato.workflows.answers import check_answer
+from legato.workflows.events import WorkflowSink
+from legato.workflows.execution import WorkflowExecution, new_start, read_result
+from legato.workflows.progress import Progress, parse_snapshot
+
+MAX_KEPT_RUNS = 10_000
+MAX_OPEN_RUNS_PER_RESOURCE = 1000
+OPEN_STATUSES = ("queued", "running", "waiting", "suspended")
+
+
+class Conflict(HTTPException):
+    """The run is not in a state that allows the request. `code` is Mastra's name for that state."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(409, message)
+        self.code = code
+
+
+def already_started(run_id: str) -> Conflict:
+    """The refusal of a second start."""
+    return Conflict(f"The run {run_id!r} was started or cancelled already.", "WORKFLOW_RUN_ALREADY_STARTED")
+
+
+def not_suspended() -> Conflict:
+    """The refusal of a resume."""
+    return Conflict("This workflow run was not suspended", "WORKFLOW_RUN_NOT_SUSPENDED")
+
+
+@dataclass(eq=False)
+class RunRow:
+    """What a list shows of a run. The status `pending` means created, and not yet started."""
+
+    run_id: str
+    resource: str | None
+    status: str = "pending"
+    created_at: float = field(default_factory=time.time)
+    updated_at: float = field(default_factory=time.time)
+
+
+class RunStore(ABC):
+    """The runs of one workflow. Runs that are only created are always kept in this process."""
+
+    is_durable: bool
+
+    def __init__(self, flow: Workflow) -> None:
+        self.flow = flow
+        self._rows: dict[str, RunRow] = {}
+
+    def create(self, run_id: str, resource: str | None) -> RunRow:
+        """Give the id to this resource, unless the id is taken. The oldest run that is not open makes room."""
+        if run_id in self._rows:
+            return self._rows[run_id]
+        if resource and len(self._rows) >= MAX_OPEN_RUNS_PER_RESOURCE:
+            own = [row for row in self._rows.values() if row.resource == resource and row.status in OPEN_STATUSES]
+            if len(own) >= MAX_OPEN_RUNS_PER_RESOURCE:
+                raise HTTPException(429, f"This resource has {len(own)} open runs. Finish or cancel some of them.")
+        if len(self._rows) >= MAX_KEPT_RUNS:
+            oldest = next((row for row in self._rows.values() if row.status not in OPEN_STATUSES), None)
+            if oldest is None:
+                raise HTTPException(429, f"The server holds {MAX_KEPT_RUNS} open runs. A DurableWorkflow holds more.")
+            self._forget(oldest.run_id)
+        row = self._rows[run_id] = RunRow(run_id, resource)
+        return row
+
+    def _forget(self, run_id: str) -> None:
+        self._rows.pop(run_id, None)
+
+    async def find(self, run_id: str) -> RunRow | None:
+        """The run with this id."""
+        return self._rows.get(run_id)
+
+    async def rows(self, resource: str | None) -> list[RunRow]:
+        """The runs of one resource or of all, newest first."""
+        return [row for row in reversed(self._rows.values()) if resource in (None, row.resource)]
+
+    @abstractmethod
+    async def result(self, run_id: str) -> WorkflowResult[Any] | None:
+        """The run as it stands, or None if it has not started."""
+
+    @abstractmethod
+    def start(self, row: RunRow, input: Any, state: dict[str, Any] | None, request_context: Any) -> WorkflowStream:
+        """The stream that starts a created run."""
+
+    @abstractmethod
+    def resume(self, row: RunRow, data: object, at: str, request_context: Any) -> WorkflowStream:
+        """The stream that answers one suspension."""
+
+    @abstractmethod
+    async def cancel(self, row: RunRow) -> None:
+        """Stop a run. A run that has ended stays as it is."""
+
+    async def delete(self, row: RunRow) -> None:
+        """Stop a run, and remove it."""
+        await self.cancel(row)
+        self._forget(row.run_id)
+
+
+@dataclass(eq=False)
+class _HeldRun:
+    """The part of a plain workflow's run that a list does not show."""
+
+    progress: Progress | None = None
+    execution: WorkflowExecution | None = None
+    """Set while the run is executing."""
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Lets one request at a time execute the run, so that answers which arrive together all take effect."""
+
+
+class _Turn:
+    """One request's execution of a held run, for a stream to run once the earlier requests have finished."""
+
+    def __init__(self, row: RunRow, held: _HeldRun, prepare: Callable[[], WorkflowExecution]) -> None:
+        self.run_id = row.run_id
+        self._row = row
+        self._held = held
+        self._prepare = prepare
+        self._execution: WorkflowExecution | None = None
+        self._is_withdrawn = False
+
+    def cancel(self, reason: object = None) -> None:
+        self._is_withdrawn = True
+        if self._execution:
+            self._execution.cancel(reason)
+
+    async def run(self, sink: WorkflowSink | None = None) -> WorkflowResult[Any]:
+        held = self._held
+        async with held.lock:
+            if self._is_withdrawn:
+                raise HTTPException(499, "The client left before its turn came.")
+            execution = self._execution = held.execution = self._prepare()
+            held.progress = execution.view.progress
+            _set_status(self._row, "running")
+            status = "failed"
+            try:
+                result = await execution.run(sink)
+                status = result.status
+                return result
+            finally:
+                held.execution = None
+                _set_status(self._row, status)
+
+
+def _set_status(row: RunRow, status: str) -> None:
+    row.status = status
+    row.updated_at = time.time()
+
+
+class MemoryStore(RunStore):
+    """A plain workflow's runs. They end with the process."""
+
+    is_durable = False
+
+    def __init__(self, flow: Workflow) -> None:
+        super().__init__(flow)
+        self._held: dict[str, _HeldRun] = {}
+
+    def _forget(self, run_id: str) -> None:
+        super()._forget(run_id)
+        self._held.pop(run_id, None)
+
+    async def result(self, run_id: str) -> WorkflowResult[Any] | None:
+        held = self._held.get(run_id)
+        if held is None or held.progress is None:
+            return None
+        answered = held.execution.view.answers if held.execution else ()
+        return await read_result(self.flow.graph, held.progress, answered)
+
+    def start(self, row: RunRow, input: Any, state: dict[str, Any] | None, request_context: Any) -> WorkflowStream:
+        graph = self.flow.graph
+        start = new_start(graph, input, state=state, run_id=row.run_id)
+
+        def prepare() -> WorkflowExecution:
+            if row.status != "pending":
+                raise already_started(row.run_id)
+            return WorkflowExecution(graph, Progress(start), request_context=request_context, resource=row.resource)
+
+        return WorkflowStream(_Turn(row, self._held.setdefault(row.run_id, _HeldRun()), prepare))
+
+    def resume(self, row: RunRow, data: object, at: str, request_context: Any) -> WorkflowStream:
+        graph = self.flow.graph
+        held = self._held.get(row.run_id) or _HeldRun()
+
+        def prepare() -> WorkflowExecution:
+            if held.progress is None or row.status != "suspended":
+                raise not_suspended()
+            progress = parse_snapshot(held.progress.dump())  # An earlier request may still be reading the original.
+            answers = [check_answer(graph, progress, data, at)]
+            return WorkflowExecution(
+                graph, progress, answers=answers, request_context=request_context, resource=row.resource
+            )
+
+        return WorkflowStream(_Turn(row, held, prepare))
+
+    async def cancel(self, row: RunRow) -> None:
+        held = self._held.get(row.run_id) or _HeldRun()
+        if held.execution:
+            held.execution.cancel("a client cancelled it")
+        async with held.lock:
+            if row.status in ("pending", "suspended"):
+                _set_status(row, "cancelled")
+                if held.progress:
+                    held.progress.is_cancelled = True
+
+
+class DurableStore(RunStore):
+    """A `DurableWorkflow`'s runs. Every process that uses the database sees them."""
+
+    is_durable = True
+
+    def __init__(self, durable: Any) -> None:
+        super().__init__(durable.flow)
+        self._durable = durable
+
+    async def find(self, run_id: str) -> RunRow | None:
+        summary = await self._durable.summary(run_id)
+        if summary is None:
+            return await super().find(run_id)
+        self._forget(run_id)
+        return _row_of(summary)
+
+    async def rows(self, resource: str | None) -> list[RunRow]:
+        return [_row_of(summary) for summary in await self._durable.runs(resource=resource, limit=MAX_KEPT_RUNS)]
+
+    async def result(self, run_id: str) -> WorkflowResult[Any] | None:
+        result: WorkflowResult[Any] | None = await self._durable.result(run_id)
+        return result
+
+    def start(self, row: RunRow, input: Any, state: dict[str, Any] | None, request_context: Any) -> WorkflowStream:
+        stream: WorkflowStream = self._durable.stream(
+            input, run_id=row.run_id, state=state, request_context=request_context, resource=row.resource
+        )
+        return stream
+
+    def resume(self, row: RunRow, data: object, at: str, request_context: Any) -> WorkflowStream:
+        stream: WorkflowStream = self._durable.resume_stream(
+            data, run_id=row.run_id, at=at, request_context=request_context
+        )
+        return stream
+
+    async def cancel(self, row: RunRow) -> None:
+        if self._rows.get(row.run_id) is row:
+            _set_status(row, "cancelled")
+        else:
+            await self._durable.cancel(row.run_id)
+
+    async def delete(self, row: RunRow) -> None:
+        is_stored = self._rows.get(row.run_id) is not row
+        await super().delete(row)
+        if is_stored:
+            await self._durable.delete(row.run_id)
+
+
+def _row_of(summary: Any) -> RunRow:
+    return RunRow(summary.run_id, summary.resource, summary.status, summary.created_at, summary.updated_at)
