@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from legato import AbortSignal
 from legato.errors import ConfigError, ResumeError, WorkflowChangedError
@@ -139,3 +139,29 @@ async def test_what_is_no_snapshot_is_refused():
     for wrong in (None, "[]", "[" * 100_000, snapshot.replace('"key":"0:', '"key":"x'), *cuts):
         with pytest.raises(ConfigError, match=r"not the \.snapshot"):
             await flow.resume(1, snapshot=wrong)
+
+
+async def test_a_nested_workflow_may_grow_only_until_it_has_ended():
+    inner = Workflow("in").then(ask)
+    inside = await Workflow("w").then(inner).then(ask).start()
+    after = await Workflow("w").then(inner).then(ask).resume(1, snapshot=inside.snapshot)
+    grown = Workflow("w").then(inner.map(str)).then(ask)
+    assert (await grown.resume(1, snapshot=inside.snapshot)).suspended[0].payload == "1"
+    with pytest.raises(WorkflowChangedError, match=r"node 2 of 'w\.in' was missing"):
+        await grown.resume(1, snapshot=after.snapshot)
+
+
+async def test_a_stored_value_is_validated_again_if_its_class_has_changed():
+    def build(**fields):
+        model = create_model("Ticket", **fields)
+
+        def wait(ticket: model, context: StepContext):
+            return ticket.model_dump() if context.is_resumed else context.suspend()
+
+        return Workflow("w").then(wait)
+
+    paused = await build(code=str).start({"code": "A7"})
+    grown = build(code=str, seat=(int, 1))
+    assert (await grown.resume(None, snapshot=paused.snapshot)).result == {"code": "A7", "seat": 1}
+    with pytest.raises(WorkflowChangedError, match=r"'wait'.*code"):
+        await build(code=int).resume(None, snapshot=paused.snapshot)

@@ -22,7 +22,7 @@ def is_workflow(target: object) -> bool:
     return isinstance(target, Workflow) or isinstance(getattr(target, "flow", None), Workflow)
 
 
-def run_workflow(flow: Any, input_json: str | None, as_json: bool) -> int:
+def run_workflow(flow: Any, input_json: str | None, as_json: bool, *, request_context: Any = None) -> int:
     """Run a workflow, print its result, and give the exit code. At a terminal, its suspensions are asked there."""
     try:
         data = None if input_json is None else loads(input_json)
@@ -30,10 +30,10 @@ def run_workflow(flow: Any, input_json: str | None, as_json: bool) -> int:
         advice = """Text needs its own quotes: --input '"hello"'."""
         raise click.BadParameter(f"it is not JSON ({error}). {advice}", param_hint="--input") from None
     with asyncio.Runner() as runner:  # Ctrl-C has to work at a prompt, so the prompts are outside the event loop.
-        result = runner.run(_follow(flow.stream(data)))
+        result = runner.run(_follow(flow.stream(data, request_context=request_context)))
         while result.status == "suspended" and sys.stdin.isatty() and not as_json:
             try:
-                result = runner.run(_follow(_answered(flow, result)))
+                result = runner.run(_follow(_answered(flow, result, request_context)))
             except ResumeError as error:
                 note(str(error), "red")
     _show(result, as_json)
@@ -52,7 +52,7 @@ async def _follow(stream: WorkflowStream) -> WorkflowResult:
         return await run.result()
 
 
-def _answered(flow: Any, result: WorkflowResult) -> WorkflowStream:
+def _answered(flow: Any, result: WorkflowResult, request_context: Any) -> WorkflowStream:
     """Ask for the answer to the first suspension, and give the stream that goes on from there."""
     suspension = result.suspended[0]
     note(_describe(suspension), "yellow")
@@ -61,7 +61,9 @@ def _answered(flow: Any, result: WorkflowResult) -> WorkflowStream:
     else:
         data = click.confirm("Approve?", err=True)
     where = {"snapshot": result.snapshot} if isinstance(flow, Workflow) else {"run_id": result.run_id}
-    stream: WorkflowStream = flow.resume_stream(parse_json_answer(suspension.kind, data), at=suspension.id, **where)
+    stream: WorkflowStream = flow.resume_stream(
+        parse_json_answer(suspension.kind, data), at=suspension.id, request_context=request_context, **where
+    )
     return stream
 
 

@@ -28,6 +28,7 @@ from legato.server.routes.health import health_routes
 from legato.server.routes.memory import memory_routes
 from legato.server.routes.pages import page_routes
 from legato.server.routes.runs import run_routes
+from legato.server.routes.workflows import workflow_routes
 
 
 def create_app(
@@ -112,6 +113,7 @@ def _add_routes(app: FastAPI, host: Host, *, studio: bool) -> None:
     app.include_router(agent_routes(host))
     app.include_router(chat_routes(host))
     app.include_router(memory_routes(host))
+    app.include_router(workflow_routes(host))
     app.include_router(health_routes(host))
     if not host.has_end_users:
         app.include_router(run_routes(host))

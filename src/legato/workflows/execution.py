@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -25,7 +24,7 @@ from legato.workflows.observing import note_outcome
 from legato.workflows.outcomes import Outcome, Pending
 from legato.workflows.progress import SNAPSHOT_VERSION, Progress, Start, StepAnswer
 from legato.workflows.result import WorkflowResult
-from legato.workflows.run import WorkflowRun
+from legato.workflows.run import RunSignal, WorkflowRun
 from legato.workflows.scope import Scope
 from legato.workflows.steps import check_id
 from legato.workflows.surroundings import surroundings_here
@@ -109,7 +108,7 @@ class WorkflowExecution:
             request_context=RequestContext() if request_context is None else request_context,
             resource=resource,
             caller=caller,
-            callers_signal=abort_signal,
+            signal=RunSignal(abort_signal),
             run_id=self.run_id,
             key=new_id(),
             continued_run_id=self.run_id if progress.records else None,
@@ -146,9 +145,9 @@ class WorkflowExecution:
             return await read_result(self._graph, run.progress)
         outer_call = current_call.set(None)  # An agent in a step pays the step, which pays that call.
         try:
-            with run.callers_signal.interrupting() if run.callers_signal else nullcontext(), run.signal.interrupting():
+            with run.signal.interrupting():
                 outcome = await Executor(run).graph(self._graph, scope)
-                run.raise_if_stopped()
+                run.signal.raise_if_aborted()
         except AbortError as error:
             run.signal.abort(error.reason)  # This tells the sync steps that are still running.
             run.progress.is_cancelled = True

@@ -46,7 +46,7 @@ class Executor(Walk):
         self._steps_begun += 1
         if self._steps_begun % _STEPS_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)  # Async steps that never wait would keep the event loop, and a cancel, waiting.
-        self._run.raise_if_stopped()
+        self._run.signal.raise_if_aborted()
         return await StepRunner(self._run, step, step.body, visit).run()
 
     async def do_conditions(self, conditions: Conditions, visit: Visit) -> Outcome:
@@ -85,7 +85,7 @@ class Executor(Walk):
         return outcome
 
     async def do_sleep(self, node: Sleep, visit: Visit) -> Outcome:
-        self._run.raise_if_stopped()
+        self._run.signal.raise_if_aborted()
         outcome = await observed(self._run, visit, partial(self._wait, node, visit), shown_input=None)
         await announce_end(self._run, visit, outcome)
         return outcome

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from types import GenericAlias
 from typing import Any, Generic, Literal
@@ -115,7 +115,8 @@ class Graph:
     retries: int = 0
     retry_delay: float = 0
     telemetry: TelemetryPlan | None = None
-    run_log: RunLog | None = None
+    run_logs: tuple[RunLog | None, ...] = ()
+    """The workflow's own log, and that of a server."""
 
     kind = "workflow"
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,29 @@ from legato.run.steps.call import RunningCall
 from legato.workflows.events import WorkflowEvent, WorkflowSink
 from legato.workflows.journal import Journal
 from legato.workflows.progress import Progress, Record, StepAnswer
+
+
+class RunSignal(AbortSignal):
+    """A run's own signal. It follows the caller's signal, but never fires that signal, which other runs may share."""
+
+    def __init__(self, callers: AbortSignal | None) -> None:
+        super().__init__()
+        self._callers = callers
+
+    @property
+    def remaining(self) -> float | None:
+        return self._callers.remaining if self._callers else None
+
+    @property
+    def aborted(self) -> bool:
+        if self._callers and self._callers.aborted:
+            self.abort(self._callers.reason)
+        return super().aborted
+
+    @contextmanager
+    def interrupting(self) -> Iterator[None]:
+        with self._callers.interrupting() if self._callers else nullcontext(), super().interrupting():
+            yield
 
 
 @dataclass(eq=False)
@@ -34,11 +58,10 @@ class WorkflowRun:
     resource: str | None
     caller: RunningCall | None
     """The tool call that runs this workflow for an agent."""
-    callers_signal: AbortSignal | None
     run_id: str
     key: str
     continued_run_id: str | None
-    signal: AbortSignal = field(default_factory=AbortSignal)
+    signal: RunSignal
     """Fires when the run is stopped, for whatever reason."""
     new_outline: dict[str, str] | None = None
     """The graph's outline, while it differs from the stored outline."""
@@ -53,12 +76,6 @@ class WorkflowRun:
     warnings: list[str] = field(default_factory=list)
     thread_id: str | None = None
     is_helper: bool = False
-
-    def raise_if_stopped(self) -> None:
-        """Raise `AbortError` if either signal has fired."""
-        self.signal.raise_if_aborted()
-        if self.callers_signal:
-            self.callers_signal.raise_if_aborted()
 
     async def commit(self, record: Record) -> None:
         """Store a record, and then let it take effect."""

@@ -54,7 +54,8 @@ class StepRunner:
 
     def _new_answers(self) -> tuple[Answered, ...]:
         answers = self._run.answers
-        return tuple(Answered(wait, answers[wait.id], time.time()) for wait in self._record.waits if wait.id in answers)
+        over = [replace(wait, answer_schema=None) for wait in self._record.waits if wait.id in answers]
+        return tuple(Answered(wait, answers[wait.id], time.time()) for wait in over)
 
     async def _settle_interruption(self, answers: tuple[Answered, ...]) -> Outcome | None:
         """Deal with a crash in a step that is not idempotent. Otherwise, hand the answers to the step."""
@@ -84,7 +85,7 @@ class StepRunner:
             if self._record.status != "retrying":
                 return outcome
             await run.runtime.sleep(retry_delay_of(step, visit))
-            run.raise_if_stopped()
+            run.signal.raise_if_aborted()
 
     def _new_attempt(self) -> Attempt:
         record = self._record
@@ -214,7 +215,7 @@ def ending_of(run: WorkflowRun, visit: Visit, error: BaseException) -> StepExit 
         raise asyncio.CancelledError from None
     if not isinstance(error, Exception | asyncio.CancelledError | Trip):
         raise error
-    run.raise_if_stopped()
+    run.signal.raise_if_aborted()
     return failed(visit, error)
 
 

@@ -43,5 +43,5 @@ def surroundings_here(graph: Graph, runtime: Runtime | None, caller: RunningCall
         runtime = with_telemetry(runtime, graph.telemetry)
         if may_show_text:  # Such an agent does not know of the guards above, so its spans would hold its text.
             plain = with_telemetry(plain, graph.telemetry)
-    runtime = with_run_log(runtime, graph.run_log, is_paid_for=pay is not None, may_show_text=may_show_text)
+    runtime = with_run_log(runtime, *graph.run_logs, is_paid_for=pay is not None, may_show_text=may_show_text)
     return Surroundings(runtime, plain, pay, may_show_text)

@@ -12,6 +12,7 @@ import functools
 import math
 import sys
 import weakref
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -32,7 +33,7 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     """How to turn JSON data back into a Python value. Plain JSON has no shape."""
 
     kind: str
-    """A collection's name, `float`, `datetime`, `dict`, `pairs` (a dict with keys that are not text), `fields` or `whole`."""
+    """A collection's name, `float`, `datetime`, `dict`, `pairs` (a dict with other keys), `fields` or `whole`."""
     name: str | None = None
     """For `fields` and `whole`: the class, as `module:name`. For `datetime`: the time zone, if it has a name."""
     parts: dict[str, Shape] = {}
@@ -41,6 +42,8 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     """In place of `parts`: the shape that all items share."""
     unset: tuple[str, ...] = ()
     """The fields of a pydantic model that were left to their defaults."""
+    checksum: int | None = None
+    """For `fields`: what shows whether the class has changed since."""
 
 
 class Value(Struct, frozen=True, omit_defaults=True):
@@ -139,7 +142,9 @@ def _fields_of(value: Any) -> dict[str, Any] | None:
     if isinstance(value, BaseModel):
         return {name: getattr(value, name) for name in type(value).model_fields} | (value.model_extra or {})
     if dataclasses.is_dataclass(type(value)):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        declared = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        derived = {name: member for name, member in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
+        return declared | derived
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return dict(value._asdict())
     return None
@@ -152,7 +157,8 @@ def _encode_fields(value: Any, fields: Mapping[str, Any], depth: int) -> Value:
     if isinstance(value, BaseModel):
         unset = tuple(name for name in fields if name not in value.model_fields_set)
     parts = members.shape.parts if members.shape else {}
-    return Value(members.data, Shape("fields", remember_class(type(value)), parts=parts, unset=unset))
+    kind: Any = type(value)
+    return Value(members.data, Shape("fields", remember_class(kind), parts, unset=unset, checksum=_checksum_of(kind)))
 
 
 def _encode_whole(value: Any) -> Value:
@@ -233,19 +239,33 @@ def _decode_whole(kind: Any, data: Any) -> Any:
 
 
 def _build(kind: Any, fields: dict[str, Any], shape: Shape) -> Any:
-    """An instance with these fields. If the class has gained a field without a default, only the fields are given."""
-    if issubclass(kind, BaseModel):
-        if any(name not in fields and field.is_required() for name, field in kind.model_fields.items()):
+    """An instance with these fields. If the class has changed, they are validated, or else given as a dict."""
+    if shape.checksum != _checksum_of(kind):
+        try:
+            return _adapter(kind).validate_python(fields, by_name=True)
+        except (ValueError, TypeError):
             return fields
+    if issubclass(kind, BaseModel):
         return kind.model_construct(_fields_set=fields.keys() - shape.unset, **fields)
-    if not dataclasses.is_dataclass(kind):
+    if issubclass(kind, tuple):
         return kind(**fields)
-    if fields.keys() != {field.name for field in dataclasses.fields(kind)}:
-        return fields
-    instance = object.__new__(kind)  # type: ignore[arg-type]
+    instance = object.__new__(kind)
     for name, member in fields.items():
         object.__setattr__(instance, name, member)  # `__post_init__` has run once, and a dataclass may be frozen.
     return instance
+
+
+@functools.lru_cache(maxsize=512)
+def _checksum_of(kind: Any) -> int:
+    """A number that changes when the class's fields or their types change."""
+    declared: list[object]
+    if issubclass(kind, BaseModel):
+        declared = [(name, field.annotation) for name, field in kind.model_fields.items()]
+    elif dataclasses.is_dataclass(kind):
+        declared = [(field.name, field.type) for field in dataclasses.fields(kind)]
+    else:
+        declared = list(getattr(kind, "_fields", ()))
+    return zlib.crc32(ascii(declared).encode())
 
 
 def _find_class(name: str) -> type | None:

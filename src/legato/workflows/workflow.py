@@ -6,7 +6,6 @@ import copy
 import dataclasses
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
 
 from legato._checks import check_keywords, check_number, check_type
@@ -18,8 +17,6 @@ from legato.messages import Message
 from legato.run.config.options import Telemetry
 from legato.run.config.plan import TelemetryPlan
 from legato.run.config.values import parse_telemetry
-from legato.run.contracts.runtime import Runtime
-from legato.telemetry import with_telemetry
 from legato.runlog import RunLog
 from legato.runlog.log import check_run_log
 from legato.tools import Tool
@@ -101,7 +98,7 @@ class Workflow(Generic[InputT, OutputT]):
             retries=retries,
             retry_delay=retry_delay,
             telemetry=None if telemetry is None else TelemetryPlan(**parse_telemetry(telemetry)),
-            run_log=check_run_log(run_log),
+            run_logs=(check_run_log(run_log),),
         )
 
     @property
@@ -372,11 +369,9 @@ class Workflow(Generic[InputT, OutputT]):
 
 
 def logged_to(flow: Workflow[A, B], run_log: RunLog | None) -> Workflow[A, B]:
-    """A copy of the workflow that writes to this log, unless the workflow has a log of its own."""
-    if run_log is None or flow.graph.run_log is not None:
-        return flow
+    """A copy of the workflow that also writes to this log."""
     logged = copy.copy(flow)
-    logged.graph = dataclasses.replace(flow.graph, run_log=run_log)
+    logged.graph = dataclasses.replace(flow.graph, run_logs=(*flow.graph.run_logs, run_log))
     return logged
 
 

@@ -226,7 +226,9 @@ class Encoder:
         """The last record of a stream that could not begin, or that broke off."""
         error = {"message": message, "code": code} if code else {"message": message}
         metadata = {"error": error, "errorMessage": message}
-        return self._record("workflow-finish", {"workflowStatus": "failed", "metadata": metadata, "output": {"usage": {}}})
+        return self._record(
+            "workflow-finish", {"workflowStatus": "failed", "metadata": metadata, "output": {"usage": {}}}
+        )
 
     def _step_payload(self, event: events.StepEvent, now: int) -> Data:
         opened = self._open_steps.pop(event.key, None)

@@ -51,7 +51,9 @@ class ResumeWorkflowBody(_WorkflowBody):
             return found[0]
         listed = ", ".join(_address(suspension) for suspension in (found or suspended)[:_MOST_LISTED])
         if found:
-            raise ResumeError(f"{len(found)} steps are suspended. Name one by step and forEachIndex, or by at: {listed}.")
+            raise ResumeError(
+                f"{len(found)} steps are suspended. Name one by step and forEachIndex, or by at: {listed}."
+            )
         raise ResumeError(f"That workflow step was not suspended. These steps are suspended: {listed}.")
 
     def _means(self, suspension: Suspension) -> bool:

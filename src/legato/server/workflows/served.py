@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from datetime import UTC, datetime
 from typing import Any
 
@@ -47,7 +46,10 @@ class ServedWorkflow:
 
     def describe(self) -> Data:
         """Mastra's description, with the graph in Legato's own terms beside it."""
-        return describe_workflow(self._flow.graph) | {"graph": self._flow.describe(), "isDurable": self.store.is_durable}
+        return describe_workflow(self._flow.graph) | {
+            "graph": self._flow.describe(),
+            "isDurable": self.store.is_durable,
+        }
 
     async def own_run(self, request: Request, run_id: str, named_resource: str | None = None) -> RunRow:
         """The run, if the caller may touch it. Raises a 404 or a 403."""
@@ -129,7 +131,9 @@ class ServedWorkflow:
             return details
         if row.status == "running" and result.status == "waiting":
             details["status"] = "waiting"
-        firsts = [(suspension.path[0], parse_key(key_of_suspension(suspension.id))[0]) for suspension in result.suspended]
+        firsts = [
+            (suspension.path[0], parse_key(key_of_suspension(suspension.id))[0]) for suspension in result.suspended
+        ]
         details["suspendedPaths"] = {step_id: [part.position] for step_id, part in firsts}
         return details | self._encoder(request, row).stored(result)
 

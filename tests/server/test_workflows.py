@@ -1,0 +1,249 @@
+"""Mastra's workflow routes, for plain and durable workflows."""
+
+import asyncio
+import json
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pydantic import BaseModel
+
+from legato import Agent, tool
+from legato.runlog import RunLog
+from legato.server import create_app
+from legato.server.workflows import stores
+from legato.testing import ScriptedModel, call
+from legato.workflows import StepContext, Workflow, step
+from tests.support import ROOT, missing
+
+RECORDED = json.loads((ROOT / "tests" / "cases" / "workflow-http.json").read_text())
+EXCHANGES = {exchange["name"]: exchange for exchange in RECORDED["exchanges"] + RECORDED["errors"]}
+W = "/api/workflows/approval"
+
+
+class Number(BaseModel):
+    n: int
+
+
+class Extra(BaseModel):
+    extra: int
+
+
+async def add(number: Number, context: StepContext) -> Number:
+    """Adds one."""
+    if number.n < 0:
+        raise ValueError("negative")
+    context.emit({"note": "adding"})
+    if number.n == 1000:
+        await asyncio.sleep(60)
+    return Number(n=number.n + 1)
+
+
+@step(resume_schema=Extra)
+async def ask(number: Number, context: StepContext) -> Number:
+    if not context.is_resumed:
+        context.suspend({"question": "How much?"})
+    return Number(n=number.n + context.resume_data.extra)
+
+
+APPROVAL = Workflow("approval", description="Adds one, then asks.").then(add).then(ask)
+
+
+@pytest.fixture(params=["plain"])
+def serve_flow(request, serve):
+    def serve_flow(flow=APPROVAL, **options):
+        return serve(create_app(workflows=[flow], **options))
+
+    return serve_flow
+
+
+def records_of(reply):
+    assert reply.text.endswith("\x1e")
+    return [json.loads(record) for record in reply.text.split("\x1e")[:-1]]
+
+
+def assert_covers(actual, recorded, where="reply"):
+    """Everything in Mastra's reply is in ours. Times, generated ids, schemas and wording need only be of their type."""
+    name = where.rpartition(".")[2]
+    if name in ("suspendSchema", "requestContext", "tracingContext", "activePaths", "stepExecutionPath") and not actual:
+        return
+    if name in ("domain", "category", "details"):  # The insides of Mastra's error class.
+        return
+    if name.endswith(("At", "Schema")) or name in ("timestamp", "stepCallId", "name", "error"):
+        assert type(actual) is type(recorded), where
+        if not isinstance(recorded, dict):
+            return
+    if isinstance(recorded, dict):
+        for key, value in recorded.items():
+            assert_covers(actual.get(key), value, f"{where}.{key}")
+    elif isinstance(recorded, list):
+        for position, (ours, theirs) in enumerate(zip(actual, recorded, strict=True)):
+            assert_covers(ours, theirs, f"{where}[{position}]")
+    else:
+        assert actual == recorded, where
+
+
+def test_the_recorded_exchanges(serve_flow):
+    client = serve_flow()
+    order = [
+        "list_workflows",
+        "create_run",
+        "start_async",
+        "get_run",
+        "list_runs",
+        "resume_invalid_data",
+        "resume_wrong_step",
+        "resume_async",
+        "resume_not_suspended",
+        "resume_stream_not_suspended",
+        "stream",
+        "resume_stream",
+        "start_in_background",
+        "cancel",
+        "delete_run",
+        "start_invalid_input",
+        "step_fails",
+        "step_fails_in_stream",
+        "unknown_workflow",
+        "unknown_run",
+        "resume_in_background",
+    ]
+    assert sorted(order) == sorted(EXCHANGES)
+    for name in order:
+        request, recorded = EXCHANGES[name]["request"], EXCHANGES[name]["reply"]
+        if name == "resume_in_background":
+            client.post(f"{W}/start-async?runId=run-6", json={"inputData": {"n": 1}})
+        reply = client.request(request["method"], request["path"], json=request.get("body"))
+        # Mastra's client would retry its 500.
+        assert reply.status_code == (400 if name == "resume_wrong_step" else recorded["status"]), reply.text
+        assert reply.headers["content-type"].startswith(recorded["content_type"])
+        if name == "list_workflows":  # There is no registration key besides the id.
+            assert_covers(reply.json()["approval"], recorded["body"]["approvalKey"], name)
+        elif "records" in recorded:
+            assert_covers(records_of(reply), recorded["records"], name)
+        else:
+            assert_covers(reply.json(), recorded["body"], name)
+    assert records_of(client.post(f"{W}/observe?runId=run-6"))[-1]["payload"]["finalWorkflowResult"] == {"n": 12}
+    assert client.post(f"{W}/stream?runId=run-1", json={"inputData": {"n": 1}}).status_code == 409
+    assert client.post(f"{W}/resume?runId=run-1", json={}).status_code == 409
+    assert client.post(f"{W}/start?runId=new", json={"inputData": {}}).status_code == 400
+    assert "/api/workflows/{workflow_id}/stream" in client.get("/openapi.json").json()["paths"]
+
+
+@pytest.mark.slow
+def test_mastras_own_client(serve_flow):
+    folder = ROOT / "tests" / "js"
+    if not shutil.which("node") or not (folder / "node_modules").is_dir():
+        missing("Node.js, and `npm install` in tests/js")
+    url = serve_flow().served.url
+    done = subprocess.run(["node", "workflows.mjs", url], cwd=folder, capture_output=True, text=True, timeout=90)
+    assert done.returncode == 0, done.stderr[-1500:]
+
+
+def test_a_run_belongs_to_one_resource(serve_flow):
+    client = serve_flow(authenticate=lambda request: request.headers.get("x-user"))
+    ada, bob = {"x-user": "ada"}, {"x-user": "bob"}
+    client.post(f"{W}/start-async?runId=r", json={"inputData": {"n": 1}}, headers=ada)
+    posts = ["create-run", "start", "start-async", "stream", "resume", "resume-async", "resume-stream", "observe"]
+    attempts = [("POST", f"{W}/{path}?runId=r") for path in posts]
+    attempts += [("GET", f"{W}/runs/r"), ("DELETE", f"{W}/runs/r"), ("POST", f"{W}/runs/r/cancel")]
+    attempts += [("GET", f"{W}/runs?resourceId=ada")]
+    for method, path in attempts:
+        assert client.request(method, path, json={}, headers=bob).status_code == 403, path
+    assert client.post(f"{W}/create-run", json={"resourceId": "ada"}, headers=bob).status_code == 403
+    assert client.get(f"{W}/runs", headers=bob).json() == {"runs": [], "total": 0}
+    assert client.get(f"{W}/runs/r", headers=ada).json()["status"] == "suspended"
+    for path in ("start-async", "stream"):
+        failed = client.post(f"{W}/{path}", json={"inputData": {"n": -1}}, headers=ada)
+        assert "ValueError" in failed.text
+        assert "negative" not in failed.text
+
+
+def test_answers_that_arrive_together_each_take_effect_once(serve_flow):
+    ran = []
+
+    async def after(number: Number) -> int:
+        ran.append(number.n)
+        await asyncio.sleep(0.02)
+        return number.n
+
+    client = serve_flow(Workflow("approval").foreach(Workflow("item").then(ask).then(after), concurrency=3))
+    paused = client.post(f"{W}/start-async?runId=r", json={"inputData": [{"n": n} for n in (10, 20, 30)]}).json()
+    assert [each["index"] for each in paused["suspensions"]] == [0, 1, 2]
+    ambiguous = client.post(f"{W}/resume-async?runId=r", json={"step": "item.ask", "resumeData": {"extra": 1}})
+    assert (ambiguous.status_code, "3 steps are suspended" in ambiguous.text) == (400, True)
+
+    def answer(index):
+        body = {"step": ["item", "ask"], "forEachIndex": index, "resumeData": {"extra": index}}
+        return client.post(f"{W}/resume-async?runId=r", json=body).status_code
+
+    with ThreadPoolExecutor(6) as pool:
+        assert set(pool.map(answer, [0, 0, 1, 1, 2, 2])) <= {200, 400, 409}
+    assert (client.get(f"{W}/runs/r").json()["result"], sorted(ran)) == ([10, 21, 32], [10, 21, 32])
+
+
+def test_a_background_run_shows_its_live_status_and_can_be_cancelled(serve_flow):
+    began, ended = threading.Event(), threading.Event()
+
+    async def work(number: Number) -> None:
+        began.set()
+        try:
+            await asyncio.sleep(60)
+        finally:
+            ended.set()
+
+    client = serve_flow(Workflow("approval").then(add).then(Workflow("inner").then(work)), max_runs=1)
+    assert client.post(f"{W}/start?runId=r", json={"inputData": {"n": 1}}).status_code == 200
+    assert began.wait(30)
+    run = client.get(f"{W}/runs/r").json()
+    statuses = {step_id: each["status"] for step_id, each in run["steps"].items()}
+    assert (run["status"], statuses) == ("running", {"add": "success", "inner": "running", "inner.work": "running"})
+    assert client.post(f"{W}/start", json={"inputData": {"n": 1}}).status_code == 429
+    client.post(f"{W}/runs/r/cancel")
+    assert ended.wait(30)
+    assert client.get(f"{W}/runs?status=canceled&summary=true").json()["total"] == 1
+
+
+def test_an_agents_approval_is_answered_with_json(serve_flow):
+    paid = []
+
+    @tool(requires_approval=True)
+    def pay(amount: int) -> str:
+        paid.append(amount)
+        return "paid"
+
+    agent = Agent(model=ScriptedModel([call("pay", amount=9), "Done."]), tools=[pay])
+    client = serve_flow(Workflow("approval").then(agent))
+    [waiting] = client.post(f"{W}/start-async?runId=r", json={"inputData": {"prompt": "pay"}}).json()["suspensions"]
+    assert client.post(f"{W}/resume-async?runId=r", json={"resumeData": "yes"}).status_code == 400
+    body = {"at": waiting["id"], "resumeData": {"approved": True, "args": {"amount": 5}}}
+    records = records_of(client.post(f"{W}/resume-stream?runId=r", json=body))
+    assert (records[-1]["payload"]["finalWorkflowResult"], paid) == ("Done.", [5])
+    assert records[-1]["payload"]["output"]["usage"]["totalTokens"] == 30
+    assert "text-delta" in [record["payload"]["output"]["type"] for record in records if record["from"] == "AGENT"]
+
+
+def test_runs_reach_the_servers_log(serve_flow, tmp_path):
+    log = RunLog(f"sqlite:///{tmp_path}/log.db")
+    client = serve_flow(run_log=log)
+    client.post(f"{W}/start-async?runId=r", json={"inputData": {"n": 1}})
+    asyncio.run(log.flush())
+    assert client.get("/api/runs/r").json()["finish_reason"] == "suspended"
+
+
+def test_leaving_a_stream_cancels_a_plain_run(serve):
+    client = serve(create_app(workflows=[APPROVAL]))
+    with client.stream("POST", f"{W}/stream?runId=r", json={"inputData": {"n": 1000}}) as reply:
+        next(reply.iter_text())
+    client.post(f"{W}/observe?runId=r")  # Ends when the run does.
+    assert client.get(f"{W}/runs/r").json()["status"] == "canceled"
+
+
+def test_memory_drops_ended_runs_and_never_a_suspended_run(serve, monkeypatch):
+    monkeypatch.setattr(stores, "MAX_KEPT_RUNS", 2)
+    client = serve(create_app(workflows=[APPROVAL]))
+    replies = [client.post(f"{W}/start-async?runId={n}", json={"inputData": {"n": n}}) for n in (1, -1, 2, 3)]
+    assert [reply.status_code for reply in replies] == [200, 200, 200, 429]
+    assert [run["runId"] for run in client.get(f"{W}/runs").json()["runs"]] == ["2", "1"]
