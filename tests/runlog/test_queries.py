@@ -1,5 +1,6 @@
 """Finding, adding up and deleting runs."""
 
+import random
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -7,7 +8,8 @@ from decimal import Decimal
 import pytest
 
 from legato import Memory
-from legato.errors import ConfigError, ModelError
+from legato.errors import ConfigError, ModelError, OptionError
+from legato.runlog.filters import parse_moment
 from tests.runlog.support import PRICES, scripted
 
 
@@ -87,3 +89,15 @@ async def test_deleting(filled):
 async def test_a_bad_filter_is_explained(log, filters, said):
     with pytest.raises(ConfigError, match=said):
         await log.runs(**filters)
+
+
+def test_any_text_is_a_time_or_is_refused_clearly():
+    rng = random.Random(0)
+    pieces = ["2026", "0001-01-01", "9999-12-31", "-", "03", "T", " ", ":", "23:59", "Z", "+", "d", "w", ".", "٣", "\0"]
+    understood = 0
+    for _ in range(5000):
+        with suppress(OptionError):
+            moment = parse_moment("since", "".join(rng.choices(pieces, k=rng.randint(0, 5))))
+            assert abs(moment) < 2**63
+            understood += 1
+    assert understood > 50

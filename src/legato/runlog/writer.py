@@ -9,11 +9,14 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 
 from legato._tasks import log
 from legato.errors import StoreError
+from legato.runlog.schema import RUN_LOG
 from legato.runlog.writing import Batch, Entry, RunEntry
 from legato.storage import Database
+from legato.storage.migrations import upgrade
 
 _GATHER_SECONDS = 0.2
 _BATCH_SIZE = 500
@@ -158,7 +161,7 @@ class Writer:
                 self.drop(1, error)
         try:
             if count:
-                await self._database.write(batch.write)
+                await self._write(batch)
         except Exception as error:
             self.drop(count, error)
             if not threading.main_thread().is_alive():  # The program is ending, and should not wait for each batch.
@@ -166,6 +169,16 @@ class Writer:
         self._report_overflow()
         for marker in markers:
             marker.set_result(None)
+
+    async def _write(self, batch: Batch) -> None:
+        try:
+            await self._database.write(batch.write)
+        except RuntimeError:
+            if threading.main_thread().is_alive():
+                raise
+            # Python 3.12.0 to 3.12.2 start no thread once the main thread has ended, so this thread does the work.
+            self._database.transact(partial(upgrade, component=RUN_LOG, url=self._database.url), "migrations")
+            self._database.transact(batch.write, RUN_LOG.name)
 
     def _take(self, limit: int) -> tuple[list[Entry], list[Future[None]]]:
         entries: list[Entry] = []
