@@ -5,7 +5,7 @@ import pytest
 
 from legato import Agent, ToolContext, tool, wait_for_background
 from legato.errors import ConfigError, ModelError, OptionError
-from legato.evals import Case, Evaluation, compare, evaluate, evaluate_sync, write_report
+from legato.evals import Case, Evaluation, compare, evaluate, evaluate_sync, read_cases, write_cases, write_report
 from legato.models import prices
 from legato.processors import RegexFilterProcessor
 from legato.scorers import checks, create_scorer, rubric
@@ -67,6 +67,23 @@ async def test_the_request_context_reaches_tools_and_scorers_and_no_file(tmp_pat
     evaluation = await evaluate(agent, tmp_path / "a.csv", scorers=[checks.equals(), sees], repeat=2, concurrency=1)
     assert evaluation.means == {"equals": 1, "sees": 1}
     assert "s3cret" not in str(evaluation.to_dict())
+
+
+async def test_a_case_says_whom_its_run_acts_for(tmp_path):
+    def whoami(context: ToolContext) -> str:
+        """The user."""
+        return context.resource or "nobody"
+
+    (tmp_path / "a.csv").write_text("input,Resource\nq, ada\nq,17\nq,\n")
+    write_cases(tmp_path / "a.jsonl", read_cases(tmp_path / "a.csv"))
+    agent = Agent(
+        model=ScriptedModel([call("whoami"), lambda r: r.messages[-1].tool_results[0].text] * 3), tools=[whoami]
+    )
+    evaluation = await evaluate(agent, tmp_path / "a.jsonl", scorers=checks.no_tool_errors(), concurrency=1)
+    assert [case.trials[0].answer for case in evaluation.cases] == ["ada", "17", "nobody"]
+    assert len({case.key.partition("-")[0] for case in evaluation.cases}) == 3
+    with pytest.raises(ConfigError, match="Case 1: its resource must be a text"):
+        await evaluate(agent, [{"input": "q", "resource": ["ada"]}])
 
 
 @pytest.mark.parametrize("failure", [ModelError("down", status=400), KeyError("bug")])

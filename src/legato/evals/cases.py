@@ -32,6 +32,8 @@ class Case:
     """A name for reports."""
     request_context: Any = field(default=None, repr=False)
     """Given to the run and to the scorers. It is never written to a report."""
+    resource: str | None = None
+    """Whom the run acts for. Tools see it as `ToolContext.resource`."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """Anything else about the case, such as a file's other columns."""
     place: str | None = field(default=None, compare=False)
@@ -48,6 +50,8 @@ class Case:
             data["input"] = [_message_data(message) for message in parse_messages(self.input)]
         if self.expected is not None:
             data["expected"] = jsonable(self.expected)
+        if self.resource is not None:
+            data["resource"] = self.resource
         if self.metadata:
             data["metadata"] = jsonable(self.metadata)
         return data
@@ -109,7 +113,7 @@ def case_keys(cases: Iterable[Case]) -> list[str]:
 def _parse_item(number: int, place: str, item: object) -> Case:
     if isinstance(item, Case):
         parse_messages(item.input)  # Refuses a bad input before any case has cost money.
-        return replace(item, place=item.place or place)
+        return replace(item, resource=_parse_resource(item.resource), place=item.place or place)
     fields = item if isinstance(item, Mapping) else {"input": item}
     return _parse_case(parse_row(number, place, fields))
 
@@ -131,6 +135,7 @@ def _parse_case(row: Row) -> Case:
         expected = None  # A blank is no expectation: every answer would include it.
     case_id = fields.pop("id", None)
     request_context = fields.pop("request_context", None)
+    resource = _parse_resource(fields.pop("resource", None))
     if isinstance(fields.get("metadata"), Mapping):
         fields.update(fields.pop("metadata"))
     return Case(
@@ -138,9 +143,19 @@ def _parse_case(row: Row) -> Case:
         expected=expected,
         id=None if case_id is None else str(case_id),
         request_context=request_context,
+        resource=resource,
         metadata=fields,
         place=row.place,
     )
+
+
+def _parse_resource(given: object) -> str | None:
+    """A spreadsheet gives a numeric id as a number, and a case without a resource as a blank."""
+    if given is None:
+        return None
+    if type(given) not in (str, int):
+        raise MessageError(f"its resource must be a text, such as a user's id, not {type(given).__name__}.")
+    return str(given).strip() or None
 
 
 def _message_data(message: Message) -> dict[str, Any]:
@@ -157,7 +172,10 @@ def _digest(case: Case) -> str:
     # A context may hold a live object, such as a connection, whose text differs from one process to the next.
     context = to_jsonable_python(case.request_context or None, fallback=lambda value: type(value).__name__)
     conversation = [_message_content(message) for message in parse_messages(case.input)]
-    text = json.dumps([conversation, expected, context], sort_keys=True)
+    identity = [conversation, expected, context]
+    if case.resource is not None:
+        identity.append(case.resource)
+    text = json.dumps(identity, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from legato._tasks import maybe_await
 from legato.agent.runner import Runner
 from legato.agent.scoring import RunScorer
@@ -38,7 +40,7 @@ async def run_trial(runner: Runner, case: Case, scorers: Mapping[str, RunScorer]
     """Run the case and score it. A run that gives no whole answer is not shown to the scorers, and scores 0."""
     messages = parse_messages(case.input)
     plan = runner.plan_call("evaluate", {"request_context": _own_context(case.request_context)})
-    execution = runner.prepare(NewRun(plan, messages))
+    execution = runner.prepare(NewRun(replace(plan, resource=case.resource), messages))
     grades = _Grades(scores=dict.fromkeys(scorers, 0.0))
     started = time.perf_counter()
     try:

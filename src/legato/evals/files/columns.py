@@ -23,6 +23,7 @@ _SPELLINGS = {
     "files": ("file",),
     "id": (),
     "request_context": (),
+    "resource": (),
 }
 _FIELDS = {spelling: field for field, spellings in _SPELLINGS.items() for spelling in (field, *spellings)}
 
