@@ -1,55 +1,101 @@
-"""The docs' examples run, their links lead somewhere, and the generated pages are current."""
+"""The manual's examples run, print what is shown and pass mypy. Its links work, and its generated pages are current."""
 
+import os
 import re
 import runpy
+import shutil
+import subprocess
+import sys
 
 import pytest
 
 from legato._checks import snake_case
 from legato.agent.legacy import LegacyOptions
-from tests.support import ROOT, SHARED, missing, python
+from tests.support import ROOT, SHARED, missing
+from tests.support.manual import EXAMPLE, as_async_function, examples_of
 
-PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
-# A page's examples are one program. Its model calls the first tool that it is offered, once, and then answers.
-RUNNER = """
-import ast, asyncio, dataclasses, random, sys, warnings
-from legato.testing import override
-from legato.testing.improviser import Improviser
-
-class Model:
-    async def respond(self, request):
-        first = request.tools and not request.messages[-1].tool_results
-        choice = {"tool_choice": "required", "required_tool": request.tools[0].name} if first else {"tool_choice": "none"}
-        async for event in Improviser(random.Random(0)).respond(dataclasses.replace(request, **choice)):
-            yield event
-
-warnings.filterwarnings("ignore", "generate_legacy")
-with override(Model()):
-    if running := eval(compile(sys.stdin.read(), sys.argv[1], "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), globals()):
-        asyncio.run(running)
-"""
+MANUAL = sorted(ROOT.glob("docs/*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL, *sorted(ROOT.glob("examples/*/README.md"))]
+PAGES_WITH_EXAMPLES = [page for page in PAGES if examples_of(page)]
+# A page is read like a notebook: it may give one name to several things in turn.
+MYPY_SETTINGS = '# mypy: allow-redefinition, disable-error-code="no-redef"\n'
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
-)
-def test_a_pages_examples_run(page, tmp_path):
-    done = python(RUNNER, page.name, input="\n".join(EXAMPLE.findall(page.read_text())), cwd=tmp_path, strict=False)
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def run_examples(page, folder):
+    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    return subprocess.run(
+        [sys.executable, "-m", "tests.support.manual", page],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": search_path},
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+
+
+@pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=name_of)
+def test_a_pages_examples_run_and_print_what_is_shown(page, tmp_path):
+    done = run_examples(page, tmp_path)
     if "Could not download" in done.stderr:
         missing("a model from huggingface.co")
     if "onnxruntime is missing" in done.stderr:
         missing("onnxruntime")
-    assert done.returncode == 0, done.stderr[-2000:]
+    assert done.returncode == 0, done.stderr[-3000:]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_wrong_output_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# A page\n\n```python\nprint(2 + 2)\n```\n\n```text\n5\n```\n")
+    done = run_examples(page, tmp_path)
+    assert (done.returncode, "page.md:4 shows:\n5\nbut prints:\n4" in done.stderr) == (1, True)
+
+
+@pytest.mark.slow
+def test_the_examples_pass_mypy(tmp_path):
+    """A message's line number is the line on the page."""
+    for page in PAGES_WITH_EXAMPLES:
+        module = tmp_path / (re.sub(r"\W", "_", name_of(page)) + ".py")
+        module.write_text(as_async_function(page) + MYPY_SETTINGS, "utf-8")
+    programs = [*tmp_path.glob("*.py"), *ROOT.glob("examples/*.py"), *ROOT.glob("examples/*/*.py")]
+    done = subprocess.run([sys.executable, "-m", "mypy", *programs], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_a_pages_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", EXAMPLE.sub("", page.read_text())):
-        assert (target := page.parent / (path or page.name)).exists()
+    prose = EXAMPLE.sub("", page.read_text("utf-8"))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / (path or page.name)
+        assert target.exists()
         if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [*MANUAL, *sorted(ROOT.glob("examples/*/README.md"))], ids=name_of)
+def test_a_page_can_be_found_from_the_readme_and_in_the_site(page):
+    assert f"]({name_of(page)})" in (ROOT / "README.md").read_text("utf-8")
+    assert f" {name_of(page)}\n" in (ROOT / "docs" / "site.yml").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_the_site_is_searchable_and_a_broken_link_fails_it(tmp_path):
+    site = runpy.run_path(ROOT / "docs" / "build_site.py")
+    assert site["build"](tmp_path / "whole") == 0
+    assert "prepare_step" in (tmp_path / "whole" / "site" / "search.json").read_text("utf-8")
+
+    shutil.copytree(tmp_path / "whole" / "site-pages", tmp_path / "copy")
+    for name in ("build_site.py", "site.yml"):
+        shutil.copy(ROOT / "docs" / name, tmp_path / "copy" / "docs")
+    (tmp_path / "copy" / "README.md").write_text("# Legato\n\n[Gone](docs/agents.md#gone)\n")
+    done = subprocess.run(
+        [sys.executable, tmp_path / "copy" / "docs" / "build_site.py"], capture_output=True, text=True
+    )
+    assert (done.returncode, "anchor does not exist" in done.stdout + done.stderr) == (1, True)
 
 
 def test_the_generated_pages_are_current():

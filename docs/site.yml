@@ -1,0 +1,48 @@
+# Zensical's settings, in the format of MkDocs. To read the site after `make docs`: python -m http.server -d build/site
+site_name: Legato
+docs_dir: site-pages
+
+theme:
+  font: false # The site loads no fonts from other hosts.
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+nav:
+  - Legato: README.md
+  - docs/tutorial.md
+  - Build:
+      - docs/agents.md
+      - docs/tools.md
+      - docs/mcp.md
+      - docs/structured-output.md
+      - docs/steering.md
+      - docs/teams.md
+      - docs/memory.md
+      - docs/guards.md
+      - docs/workspace.md
+      - docs/skills.md
+      - docs/models.md
+      - docs/clouds.md
+  - Check:
+      - docs/testing.md
+      - docs/evaluation.md
+      - docs/cost.md
+      - docs/telemetry.md
+  - Run:
+      - docs/server.md
+      - docs/durable.md
+  - Examples:
+      - Support desk: examples/support_desk/README.md
+      - Text to SQL: examples/text_to_sql/README.md
+      - Research: examples/research/README.md
+      - Coding agent: examples/coding_agent/README.md
+  - Reference:
+      - docs/options.md
+      - docs/api.md
+      - docs/commands.md
+      - docs/migration.md
+      - CHANGELOG.md
+  - About:
+      - docs/promises.md
+      - docs/architecture.md
+      - docs/benchmark.md
+      - CONTRIBUTING.md
