@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -53,29 +54,46 @@ def run(*command, **options):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_a_plain_install_runs_the_main_job(source, provider, tmp_path):
-    uv, copy = [sys.executable, "-m", "uv", "--quiet"], tmp_path / "copy"
+UV = [sys.executable, "-m", "uv", "--quiet"]
+
+
+def install_a_wheel(copy, venv):
+    run(*UV, "build", "--wheel", copy)
+    run(*UV, "venv", "--python", sys.executable, venv)
+    run(*UV, "pip", "install", "--python", venv / "bin" / "python", *copy.glob("dist/*.whl"))
+
+
+def install_as_the_readme_says(copy, venv):
+    """From a local git URL, with the pip that comes with this Python."""
+    git = [
+        shutil.which("git") or missing("git"),
+        "-C",
+        copy,
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.com",
+    ]
+    for command in (["init"], ["add", "."], ["commit", "-m", "A copy"]):
+        run(*git, *command)
+    [requirement] = re.findall(r'(?m)^pip install "(.*git\+file:.*)"$', (ROOT / "README.md").read_text("utf-8"))
+    requirement = requirement.replace("/path/to/legato", str(copy))
+    run(sys.executable, "-m", "venv", venv)
+    run(venv / "bin" / "pip", "install", "--disable-pip-version-check", "--no-compile", "--no-deps", requirement)
+    python = venv / "bin" / "python"
+    run(*UV, "pip", "install", "--python", python, "-r", copy / "pyproject.toml")  # uv is much quicker at the rest.
+    run(*UV, "pip", "uninstall", "--python", python, "pip", "setuptools")  # They are not Legato's dependencies.
+
+
+@pytest.mark.parametrize("install", [install_a_wheel, pytest.param(install_as_the_readme_says, marks=pytest.mark.slow)])
+def test_a_plain_install_runs_the_main_job(install, provider, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # The checkout must not stand in for what was installed.
+    copy = tmp_path / "copy"
     shutil.copytree(ROOT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, copy)
-    if source == "wheel":
-        run(*uv, "build", "--wheel", copy)
-    else:
-        git = [
-            shutil.which("git") or missing("git"),
-            "-C",
-            copy,
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.com",
-        ]
-        for command in (["init"], ["add", "."], ["commit", "-m", "A copy"]):
-            run(*git, *command)
+    install(copy, tmp_path / "venv")
     python = tmp_path / "venv" / "bin" / "python"
-    run(*uv, "venv", "--python", sys.executable, tmp_path / "venv")
-    run(*uv, "pip", "install", "--python", python, next(copy.glob("dist/*.whl"), f"git+{copy.as_uri()}"))
     provider.script(calling(("weather", {"city": "Oslo"})), "Mild.")
     answered, refused = run(python, "-c", MAIN_JOB, provider.url, cwd=tmp_path).splitlines()
     assert (answered, 'pip install ".[local]"' in refused) == ("mild Mild. True True", True)
@@ -83,11 +101,13 @@ def test_a_plain_install_runs_the_main_job(source, provider, tmp_path):
     assert len(list(tmp_path.glob("venv/lib/*/site-packages/*.dist-info"))) <= 26
 
 
+@pytest.mark.slow
 def test_the_object_is_typed_for_mypy(tmp_path):
     (tmp_path / "typed.py").write_text(TYPED)
     assert "Success" in run(sys.executable, "-m", "mypy", "--strict", tmp_path / "typed.py", cwd=ROOT)
 
 
+@pytest.mark.slow
 def test_the_object_is_typed_for_pyright(tmp_path):
     pyright = ROOT / "tests" / "js" / "node_modules" / ".bin" / "pyright"
     if not pyright.exists():
