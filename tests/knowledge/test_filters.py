@@ -1,0 +1,114 @@
+import datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from legato._tasks import run_sync
+from legato.errors import ConfigError
+from legato.knowledge import Knowledge
+from tests.knowledge.conftest import WordEmbedder, found
+
+METADATA = {
+    "a": {"year": 2024, "tags": ["x", "y"], "draft": True, "by": {"name": "Ada"}, "sizes": [1, 9]},
+    "b": {"year": 2025.0, "tags": ["y"], "draft": False, "on": datetime.date(2025, 3, 1), "sizes": [5]},
+    "c": {"year": "2026", "tags": [], "draft": 1, "by": None, "parts": [{"n": 1, "k": "p"}, {"n": 2, "k": "q"}]},
+    "d": {},
+}
+CASES = [
+    ({}, "abcd"),
+    ({"year": 2025}, "b"),
+    ({"year": "2026"}, "c"),
+    ({"year": {"$gte": 2025}}, "b"),
+    ({"year": {"$gt": 2023, "$lt": 2025}}, "a"),
+    ({"year": {" $LTE ": 2025}}, "ab"),
+    ({"year": {"$ne": 2024}}, "bcd"),
+    ({"year": {"$in": [2024, "2026"]}}, "ac"),
+    ({"year": [2024, 2025]}, "ab"),
+    ({"year": {"$in": []}}, ""),
+    ({"year": {"$nin": [2024, 2025]}}, "cd"),
+    ({"year": {"$not": {"$gt": 2024}}}, "acd"),
+    ({"draft": True}, "a"),
+    ({"draft": 1}, "c"),
+    ({"tags": "y"}, "ab"),
+    ({"tags": {"$eq": ["y"]}}, "b"),
+    ({"tags": {"$all": ["x", "y"]}}, "a"),
+    ({"tags": {"$exists": True}}, "abc"),
+    ({"tags": {"$exists": False}}, "d"),
+    ({"by": None}, "bcd"),
+    ({"by.name": "Ada"}, "a"),
+    ({"by": {"name": {"$lt": "a"}}}, "a"),
+    ({"on": {"$gte": datetime.date(2025, 1, 1)}}, "b"),
+    ({"sizes": {"$elemMatch": {"$gt": 2, "$lt": 8}}}, "b"),
+    ({"parts": {"$elemMatch": {"n": 1, "k": "p"}}}, "c"),
+    ({"parts": {"$elemMatch": {"n": 1, "k": "q"}}}, ""),
+    ({"$or": [{"year": 2024}, {"draft": False}]}, "ab"),
+    ({"$and": [{"tags": "y"}, {"draft": False}]}, "b"),
+    ({"$nor": [{"year": 2024}, {"draft": False}]}, "cd"),
+    ({"$not": {"tags": "y", "draft": True}}, "bcd"),
+    ({"year'; --": "' OR 1=1"}, ""),
+]
+
+
+def nested(depth):
+    where = {"parts": {"$elemMatch": {"n": None}}}
+    for _ in range(depth):
+        where = {"draft": {"$ne": None}, "$nor": [{"year": 1}, where]}
+    return where
+
+
+async def test_filters_mean_the_same_on_both_databases(docs, either_way):
+    for id, metadata in METADATA.items():
+        await docs.add("Shoes.", id=id, metadata=metadata)
+    for where, ids in CASES:
+        assert "".join(sorted(await found(docs, "shoes", where=where))) == ids, where
+
+
+async def test_the_largest_filters_work(docs, either_way):
+    await docs.add("Shoes.", id="a", metadata=METADATA["a"])
+    assert await found(docs, "shoes", where={"year": {"$in": list(range(10_000))}}) == ["a"]
+    assert await found(docs, "shoes", where={"$or": [{"year": year} for year in range(1900, 2100)]}) == ["a"]
+    assert await found(docs, "shoes", where=nested(3)) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ({"year": {"$after": 1}}, r"unknown operator '\$after'"),
+        ({"$or": [{"name": {"$regex": "a"}}]}, r"unknown operator '\$regex'"),
+        ({"$gt": 1}, "must stand under a field"),
+        ({"year": {"$gt": None}}, "takes a number"),
+        ({"year": {"$exists": "no"}}, "true or false"),
+        ({"$and": [1]}, "take filters"),
+        ("year > 1", "must be a dict"),
+        ({"year": list(range(10_001))}, "at most 10,000 values"),
+        (nested(50), "nested at most"),
+    ],
+)
+async def test_a_bad_filter_is_an_error(local_docs, where, message):
+    with pytest.raises(ConfigError, match=message):
+        await local_docs.search("", where=where)
+    with pytest.raises(ConfigError, match=message):
+        local_docs.as_tool(where=where)
+
+
+KEYS = st.sampled_from(["a", "b.c", "", "$eq", "$gt", "$in", "$all", "$not", "$or", "$and", "$exists", "$elemMatch"])
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+)
+
+
+@settings(max_examples=60)
+@given(metadata=st.dictionaries(KEYS, VALUES, max_size=3), where=st.dictionaries(KEYS, VALUES, min_size=1, max_size=2))
+def test_any_filter_is_refused_or_is_the_opposite_of_its_negation(metadata, where):
+    docs = Knowledge("sqlite:///:memory:", embedder=WordEmbedder())
+    run_sync(docs.add("Shoes.", id="a", metadata=metadata))
+    try:
+        assert run_sync(found(docs, "shoes", where=where)) + run_sync(found(docs, "shoes", where={"$not": where})) == [
+            "a"
+        ]
+    except ConfigError:
+        pass
+    finally:
+        run_sync(docs.aclose())
