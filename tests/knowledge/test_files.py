@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from PIL import Image
 
-from legato.knowledge.results import DocumentError
+from legato.errors import DocumentError
 from tests.support import missing
 
 TERMS = """<!doctype html><html><head><meta charset="utf-8"><title>Terms</title><style>p {color: red}</style></head><body>

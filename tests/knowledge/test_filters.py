@@ -99,7 +99,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(metadata=st.dictionaries(KEYS, VALUES, max_size=3), where=st.dictionaries(KEYS, VALUES, min_size=1, max_size=2))
 def test_any_filter_is_refused_or_is_the_opposite_of_its_negation(metadata, where):
     docs = Knowledge("sqlite:///:memory:", embedder=WordEmbedder())

@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from legato.cli.knowledge import knowledge
+from legato.errors import DocumentError
 from legato.knowledge import Knowledge, SyncReport
-from legato.knowledge.results import DocumentError
 from tests.knowledge.conftest import WordEmbedder, found
 from tests.support import ROOT, python
 

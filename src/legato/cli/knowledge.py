@@ -14,9 +14,8 @@ from legato._json import loads
 from legato._tasks import run_sync
 from legato.cli.target import load
 from legato.cli.terminal import note, printable
-from legato.errors import ConfigError
+from legato.errors import ConfigError, DocumentError
 from legato.knowledge import Hit, SyncProgress
-from legato.knowledge.results import DocumentError
 from legato.storage import parse_database_url
 
 if TYPE_CHECKING:

@@ -9,11 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from legato._tasks import in_thread
-from legato.errors import ModelError
+from legato.errors import DocumentError, ModelError
 from legato.knowledge import documents, reading
 from legato.knowledge.documents import Details, Entry
 from legato.knowledge.passages import Passage
-from legato.knowledge.results import DocumentError
 from legato.knowledge.splitting import Content, parse_markdown, split
 from legato.knowledge.vectors import Vector, Vectorizer
 from legato.storage import Database

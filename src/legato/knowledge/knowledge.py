@@ -30,7 +30,7 @@ from legato.tools import Tool, ToolContext
 
 log = logging.getLogger("legato")
 
-_DEFAULT_PASSAGE_SIZE = 500
+_DEFAULT_PASSAGE_SIZE = 400
 _DEFAULT_MAX_BYTES = 64 * 2**20
 _MAX_LIMIT = 1000
 _MAX_METADATA_DEPTH = 20

@@ -7,15 +7,13 @@ import logging
 import re
 import stat
 import threading
-import warnings
 import zipfile
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 from legato._checks import needs_extra
-from legato.errors import MissingExtraError
-from legato.knowledge.results import DocumentError
+from legato.errors import DocumentError, MissingExtraError
 from legato.knowledge.splitting import Content, Section, parse_markdown
 
 log = logging.getLogger("legato")
@@ -23,7 +21,8 @@ log = logging.getLogger("legato")
 _PAGE_BREAK = "\n\n"
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # the container of old Word files, and of new ones that have a password
 _MAX_EXPANSION = 4  # how many times `max_bytes` a Word file may hold once it is unpacked
-_NOT_CONTENT = ["head", "script", "style", "template", "noscript", "nav", "svg"]
+_NOT_CONTENT = "script, style, template, noscript, svg, nav, [role=navigation]"
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "gb18030", "cp950", "cp932", "cp949"]
 _pdfium_lock = threading.Lock()  # PDFium may be used by only one thread at a time
 
 
@@ -65,35 +64,42 @@ def parse_file(path: Path, data: bytes, max_bytes: int) -> Content:
     return content
 
 
-def _decode(data: bytes) -> str:
+def _decode(path: Path, data: bytes) -> str:
     import charset_normalizer
 
-    decoded = charset_normalizer.from_bytes(data).best()
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
     if decoded is None or "\0" in str(decoded):
-        raise _UnreadableError("is damaged, or is not text.")
+        raise _UnreadableError("is damaged, or is not text. If it is text, save it as UTF-8.")
+    if not decoded.encoding.startswith("utf"):
+        log.warning("%s is not UTF-8, and was read as %s. If that is wrong, save it as UTF-8.", path, decoded.encoding)
     return re.sub(r"\r\n?", "\n", str(decoded))
 
 
 def _parse_text(path: Path, data: bytes, max_bytes: int) -> Content:
-    return Content(_decode(data))
+    return Content(_decode(path, data))
 
 
 def _parse_markdown(path: Path, data: bytes, max_bytes: int) -> Content:
-    return parse_markdown(_decode(data))
+    return parse_markdown(_decode(path, data))
 
 
 def _parse_html(path: Path, data: bytes, max_bytes: int) -> Content:
-    return parse_markdown(_html_to_markdown(data))
+    from bs4 import UnicodeDammit
+
+    html = UnicodeDammit(data, user_encodings=["utf-8"], is_html=True).unicode_markup
+    return parse_markdown(_html_to_markdown(html or ""))
 
 
-def _html_to_markdown(html: bytes | str) -> str:
-    from bs4 import BeautifulSoup, UnusualUsageWarning
+def _html_to_markdown(html: str) -> str:
     from markdownify import MarkdownConverter
+    from selectolax.lexbor import LexborHTMLParser
 
-    warnings.filterwarnings("ignore", category=UnusualUsageWarning, module=__name__)  # as for XHTML read as HTML
-    page = BeautifulSoup(html, "html.parser")
-    for element in page.find_all(_NOT_CONTENT):
+    # This parser closes the tags that a page left open, as a browser does. The converter's own would nest them.
+    page = LexborHTMLParser(html)
+    for element in reversed(page.css(_NOT_CONTENT)):  # inner elements first
         element.decompose()
+    if page.body is None:  # a frameset
+        return ""
     converter = MarkdownConverter(
         heading_style="atx",
         strip=["a", "img", "b", "strong", "i", "em"],
@@ -101,7 +107,7 @@ def _html_to_markdown(html: bytes | str) -> str:
         escape_underscores=False,
         table_infer_header=True,
     )
-    return str(converter.convert_soup(page)).strip()
+    return str(converter.convert(page.body.html or "")).strip()
 
 
 def _parse_word(path: Path, data: bytes, max_bytes: int) -> Content:

@@ -6,14 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, Literal
 
-from legato.errors import LegatoError
 from legato.messages import Source
 
 Outcome = Literal["added", "updated", "unchanged", "skipped"]
-
-
-class DocumentError(LegatoError):
-    """A document cannot be added: it is missing, scanned, encrypted, damaged, too large or of an unknown kind."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -158,12 +158,17 @@ def _scores(candidates: Sequence[_Candidate], search: _Search, statistics: Stati
 
 
 def _word_scores(candidates: Sequence[_Candidate], statistics: Statistics) -> Floats:
-    terms_of_candidates = [candidate.terms.split() for candidate in candidates]
-    lengths = np.array([len(terms) for terms in terms_of_candidates], np.float32)
+    counts = {term: np.zeros(len(candidates), np.float32) for term in statistics.passages_by_term}
+    lengths = np.zeros(len(candidates), np.float32)
+    for position, candidate in enumerate(candidates):
+        terms = candidate.terms.split()
+        lengths[position] = len(terms)
+        for term in counts.keys() & terms:
+            counts[term][position] = terms.count(term)
     total = np.zeros(len(candidates), np.float32)
     for term, passages in statistics.passages_by_term.items():
         total += bm25(
-            np.array([terms.count(term) for terms in terms_of_candidates], np.float32),
+            counts[term],
             lengths,
             mean_length=statistics.mean_length,
             texts_with_term=passages,

@@ -13,6 +13,7 @@ from semantic_text_splitter import TextSplitter
 from legato.knowledge.passages import Passage
 
 _LONGEST_HEADING = 200
+_CHUNKS_IN_A_WINDOW = 8
 _FRONT_MATTER = re.compile(r"---[ \t]*\r?\n.*?\n---[ \t]*\r?\n", re.DOTALL)
 _LINE_END = re.compile(r"\r\n?|\n")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -80,13 +81,25 @@ def _without_markup(parser: MarkdownIt, markdown: str) -> str:
 
 def split(content: Content, size: int) -> list[Passage]:
     """Passages of at most `size` characters, which end at a paragraph, a line or a sentence where they can."""
-    splitter = TextSplitter(size)
     encodable = _SURROGATE.sub("\ufffd", content.text)  # of the same length, so that positions hold
     ends = [section.start for section in content.sections[1:]] + [len(encodable)]
     passages = []
     for section, end in zip(content.sections, ends, strict=True):
-        for offset, chunk in splitter.chunk_indices(encodable[section.start : end]):
+        for offset, chunk in _chunks(encodable[section.start : end], size):
             start = section.start + offset
             text = content.text[start : start + len(chunk)]
             passages.append(Passage(text=text, start=start, page=section.page, headings=section.headings))
     return passages
+
+
+def _chunks(text: str, size: int) -> Iterator[tuple[int, str]]:
+    """Each chunk, with its position. The splitter is given a window at a time: on one long line it is quadratic."""
+    splitter = TextSplitter(size)
+    start = 0
+    while start < len(text):
+        end = start + _CHUNKS_IN_A_WINDOW * size
+        chunks = [(start + offset, chunk) for offset, chunk in splitter.chunk_indices(text[start:end])]
+        if end < len(text) and chunks and chunks[-1][0] > start:
+            end, _ = chunks.pop()  # the window may have cut the last chunk short, so the next window starts with it
+        yield from chunks
+        start = end

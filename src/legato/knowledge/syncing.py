@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from legato._tasks import for_each, in_thread, maybe_await
-from legato.errors import ModelError
+from legato.errors import DocumentError, ModelError
 from legato.knowledge import documents
 from legato.knowledge.documents import Details, Listed
 from legato.knowledge.indexing import Indexer
-from legato.knowledge.results import DocumentError, Outcome, SyncProgress, SyncReport
+from legato.knowledge.results import Outcome, SyncProgress, SyncReport
 
 log = logging.getLogger("legato")
 
