@@ -11,8 +11,12 @@ def as_chat(request: Json) -> Json:
     messages = []
     for item in request.get("input") or request["messages"]:
         content = item.get("content")
-        results = [block["content"] for block in content if "tool_use_id" in block] if isinstance(content, list) else []
-        if results := [item["output"]] if "output" in item else results:
+        results = []
+        if "output" in item:
+            results = [item["output"]]
+        elif isinstance(content, list):
+            results = [block["content"] for block in content if "tool_use_id" in block]
+        if results:
             messages += [{"role": "tool", "content": result} for result in results]
         else:
             messages.append({"role": item.get("role", "assistant"), "content": content})

@@ -1,12 +1,14 @@
-"""A stateless mock provider on 127.0.0.1, over HTTP and TLS: POST [/delay/<ms>]/v1/...
+"""A mock provider on 127.0.0.1, over HTTP and TLS: POST [/delay/<ms>][/pause/<ms>]/v1/...
 
-The last user message names the scenario, and may give its size, as in `stream 10000`. Final replies are computed from
-the request, so a client that drops history, tools or tool results gets a wrong answer. It prints its two origins,
-writes its certificate authority to the path in its argument, and exits when its stdin closes.
+`delay` comes before a reply, and `pause` between the events of a stream. The last user message names the scenario, and
+may give its size, as in `stream 10000`. Final replies are computed from the request, so a client that drops history,
+tools or tool results gets a wrong answer. The mock prints its two origins, writes its certificate authority to the
+path in its argument, and exits when its stdin closes.
 """
 
 import asyncio
 import functools
+import itertools
 import json
 import re
 import ssl
@@ -20,6 +22,7 @@ from workloads import DELTAS, LOOP_STEPS, PERSON
 Json = dict[str, Any]
 USAGE = {"prompt_tokens": 20, "completion_tokens": 10, "total_tokens": 30}
 ENVELOPE = {"id": "chatcmpl-mock", "created": 1700000000, "model": "gpt-4o-mini"}
+CALL_NUMBERS = itertools.count()  # A provider never repeats a call's id.
 
 
 def text_of(message: Json) -> str:
@@ -31,10 +34,17 @@ def say(text: str) -> Json:
     return {"role": "assistant", "content": text}
 
 
-def call(step: int, name: str, arguments: Json) -> Json:
+def call(name: str, arguments: Json) -> Json:
     function = {"name": name, "arguments": json.dumps(arguments)}
-    tool_call = {"id": f"call_{step}", "type": "function", "function": function}
+    tool_call = {"id": f"call_{next(CALL_NUMBERS)}", "type": "function", "function": function}
     return {"role": "assistant", "content": None, "tool_calls": [tool_call]}
+
+
+def check_thread(earlier: list[Json], turns: int) -> None:
+    """Refuse a prompt that lacks any of a thread's earlier `tools` turns."""
+    roles = [message["role"] for message in earlier]
+    if roles.count("user") != turns or roles.count("tool") != 2 * turns:
+        raise ValueError(f"expected {turns} whole earlier turns, and got {roles}")
 
 
 def decide(request: Json) -> Json:
@@ -44,24 +54,26 @@ def decide(request: Json) -> Json:
     results = [text_of(m).strip('"') for m in messages[turn:] if m["role"] == "tool"]
     tools = [t["function"]["name"] for t in request.get("tools") or ()]
     step = len(results)
+    if scenario == "tools" and size:
+        check_thread(messages[:turn], int(size))
     match scenario:
         case "text" | "history":
             turns = sum(m["role"] in ("user", "assistant") for m in messages)
             return say(f"Hello after {turns - 1} messages.")
         case "tools" if step == 0:
-            return call(step, "get_weather", {"city": "Paris", "unit": "C"})
+            return call("get_weather", {"city": "Paris", "unit": "C"})
         case "tools" if step == 1:
-            return call(step, "add", {"a": 2, "b": 3})
+            return call("add", {"a": 2, "b": 3})
         case "tools":
             return say(f"{len(tools)} tools: {'; '.join(results)}")
         case "loop50" if step < int(size or LOOP_STEPS) - 1:
-            return call(step, "add", {"a": step, "b": 1})
+            return call("add", {"a": step, "b": 1})
         case "loop50":
             return say(f"sum {sum(map(int, results))}")
         case "structured" if "response_format" in request:
             return say(json.dumps(PERSON))
         case "structured" if tools:  # the client asks for its output through a tool
-            return call(step, tools[-1], PERSON)
+            return call(tools[-1], PERSON)
         case "stream":
             return say("".join(f"w{number} " for number in range(int(size or len(DELTAS)))))
         case "object":
@@ -116,6 +128,12 @@ def respond(head: bytes, body: bytes) -> list[bytes]:
     return [json_response(b"200 OK", completion)]
 
 
+async def write_slowly(writer: asyncio.StreamWriter, pieces: list[bytes], pause_seconds: float) -> None:
+    for piece in pieces:
+        await asyncio.sleep(pause_seconds)
+        writer.write(piece)
+
+
 async def serve_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     try:
         while True:
@@ -124,7 +142,10 @@ async def serve_connection(reader: asyncio.StreamReader, writer: asyncio.StreamW
             pieces = respond(head, await reader.readexactly(int(length[1]) if length else 0))
             if delay := re.search(rb"/delay/(\d+)", head):
                 await asyncio.sleep(int(delay[1]) / 1000)
-            writer.write(b"".join(pieces))
+            if pause := re.search(rb"/pause/(\d+)", head):
+                await write_slowly(writer, pieces, int(pause[1]) / 1000)
+            else:
+                writer.write(b"".join(pieces))
     except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
         pass
     finally:
@@ -132,9 +153,11 @@ async def serve_connection(reader: asyncio.StreamReader, writer: asyncio.StreamW
 
 
 async def main() -> None:
-    authority, context, origins = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), {}
+    authority = trustme.CA()
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(sys.argv[1])
+    origins = {}
     for scheme, tls in (("http", None), ("https", context)):
         server = await asyncio.start_server(serve_connection, "127.0.0.1", 0, backlog=8192, ssl=tls)
         origins[scheme] = f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}"

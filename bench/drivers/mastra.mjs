@@ -59,7 +59,7 @@ function build({ spec, url }) {
 async function measure(runChecked, command) {
   let runs = 0;
   const wall = performance.now(), cpu = cpuSeconds();
-  for (; runs < command.min_runs || performance.now() - wall < command.seconds * 1000; runs++) {
+  for (; runs === 0 || performance.now() - wall < command.seconds * 1000; runs++) {
     await Promise.all(Array.from({ length: command.parallel }, runChecked));
   }
   const cpuEnd = cpuSeconds(), wallEnd = performance.now();
