@@ -21,7 +21,6 @@ from legato.agent import runner_of, with_runner
 from legato.cli.following import follow
 from legato.cli.target import TARGET, load, load_agent
 from legato.cli.terminal import ending, note, printable, tolerate_any_text
-from legato.cli.workflow import is_workflow, run_workflow
 from legato.context import RequestContext
 from legato.errors import ConfigError, LegatoError
 from legato.run.config.merge import merge
@@ -128,8 +127,8 @@ def run(words: tuple[str, ...], input_json: str | None, as_json: bool, **given: 
     tolerate_any_text()
     settings = _Settings(**given)
     target, prompt_words = _split_off_target(words, has_model=settings.model is not None)
-    if target and is_workflow(flow := load(target)):
-        sys.exit(_run_workflow(flow, prompt_words, input_json, as_json, settings))
+    if target and _names_workflow(target):
+        sys.exit(_run_workflow(load(target), prompt_words, input_json, as_json, settings))
     if input_json is not None:
         raise ConfigError("--input is for a workflow. An agent takes a prompt.")
     agent = settings.load_agent(target)
@@ -153,17 +152,29 @@ def run(words: tuple[str, ...], input_json: str | None, as_json: bool, **given: 
         sys.exit(1)
 
 
+def _names_workflow(target: str) -> bool:
+    """Workflows are slow to import, so an agent's run does not wait for them."""
+    value = load(target)
+    if isinstance(value, Agent):
+        return False
+    from legato.cli.workflow import is_workflow
+
+    return is_workflow(value)
+
+
 def _run_workflow(
     flow: object, words: Sequence[str], input_json: str | None, as_json: bool, settings: _Settings
 ) -> int:
     """The input is JSON: that of `--input`, or else the words or the text on standard input."""
+    from legato.cli.workflow import run_workflow
+
     if settings.model or settings.base_url or settings.instructions or settings.max_steps or settings.thread:
         raise ConfigError("--model, --base-url, --instructions, --max-steps and --thread are for an agent.")
     if input_json is None:
         input_json = _read_prompt(words) or None
     elif words:
         raise ConfigError("Give the workflow's input once: after its name, or with --input.")
-    return run_workflow(flow, input_json, as_json)
+    return run_workflow(flow, input_json, as_json, request_context=_parse_request_context(settings.context_parts))
 
 
 def _split_off_target(words: Sequence[str], *, has_model: bool) -> tuple[str | None, Sequence[str]]:

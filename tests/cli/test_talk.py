@@ -1,0 +1,62 @@
+"""What `legato run` passes to a run, and shows of it."""
+
+import json
+
+import pytest
+
+from tests.support import legato
+
+APP = """
+from dataclasses import dataclass
+from legato import Agent, ToolContext
+from legato.testing import ScriptedModel, call
+from legato.workflows import StepContext, Workflow
+
+async def look(context: ToolContext) -> str:
+    await context.emit({"done": 1})
+    return "seen"
+
+billing = Agent(name="billing", model=ScriptedModel([call("look"), "Paid."]), tools=[look])
+desk = Agent(name="desk", model=ScriptedModel([call("transfer_to_billing")]), handoffs=[billing])
+
+@dataclass
+class User:
+    name: str
+
+ada = User("Ada")
+echo = Agent(
+    model=ScriptedModel([lambda request: request.messages[0].text]),
+    instructions=lambda context: repr(context if isinstance(context, User) else dict(context)),
+)
+
+def scale(number: int, context: StepContext) -> int:
+    return number * context.request_context["factor"]
+
+flow = Workflow("scale").then(scale)
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "app.py").write_text(APP)
+    return lambda *arguments: legato("run", *arguments, cwd=tmp_path)
+
+
+def test_handoffs_and_progress_are_shown(run):
+    done = run("app:desk", "Pay")
+    assert done.stdout == "Paid.\n"
+    assert '=> desk hands over to billing\n-> look({})\n.. look: {"done":1}\n<- seen\n' in done.stderr
+
+
+def test_a_request_context_reaches_the_run(run):
+    done = run("app:echo", "hi", "--request-context", '{"tier": 2}', "--context", "page=a.py:b")
+    assert done.stdout == "{'tier': 2, 'page': 'a.py:b'}\n"
+    assert run("app:echo", "hi", "--request-context", "app:ada").stdout == "User(name='Ada')\n"
+    refused = run("app:echo", "hi", "--request-context", "hunter2")
+    assert (refused.returncode, "KEY=TEXT" in refused.stderr, "hunter2" in refused.stderr) == (2, True, False)
+
+
+def test_a_workflow_is_run(run):
+    done = run("app:flow", "--input", "21", "--context", '{"factor": 2}')
+    assert (done.returncode, json.loads(done.stdout)) == (0, 42)
+    assert "are for an agent" in run("app:flow", "21", "--thread", "t").stderr
