@@ -22,7 +22,7 @@ lint: $(VENV)/.dev
 
 docs: $(VENV)/.dev
 	$(BIN)/python docs/generate.py
-	$(BIN)/mkdocs build --strict
+	$(BIN)/python docs/build_site.py
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m pip install -q uv matplotlib trustme

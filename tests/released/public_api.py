@@ -25,14 +25,18 @@ MODULES = [
     ".errors",
     ".evals",
     ".events",
+    ".knowledge",
     ".memory",
     ".models",
     ".processors",
+    ".runlog",
     ".scorers",
     ".scorers.checks",
     ".server",
     ".testing",
     ".tools.mcp",
+    ".workflows",
+    ".workflows.events",
     ".workspace",
 ]
 KEYED = [
