@@ -1,6 +1,6 @@
 """What the run log costs a run, and how a page's cost grows with the log: python bench/runlog.py [DATABASE_URL]
 
-Without a URL it uses SQLite in a temporary folder. Give it only an empty database. A million runs take about 2 GB.
+Without a URL it uses SQLite in a temporary folder. Give it only an empty database. A million runs take over 1 GB.
 """
 
 import argparse
@@ -70,8 +70,8 @@ def copy_runs(db: Transaction, key: str, first: int, last: int) -> None:
     """Add copies of one real run's row, a second apart, for 7 agents and 50 resources. One in 20 has failed."""
     db.execute(
         f"""WITH RECURSIVE numbers(n) AS (SELECT CAST({first} AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n < {last})
-        INSERT INTO legato_runs SELECT 'key-' || n, 'run-' || n, 'agent-' || n % 7, 'thread-' || n / 20,
-            'user-' || n % 50, CASE WHEN n % 20 = 0 THEN 'error' ELSE 'stop' END,
+        INSERT INTO legato_runs SELECT 'key-' || n, 'run-' || n, 'agent-' || (n % 7), 'thread-' || (n / 20),
+            'user-' || (n % 50), CASE WHEN n % 20 = 0 THEN 'error' ELSE 'stop' END,
             started_at + n * 1000000, ended_at + n * 1000000, input_tokens, output_tokens, cache_read_tokens,
             cache_write_tokens, reasoning_tokens, requests, cost, summary
         FROM numbers, legato_runs WHERE key = $1""",
@@ -86,8 +86,9 @@ async def page_seconds(log: RunLog, filters: Filters) -> float:
     times = []
     for _ in range(100):
         start = time.perf_counter()
-        await log.runs(limit=PAGE, spans=False, **filters)
+        page = await log.runs(limit=PAGE, spans=False, **filters)
         times.append(time.perf_counter() - start)
+    assert len(page) == (0 if filters.get("finish_reason") == "tripwire" else PAGE)
     return min(times)
 
 

@@ -1,7 +1,9 @@
 """Finding, adding up and deleting runs."""
 
+import itertools
 import random
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -9,7 +11,7 @@ import pytest
 
 from legato import Memory
 from legato.errors import ConfigError, ModelError, OptionError
-from legato.runlog.filters import parse_moment
+from legato.runlog.filters import parse_filters, parse_moment
 from tests.runlog.support import PRICES, scripted
 
 
@@ -37,7 +39,7 @@ async def ids(log, **filters):
 async def test_filters_and_pages(filled):
     assert await ids(filled) == ["r3", "r2", "r1", "r0"]
     assert await ids(filled, agent="desk", resource="ada", finish_reason=" Error ") == ["r1"]
-    assert await ids(filled, thread="t2") == ["r2"]
+    assert await ids(filled, thread="t2", agent="desk", resource="bob") == ["r2"]
     _, second = await filled.runs(limit=2, spans=False)
     assert second.spans == []
     for before in (second, second.run_id, second.key, second.started_at):
@@ -101,3 +103,19 @@ def test_any_text_is_a_time_or_is_refused_clearly():
             assert abs(moment) < 2**63
             understood += 1
     assert understood > 50
+
+
+async def test_every_combination_of_filters_has_its_index(log, tmp_path):
+    await log.runs()
+    names = ["run_id", "thread", "resource", "agent", "finish_reason"]
+    with closing(sqlite3.connect(tmp_path / "runs.db")) as db:
+        for count in (1, 2, 3):
+            for chosen in itertools.combinations(names, count):
+                conditions = parse_filters("runs", dict.fromkeys(chosen, "error") | {"since": "1d"})
+                sql = f"SELECT summary FROM legato_runs AS runs {conditions.sql} ORDER BY started_at DESC, key DESC"
+                values = {str(number): value for number, value in enumerate(conditions.values, 1)}
+                [(*_, plan)] = db.execute(f"EXPLAIN QUERY PLAN {sql}", values)
+                if chosen[0] in ("run_id", "thread"):
+                    assert "run_id=?" in plan or "thread=?" in plan
+                else:
+                    assert all(f"{name}=?" in plan for name in chosen)

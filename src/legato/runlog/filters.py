@@ -17,6 +17,7 @@ Moment = datetime | date | timedelta | str
 """A time; the start of a day; a time that long ago; or one of these as text, such as `2026-03-01` or `7d`."""
 
 FINISH_REASONS = (*get_args(FinishReason), "success", "failed", "suspended", "cancelled", "waiting")
+_NARROW_FILTERS = ("thread", "run_id")
 _AGE = re.compile(r"(\d+(?:\.\d+)?)\s*([smhdw])", re.IGNORECASE)
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -61,6 +62,7 @@ def parse_filters(method: str, filters: Mapping[str, object]) -> Conditions:
     """Check the filters that were given to `method`."""
     check_keywords(method, filters, Filters.__annotations__, {})
     conditions = Conditions()
+    is_narrow = any(filters.get(name) is not None for name in _NARROW_FILTERS)
     for name, value in filters.items():
         if value is None:
             continue
@@ -68,12 +70,19 @@ def parse_filters(method: str, filters: Mapping[str, object]) -> Conditions:
             conditions.add("runs.started_at >=", parse_moment(name, value))
         elif name == "until":
             conditions.add("runs.started_at <", parse_moment(name, value))
-        elif name == "finish_reason":
-            conditions.add("runs.finish_reason =", parse_choice(name, value, FINISH_REASONS))
+        elif is_narrow and name not in _NARROW_FILTERS:
+            # No index fits this expression, which keeps SQLite from preferring a broad index with more columns.
+            conditions.add(f"runs.{name} || '' =", _parse_name(name, value))
         else:
-            check_type(name, value, str, "a string")
-            conditions.add(f"runs.{name} =", as_key(str(value)))
+            conditions.add(f"runs.{name} =", _parse_name(name, value))
     return conditions
+
+
+def _parse_name(name: str, value: object) -> str:
+    if name == "finish_reason":
+        return parse_choice(name, value, FINISH_REASONS)
+    check_type(name, value, str, "a string")
+    return as_key(str(value))
 
 
 def parse_moment(name: str, given: object) -> int:

@@ -70,10 +70,10 @@ def _version_1(db: Transaction) -> None:
         ["resource", "finish_reason"],
         ["resource", "agent", "finish_reason"],
     ):
-        db.execute(
-            f"CREATE INDEX legato_runs_by_{'_'.join(columns)} ON legato_runs ({', '.join(columns)}, started_at, key) "
-            f"WHERE {columns[0]} IS NOT NULL"
-        )
+        sql = f"CREATE INDEX legato_runs_by_{'_'.join(columns)} ON legato_runs ({', '.join(columns)}, started_at, key)"
+        if columns[0] in ("thread", "resource"):  # On a NOT NULL column, this clause makes SQLite ignore the index.
+            sql += f" WHERE {columns[0]} IS NOT NULL"
+        db.execute(sql)
 
 
 RUN_LOG = Component(name="runlog", version_table="legato_runlog_version", migrations=[_version_1])
