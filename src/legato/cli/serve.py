@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import signal
-import socket
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from legato import Agent
-from legato._checks import needs_extra
+from legato._checks import as_list, needs_extra
 from legato._json import dumps, jsonable
 from legato._tasks import log
 from legato.cli.target import load, load_agents
@@ -20,51 +19,110 @@ from legato.cli.terminal import note
 from legato.errors import ConfigError, LegatoError
 from legato.tools.tool import safe_name
 
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
 _targets = click.argument("targets", nargs=-1, required=True, metavar="MODULE:AGENT...")
+_option = partial(click.option, show_default=True)
 _PORT = click.IntRange(0, 65535)
+_POSITIVE = click.IntRange(1)
 
 
 @click.command()
 @_targets
-@click.option("--port", type=_PORT, default=4111, show_default=True)
-@click.option(
-    "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs a token or --authenticate."
+@_option("--port", type=_PORT, default=4111)
+@_option("--host", default="127.0.0.1", help="Any but loopback needs a token or --authenticate.")
+@_option("--workers", type=_POSITIVE, default=1, help="The number of processes that serve requests.")
+@_option("--token", envvar="LEGATO_TOKEN", show_envvar=True, help="The bearer token that every caller must send.")
+@_option("--authenticate", metavar="MODULE:FUNCTION", help="Gives a request's resource, or None to refuse it.")
+@_option("--request-context", metavar="MODULE:FUNCTION", help="Gives a request's context.")
+@_option(
+    "--allow-instructions/--no-allow-instructions",
+    default=True,
+    help="Whether a body may set instructions and send system messages.",
 )
-@click.option("--token", envvar="LEGATO_TOKEN", show_envvar=True, help="The bearer token that every caller must send.")
-@click.option("--authenticate", metavar="MODULE:FUNCTION", help="Gives a request's resource, or None to refuse it.")
-@click.option("--request-context", metavar="MODULE:FUNCTION", help="Gives a request's context.")
-@click.option("--allow-origin", "allowed_origins", multiple=True, help="An origin whose pages may call the API.")
-@click.option("--allow-host", "allowed_hosts", multiple=True, help="A name by which the server may be reached.")
-@click.option(
-    "--max-steps", type=click.IntRange(1), default=20, show_default=True, help="The most that a body can ask for."
+@_option(
+    "--allow-request-context/--no-allow-request-context", default=True, help="Whether a body may set requestContext."
 )
-@click.option(
-    "--max-runs", type=click.IntRange(1), default=256, show_default=True, help="Runs at once; more get a 429."
+@_option("--allow-origin", "allowed_origins", multiple=True, help="An origin whose pages may call the API.")
+@_option("--allow-host", "allowed_hosts", multiple=True, help="A name by which the server may be reached.")
+@_option("--max-steps", type=_POSITIVE, default=20, help="The most that a body can ask for.")
+@_option("--max-runs", type=_POSITIVE, default=256, help="Runs at once in each worker; more get a 429.")
+@_option("--max-runs-per-resource", type=_POSITIVE, help="Runs at once for each resource; more get a 429.")
+@_option("--max-runs-per-minute", type=_POSITIVE, help="Runs a minute for each resource; more get a 429.")
+@_option("--max-body-bytes", type=_POSITIVE, default=64 * 1024 * 1024)
+@_option("--send-timeout", type=click.FloatRange(0.01), default=60, help="Seconds that a client may stall.")
+@_option("--grace", type=click.IntRange(0), default=300, help="Seconds for runs to end on SIGTERM.")
+@_option("--run-log", metavar="URL", help="Record every run in this database.")
+@_option("--log-format", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
+@_option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="warning",
+    help="With info, each run gets a line.",
 )
-@click.option("--max-body-bytes", type=click.IntRange(1), default=64 * 1024 * 1024, show_default=True)
-@click.option(
-    "--grace", type=click.IntRange(0), default=300, show_default=True, help="Seconds for runs to end on SIGTERM."
-)
-def serve(targets: Sequence[str], port: int, host: str, grace: int, **options: Any) -> None:
-    """Serve agents: Mastra's HTTP API under /api, and a studio at /."""
-    from legato.server import create_app
+def serve(
+    targets: Sequence[str],
+    port: int,
+    host: str,
+    workers: int,
+    grace: int,
+    log_format: str,
+    log_level: str,
+    **options: Any,
+) -> None:
+    """Serve agents and workflows: Mastra's HTTP API under /api, and a studio at /."""
+    from legato.server import process, supervisor
     from legato.server.gate import is_loopback
 
-    with needs_extra("server"):
-        import uvicorn
     if not (is_loopback(host) or options["token"] or options["authenticate"]):
         raise ConfigError(f"Others can reach {host}, so it needs --token (or LEGATO_TOKEN) or --authenticate.")
-    options |= {name: load(options[name]) for name in ("authenticate", "request_context") if options[name]}
-    agents = [agent for target in targets for agent in load_agents(target)]
-    app = create_app(agents, **options)
-    listener = socket.create_server(
-        (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+    settings = process.Settings(
+        make_app=partial(_make_app, targets, options), grace=grace, logs_json=log_format == "json", log_level=log_level
     )
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
-    names = ", ".join(agent.name for agent in agents)
-    note(f"Serving {names} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises the signal again once it has drained
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=grace)).run([listener])
+    app = process.prepare(settings)
+    listener = process.listen(host, port, send_timeout=options["send_timeout"])
+
+    shown_host = f"[{host}]" if ":" in host else host
+    names = ", ".join([*app.state.host.agents, *app.state.host.workflows])
+    banner = f"Serving {names} at http://{shown_host}:{listener.getsockname()[1]}/"
+    if settings.logs_json:
+        process.announce(banner)
+    else:
+        note(banner)
+    if workers == 1:
+        process.serve(app, listener, settings)
+    else:
+        supervisor.supervise(app, listener, settings, workers)
+
+
+def _make_app(targets: Sequence[str], options: dict[str, Any]) -> FastAPI:
+    """Each worker process calls this for itself."""
+    from legato.runlog import RunLog
+    from legato.server import create_app
+
+    options = dict(options)
+    for name in ("authenticate", "request_context"):
+        if options[name]:
+            options[name] = load(options[name])
+    if options["run_log"]:
+        options["run_log"] = RunLog(options["run_log"])
+    served = [item for target in targets for item in _load_served(target)]
+    agents = [item for item in served if isinstance(item, Agent)]
+    workflows = [item for item in served if not isinstance(item, Agent)]
+    return create_app(agents, workflows=workflows, **options)
+
+
+def _load_served(target: str) -> list[Any]:
+    """The agents and workflows that a target names, alone or in a list or a dict."""
+    from legato.workflows import Workflow
+
+    value = load(target)
+    items = list(value.values()) if isinstance(value, dict) else as_list(value)
+    served = [getattr(item, "agent", item) for item in items]  # A `DurableAgent` stands for its agent.
+    if not served or not all(isinstance(getattr(item, "flow", item), Agent | Workflow) for item in served):
+        raise ConfigError(f"{target} is {type(value).__name__}, not an Agent or a Workflow.")
+    return served
 
 
 @click.command()
@@ -76,19 +134,19 @@ def mcp(targets: Sequence[str], port: int | None) -> None:
         from mcp.server import MCPServer
 
     server = MCPServer("legato", log_level="WARNING")
-    with contextlib.redirect_stdout(sys.stderr):  # standard output is the protocol's
+    with contextlib.redirect_stdout(sys.stderr):  # Standard output belongs to the protocol.
         agents = [agent for target in targets for agent in load_agents(target)]
     if len({safe_name(agent.name) for agent in agents}) < len(agents):
         raise ConfigError("Each agent needs a name of its own, since that names its tool: Agent(name=...).")
     for agent in agents:
-        server.add_tool(_asker(agent), safe_name(agent.name), description=f"Ask the {agent.name} agent.")
+        server.add_tool(_asking_tool(agent), safe_name(agent.name), description=f"Ask the {agent.name} agent.")
     if port is None:
         server.run("stdio")
     else:
         server.run("streamable-http", host="127.0.0.1", port=port)
 
 
-def _asker(agent: Agent) -> Any:
+def _asking_tool(agent: Agent[Any]) -> Callable[[str], Awaitable[str]]:
     from mcp.server.mcpserver.exceptions import ToolError
 
     async def ask(prompt: str) -> str:

@@ -45,7 +45,7 @@ def messages(db: Session, thread: str, start: int, stop: int) -> list[Message]:
 
 def groups(db: Session, thread: str, start: int, stop: int) -> list[list[Message]]:
     """The groups numbered from `start` up to `stop`, where the oldest is 0."""
-    return _grouped(_slice(db, thread, _GROUP_START, start, stop, total=counts(db, thread).groups))
+    return grouped(_slice(db, thread, _GROUP_START, start, stop, total=counts(db, thread).groups))
 
 
 def group_from(db: Session, thread: str, place: Place) -> list[Message]:
@@ -93,7 +93,8 @@ def _slice(db: Session, thread: str, counted: str, start: int, stop: int, *, tot
     return history.between(db, thread, Place(*first), END if end is None else Place(*end))
 
 
-def _grouped(ordered: Iterable[Message]) -> list[list[Message]]:
+def grouped(ordered: Iterable[Message]) -> list[list[Message]]:
+    """Consecutive messages as groups."""
     found: list[list[Message]] = []
     previous_role = None
     for message in ordered:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from legato._json import decode_as
+from legato._json import decode_as, loads
 from legato.memory import calls, claims, endings, history, paging, threads
 from legato.memory.endings import PlacedEnding
 from legato.memory.memory import Memory, backend_of, parse_page
@@ -17,7 +18,7 @@ from legato.run.contracts.memory import parse_id
 from legato.run.contracts.pause import Pause, PendingCall
 from legato.storage import as_key, from_key
 
-__all__ = ["MessagePage", "PlacedEnding", "ServedMemory", "ThreadAddress", "ThreadPage", "ThreadQuery"]
+__all__ = ["MessagePage", "PlacedEnding", "ServedMemory", "ThreadAddress", "ThreadPage", "ThreadQuery", "WaitingRun"]
 
 
 class ThreadAddress(NamedTuple):
@@ -41,6 +42,17 @@ class MessagePage(NamedTuple):
     """Oldest first. All that the assistant did between two other messages is one group."""
     total: int
     """How many groups the thread has."""
+    pending: list[PendingCall]
+
+
+class WaitingRun(NamedTuple):
+    """A run whose calls wait in a thread."""
+
+    run_id: str
+    address: ThreadAddress
+    agent: str | None
+    since: datetime
+    """When the thread last changed."""
     pending: list[PendingCall]
 
 
@@ -135,8 +147,13 @@ class ServedMemory:
         rows = await self._store.read(resource or NO_RESOURCE, lambda db: db.rows(sql, db.resource, as_key(message_id)))
         return [ThreadAddress(from_key(thread), from_key(owner)) for thread, owner in rows]
 
-    async def threads_waiting_on(self, run_id: str, call_id: str, *, resource: str | None) -> list[ThreadAddress]:
-        """The threads in which this run waits on this call."""
+    async def threads_waiting_on(
+        self, run_id: str, call_id: str | None, *, resource: str | None
+    ) -> list[ThreadAddress]:
+        """The threads in which this run waits on this call, or on any call if `call_id` is None."""
+        if call_id is None:
+            runs = await self.waiting_runs(resource=resource)
+            return [run.address for run in runs if run.run_id == run_id]
         # The id of a sub-agent's call starts with the id of the stored call.
         sql = f"""SELECT t.id, t.resource, c.pause FROM legato_calls c JOIN legato_threads t ON c.thread = t.id
                   WHERE {_resource_condition(resource)} AND c.pause IS NOT NULL AND c.owner IS NULL
@@ -148,6 +165,33 @@ class ServedMemory:
             if pause.run_id == run_id and pause.is_decided([call_id]):
                 found.append(ThreadAddress(from_key(thread), from_key(owner)))
         return found
+
+    async def waiting_runs(self, *, resource: str | None, thread: str | None = None) -> list[WaitingRun]:
+        """The runs that have calls waiting, in one thread or in all. The latest used thread comes first."""
+        sql = f"""SELECT t.id, t.resource, t.agent, t.updated_at, c.pause
+                  FROM legato_calls c JOIN legato_threads t ON c.thread = t.id
+                  WHERE {_resource_condition(resource)} AND c.pause IS NOT NULL AND c.owner IS NULL
+                  AND ($2 = '' OR t.id = $2) ORDER BY t.updated_at DESC, c.seq"""
+        thread_key = as_key(thread) if thread else ""
+        rows = await self._store.read(resource or NO_RESOURCE, lambda db: db.rows(sql, db.resource, thread_key))
+        runs: dict[tuple[str, str], WaitingRun] = {}
+        for key, owner, agent, updated_at, text in rows:
+            pause = decode_as(Pause, text)
+            run = WaitingRun(
+                run_id=pause.run_id or "",
+                address=ThreadAddress(from_key(key), from_key(owner)),
+                agent=None if agent is None else loads(agent),
+                since=datetime.fromtimestamp(updated_at, UTC),
+                pending=[],
+            )
+            runs.setdefault((key, run.run_id), run).pending.extend(pause.pending)
+        return list(runs.values())
+
+    async def has_other_call(self, thread: str, call_id: str, *, resource: str, run_key: str) -> bool:
+        """Whether another run has made a call with this id in the thread. This run's call then gets a new id."""
+        sql = "SELECT 1 FROM legato_calls WHERE thread = $1 AND id = $2 AND coalesce(owner, '') <> $3"
+        row = await self._store.read(resource, lambda db: db.row(sql, as_key(thread), as_key(call_id), run_key))
+        return row is not None
 
 
 def _resource_condition(resource: str | None) -> str:

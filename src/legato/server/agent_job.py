@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from starlette.responses import Response
 
 from legato.agent.runner import Runner
+from legato.errors import StoreError
+from legato.memory import Memory
+from legato.memory.serving import ServedMemory
 from legato.messages import Message
+from legato.models import ToolCallDelta
 from legato.run.config.request import ResumedRun, RunRequest
 from legato.run.contracts.events import Handoff, RunFinish, RunStart
 from legato.run.contracts.result import Result
@@ -64,8 +69,8 @@ class AgentJob(Job):
                 self._pauses.give_back(self._held)
             raise
 
-    async def _answer(self, stream: BodyStream) -> Response | None:
-        raise NotImplementedError
+    @abstractmethod
+    async def _answer(self, stream: BodyStream) -> Response | None: ...
 
     def _earlier_messages(self) -> Sequence[Message]:
         """Without a thread, the client keeps the conversation. It gets the guarded text, and none of `context`."""
@@ -109,6 +114,8 @@ class StreamedRun(AgentJob):
         super().__init__(runner, request, pauses, held)
         self._encoder = make_encoder(self._info)
         self.stream_headers = self._encoder.HEADERS
+        given = [*request.plan.context, *request.messages]
+        self._is_id_free = {call.tool_call_id: False for message in given for call in message.tool_calls}
 
     async def _answer(self, stream: BodyStream) -> None:
         encoder = self._encoder
@@ -120,11 +127,29 @@ class StreamedRun(AgentJob):
                     self._pauses.hold(event.result)
                     stream.add(encoder.finish(event.result, self._earlier_messages()))
                     continue
-                stream.add(encoder.encode(event))
+                if type(event) is not ToolCallDelta or await self._keeps_its_id(event.tool_call_id):
+                    stream.add(encoder.encode(event))
                 # Until the run has passed its checks nothing is sent, so that a refusal can have its own status.
                 is_opening = not stream.has_started and isinstance(event, RunStart | Handoff)
                 if not events and not is_opening:  # One write for each burst of events.
                     await stream.flush()
+
+    async def _keeps_its_id(self, call_id: str) -> bool:
+        """Some providers repeat ids. The run then renames the call, so its pieces would belong to no call."""
+        if call_id not in self._is_id_free:
+            self._is_id_free[call_id] = await self._is_new_to_the_thread(call_id)
+        return self._is_id_free[call_id]
+
+    async def _is_new_to_the_thread(self, call_id: str) -> bool:
+        plan = self._execution.plan
+        if plan.thread is None or not isinstance(plan.memory, Memory):
+            return True
+        try:
+            return not await ServedMemory(plan.memory).has_other_call(
+                plan.thread.thread, call_id, resource=plan.thread.resource, run_key=self._execution.key
+            )
+        except StoreError:
+            return False
 
     def ending_after(self, message: str) -> str:
         """See `Job`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -11,11 +12,14 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
+from starlette.routing import Mount
 
 from legato._checks import as_list, check_number, check_type
-from legato._tasks import wait_for_background
+from legato._tasks import log, wait_for_background
 from legato.agent import Agent
-from legato.errors import ConfigError, LegatoError
+from legato.errors import ConfigError, LegatoError, StoreError
+from legato.runlog import RunLog
+from legato.runlog.log import check_run_log
 from legato.server import openapi
 from legato.server.gate import Gate, host_name
 from legato.server.host import Host
@@ -23,19 +27,23 @@ from legato.server.jobs import wait_for_jobs
 from legato.server.limits import DEFAULT_SEND_TIMEOUT, Limits, ResourceQuotas
 from legato.server.replies import explain
 from legato.server.routes.agents import agent_routes
+from legato.server.routes.agui import agui_routes
 from legato.server.routes.chat import chat_routes
 from legato.server.routes.health import health_routes
 from legato.server.routes.memory import memory_routes
 from legato.server.routes.pages import page_routes
 from legato.server.routes.runs import run_routes
 from legato.server.routes.workflows import workflow_routes
+from legato.workflows import Workflow
+
+_BACKGROUND_SECONDS = 30
 
 
 def create_app(
     agents: Agent[Any] | Sequence[Agent[Any]] = (),
     *,
     workflows: Sequence[Any] = (),
-    run_log: Any = None,
+    run_log: RunLog | None = None,
     token: str | None = None,
     authenticate: Callable[[Request], Any] | None = None,
     request_context: Callable[[Request], Any] | None = None,
@@ -53,6 +61,8 @@ def create_app(
 ) -> FastAPI:
     """An application to run, or to mount in your own. An agent's id is its name.
 
+    `workflows` are served too. `run_log` records every run, and can be read over HTTP, except under `authenticate`.
+
     Without `token` or `authenticate`, the application answers only its own machine. `authenticate` gives a request's
     resource, or None to refuse the request. `request_context` gives the context of a request's runs, which lies over
     any context in the body. Both functions may be async. For end users, also pass `allow_instructions=False` and
@@ -67,8 +77,8 @@ def create_app(
     check_number("max_body_bytes", max_body_bytes, 1, whole=True)
     host = Host(
         agents=_by_id("agent", [(agent.name, agent) for agent in _check_agents(agents)]),
-        workflows=_by_id("workflow", [(workflow.id, workflow) for workflow in as_list(workflows)]),
-        run_log=run_log,
+        workflows=_by_id("workflow", [(_workflow_id(workflow), workflow) for workflow in as_list(workflows)]),
+        run_log=check_run_log(run_log),
         limits=_parse_limits(max_runs, max_runs_per_resource, max_runs_per_minute, send_timeout),
         request_context=request_context,
         max_steps=max_steps,
@@ -112,6 +122,7 @@ def create_app(
 def _add_routes(app: FastAPI, host: Host, *, studio: bool) -> None:
     app.include_router(agent_routes(host))
     app.include_router(chat_routes(host))
+    app.include_router(agui_routes(host))
     app.include_router(memory_routes(host))
     app.include_router(workflow_routes(host))
     app.include_router(health_routes(host))
@@ -122,15 +133,43 @@ def _add_routes(app: FastAPI, host: Host, *, studio: bool) -> None:
 
 
 @asynccontextmanager
-async def lifespan(app: object = None) -> AsyncIterator[None]:
-    """At shutdown, wait until stopped runs are stored, and until scorers and observers have finished.
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    """At shutdown, wait until stopped runs are stored, and up to 30 seconds for scorers, observers and the run log.
 
     An application from `create_app` does this itself, unless it is mounted. Pass `lifespan=lifespan` to the FastAPI
     application that mounts it, or that calls `chat_response`.
     """
     yield
     await wait_for_jobs()
-    await wait_for_background()
+    hosts = _hosts_in(app)
+    for host in hosts:
+        for hook in host.on_shutdown:
+            await hook()
+    try:
+        async with asyncio.timeout(_BACKGROUND_SECONDS):
+            await wait_for_background()
+            for host in hosts:
+                if host.run_log:
+                    await host.run_log.flush()
+    except (TimeoutError, StoreError):
+        log.warning("Scorers, observers or the run log had not finished %d s after shutdown", _BACKGROUND_SECONDS)
+
+
+def _hosts_in(app: FastAPI) -> list[Host]:
+    """The application's own host, and those of the applications that it mounts."""
+    own = getattr(app.state, "host", None)
+    hosts = [own] if isinstance(own, Host) else []
+    for route in app.routes:
+        if isinstance(route, Mount) and isinstance(route.app, FastAPI):
+            hosts += _hosts_in(route.app)
+    return hosts
+
+
+def _workflow_id(workflow: Any) -> str:
+    """A `DurableWorkflow` has the id of its `flow`."""
+    flow = getattr(workflow, "flow", workflow)
+    check_type("Each workflow", flow, Workflow, "a Workflow or a DurableWorkflow")
+    return str(flow.id)
 
 
 def _check_agents(agents: Agent[Any] | Sequence[Agent[Any]]) -> list[Agent[Any]]:

@@ -246,3 +246,31 @@ class MessageIds(Body):
     """Messages to delete."""
 
     message_ids: str | MessageId | Annotated[list[str | MessageId], Field(max_length=1000)]
+
+
+class CloneOptions(Body):
+    """Which messages to copy."""
+
+    message_limit: int | None = Field(None, ge=1, description="Only this many of the latest.")
+
+
+class CloneBody(ThreadUpdate):
+    """The copy of a thread."""
+
+    new_thread_id: Id | None = None
+    options: CloneOptions | None = None
+
+
+class SavedMessages(Body):
+    """Messages to store, each with the same `threadId` and `resourceId`."""
+
+    messages: list[Data] = Field(min_length=1, fail_fast=True)
+    request_context: Any = None
+
+
+class WorkingMemoryBody(Body):
+    """A new working memory: Markdown, or with a schema the text of a JSON object."""
+
+    working_memory: str
+    resource_id: Id | None = None
+    mode: Literal["replace"] | None = None

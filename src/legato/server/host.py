@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
@@ -14,6 +14,7 @@ from legato._tasks import call_off_loop
 from legato.agent import Agent, runner_of
 from legato.agent.runner import Runner
 from legato.context import RequestContext
+from legato.runlog import RunLog
 from legato.server.gate import RESOURCE_KEY
 from legato.server.limits import Limits
 
@@ -40,7 +41,7 @@ class Host:
 
     agents: Mapping[str, Agent[Any]]
     workflows: Mapping[str, Any]
-    run_log: Any
+    run_log: RunLog | None
     limits: Limits
     request_context: Callable[[Request], Any] | None
     max_steps: int
@@ -48,6 +49,8 @@ class Host:
     """Whether callers are people whom `authenticate` tells apart. They must not see prompts, or each other's runs."""
     allow_instructions: bool
     allow_request_context: bool
+    on_shutdown: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
+    """What routers want awaited, in order, once no request is left."""
 
     def agent(self, agent_id: str) -> Agent[Any]:
         """The agent with this id. Raises a 404 if there is none."""
@@ -59,7 +62,8 @@ class Host:
 
     def runner(self, agent: Agent[Any]) -> Runner:
         """What starts the agent's runs on this server. It is looked up for each request, since an agent can change."""
-        return runner_of(agent)
+        runner = runner_of(agent)
+        return runner if self.run_log is None else replace(runner, server_log=self.run_log)
 
     async def context_for(self, request: Request, sent: Mapping[str, Any] | None, default: Any = None) -> Any:
         """A run's request context: what the client `sent`, under an agent's `default`, under the server's own.

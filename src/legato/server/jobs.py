@@ -20,7 +20,8 @@ from legato.server.replies import Failure, explain
 
 Headers = list[tuple[bytes, bytes]]
 _UNBUFFERED = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-_requests_with_jobs: set[asyncio.Task[object]] = set()
+_under_way: dict[JobResponse, asyncio.Task[object]] = {}
+"""The responses whose jobs are running in this process, each with the task of its request."""
 
 
 class ClientStalled(Exception):
@@ -86,29 +87,37 @@ class JobResponse(Response):
         super().__init__()
         del self.headers["content-length"]
         self.headers["x-run-id"] = quote(job.labels.run_id, errors="replace")
-        self._job = job
-        self._limits = limits
+        self.job = job
+        self.limits = limits
+        self._work: asyncio.Task[Response | None] | None = None
+        self._was_aborted = False
+
+    def abort(self) -> None:
+        """Stop the job, and tell its client so."""
+        if self._work is not None:
+            self._was_aborted = True
+            self._work.cancel()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request_task = asyncio.current_task()
         assert request_task
-        _requests_with_jobs.add(request_task)
-        token = current_labels.set(self._job.labels)
+        _under_way[self] = request_task
+        token = current_labels.set(self.job.labels)
         try:
             await self._respond(scope, receive, send)
         except ClientStalled:
-            log.warning("The client read nothing for %g s (send_timeout), so it was dropped", self._limits.send_timeout)
+            log.warning("The client read nothing for %g s (send_timeout), so it was dropped", self.limits.send_timeout)
         finally:
             current_labels.reset(token)
-            _requests_with_jobs.discard(request_task)
+            del _under_way[self]
         if self.background:
             await self.background()
 
     async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
-        job = self._job
+        job = self.job
         stream_headers = {**job.stream_headers, **_UNBUFFERED}
         encoded = [(name.encode(), value.encode()) for name, value in stream_headers.items()]
-        stream = BodyStream(send, [*self.raw_headers, *encoded], self._limits.send_timeout)
+        stream = BodyStream(send, [*self.raw_headers, *encoded], self.limits.send_timeout)
         began = time.monotonic()
 
         outcome = await self._outcome(stream, receive)
@@ -129,8 +138,8 @@ class JobResponse(Response):
         """Run the job until it ends, the client leaves, or the server cancels the request in order to shut down."""
         try:
             with ExitStack() as slot:
-                slot.enter_context(self._limits.slot(self._job.labels.resource))
-                work = asyncio.create_task(self._job.run(stream))
+                slot.enter_context(self.limits.slot(self.job.labels.resource))
+                work = self._work = asyncio.create_task(self.job.run(stream))
                 departure = asyncio.create_task(_wait_for_disconnect(receive))
                 with suppress(asyncio.CancelledError):  # A shutdown. The client still gets an answer.
                     await asyncio.wait([work, departure], return_when=asyncio.FIRST_COMPLETED)
@@ -147,14 +156,16 @@ class JobResponse(Response):
         except ClientStalled:
             raise
         except Exception as error:
-            return explain(error, had_effects=self._job.had_effects)
+            return explain(error, had_effects=self.job.had_effects)
         if has_client_left:
             return Failure(499, "The client closed the connection.")
+        if self._was_aborted:
+            return Failure(424, "The run was aborted.")
         return self._shutdown_failure()
 
     def _shutdown_failure(self) -> Failure:
         log.warning("The run was stopped, because the server is shutting down")
-        if self._job.had_effects:
+        if self.job.had_effects:
             return Failure(424, "The server shut down during the run, which had had effects. Do not send it again.")
         return Failure(503, "The server shut down before the run had any effect.", headers={"retry-after": "1"})
 
@@ -164,9 +175,21 @@ async def _wait_for_disconnect(receive: Receive) -> None:
         pass
 
 
+def stop_jobs(limits: Limits, agent: str, run_id: str, resource: str | None) -> bool:
+    """Abort this run of the application that has these limits. A `resource` of None may abort anyone's run."""
+    found = False
+    for response in _under_way.copy():
+        labels = response.job.labels
+        is_the_run = response.limits is limits and (labels.agent, labels.run_id) == (agent, run_id)
+        if is_the_run and resource in (None, labels.resource):
+            response.abort()
+            found = True
+    return found
+
+
 async def wait_for_jobs() -> None:
     """Wait until every job on this event loop has stored what it finished, and has answered its client."""
     loop = asyncio.get_running_loop()
-    tasks = [task for task in _requests_with_jobs.copy() if task.get_loop() is loop]
+    tasks = [task for task in _under_way.copy().values() if task.get_loop() is loop]
     if tasks:
         await asyncio.wait(tasks)

@@ -106,8 +106,8 @@ class OwnPauses:
         held = self._store.get(self._owner, run_id or "")
         return PausedRun(plan, held.pending if held else [], held)
 
-    async def with_waiting_thread(self, plan: Plan, run_id: str, call_id: str) -> Plan:
-        """`plan`, in the thread where this run waits on this call, if there is such a thread."""
+    async def with_waiting_thread(self, plan: Plan, run_id: str, call_id: str | None) -> Plan:
+        """`plan`, in the thread where this run waits on this call, or on any call if `call_id` is None."""
         if not isinstance(plan.memory, Memory):
             return plan
         found = await ServedMemory(plan.memory).threads_waiting_on(run_id, call_id, resource=self._owner)

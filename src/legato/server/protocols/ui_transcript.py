@@ -9,8 +9,11 @@ from legato.errors import MessageError
 from legato.messages import Message, parse_messages
 from legato.run.contracts.pause import Decision, PendingCall
 from legato.server.protocols.decisions import parse_approval, restore_large_numbers
+from legato.server.protocols.ui_stream import OWN_METADATA, REPLY_PART
 
 UiMessage = Mapping[str, Any]
+UiPart = Mapping[str, Any]
+_LONGEST_ID = 1000
 
 
 class ApprovalResponse(NamedTuple):
@@ -37,8 +40,53 @@ class ApprovalResponse(NamedTuple):
 
 
 def parse_transcript(transcript: Sequence[UiMessage]) -> list[Message]:
-    """The messages of a transcript."""
-    return parse_messages(transcript)
+    """The messages of a transcript, with what the stream left in it for the next prompt put back in place."""
+    return parse_messages([_restored(message) for message in transcript])
+
+
+def _restored(message: UiMessage) -> UiMessage:
+    parts = _parts_of(message)
+    if not parts or message.get("role") != "assistant" or len(parts) != len(message["parts"]):
+        return message  # `parse_messages` says what is wrong with a malformed message.
+    steps: list[list[UiPart]] = [[]]
+    for part in parts:
+        if part.get("type") == "step-start":
+            steps.append([])
+        steps[-1].append(part)
+    return {**message, "parts": [part for step in steps for part in _restored_step(step)]}
+
+
+def _restored_step(parts: Sequence[UiPart]) -> list[UiPart]:
+    call_ids = {str(part["toolCallId"]) for part in parts if "toolCallId" in part}
+    restored: list[UiPart] = []
+    reply = None
+    for part in parts:
+        if part.get("type") == REPLY_PART:
+            reply = _parts_of(part.get("data"))
+        elif "toolCallId" not in part:
+            restored.append(part)
+        elif not _is_inner_call(part, call_ids):
+            restored.append(_restored_call(part))
+    if reply is None:
+        return restored
+    calls = [part for part in restored if "toolCallId" in part]
+    return [{"type": "step-start"}, *reply, *calls]
+
+
+def _is_inner_call(part: UiPart, call_ids: set[str]) -> bool:
+    """A sub-agent's call is in the message only for its approval. Its id starts with the id of the call around it."""
+    call_id = str(part["toolCallId"])
+    colons = [position for position, character in enumerate(call_id[:_LONGEST_ID]) if character == ":"]
+    return "approval" in part and any(call_id[:position] in call_ids for position in colons)
+
+
+def _restored_call(part: UiPart) -> UiPart:
+    match part:
+        case {"state": "output-denied", "approval": {"reason": str(reason)}}:
+            return {**part, "errorText": f"The user denied this call. {reason}"}
+        case {"resultProviderMetadata": Mapping() as metadata} if isinstance(metadata.get(OWN_METADATA), Mapping):
+            return {**metadata[OWN_METADATA], **part}
+    return part
 
 
 def parse_last_message(transcript: Sequence[UiMessage]) -> list[Message]:
@@ -57,7 +105,7 @@ def approval_responses(message: UiMessage) -> list[ApprovalResponse]:
     return responses
 
 
-def _parts_of(message: object) -> list[Mapping[str, Any]]:
+def _parts_of(message: object) -> list[UiPart]:
     parts = message.get("parts") if isinstance(message, Mapping) else None
     if not isinstance(parts, list):
         return []

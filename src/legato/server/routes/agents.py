@@ -2,24 +2,30 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from pydantic import AwareDatetime
 
 from legato.agent import Agent, legacy
+from legato.memory import Memory
+from legato.memory.serving import ServedMemory, WaitingRun
 from legato.messages import parse_messages
 from legato.run.config.request import NewRun, RunRequest
 from legato.run.contracts.pause import Decisions
-from legato.server import openapi
+from legato.server import openapi, reply_models
 from legato.server.agent_job import AgentJob, StreamedRun, WholeRun
 from legato.server.bodies import ApprovalBody, ResumeBody, RunBody
-from legato.server.host import Host, signed_in
-from legato.server.jobs import JobResponse
+from legato.server.host import Host, resource_of, signed_in
+from legato.server.jobs import JobResponse, stop_jobs
 from legato.server.pauses import HeldPause, OwnPauses, PausedRun, not_pending
 from legato.server.planning import blaming, check_roles, plan_run, system_messages
-from legato.server.protocols import mastra
+from legato.server.protocols.data_stream import DataStream
 from legato.server.protocols.decisions import parse_answer, parse_approval
+from legato.server.protocols.encoder import Data
 from legato.server.protocols.mastra_agents import describe_agent
+from legato.server.protocols.mastra_result import encode_result, pending_data
+from legato.server.protocols.mastra_stream import MastraStream
 from legato.server.replies import Json
 
 
@@ -31,15 +37,19 @@ class _Format(NamedTuple):
     is_legacy: bool = False
 
 
-_GENERATE = _Format(partial(WholeRun, encode=partial(mastra.whole, legacy=False)), {})
-_GENERATE_LEGACY = _Format(partial(WholeRun, encode=partial(mastra.whole, legacy=True)), {}, is_legacy=True)
+_GENERATE = _Format(
+    partial(WholeRun, encode=partial(encode_result, is_legacy=False)), {"response_model": reply_models.RunResult}
+)
+_GENERATE_LEGACY = _Format(
+    partial(WholeRun, encode=partial(encode_result, is_legacy=True)),
+    {"response_model": reply_models.LegacyRunResult},
+    is_legacy=True,
+)
 _STREAM = _Format(
-    partial(StreamedRun, make_encoder=mastra.Chunks), {"openapi_extra": openapi.streams("text/event-stream")}
+    partial(StreamedRun, make_encoder=MastraStream), {"openapi_extra": openapi.streams("text/event-stream")}
 )
 _STREAM_LEGACY = _Format(
-    partial(StreamedRun, make_encoder=mastra.DataStream),
-    {"openapi_extra": openapi.streams("text/plain")},
-    is_legacy=True,
+    partial(StreamedRun, make_encoder=DataStream), {"openapi_extra": openapi.streams("text/plain")}, is_legacy=True
 )
 
 
@@ -47,13 +57,47 @@ def agent_routes(host: Host) -> APIRouter:
     """The router."""
     router = APIRouter(prefix="/api/agents", tags=["agents"])
 
-    @router.get("", summary="Describe every agent")
+    @router.get("", summary="Describe every agent", response_model=dict[str, reply_models.AgentInfo])
     async def list_agents() -> Response:
         return Json({name: describe_agent(host.runner(agent).plan) for name, agent in host.agents.items()})
 
-    @router.get("/{agent_id}", summary="Describe an agent")
+    @router.get("/{agent_id}", summary="Describe an agent", response_model=reply_models.AgentInfo)
     async def get_agent(agent_id: str) -> Response:
         return Json(describe_agent(host.runner(host.agent(agent_id)).plan))
+
+    @router.get(
+        "/{agent_id}/suspended-runs",
+        summary="List the runs that wait in a resource's threads",
+        response_model=reply_models.SuspendedRuns,
+    )
+    async def list_suspended_runs(
+        agent_id: str,
+        request: Request,
+        named: Annotated[str | None, Query(alias="resourceId")] = None,
+        thread_id: Annotated[str | None, Query(alias="threadId")] = None,
+        since: Annotated[AwareDatetime | None, Query(alias="fromDate")] = None,
+        until: Annotated[AwareDatetime | None, Query(alias="toDate")] = None,
+        page: Annotated[int, Query(ge=0)] = 0,
+        per_page: Annotated[int, Query(alias="perPage", ge=1)] = 100,
+    ) -> Response:
+        runs = await _waiting_runs(host.agent(agent_id), resource_of(request, named), thread_id)
+        if since:
+            runs = [run for run in runs if run.since >= since]
+        if until:
+            runs = [run for run in runs if run.since <= until]
+        shown = runs[page * per_page : (page + 1) * per_page]
+        return Json({"runs": [_waiting_run_data(run) for run in shown], "total": len(runs)})
+
+    @router.post(
+        "/{agent_id}/runs/{run_id:path}/abort",
+        summary="Stop a run that this process has",
+        response_model=reply_models.Aborted,
+    )
+    async def abort_run(agent_id: str, run_id: str, request: Request) -> Response:
+        if not stop_jobs(host.limits, host.agent(agent_id).name, run_id, signed_in(request)):
+            # After a 404, Mastra's client closes its connection, which stops the run in whichever process has it.
+            raise HTTPException(404, f"This process has no run {run_id!r}.")
+        return Json({"aborted": True})
 
     def add(path: str, summary: str, make_endpoint: Callable[[Host, _Format], Any], format: _Format) -> None:
         endpoint = make_endpoint(host, format)
@@ -72,6 +116,24 @@ def agent_routes(host: Host) -> APIRouter:
     add("resume-stream", "Answer a waiting call, and stream the rest", _resume_endpoint, _STREAM)
     add("resume-generate", "Answer a waiting call, and give the result", _resume_endpoint, _GENERATE)
     return router
+
+
+async def _waiting_runs(agent: Agent[Any], resource: str | None, thread_id: str | None) -> list[WaitingRun]:
+    if not isinstance(agent.memory, Memory):
+        return []
+    runs = await ServedMemory(agent.memory).waiting_runs(resource=resource, thread=thread_id)
+    return [run for run in runs if run.agent in (None, agent.name)]
+
+
+def _waiting_run_data(run: WaitingRun) -> Data:
+    return {
+        "runId": run.run_id,
+        "status": "suspended",
+        "threadId": run.address.thread,
+        "resourceId": run.address.resource,
+        "suspendedAt": run.since,
+        "toolCalls": [pending_data(call) for call in run.pending],
+    }
 
 
 def _run_endpoint(host: Host, format: _Format) -> Callable[..., Any]:
@@ -119,8 +181,7 @@ async def _find_paused_run(
     if not plan.uses_thread:
         if not body.run_id:
             raise HTTPException(400, "runId: Field required, unless memory names the thread")
-        if body.tool_call_id:
-            plan = await pauses.with_waiting_thread(plan, body.run_id, body.tool_call_id)
+        plan = await pauses.with_waiting_thread(plan, body.run_id, body.tool_call_id)
     return await pauses.find(plan, body.run_id)
 
 

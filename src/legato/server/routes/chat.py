@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from legato.agent import Agent, runner_of
 from legato.errors import ConfigError, LegatoError, MessageError, ThreadAccessError
 from legato.memory import Memory
+from legato.memory.paging import grouped
 from legato.memory.serving import ServedMemory
 from legato.messages import Message
 from legato.run.config.options import Options
@@ -26,7 +27,7 @@ from legato.server.jobs import JobResponse
 from legato.server.limits import Limits
 from legato.server.pauses import HeldPause, OwnPauses
 from legato.server.planning import check_roles, plan_run, system_messages
-from legato.server.protocols.stored import as_ui_message, grouped
+from legato.server.protocols.ui_messages import as_ui_message
 from legato.server.protocols.ui_stream import UiStream
 from legato.server.protocols.ui_transcript import UiMessage, approval_responses, parse_last_message, parse_transcript
 from legato.server.replies import explain

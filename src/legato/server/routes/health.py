@@ -10,6 +10,7 @@ from legato.memory import Memory
 from legato.memory.serving import ServedMemory
 from legato.server.host import Host
 from legato.server.replies import Json
+from legato.server.reply_models import Success
 
 _PING_SECONDS = 2.0
 
@@ -18,15 +19,15 @@ def health_routes(host: Host) -> APIRouter:
     """The router."""
     router = APIRouter(tags=["health"])
 
-    @router.get("/health", summary="Whether the process is up")
-    @router.get("/api/health", summary="Whether the process is up")
+    @router.get("/health", summary="Whether the process is up", response_model=Success)
+    @router.get("/api/health", summary="Whether the process is up", response_model=Success)
     async def health() -> Response:
         return Json({"success": True})
 
     not_ready = {"description": "A store did not answer in time."}
 
-    @router.get("/ready", summary="Whether every agent's store answers", responses={503: not_ready})
-    @router.get("/api/ready", summary="Whether every agent's store answers", responses={503: not_ready})
+    @router.get("/ready", summary="Whether the stores answer", response_model=Success, responses={503: not_ready})
+    @router.get("/api/ready", summary="Whether the stores answer", response_model=Success, responses={503: not_ready})
     async def ready() -> Response:
         memories = {agent.memory for agent in host.agents.values() if isinstance(agent.memory, Memory)}
         if all(await asyncio.gather(*map(_answers, memories))):

@@ -1,187 +1,334 @@
-"""The routes under `/api/memory`."""
+"""Mastra's routes under `/api/memory`."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from msgspec.structs import replace
 
 from legato._checks import as_list
 from legato._json import dumps, loads
 from legato.memory import Memory, Thread
-from legato.memory.serving import ServedMemory, ThreadQuery
+from legato.memory.paging import grouped
+from legato.memory.serving import ServedMemory, ThreadAddress, ThreadQuery
+from legato.messages import Message, parse_messages
 from legato.messages.parts import new_id
-from legato.server.bodies import MessageIds, NewThread, ThreadUpdate
+from legato.server import reply_models
+from legato.server.bodies import CloneBody, MessageIds, NewThread, SavedMessages, ThreadUpdate, WorkingMemoryBody
 from legato.server.host import Host, resource_of
-from legato.server.protocols.stored import as_mastra_message, as_ui_message
+from legato.server.planning import check_roles
+from legato.server.protocols.encoder import Data
+from legato.server.protocols.mastra_memory import as_mastra_message, config_data, template_data, thread_data
+from legato.server.protocols.ui_messages import as_ui_message
 from legato.server.replies import Json
 
+_ALL = 2**31
+
 AgentId = Annotated[str | None, Query(alias="agentId")]
-Page = Annotated[int, Query(ge=0, le=2**31)]
-PerPage = Annotated[Annotated[int, Query(ge=1, le=2**31)] | Literal["false"], Query(alias="perPage")]
+ResourceId = Annotated[str | None, Query(alias="resourceId")]
+Page = Annotated[int, Query(ge=0, le=_ALL)]
+PerPage = Annotated[Annotated[int, Query(ge=1, le=_ALL)] | Literal["false"], Query(alias="perPage")]
+
+
+class _Paging(NamedTuple):
+    """The page that a client asks for. `perPage=false` asks for everything."""
+
+    page: int
+    per_page: int | str
+
+    @property
+    def size(self) -> int:
+        return self.per_page if isinstance(self.per_page, int) else _ALL
+
+    def data(self, total: int) -> Data:
+        per_page = self.per_page if isinstance(self.per_page, int) else False
+        return {"total": total, "page": self.page, "perPage": per_page, "hasMore": (self.page + 1) * self.size < total}
 
 
 @dataclass
-class _Asker:
-    """Without `authenticate`, a client that names no resource acts as the owner of the thread that it names."""
+class _Caller:
+    """Who asks, and of which memory. A trusted caller that names no resource acts as the owner of the thread."""
 
+    request: Request
     memory: Memory
+    agent_id: str | None
     resource: str | None
 
-    async def thread(self, thread_id: str, resource: str | None = None) -> Thread:
-        resource = resource or self.resource or await ServedMemory(self.memory).owner_of(thread_id)
-        if not resource or not (thread := await self.memory.thread(thread_id, resource=resource)):
+    @property
+    def served(self) -> ServedMemory:
+        return ServedMemory(self.memory)
+
+    def required_resource(self, named: str | None = None) -> str:
+        resource = resource_of(self.request, named) or self.resource
+        if not resource:
+            raise HTTPException(400, "resourceId: every thread belongs to a resource, so name one.")
+        return resource
+
+    async def thread(self, thread_id: str, named: str | None = None) -> Thread:
+        resource = resource_of(self.request, named) or self.resource or await self.served.owner_of(thread_id)
+        thread = await self.memory.thread(thread_id, resource=resource) if resource else None
+        if thread is None:
             raise HTTPException(404, f"There is no thread {thread_id!r}.")
         return thread
 
 
+def _memory_of(host: Host, agent_id: str | None) -> Memory | None:
+    """The agent's memory or, without an id, that of the first agent that has one."""
+    agents = [host.agent(agent_id)] if agent_id else host.agents.values()
+    for agent in agents:
+        if isinstance(agent.memory, Memory):
+            return agent.memory
+    return None
+
+
 def memory_routes(host: Host) -> APIRouter:
-    """The router."""
+    """The router. A thread's id may hold slashes, so the longer paths have to come first."""
     router = APIRouter(prefix="/api/memory", tags=["memory"])
 
-    def memory_of(agent_id: str | None) -> Memory | None:
-        agents = [host.agent(agent_id)] if agent_id else host.agents.values()
-        return next((agent.memory for agent in agents if isinstance(agent.memory, Memory)), None)
-
-    async def asking(
-        request: Request, agent_id: AgentId = None, named: Annotated[str | None, Query(alias="resourceId")] = None
-    ) -> _Asker:
-        if (memory := memory_of(agent_id)) is None:
+    async def find_caller(request: Request, agent_id: AgentId = None, named: ResourceId = None) -> _Caller:
+        memory = _memory_of(host, agent_id)
+        if memory is None:
             raise HTTPException(400, "The agent has no memory.")
-        return _Asker(
-            memory, resource_of(request, None if named == "undefined" else named)
-        )  # as the client spells none
+        if named == "undefined":  # This is how Mastra's client spells a missing resource.
+            named = None
+        return _Caller(request, memory, agent_id, resource_of(request, named))
 
-    Asker = Annotated[_Asker, Depends(asking)]
+    _add_settings_routes(router, host)
+    _add_message_routes(router, host, find_caller)
+    _add_working_memory_routes(router, host, find_caller)
+    _add_thread_routes(router, find_caller)
+    return router
 
-    @router.get("/status", summary="Whether an agent has memory")
+
+def _add_settings_routes(router: APIRouter, host: Host) -> None:
+    @router.get("/status", summary="Whether an agent has memory", response_model=reply_models.MemoryStatus)
     async def status(agent_id: AgentId = None) -> Response:
-        return Json({"result": True, "memoryType": "local"} if memory_of(agent_id) else {"result": False})
+        return Json({"result": True, "memoryType": "local"} if _memory_of(host, agent_id) else {"result": False})
 
-    @router.get("/threads", summary="List a resource's threads, the latest used first")
+    @router.get("/config", summary="Which of memory's features are on", response_model=reply_models.MemoryConfig)
+    async def config(agent_id: AgentId = None) -> Response:
+        memory = _memory_of(host, agent_id)
+        return Json({"config": config_data(ServedMemory(memory).settings()) if memory else None})
+
+
+def _add_thread_routes(router: APIRouter, find_caller: Any) -> None:
+    Caller = Annotated[_Caller, Depends(find_caller)]
+
+    @router.get("/threads", summary="List a resource's threads", response_model=reply_models.ThreadPage)
     async def list_threads(
-        asker: Asker,
+        caller: Caller,
         page: Page = 0,
         per_page: PerPage = 100,
+        search: Annotated[str, Query(description="Words that the title has to contain")] = "",
+        only_agent: Annotated[bool, Query(alias="onlyAgent", description="Leave out other agents' threads")] = False,
         metadata: Annotated[str, Query(description="A JSON object, whose entries a thread has to have")] = "{}",
         field: Annotated[Literal["createdAt", "updatedAt"], Query(alias="orderBy[field]")] = "updatedAt",
         direction: Annotated[Literal["ASC", "DESC"], Query(alias="orderBy[direction]")] = "DESC",
     ) -> Response:
-        resource, size, wanted = _required(asker.resource), _size(per_page), _json_object("metadata", metadata)
-        if wanted or (field, direction) != ("updatedAt", "DESC"):
-            found = [t for t in await asker.memory.threads(resource=resource) if wanted.items() <= t.metadata.items()]
-            found.sort(key=lambda thread: _as_json(thread)[field], reverse=direction == "DESC")
-            total, found = len(found), found[page * size : (page + 1) * size]
-        else:
-            served = ServedMemory(asker.memory)
-            found, total = await served.thread_page(ThreadQuery(), resource=resource, page=page, per_page=size)
-        return Json({"threads": [*map(_as_json, found)], **_paging(total, page, per_page)})
+        paging = _Paging(page, per_page)
+        query = ThreadQuery(
+            agent=caller.agent_id if only_agent else None,
+            search=search,
+            order_by="created_at" if field == "createdAt" else "updated_at",
+            descending=direction == "DESC",
+        )
+        threads, total = await _thread_page(caller, query, paging, _parse_object("metadata", metadata))
+        return Json({"threads": [thread_data(thread) for thread in threads], **paging.data(total)})
 
-    @router.post("/threads", summary="Create a thread")
-    async def create_thread(asker: Asker, body: NewThread, request: Request) -> Response:
-        resource = _required(resource_of(request, body.resource_id) or asker.resource)
-        about: Any = {"resource": resource, "title": body.title, "metadata": body.metadata}
-        return Json(_as_json(await asker.memory.create_thread(body.thread_id or new_id(), **about)))
+    @router.post("/threads", summary="Create a thread", response_model=reply_models.Thread)
+    async def create_thread(caller: Caller, body: NewThread) -> Response:
+        thread = await caller.memory.create_thread(
+            body.thread_id or new_id(),
+            resource=caller.required_resource(body.resource_id),
+            title=body.title,
+            metadata=body.metadata,
+            agent=caller.agent_id,
+        )
+        return Json(thread_data(thread))
 
-    @router.get("/threads/{thread_id:path}/messages", summary="List messages; page 0 has the latest")
+    @router.post("/threads/{thread_id:path}/clone", summary="Copy a thread", response_model=reply_models.ClonedThread)
+    async def clone_thread(caller: Caller, thread_id: str, body: CloneBody) -> Response:
+        source = await caller.thread(thread_id)
+        resource = resource_of(caller.request, body.resource_id) or source.resource
+        clone_id = body.new_thread_id or new_id()
+        if await caller.memory.thread(clone_id, resource=resource):
+            raise HTTPException(409, f"There is a thread {clone_id!r} already.")
+        groups = grouped(await caller.memory.messages(source.id, resource=source.resource))
+        if body.options and body.options.message_limit:
+            groups = groups[-body.options.message_limit :]
+        clone = await caller.memory.create_thread(
+            clone_id,
+            resource=resource,
+            title=body.title or source.title,
+            metadata={**source.metadata, **(body.metadata or {})},
+            agent=source.agent,
+        )
+        copies = [replace(message, id=new_id()) for group in groups for message in group]
+        if copies:
+            await caller.memory.append(clone.id, copies, resource=resource)
+        shown = [as_mastra_message(group, clone) for group in grouped(copies)]
+        return Json({"thread": thread_data(clone), "clonedMessages": shown})
+
+    @router.get("/threads/{thread_id:path}", summary="Read a thread", response_model=reply_models.Thread)
+    async def read_thread(caller: Caller, thread_id: str) -> Response:
+        return Json(thread_data(await caller.thread(thread_id)))
+
+    @router.patch(
+        "/threads/{thread_id:path}",
+        summary="Rename a thread, or merge into its metadata",
+        response_model=reply_models.Thread,
+    )
+    async def update_thread(caller: Caller, thread_id: str, body: ThreadUpdate) -> Response:
+        thread = await caller.thread(thread_id, body.resource_id)
+        updated = await caller.memory.update_thread(
+            thread_id, resource=thread.resource, title=body.title, metadata=body.metadata
+        )
+        return Json(thread_data(updated))
+
+    @router.delete("/threads/{thread_id:path}", summary="Delete a thread", response_model=reply_models.Deleted)
+    async def delete_thread(caller: Caller, thread_id: str) -> Response:
+        thread = await caller.thread(thread_id)
+        await caller.memory.delete_thread(thread_id, resource=thread.resource)
+        return Json({"result": "Thread deleted"})
+
+
+async def _thread_page(
+    caller: _Caller, query: ThreadQuery, paging: _Paging, metadata: Data
+) -> tuple[Sequence[Thread], int]:
+    resource = caller.required_resource()
+    if not metadata:
+        return await caller.served.thread_page(query, resource=resource, page=paging.page, per_page=paging.size)
+    # The store cannot filter by metadata, so this reads all of the resource's threads.
+    threads, _ = await caller.served.thread_page(query, resource=resource, page=0, per_page=_ALL)
+    matching = [thread for thread in threads if metadata.items() <= thread.metadata.items()]
+    start = paging.page * paging.size
+    return matching[start : start + paging.size], len(matching)
+
+
+def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None:
+    Caller = Annotated[_Caller, Depends(find_caller)]
+
+    @router.get(
+        "/threads/{thread_id:path}/messages",
+        summary="List messages; page 0 has the latest",
+        response_model=reply_models.MessagePage,
+    )
     async def list_messages(
-        asker: Asker,
+        caller: Caller,
         thread_id: str,
-        request: Request,
         page: Page = 0,
         per_page: PerPage = 40,
         order: Annotated[str, Query(alias="orderBy")] = "",
     ) -> Response:
-        if unsupported := request.query_params.keys() & {"filter", "include"}:
-            raise HTTPException(400, f"{min(unsupported)}: it is not supported. Ask for pages, and pick from those.")
-        thread, size = await asker.thread(thread_id), _size(per_page)
-        shown, total, pending = await ServedMemory(asker.memory).message_page(
-            thread_id, resource=thread.resource, page=page, per_page=size, from_newest="ASC" not in order.upper()
+        for name in ("filter", "include"):
+            if name in caller.request.query_params:
+                raise HTTPException(400, f"{name}: it is not supported. Ask for pages, and pick from those.")
+        thread = await caller.thread(thread_id)
+        paging = _Paging(page, per_page)
+        groups, total, pending = await caller.served.message_page(
+            thread_id, resource=thread.resource, page=page, per_page=paging.size, from_newest="ASC" not in order.upper()
         )
-        return Json(
-            {
-                "messages": [as_mastra_message(group, thread) for group in shown],
-                "uiMessages": [as_ui_message(group, pending) for group in shown],
-                **_paging(total, page, per_page),
-            }
-        )
+        messages = [as_mastra_message(group, thread) for group in groups]
+        ui_messages = [as_ui_message(group, pending) for group in groups]
+        return Json({"messages": messages, "uiMessages": ui_messages, **paging.data(total)})
 
-    @router.get("/threads/{thread_id:path}/working-memory", summary="Read the working memory")
-    async def working_memory(asker: Asker, thread_id: str) -> Response:
-        memory, settings = asker.memory, ServedMemory(asker.memory).settings().working_memory
-        resource = asker.resource or (await asker.thread(thread_id)).resource
-        exists = await memory.thread(thread_id, resource=resource) is not None
-        scope = settings.scope if settings else "resource"
-        document = await memory.working_memory(resource=resource, thread=thread_id if scope == "thread" else None)
-        template = None
-        if settings and settings.schema:
-            template = {"format": "json", "content": dumps(settings.schema.json)}
-        elif settings:
-            template = {"format": "markdown", "content": settings.template}
-        return Json(
-            {
-                "workingMemory": document if document is None or isinstance(document, str) else dumps(document),
-                "source": scope,
-                "workingMemoryTemplate": template,
-                "threadExists": exists,
-            }
-        )
+    @router.post("/save-messages", summary="Add messages to a thread", response_model=reply_models.SavedMessages)
+    async def save_messages(caller: Caller, body: SavedMessages) -> Response:
+        places = {
+            (str(message.get("threadId") or ""), str(message.get("resourceId") or "")) for message in body.messages
+        }
+        if len(places) > 1:
+            raise HTTPException(400, "messages: All must have the same threadId and resourceId.")
+        thread_id, named = places.pop()
+        messages = parse_messages(body.messages)
+        check_roles(host, "messages", messages)
+        await caller.memory.append(thread_id, messages, resource=caller.required_resource(named))
+        return Json({"messages": body.messages})
 
-    @router.get("/threads/{thread_id:path}", summary="Read a thread")
-    async def read_thread(asker: Asker, thread_id: str) -> Response:
-        return Json(_as_json(await asker.thread(thread_id)))
-
-    @router.patch("/threads/{thread_id:path}", summary="Rename a thread, or merge into its metadata")
-    async def update_thread(asker: Asker, thread_id: str, body: ThreadUpdate, request: Request) -> Response:
-        thread = await asker.thread(thread_id, resource_of(request, body.resource_id))
-        about: Any = {"resource": thread.resource, "title": body.title, "metadata": body.metadata}
-        return Json(_as_json(await asker.memory.update_thread(thread_id, **about)))
-
-    @router.delete("/threads/{thread_id:path}", summary="Delete a thread")
-    async def delete_thread(asker: Asker, thread_id: str) -> Response:
-        await asker.memory.delete_thread(thread_id, resource=(await asker.thread(thread_id)).resource)
-        return Json({"result": "Thread deleted"})
-
-    @router.post("/messages/delete", summary="Delete messages, each with the steps that it shows")
-    async def delete_messages(asker: Asker, body: MessageIds) -> Response:
-        ids = {getattr(each, "id", each) for each in as_list(body.message_ids)}
-        served, places = ServedMemory(asker.memory), set()
+    @router.post(
+        "/messages/delete",
+        summary="Delete messages, each with the steps that it shows",
+        response_model=reply_models.Success,
+    )
+    async def delete_messages(caller: Caller, body: MessageIds) -> Response:
+        ids = {each if isinstance(each, str) else each.id for each in as_list(body.message_ids)}
+        places: set[ThreadAddress] = set()
         for message_id in ids:
-            found = await served.threads_with_message(message_id, resource=asker.resource)
+            found = await caller.served.threads_with_message(message_id, resource=caller.resource)
             if len(found) > 1:
                 raise HTTPException(409, f"Several threads have a message {message_id!r}, so nothing was deleted.")
             places.update(found)
         count = 0
         for thread, resource in places:
-            doomed = await served.ids_shown_as(thread, ids, resource=resource)
-            count += await asker.memory.delete_messages(thread, doomed, resource=resource)
+            stored_ids = await caller.served.ids_shown_as(thread, ids, resource=resource)
+            count += await caller.memory.delete_messages(thread, stored_ids, resource=resource)
         return Json({"success": True, "message": f"{count} deleted"})
 
-    return router
+    @router.get("/search", summary="Search a resource's messages", response_model=reply_models.SearchResults)
+    async def search(
+        caller: Caller,
+        query: Annotated[str, Query(alias="searchQuery")],
+        thread_id: Annotated[str | None, Query(alias="threadId")] = None,
+        limit: Annotated[int, Query(ge=1, le=100)] = 20,
+    ) -> Response:
+        resource = caller.required_resource()
+        if caller.served.settings().semantic_recall is None:
+            raise HTTPException(400, "agentId: The agent's memory has no semantic_recall, so it cannot be searched.")
+        found = await caller.memory.recall(query, resource=resource, limit=limit, thread=thread_id)
+        return Json({"results": [_hit_data(message) for message in found], "count": len(found), "query": query})
 
 
-def _required(resource: str | None) -> str:
-    if not resource:
-        raise HTTPException(400, "resourceId: every thread belongs to a resource, so name one.")
-    return resource
+def _hit_data(message: Message) -> Data:
+    return {"id": message.id, "role": message.role, "content": message.text, "createdAt": message.created_at}
 
 
-def _json_object(name: str, text: str) -> dict[str, Any]:
+def _add_working_memory_routes(router: APIRouter, host: Host, find_caller: Any) -> None:
+    Caller = Annotated[_Caller, Depends(find_caller)]
+    path = "/threads/{thread_id:path}/working-memory"
+
+    @router.get(path, summary="Read the working memory", response_model=reply_models.WorkingMemory)
+    async def read_working_memory(caller: Caller, thread_id: str) -> Response:
+        settings = caller.served.settings().working_memory
+        scope = settings.scope if settings else "resource"
+        resource = caller.resource or (await caller.thread(thread_id)).resource
+        thread = await caller.memory.thread(thread_id, resource=resource)
+        document = await caller.memory.working_memory(
+            resource=resource, thread=thread_id if scope == "thread" else None
+        )
+        return Json(
+            {
+                "workingMemory": document if document is None or isinstance(document, str) else dumps(document),
+                "source": scope,
+                "workingMemoryTemplate": template_data(settings),
+                "threadExists": thread is not None,
+            }
+        )
+
+    @router.post(path, summary="Replace the working memory", response_model=reply_models.Success)
+    async def write_working_memory(caller: Caller, thread_id: str, body: WorkingMemoryBody) -> Response:
+        if not host.allow_instructions:  # The document goes into the system prompt.
+            raise HTTPException(400, "workingMemory: This server does not let a client set it.")
+        settings = caller.served.settings().working_memory
+        if settings is None:
+            raise HTTPException(400, "workingMemory: The agent's memory has none.")
+        thread = await caller.thread(thread_id, body.resource_id)
+        document: Any = body.working_memory
+        if settings.schema:
+            document = _parse_object("workingMemory", document)
+            try:
+                settings.schema.validate(document)
+            except ValueError as error:
+                raise HTTPException(400, f"workingMemory: {error}") from None
+        owner = thread_id if settings.scope == "thread" else None
+        await caller.memory.set_working_memory(document, resource=thread.resource, thread=owner)
+        return Json({"success": True})
+
+
+def _parse_object(field: str, text: str) -> Data:
     with suppress(ValueError):
-        if isinstance(value := loads(text), dict):
+        value = loads(text)
+        if isinstance(value, dict):
             return value
-    raise HTTPException(400, f"{name}: it must be a JSON object.")
-
-
-def _size(per_page: int | str) -> int:
-    return per_page if isinstance(per_page, int) else 2**31
-
-
-def _paging(total: int, page: int, per_page: int | str) -> dict[str, Any]:
-    shown = per_page if isinstance(per_page, int) else False
-    return {"total": total, "page": page, "perPage": shown, "hasMore": (page + 1) * _size(per_page) < total}
-
-
-def _as_json(thread: Thread) -> dict[str, Any]:
-    times = {"createdAt": thread.created_at, "updatedAt": thread.updated_at}
-    return {"id": thread.id, "resourceId": thread.resource, "title": thread.title, "metadata": thread.metadata, **times}
+    raise HTTPException(400, f"{field}: it must be a JSON object.")
