@@ -44,6 +44,7 @@ def test_the_result_goes_to_standard_output(run):
     assert "\x1b" not in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("given", "message"), [("{", "not JSON"), ('"x"', "Invalid input data")])
 def test_bad_input_is_named(run, given, message):
     done = run("app:plain", "--input", given)
@@ -52,6 +53,7 @@ def test_bad_input_is_named(run, given, message):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_suspension_is_not_a_success(run):
     done = run("app:asking", "--input", "1", "--json")
     result = json.loads(done.stdout)
@@ -59,6 +61,7 @@ def test_a_suspension_is_not_a_success(run):
     assert json.loads(result["snapshot"])["version"] == 1
 
 
+@pytest.mark.slow
 def test_a_terminal_is_asked_until_the_answer_fits(run):
     keyboard, terminal = pty.openpty()
     try:

@@ -9,7 +9,7 @@ import typing
 from collections import abc
 from collections.abc import Callable
 from inspect import Parameter
-from typing import Any
+from typing import Any, NamedTuple
 
 from legato._checks import check_function
 from legato._tasks import in_thread, is_async, maybe_await
@@ -18,6 +18,13 @@ from legato.workflows.attempt import Attempt
 from legato.workflows.context import StepContext
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD, Parameter.VAR_POSITIONAL)
+
+
+class _Slot(NamedTuple):
+    """A parameter that gets an argument: the context, or else the value."""
+
+    is_context: bool
+    keyword: str | None
 
 
 class UserFunction:
@@ -39,6 +46,7 @@ class UserFunction:
         self._value: Parameter | None = None
         self._context: Parameter | None = None
         self._read_parameters()
+        self._slots = self._find_slots()
 
     def _read_parameters(self) -> None:
         for parameter in self._signature.parameters.values():
@@ -93,10 +101,10 @@ class UserFunction:
         """Call the function. With `may_block`, a sync function runs in a thread."""
         arguments = []
         keywords = {}
-        for parameter in self._given:
-            argument = value if parameter is self._value else StepContext(attempt)
-            if parameter.kind is Parameter.KEYWORD_ONLY or (parameter is self._context and self._skips_parameters):
-                keywords[parameter.name] = argument
+        for is_context, keyword in self._slots:
+            argument = StepContext(attempt) if is_context else value
+            if keyword:
+                keywords[keyword] = argument
             else:
                 arguments.append(argument)
         if self._is_async:
@@ -105,16 +113,16 @@ class UserFunction:
             return await maybe_await(await in_thread(self._function, *arguments, **keywords))
         return await maybe_await(self._function(*arguments, **keywords))
 
-    @functools.cached_property
-    def _given(self) -> list[Parameter]:
-        """The parameters that get an argument, in their order."""
-        parameters = self._signature.parameters.values()
-        return [parameter for parameter in parameters if parameter is self._value or parameter is self._context]
-
-    @functools.cached_property
-    def _skips_parameters(self) -> bool:
-        """Whether a parameter with a default stands before the context."""
-        return self._given != list(self._signature.parameters.values())[: len(self._given)]
+    def _find_slots(self) -> list[_Slot]:
+        slots = []
+        has_skipped = False
+        for parameter in self._signature.parameters.values():
+            if parameter is not self._value and parameter is not self._context:
+                has_skipped = True
+                continue
+            needs_keyword = has_skipped or parameter.kind is Parameter.KEYWORD_ONLY
+            slots.append(_Slot(parameter is self._context, parameter.name if needs_keyword else None))
+        return slots
 
 
 def _names_context(annotation: Any) -> bool:
