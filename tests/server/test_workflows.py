@@ -129,6 +129,7 @@ def test_the_recorded_exchanges(serve_flow):
     assert client.post(f"{W}/stream?runId=run-1", json={"inputData": {"n": 1}}).status_code == 409
     assert client.post(f"{W}/resume?runId=run-1", json={}).status_code == 409
     assert client.post(f"{W}/start?runId=new", json={"inputData": {}}).status_code == 400
+    assert client.get(f"{W}/runs/new").status_code == 404
     assert "/api/workflows/{workflow_id}/stream" in client.get("/openapi.json").json()["paths"]
 
 

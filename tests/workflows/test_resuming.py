@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 import pytest
@@ -165,3 +166,19 @@ async def test_a_stored_value_is_validated_again_if_its_class_has_changed():
     assert (await grown.resume(None, snapshot=paused.snapshot)).result == {"code": "A7", "seat": 1}
     with pytest.raises(WorkflowChangedError, match=r"'wait'.*code"):
         await build(code=int).resume(None, snapshot=paused.snapshot)
+
+
+async def test_a_class_is_found_after_its_script_has_become_a_module():
+    flow = Workflow("w").map(lambda _: Untyped(1)).then(ask).map(lambda _, context: context.result_of("map_1"))
+    snapshot = (await flow.start()).snapshot.replace(f"{__name__}:Untyped", "__main__:Moved")
+    assert (await flow.resume(None, snapshot=snapshot)).result == Moved(1)
+
+
+@dataclass
+class Untyped:
+    number: int
+
+
+@dataclass
+class Moved:
+    number: int

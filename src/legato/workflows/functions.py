@@ -15,6 +15,7 @@ from legato._checks import check_function
 from legato._tasks import in_thread, is_async, maybe_await
 from legato.errors import ConfigError
 from legato.workflows.attempt import Attempt
+from legato.workflows.classes import remember_module
 from legato.workflows.context import StepContext
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD, Parameter.VAR_POSITIONAL)
@@ -36,6 +37,7 @@ class UserFunction:
         self._function = function
         self._is_async = is_async(function)
         self._body = _body_of(function)
+        remember_module(getattr(self._body, "__module__", None) or "builtins")
         self.name: str | None = _name_of(function)
         self.description = (inspect.getdoc(self._body) or "").partition("\n\n")[0] or None
         self._label = f"The {role} {self.name!r}" if self.name else f"A {role}"

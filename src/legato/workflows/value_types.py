@@ -13,7 +13,8 @@ from legato._json import dumps, jsonable
 from legato.schemas import schema_of
 from legato.schemas.problems import validation_error
 from legato.schemas.types import with_modern_typed_dicts
-from legato.workflows.values import remember_class, store
+from legato.workflows.classes import remember_class
+from legato.workflows.values import store
 
 _ANYTHING = (Any, object, typing.NoReturn, typing.Never)
 

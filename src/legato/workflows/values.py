@@ -10,8 +10,6 @@ import dataclasses
 import enum
 import functools
 import math
-import sys
-import weakref
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -23,10 +21,10 @@ from msgspec import Struct
 from pydantic import BaseModel, TypeAdapter
 
 from legato._json import MAX_DEPTH, dumps, jsonable, to_data
+from legato.workflows.classes import find_class, remember_class
 
 _SCALARS = frozenset({str, int, bool, type(None)})
 _COLLECTIONS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
-_known_classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 
 
 class Shape(Struct, frozen=True, omit_defaults=True):
@@ -91,15 +89,6 @@ def dict_of(members: Mapping[str, Value]) -> Value:
     return Value(data, Shape("dict", parts=parts) if parts else None)
 
 
-def remember_class(kind: type) -> str:
-    """Let stored values of this class be loaded, and give the name that they are stored under."""
-    name = f"{kind.__module__}:{kind.__qualname__}"
-    if _known_classes.get(name) is not kind:
-        _known_classes[name] = kind
-        _known_classes[kind.__qualname__] = kind
-    return name
-
-
 # Storing
 
 
@@ -109,6 +98,8 @@ def _encode(value: Any, depth: int) -> Value:
         return Value(value)
     if depth > MAX_DEPTH:
         raise ValueError(f"it contains itself, or is nested deeper than {MAX_DEPTH} levels")
+    if kind is list and _is_flat_json(value):
+        return Value(value.copy())
     if kind in (list, tuple, set, frozenset):
         return list_of([_encode(item, depth + 1) for item in value], kind.__name__)
     if isinstance(value, enum.Enum):
@@ -129,6 +120,12 @@ def _encode(value: Any, depth: int) -> Value:
         if not isinstance(value, BaseModel):
             raise
     return _encode_whole(value)  # The model may have a serializer of its own for the field.
+
+
+def _is_flat_json(items: list[Any]) -> bool:
+    """A long list of numbers, such as an embedding, is spared a walk in Python."""
+    kinds = set(map(type, items))
+    return kinds <= _SCALARS or (kinds == {float} and all(map(math.isfinite, items)))
 
 
 def _encode_mapping(mapping: Mapping[Any, Any], depth: int) -> Value:
@@ -203,7 +200,7 @@ def _decode(data: Any, shape: Shape | None) -> Any:
         return _COLLECTIONS[shape.kind](_decode_items(data, shape))
 
     # A class that is gone leaves plain data, which the next step's own type then validates.
-    kind = _find_class(shape.name or "")
+    kind = find_class(shape.name or "")
     if shape.kind == "whole":
         return _decode_whole(kind, data) if kind else _copy(data)
     fields = _decode_members(data, shape)
@@ -212,7 +209,8 @@ def _decode(data: Any, shape: Shape | None) -> Any:
 
 def _copy(data: Any) -> Any:
     if type(data) is list:
-        return [_copy(item) for item in data]
+        is_flat = {list, dict}.isdisjoint(map(type, data))
+        return data.copy() if is_flat else [_copy(item) for item in data]
     if type(data) is dict:
         return {key: _copy(member) for key, member in data.items()}
     return data
@@ -266,16 +264,3 @@ def _checksum_of(kind: Any) -> int:
     else:
         declared = list(getattr(kind, "_fields", ()))
     return zlib.crc32(ascii(declared).encode())
-
-
-def _find_class(name: str) -> type | None:
-    """The class of this name. Nothing is imported."""
-    if known := _known_classes.get(name):
-        return known
-    module_name, _, qualified_name = name.partition(":")
-    found: Any = sys.modules.get(module_name)
-    for attribute in qualified_name.split("."):
-        found = getattr(found, attribute, None)
-    if isinstance(found, type):
-        return found
-    return _known_classes.get(qualified_name)  # The class has moved, as from `__main__` to an imported module.

@@ -49,6 +49,7 @@ def workflow_routes(host: Host) -> APIRouter:
 
 def _add_running_routes(router: APIRouter, host: Host, find: Lookup) -> None:
     background = Background(host.limits)
+    host.on_shutdown.append(background.stop)
     observer_limits = Limits(max_runs=host.limits.max_runs, send_timeout=host.limits.send_timeout)  # Counted apart.
     streams: dict[str, Any] = {"openapi_extra": openapi.streams("text/plain")}
 

@@ -26,6 +26,7 @@ from legato.server.workflows.stores import (
 from legato.workflows import Workflow, WorkflowStream
 from legato.workflows.answers import parse_json_answer
 from legato.workflows.events import WorkflowFinished, WorkflowStarted
+from legato.workflows.execution import new_start
 from legato.workflows.keys import key_of_suspension, parse_key
 from legato.workflows.workflow import logged_to
 
@@ -72,14 +73,22 @@ class ServedWorkflow:
     async def start(self, request: Request, run_id: str | None, body: StartWorkflowBody) -> Work:
         """The work of starting a run."""
         request_context = await self._host.context_for(request, body.request_context)
-        row = await self.create(request, run_id, body.resource_id)
-        if row.status != "pending":
-            raise already_started(row.run_id)
+        resource = resource_of(request, body.resource_id)
+        run_id = run_id or new_id()
+        reserved = await self.store.find(run_id)
+        planned = _owned(reserved, resource) if reserved else RunRow(run_id, resource)
+        if planned.status != "pending":
+            raise already_started(run_id)
 
         async def open_stream() -> WorkflowStream:
-            return self.store.start(row, body.input_data, body.initial_state, request_context)
+            # The input is checked first, so that a refused start leaves no run behind.
+            start = new_start(self._flow.graph, body.input_data, state=body.initial_state, run_id=run_id)
+            row = await self.create(request, run_id, body.resource_id)
+            if row.status != "pending":
+                raise already_started(run_id)
+            return self.store.start(row, start, request_context)
 
-        return Work(self._labels(row), self._encoder(request, row), self._feeds, open_stream)
+        return Work(self._labels(planned), self._encoder(request, planned), self._feeds, open_stream)
 
     async def resume(self, request: Request, run_id: str, body: ResumeWorkflowBody) -> Work:
         """The work of answering a suspension."""

@@ -14,8 +14,8 @@ from starlette.exceptions import HTTPException
 from legato.workflows import Workflow, WorkflowResult, WorkflowStream
 from legato.workflows.answers import check_answer
 from legato.workflows.events import WorkflowSink
-from legato.workflows.execution import WorkflowExecution, new_start, read_result
-from legato.workflows.progress import Progress, parse_snapshot
+from legato.workflows.execution import WorkflowExecution, read_result
+from legato.workflows.progress import Progress, Start, parse_snapshot
 
 MAX_KEPT_RUNS = 10_000
 MAX_OPEN_RUNS_PER_RESOURCE = 1000
@@ -72,11 +72,12 @@ class RunStore(ABC):
             oldest = next((row for row in self._rows.values() if row.status not in OPEN_STATUSES), None)
             if oldest is None:
                 raise HTTPException(429, f"The server holds {MAX_KEPT_RUNS} open runs. A DurableWorkflow holds more.")
-            self._forget(oldest.run_id)
+            self.forget(oldest.run_id)
         row = self._rows[run_id] = RunRow(run_id, resource)
         return row
 
-    def _forget(self, run_id: str) -> None:
+    def forget(self, run_id: str) -> None:
+        """Drop what this process holds of a run."""
         self._rows.pop(run_id, None)
 
     async def find(self, run_id: str) -> RunRow | None:
@@ -92,7 +93,7 @@ class RunStore(ABC):
         """The run as it stands, or None if it has not started."""
 
     @abstractmethod
-    def start(self, row: RunRow, input: Any, state: dict[str, Any] | None, request_context: Any) -> WorkflowStream:
+    def start(self, row: RunRow, start: Start, request_context: Any) -> WorkflowStream:
         """The stream that starts a created run."""
 
     @abstractmethod
@@ -106,7 +107,7 @@ class RunStore(ABC):
     async def delete(self, row: RunRow) -> None:
         """Stop a run, and remove it."""
         await self.cancel(row)
-        self._forget(row.run_id)
+        self.forget(row.run_id)
 
 
 @dataclass(eq=False)
@@ -168,8 +169,8 @@ class MemoryStore(RunStore):
         super().__init__(flow)
         self._held: dict[str, _HeldRun] = {}
 
-    def _forget(self, run_id: str) -> None:
-        super()._forget(run_id)
+    def forget(self, run_id: str) -> None:
+        super().forget(run_id)
         self._held.pop(run_id, None)
 
     async def result(self, run_id: str) -> WorkflowResult[Any] | None:
@@ -179,9 +180,8 @@ class MemoryStore(RunStore):
         answered = held.execution.view.answers if held.execution else ()
         return await read_result(self.flow.graph, held.progress, answered)
 
-    def start(self, row: RunRow, input: Any, state: dict[str, Any] | None, request_context: Any) -> WorkflowStream:
+    def start(self, row: RunRow, start: Start, request_context: Any) -> WorkflowStream:
         graph = self.flow.graph
-        start = new_start(graph, input, state=state, run_id=row.run_id)
 
         def prepare() -> WorkflowExecution:
             if row.status != "pending":
@@ -229,7 +229,7 @@ class DurableStore(RunStore):
         summary = await self._durable.summary(run_id)
         if summary is None:
             return await super().find(run_id)
-        self._forget(run_id)
+        self.forget(run_id)
         return _row_of(summary)
 
     async def rows(self, resource: str | None) -> list[RunRow]:
@@ -239,9 +239,10 @@ class DurableStore(RunStore):
         result: WorkflowResult[Any] | None = await self._durable.result(run_id)
         return result
 
-    def start(self, row: RunRow, input: Any, state: dict[str, Any] | None, request_context: Any) -> WorkflowStream:
+    def start(self, row: RunRow, start: Start, request_context: Any) -> WorkflowStream:
+        state = {key: value.load() for key, value in start.state.items()}
         stream: WorkflowStream = self._durable.stream(
-            input, run_id=row.run_id, state=state, request_context=request_context, resource=row.resource
+            start.input.load(), run_id=row.run_id, state=state, request_context=request_context, resource=row.resource
         )
         return stream
 
