@@ -5,8 +5,9 @@ import json
 import aiohttp
 import pytest
 
+from legato.runlog import RunLog
 from legato.server import create_app
-from tests.runlog.support import PRICES, scripted
+from tests.runlog.support import PRICES, only_record, scripted
 from tests.support.serving import serving
 
 PATHS = ["/api/runs", "/api/runs/a/0", "/api/run-totals", "/api/run-cases"]
@@ -52,3 +53,12 @@ async def test_a_server_without_a_log_says_so():
         status, body = await get(served, "/api/runs")
     assert status == 404
     assert "no run log" in body["error"]
+
+
+async def test_a_served_agent_is_written_to_its_own_log_and_the_servers(log):
+    own = RunLog("sqlite://")
+    with serving(create_app(scripted(own, "one"), run_log=log)) as served:
+        async with aiohttp.ClientSession() as session:
+            await session.post(f"{served.url}/api/agents/desk/generate", json={"messages": "hi"})
+        _, page = await get(served, "/api/runs")
+    assert [run["key"] for run in page["runs"]] == [(await only_record(own)).key]

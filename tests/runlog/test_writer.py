@@ -9,6 +9,7 @@ from contextlib import closing
 
 from legato.runlog import RunLog
 from tests.runlog.support import scripted
+from tests.support import python
 
 
 async def test_a_log_that_cannot_be_opened_fails_no_run(tmp_path, caplog):
@@ -83,3 +84,9 @@ async def test_a_program_and_its_forked_child_write_everything_before_they_exit(
     records = await each_log.runs()
     assert [record.run_id for record in records] == ["last", "child", "before"]
     assert [score.score for score in records[0].scores] == [1]
+
+
+def test_a_program_without_a_log_does_not_load_it():
+    program = "import legato, sys; legato.Agent(model='openai/x'); print(*sys.modules)"
+    loaded = [name for name in python(program).stdout.split() if name.startswith("legato.runlog")]
+    assert sorted(loaded) == ["legato.runlog", "legato.runlog.place"]

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from typing import Any, Generic, Protocol, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Unpack, overload
 
 from msgspec.structs import replace
 from typing_extensions import TypeVar, deprecated
@@ -31,10 +31,12 @@ from legato.run.contracts.result import Result
 from legato.run.execution import Execution
 from legato.run.parts.agent import index_tools
 from legato.run.stream import Stream
-from legato.runlog.log import RunLog, check_run_log
 from legato.tools import Tool, ToolsLike
 from legato.tools.hooks import Hooks
 from legato.tools.tool import parse_tools
+
+if TYPE_CHECKING:
+    from legato.runlog import RunLog
 
 T = TypeVar("T", default=Any)
 OutputT = TypeVar("OutputT", default=Any)
@@ -122,7 +124,7 @@ class Agent(Generic[OutputT]):
             "error_processors": error_processors,
         }
         plan = merge(merge(plan, own_options), _parse_default_options(default_options))
-        self._runner = Runner(plan, parse_scorers(scorers or ()), check_run_log(run_log))
+        self._runner = Runner(plan, parse_scorers(scorers or ()), _check_run_log(run_log))
 
     def __repr__(self) -> str:
         return f"Agent(name={self.name!r})"
@@ -163,7 +165,7 @@ class Agent(Generic[OutputT]):
 
     @run_log.setter
     def run_log(self, run_log: RunLog | None) -> None:
-        self._runner = dataclasses.replace(self._runner, run_log=check_run_log(run_log))
+        self._runner = dataclasses.replace(self._runner, run_log=_check_run_log(run_log))
 
     @overload
     async def generate(self, messages: MessagesLike, **options: Unpack[OptionsWithoutSchema]) -> Result[OutputT]: ...
@@ -316,6 +318,14 @@ def _check_memory(memory: ThreadMemory | None) -> ThreadMemory | None:
     if memory is not None and not hasattr(memory, "open_turn"):
         raise OptionError("memory must be a Memory, such as Memory('sqlite:///chat.db'). A thread goes in the call.")
     return memory
+
+
+def _check_run_log(run_log: RunLog | None) -> RunLog | None:
+    if run_log is None:
+        return None
+    from legato.runlog.log import check_run_log
+
+    return check_run_log(run_log)
 
 
 def _parse_own_tools(tools: Any, agents: ListOrFunction[Agent[Any]] | None) -> tuple[list[AnyTool], list[FromContext]]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from legato.agent.scoring import SampledScorer, score_later
 from legato.models.prices import Charge
@@ -18,9 +18,12 @@ from legato.run.contracts.runtime import Runtime, current_runtime
 from legato.run.execution import Execution
 from legato.run.state import Origin
 from legato.run.steps.call import RunningCall, current_call
-from legato.runlog import RunLog
-from legato.runlog.observer import Observer, current_place, with_run_log
+from legato.runlog.place import current_place
 from legato.telemetry import with_telemetry
+
+if TYPE_CHECKING:
+    from legato.runlog import RunLog
+    from legato.runlog.observer import Observer
 
 _FROM_THE_PROGRAM = Origin()
 
@@ -75,15 +78,20 @@ class Runner:
         runtime = runtime or current_runtime()
         if request.plan.telemetry:
             runtime = with_telemetry(runtime, request.plan.telemetry)
-        runtime = with_run_log(
-            runtime, self.run_log, self.server_log, is_paid_for=origin.pay is not None, may_show_text=may_show_text
-        )
-        return Execution(request, runtime, origin, partial(self._score, runtime) if self.scorers else None)
+        observer = None
+        if self.run_log or self.server_log or current_place.get():
+            from legato.runlog.observer import Observer, with_run_log
 
-    def _score(self, runtime: Runtime, execution: Execution, result: Result[Any]) -> None:
+            is_paid_for = origin.pay is not None
+            runtime = with_run_log(
+                runtime, self.run_log, self.server_log, is_paid_for=is_paid_for, may_show_text=may_show_text
+            )
+            observer = runtime if isinstance(runtime, Observer) else None
+        return Execution(request, runtime, origin, partial(self._score, observer) if self.scorers else None)
+
+    def _score(self, observer: Observer | None, execution: Execution, result: Result[Any]) -> None:
         # A judge's requests are not those of the tool or the step that this run may be inside.
         context = copy_context()
         for variable in (current_call, enclosure, current_place):
             context.run(variable.set, None)
-        observer = runtime if isinstance(runtime, Observer) else None
         context.run(score_later, self.scorers, execution.question, result, execution.request_context, observer)

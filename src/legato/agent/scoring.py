@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, NamedTuple, Protocol, Required, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Required, TypedDict
 
 from legato._checks import check_number, check_type, parse_choice, parse_keys
 from legato._tasks import in_background, log, maybe_await
 from legato.errors import OptionError
 from legato.messages import Message
 from legato.run.contracts.result import Result
-from legato.runlog.observer import Observer
+
+if TYPE_CHECKING:
+    from legato.runlog.observer import Observer
 
 
 class RunScorer(Protocol):

@@ -7,7 +7,6 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +16,7 @@ from legato.run.contracts.processor import Trip
 from legato.run.contracts.runtime import Layer, Runtime, RunView
 from legato.runlog.entries import EntryBuilder
 from legato.runlog.log import RunLog, writer_of
+from legato.runlog.place import current_place
 from legato.runlog.records import LoggedScore
 from legato.runlog.tree import Node, describe_error
 from legato.runlog.writing import ScoreEntry
@@ -35,9 +35,6 @@ class Place(NamedTuple):
     outer: Place | None
 
 
-current_place: ContextVar[Place | None] = ContextVar("legato_run_log_place", default=None)
-
-
 def with_run_log(
     runtime: Runtime, *run_logs: RunLog | None, is_paid_for: bool = False, may_show_text: bool = True
 ) -> Runtime:
@@ -46,7 +43,7 @@ def with_run_log(
     Call this for every run, as the last thing that wraps its runtime. A sub-agent or a workflow's step is found to
     be a part without help. `is_paid_for` says that the run counts towards the plain tool that it is started in.
     """
-    place = current_place.get()
+    place: Place | None = current_place.get()
     host = _find_host(place, is_paid_for) if place else None
     if host is None and not any(run_logs):
         return runtime
@@ -105,7 +102,7 @@ class Observer(Layer):
         kind = operation.kind
         if self.root is None or self.root.has_ended:
             return runtime.perform(run, operation, work)
-        place = current_place.get()
+        place: Place | None = current_place.get()
         parent = place.node if place and place.observer is self else self.root
         if kind == "reply":
             return self._perform_reply(runtime, parent, Node(run, operation), work)
