@@ -1,4 +1,4 @@
-// Mastra's and the AI SDK's real clients against a running server: node clients.mjs URL SCENARIO AGENT
+// The real clients of Mastra, the AI SDK and AG-UI against a running server: node clients.mjs URL SCENARIO AGENT
 import assert from 'node:assert/strict';
 import { z } from 'zod';
 
@@ -6,7 +6,7 @@ const [baseUrl, scenario, agentId] = process.argv.slice(2);
 const memory = agentId === 'shop' ? { thread: 't', resource: 'ada' } : undefined;
 const hi = [{ role: 'user', content: 'hi' }];
 const clientTools = { pick: { id: 'pick', description: 'Pick', inputSchema: z.object({ hint: z.string() }), execute: async ({ hint }) => `${hint} red` } };
-const client = scenario.startsWith('ui') ? null : new (await import('@mastra/client-js')).MastraClient({ baseUrl });
+const client = /^(ui|agui)/.test(scenario) ? null : new (await import('@mastra/client-js')).MastraClient({ baseUrl });
 const agent = client?.getAgent(agentId);
 
 async function read(response) {
@@ -26,6 +26,14 @@ async function newChat(messages = []) {
   };
   const transport = new ai.DefaultChatTransport({ api: `${baseUrl}/api/agents/${agentId}/chat`, body: { resourceId: 'ada' } });
   return new (class extends ai.AbstractChat {})({ id: 't', state, transport, onError(error) { throw error; } });
+}
+
+async function newAguiAgent() {
+  const { HttpAgent } = await import('@ag-ui/client');
+  const remote = new HttpAgent({ url: `${baseUrl}/api/agents/${agentId}/ag-ui`, threadId: 't' });
+  const events = [];
+  const run = (input) => remote.runAgent({ forwardedProps: { resourceId: 'ada', other: 1 }, ...input }, { onEvent: ({ event }) => { events.push(event); } });
+  return { remote, events, run };
 }
 
 const scenarios = {
@@ -105,6 +113,84 @@ const scenarios = {
     await chat.addToolApprovalResponse({ id: chat.lastMessage.parts.find((part) => part.approval).approval.id, approved: false });
     await chat.sendMessage();
     assert.deepEqual([chat.messages.length, chat.lastMessage.parts.find((part) => part.approval).state], [4, 'output-denied']);
+  },
+  async mastraExtras() {
+    const options = {
+      activeTools: ['weather'], toolCallConcurrency: 2, requireToolApproval: false, includeRawChunks: false, maxProcessorRetries: 2,
+      modelSettings: { reasoning: 'low' }, memory: { thread: { id: 't', resourceId: 'ada' }, options: { generateTitle: false } },
+    };
+    assert.match((await agent.generate('hi', options)).warnings[0].message, /reasoning was ignored/);
+    assert.equal((await client.getMemoryConfig({ agentId })).config.workingMemory.enabled, true);
+    await client.updateWorkingMemory({ agentId, threadId: 't', workingMemory: '2*3*4' });
+    assert.equal((await client.getWorkingMemory({ agentId, threadId: 't' })).workingMemory, '2*3*4');
+    const content = { format: 2, parts: [{ type: 'text', text: 'saved' }] };
+    await client.saveMessageToMemory({ agentId, messages: [{ id: 'm', role: 'user', threadId: 't', resourceId: 'ada', createdAt: new Date(), content }] });
+    await assert.rejects(client.searchMemory({ agentId, resourceId: 'ada', searchQuery: 'saved' }), /semantic_recall/);
+    await client.getMemoryThread({ threadId: 't', agentId }).clone({ newThreadId: 'copy', options: { messageLimit: 2 } });
+    const { messages } = await client.getMemoryThread({ threadId: 'copy', agentId }).listMessages();
+    assert.deepEqual(messages.map((message) => message.content.content), ['It is mild.', 'saved']);
+
+    const { runId } = await agent.generate('hi', { memory });
+    const { runs } = await agent.listSuspendedRuns({ resourceId: 'ada', fromDate: new Date(0) });
+    assert.deepEqual(runs.map((run) => [run.runId, run.threadId, run.toolCalls[0].toolName]), [[runId, 't', 'refund']]);
+    assert.equal(textOf(await read(agent.resumeStream({ approved: true }, { runId }))), 'Done.');
+    await assert.rejects(agent.abortRun(runId), /404/);
+  },
+
+  // Each team scenario has a tool, a client tool, a sub-agent whose call is approved with edited arguments, and a handoff.
+  async mastraTeam() {
+    const first = await read(agent.stream(hi, { memory, clientTools }));
+    const outputs = first.filter((chunk) => chunk.type === 'tool-output').map((chunk) => chunk.payload.output);
+    assert.deepEqual(outputs[0], { found: 1 });
+    assert.equal(outputs.find((output) => output.type === 'tool-call').payload.toolName, 'refund');
+    assert.equal(first.find((chunk) => chunk.type === 'source').payload.url, 'https://example.com/terms');
+    const { runId, payload } = first.find((chunk) => chunk.type === 'tool-call-approval');
+    const rest = await read(agent.approveToolCall({ runId, toolCallId: payload.toolCallId, args: { ...payload.args, amount: 3 } }));
+    assert.equal(rest.find((chunk) => chunk.type === 'handoff').payload.agentName, 'billing');
+    assert.deepEqual([textOf(rest), rest.at(-1).payload.metadata.agentName], ['All done.', 'billing']);
+  },
+  async uiTeam() {
+    const chat = await newChat();
+    const part = (type) => chat.lastMessage.parts.findLast((each) => each.type === type);
+    const tools = { pick: { description: 'Pick', parameters: { type: 'object', properties: { hint: { type: 'string' } } } } };
+    const extras = { body: { tools, system: 'Be kind.', metadata: {} } };
+    await chat.resumeStream();
+    await chat.sendMessage({ text: 'hi' }, extras);
+    assert.deepEqual([part('data-progress').data.data, part('source-url').url], [{ found: 1 }, 'https://example.com/terms']);
+    if (!memory) assert.ok(part('reasoning').providerMetadata.anthropic);
+    await chat.addToolOutput({ tool: 'pick', toolCallId: part('tool-pick').toolCallId, output: 'warm red' });
+    await chat.sendMessage(undefined, extras);
+    const asked = part('tool-refund');
+    assert.match(asked.approval.descriptor.argsText, /9007199254740993/);
+    await chat.addToolApprovalResponse({ id: asked.approval.id, approved: true });
+    part('tool-refund').approval.args = { ...asked.input, amount: 3 };
+    await chat.sendMessage(undefined, extras);
+    assert.deepEqual([part('tool-refund').output, part('tool-agent-clerk').output], ['refunded', 'Refunded.']);
+    assert.deepEqual([part('data-agent').data.agentName, part('data-handoff').data.agentName], ['clerk', 'billing']);
+    assert.deepEqual([part('text').text, chat.lastMessage.metadata.agentName, chat.messages.length], ['All done.', 'billing', 2]);
+    await (await import('ai')).validateUIMessages({ messages: chat.messages });
+    await chat.sendMessage({ text: 'thanks' });
+    assert.equal(part('text').text, 'Welcome.');
+  },
+  async aguiTeam() {
+    const { remote, events, run } = await newAguiAgent();
+    const tools = [{ name: 'pick', description: 'Pick', parameters: { type: 'object', properties: { hint: { type: 'string' } } } }];
+    remote.addMessage({ id: 'u1', role: 'user', content: 'hi' });
+    await run({ tools, context: [{ description: 'Page', value: 'Orders' }] });
+    const pick = remote.messages.flatMap((message) => message.toolCalls ?? []).find((call) => call.function.name === 'pick');
+    assert.deepEqual(JSON.parse(pick.function.arguments), { hint: 'warm' });
+    remote.addMessage({ id: 'r1', role: 'tool', toolCallId: pick.id, content: 'warm red' });
+    await run({ tools });
+    const [asked] = events.at(-1).outcome.interrupts;
+    const payload = { approved: true, args: { ...asked.metadata.args, amount: 3 } };
+    await run({ tools, resume: [{ interruptId: asked.id, status: 'resolved', payload }] });
+    assert.deepEqual([remote.messages.at(-1).content, events.at(-1).result.agentName], ['All done.', 'billing']);
+    assert.equal(events.find((event) => event.type === 'SUBAGENT_STARTED').name, 'clerk');
+    assert.equal(remote.messages.find((message) => message.content === 'Refunded.' && message.role === 'assistant').subagentRunId, 'c3');
+    assert.deepEqual(events.filter((event) => event.type === 'CUSTOM').map((event) => event.name), ['tool-progress', 'source', 'handoff']);
+    remote.addMessage({ id: 'u2', role: 'user', content: [{ type: 'text', text: 'thanks' }] });
+    await run({});
+    assert.equal(remote.messages.at(-1).content, 'Welcome.');
   },
 };
 await scenarios[scenario]();

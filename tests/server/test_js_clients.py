@@ -1,14 +1,18 @@
-"""The real @mastra/client-js and ai packages, at the versions in js/package.json."""
+"""The real @mastra/client-js, ai and @ag-ui/client packages, at the versions in js/package.json."""
 
 import shutil
 import subprocess
 
 import pytest
 
+from legato import Memory
+from legato.server import create_app
 from tests.support import ROOT, missing
 from tests.support.provider import calling
-from tests.support.serving import serving, shop
+from tests.support.serving import BIG_ID, serving, shop, team
+from tests.support.wire import SIGNATURE
 
+pytestmark = pytest.mark.slow
 FOLDER = ROOT / "tests" / "js"
 WEATHER = [calling(("weather", {"city": "Oslo"})), "It is mild."]
 REFUND = [calling(("refund", {"order": "A1", "amount": 5}), reasoning="Hm."), "Done."]
@@ -22,22 +26,57 @@ SCRIPTS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("scenario", "agent"), [(s, a) for s in SCRIPTS for a in ("shop", "plain") if (s, a) != ("threads", "plain")]
-)
-def test_a_real_client(scenario, agent, provider, tmp_path):
-    if not shutil.which("node") or not (FOLDER / "node_modules").is_dir():
+def converse(app, scenario, agent):
+    if not shutil.which("node") or not (FOLDER / "node_modules" / "@ag-ui").is_dir():
         missing("Node.js, and `npm install` in tests/js")
-    provider.script(*SCRIPTS[scenario])
-    app, refunds = shop(provider, tmp_path)
     with serving(app) as served:
         done = subprocess.run(
             ["node", "clients.mjs", served.url, scenario, agent], cwd=FOLDER, capture_output=True, text=True, timeout=90
         )
     assert done.returncode == 0, done.stderr[-1500:]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "agent"), [(s, a) for s in SCRIPTS for a in ("shop", "plain") if (s, a) != ("threads", "plain")]
+)
+def test_a_real_client(scenario, agent, provider, tmp_path):
+    provider.script(*SCRIPTS[scenario])
+    app, refunds = shop(provider, tmp_path)
+    converse(app, scenario, agent)
     assert (provider.replies, refunds) == ([], [5] * ("pproval" in scenario))
     if scenario == "clientTools":
         for turn, body in enumerate(provider.requests[1::2], 1):
             results = [message["content"] for message in body["messages"] if message["role"] == "tool"]
             assert results[-2:] == ['{"celsius":21}', "warm red"]
             assert len(results) <= 2 * turn
+
+
+def test_the_rest_of_mastras_client(provider, tmp_path):
+    provider.script(*WEATHER, *REFUND)
+    app, refunds = shop(provider, tmp_path)
+    converse(app, "mastraExtras", "shop")
+    assert ([tool["function"]["name"] for tool in provider.requests[0]["tools"]], refunds) == (["weather"], [5])
+
+
+@pytest.mark.parametrize("agent", ["shop", "plain"])
+@pytest.mark.parametrize("scenario", ["mastraTeam", "uiTeam", "aguiTeam"])
+def test_a_conversation_with_a_team(scenario, agent, provider):
+    provider.script(
+        calling(("c1", "search", {}), ("c2", "pick", {"hint": "warm"}), reasoning="Hm."),
+        calling(("c3", "agent-clerk", {"prompt": "Refund it."})),
+        calling(("c4", "refund", {"order": BIG_ID, "amount": 5})),
+        "Refunded.",
+        calling(("c5", "transfer_to_billing", {})),
+        "All done.",
+        "Welcome.",
+    )
+    memory = Memory("sqlite://", last_messages=50) if agent == "shop" else None
+    desk, refunds = team(provider.model("anthropic/claude-sonnet-4-6"), name=agent, memory=memory)
+    converse(create_app(desk), scenario, agent)
+    assert refunds == [(BIG_ID, 3)]
+    for prompt in (provider.sent(1), provider.sent(-1)):
+        assert [text in prompt for text in ("warm red", "one page", "long text")] == [True, True, False]
+        # Without a thread, Mastra's client builds the message anew, and has no place for a signature of reasoning.
+        assert SIGNATURE in prompt or (scenario, agent) == ("mastraTeam", "plain")
+    assert '"c3:c4"' not in provider.sent(-1).replace("c3_c4", "c3:c4")
+    provider.replies.clear()

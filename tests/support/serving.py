@@ -8,9 +8,12 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from legato import Agent, Memory, tool
+from legato import Agent, Memory, ToolContext, tool
+from legato.messages import Source
 from legato.server import create_app
 from tests.support import weather
+
+BIG_ID = 2**53 + 1  # JavaScript rounds it.
 
 
 class Served:
@@ -63,3 +66,24 @@ def events_of(reply):
 
 def ui_message(text, message_id="u1"):
     return {"id": message_id, "role": "user", "parts": [{"type": "text", "text": text}]}
+
+
+def team(model, *, name="shop", memory=None):
+    """An agent with a tool that reports and cites, a sub-agent that needs approval, and a handoff; and the refunds."""
+    refunds = []
+
+    @tool(to_model_output=lambda _: "one page")
+    async def search(context: ToolContext) -> list:
+        """Search the terms."""
+        await context.emit({"found": 1})
+        return ["long text", Source("https://example.com/terms", "Terms")]
+
+    @tool(requires_approval=True)
+    def refund(order: int, amount: int) -> str:
+        """Refund an order."""
+        refunds.append((order, amount))
+        return "refunded"
+
+    clerk = Agent(name="clerk", model=model, tools=[refund])
+    billing = Agent(name="billing", model=model)
+    return Agent(name=name, model=model, tools=[search], agents=[clerk], handoffs=[billing], memory=memory), refunds

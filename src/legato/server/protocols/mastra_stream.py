@@ -84,7 +84,8 @@ class MastraChunks:
             case ToolResult():
                 call = self._calls.pop(item.tool_call_id, None)
                 self._children.pop(item.tool_call_id, None)
-                yield self._chunk("tool-result", shapes.result_data(item, [call] if call else []))
+                payload = shapes.result_data(item, [call] if call else [])
+                yield self._chunk("tool-result", {**payload, **shapes.model_view_data(item)})
                 yield from self._new_sources(item.sources)
             case events.ToolProgress():
                 yield self._chunk("tool-output", {**_names(item), "output": item.data})
@@ -129,7 +130,8 @@ class MastraChunks:
 
     def _new_sources(self, parts: Sequence[Part]) -> Iterator[Data]:
         for source in self._sources.among(parts):
-            yield self._chunk("source", shapes.source_data(source))
+            data = shapes.source_data(source)
+            yield self._chunk("source", {**data, "source": data})  # Mastra's types have one form, its client the other.
 
     def _step_finish(self, step: Step) -> Iterator[Data]:
         yield from self._new_sources(step.message.parts)

@@ -1,0 +1,155 @@
+"""`legato serve` as a real process: signals, workers and open files."""
+
+import asyncio
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+from collections import Counter
+
+import aiohttp
+import httpx2
+import pytest
+
+from legato import Memory
+from tests.support import ROOT, start_legato
+from tests.support.provider import calling, eventually
+from tests.support.serving import run
+
+pytestmark = pytest.mark.slow
+
+APP = """
+import os
+from legato import Agent, Memory, get_model, tool
+
+def pay() -> int:
+    return os.getpid()
+
+tools = [pay, tool(name="refund", requires_approval=True)(pay)]
+agent = Agent(name="shop", model=get_model("vllm/x", base_url={url!r}), tools=tools, memory=Memory("sqlite:///chat.db"))
+"""
+
+
+@pytest.fixture
+def start(provider, tmp_path):
+    (tmp_path / "app.py").write_text(APP.format(url=provider.url))
+
+    def start(*arguments, **options):
+        return start_legato(
+            "serve", "app:agent", "--port", 0, *arguments, cwd=tmp_path, stderr=subprocess.PIPE, **options
+        )
+
+    return start
+
+
+def address_in(banner):
+    return banner.split()[-1]
+
+
+async def post(session, route, **body):
+    async with session.post(f"/api/agents/shop/{route}", json={"messages": "hi", **body}) as reply:
+        return reply.status, await reply.text()
+
+
+async def test_runs_that_outlast_the_grace_are_stored_and_not_retried(start, provider, tmp_path):
+    def reply(body):
+        is_first = body["messages"][-1]["content"] == "hi"
+        return calling(("pay", {})) if is_first else {"text": "a b", "cut": 1, "stall": True}
+
+    provider.otherwise = reply
+    with start("--grace", 1, "--log-format", "json") as server:
+        async with aiohttp.ClientSession(address_in(json.loads(server.stderr.readline())["message"])) as session:
+            routes = ["generate"] * 50 + ["stream"]
+            turns = [
+                post(session, route, memory={"thread": f"t{n}", "resource": "ada"}) for n, route in enumerate(routes)
+            ]
+            replies = asyncio.gather(*turns, post(session, "generate", messages="no tool has run"))
+            await eventually(lambda: len(provider.requests) == 103, 60)
+            server.send_signal(signal.SIGTERM)
+            *whole, streamed, harmless = await replies
+        lines = [json.loads(line) for line in server.communicate()[1].splitlines()]
+    assert ({status for status, _ in whole}, harmless[0], server.returncode) == ({424}, 503, 0)
+    assert "shut down" in streamed[1]
+    assert streamed[1].endswith("[DONE]\n\n")
+    assert {json.loads(text)["runId"] for _, text in whole} < {line.get("run_id") for line in lines}
+    memory = Memory(f"sqlite:///{tmp_path}/chat.db")
+    for number in range(51):
+        result = (await memory.messages(f"t{number}", resource="ada"))[2]
+        assert result.tool_results[0].output == server.pid
+    await memory.aclose()
+
+
+async def test_workers_share_pauses_and_quotas_and_are_replaced(start, provider):
+    provider.otherwise = lambda body: calling(("refund", {})) if body["messages"][-1]["role"] == "user" else "Done."
+    with start("--workers", 2, "--max-runs-per-minute", 3) as server:
+        url = address_in(server.stderr.readline())
+        connections = {}  # An open connection to each worker, by process id.
+
+        def approve(client, paused):
+            answer = {"runId": paused["runId"], "toolCallId": "c1"}
+            return client.post("/api/agents/shop/approve-tool-call-generate", json=answer)
+
+        def reach_two_workers():
+            for known in connections.values():
+                known.get("/health")
+            client = httpx2.Client(base_url=url, trust_env=False, timeout=60)
+            pid = approve(client, run(client).json()).json()["toolResults"][0]["payload"]["result"]
+            if connections.setdefault(pid, client) is not client:
+                client.close()
+            return len(connections) == 2
+
+        await eventually(reach_two_workers, 90)
+        one, other = connections.values()
+        paused = run(one).json()
+        assert [approve(client, paused).status_code for client in (other, one)] == [200, 404]
+        assert [run(client, resourceId="ada").status_code for client in (one, other, one, other)] == [
+            200,
+            200,
+            200,
+            429,
+        ]
+
+        paused = run(one).json()
+        killed = next(iter(connections))
+        os.kill(killed, signal.SIGKILL)
+        connections.pop(killed).close()
+        assert "is replaced" in server.stderr.readline()
+        assert approve(other, paused).status_code == 200
+        await eventually(reach_two_workers, 90)
+        for client in connections.values():
+            client.close()
+        server.send_signal(signal.SIGTERM)
+        assert (server.communicate()[1], server.returncode) == ("", 0)
+
+
+@pytest.mark.parametrize(("hard_limit", "served"), [(4096, 100), (160, 40)])
+async def test_a_low_limit_on_open_files_is_raised_or_respected(hard_limit, served, start, provider):
+    answers = []
+
+    async def reply(_):
+        await eventually(lambda: len(provider.requests) + len(answers) >= 100, 60)
+        return "ok"
+
+    async def turn(session):
+        answers.append((await post(session, "stream"))[0])
+
+    provider.otherwise = reply
+    with start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (160, hard_limit))) as server:
+        banner = next(line for line in server.stderr if "Serving" in line)
+        async with aiohttp.ClientSession(address_in(banner)) as session:
+            await asyncio.gather(*(turn(session) for _ in range(100)))
+        server.send_signal(signal.SIGTERM)
+        assert len(server.communicate()[1].splitlines()) < 200
+    assert Counter(answers) == Counter({200: served, 429: 100 - served})
+
+
+def test_a_short_soak(postgres):
+    """The fixture only makes this skip where there is no Postgres. The soak starts a server of its own."""
+    options = ["--seconds", "30", "--fault-every", "3", "--clients", "4"]
+    done = subprocess.run([sys.executable, ROOT / "bench" / "soak.py", *options], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr[-2000:]
+    report = json.loads(done.stdout)
+    assert report["faults"]
+    assert report["acknowledged"] > report["durable runs"] > 0
