@@ -197,3 +197,9 @@ def test_a_team_is_checked_when_it_is_built():
         Agent(model=ScriptedModel([]), agents=[weather])
     with pytest.raises(OptionError, match="a list of agents"):
         Agent(model=ScriptedModel([]), handoffs=unnamed)
+
+
+async def test_a_schema_that_a_handoff_ignores_is_warned_of():
+    billing = Agent(name="billing", model=ScriptedModel(["ok"]), default_options={"structured_output": {"schema": int}})
+    result = await Agent(name="desk", model=ScriptedModel([TO_BILLING]), handoffs=[billing]).generate("hi")
+    assert (result.object, "schema of the agent 'billing' was ignored" in result.warnings[0]) == (None, True)

@@ -281,3 +281,11 @@ async def test_a_tool_can_warn():
 
     result = await Agent(model=ScriptedModel([call("search"), "ok"]), tools=[search]).generate("hi")
     assert result.warnings == ["The index is stale."]
+
+
+async def test_a_validator_that_returns_false_refuses_the_answer():
+    output = {"schema": Order, "validate": lambda order, _: order.amount < 10}
+    agent = Agent(model=ScriptedModel(['{"amount": 1}', '{"amount": 99}']))
+    assert (await agent.generate("hi", structured_output=output)).object == Order(amount=1)
+    with pytest.raises(StructuredOutputError, match="validator refused"):
+        await agent.generate("hi", structured_output=output)

@@ -35,7 +35,7 @@ class _OutputSettings(TypedDict, total=False):
     repair_attempts: int
     """How many times the model is shown its validation errors and asked again. Default 0."""
     validate: Callable[[Any, Any], Any]
-    """Checks the object, given with the request context. Its `ValueError` counts as a validation error."""
+    """Checks the object, given with the request context. Its `ValueError`, or False, is a validation error."""
 
 
 class StructuredOutput(_OutputSettings, Generic[T]):

@@ -33,6 +33,8 @@ async def resolve_path(run: Run, path: Sequence[str]) -> ActiveAgent:
             run.warn(f"The conversation was with the agent {name!r}, which no longer exists, so {first!r} answers.")
             return await _resolve(run, run.plan, ())
         plan = targets[name]
+    if path and plan.output and not run.plan.output:
+        run.warn(f"The schema of the agent {plan.agent_name!r} was ignored: after a handoff, only the call's applies.")
     if path:
         plan = merge(plan, run.plan.handoff_options)
     return await _resolve(run, plan, tuple(path))

@@ -95,12 +95,18 @@ class ObjectReader:
         if text not in self._verdicts:
             try:
                 value = self._output.schema.parse(text)
-                if self._output.validate:
-                    await maybe_await(self._output.validate(value, self._run.request_context))
+                await self._validate(value)
                 self._verdicts[text] = value, None
             except ValueError as error:
                 self._verdicts[text] = None, str(error)
         return self._verdicts[text]
+
+    async def _validate(self, value: Any) -> None:
+        if self._output.validate is None:
+            return
+        verdict = await maybe_await(self._output.validate(value, self._run.request_context))
+        if verdict is False and verdict is not value:  # A validator may also hand back the value that it was given.
+            raise ValueError("the validator refused it")
 
     def _go_without(self, problem: str) -> ParsedObject:
         if self._output.error_strategy == "fallback":
