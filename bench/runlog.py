@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from functools import partial
-from statistics import median
+from typing import cast
 
 from environments import spawn
 from workloads import API_KEY, INSTRUCTIONS, MAX_STEPS, MODEL, TOOLS, WORKLOADS
@@ -38,7 +38,7 @@ FILTERS: list[Filters] = [
 
 async def cpu_per_run(agent: Agent) -> float:
     """Seconds of this process's CPU, which includes the log's threads and its writes to SQLite."""
-    workload = WORKLOADS["tools"]
+    workload = cast(dict[str, object], WORKLOADS["tools"])
     start = time.process_time()
     for _ in range(RUNS_PER_ROUND):
         result = await agent.generate(str(workload["prompt"]), max_steps=MAX_STEPS)
@@ -60,10 +60,9 @@ async def overhead(log: RunLog) -> None:
     [total] = await log.totals("agent")
     assert total.runs == (1 + ROUNDS) * RUNS_PER_ROUND
     assert total.cost
-    without = median(off for off, _ in rounds) * 1000
-    with_log = median(on for _, on in rounds) * 1000
-    ratio = median(on / off for off, on in rounds)
-    print(f"tools: {without:.2f} ms of CPU without the log, {with_log:.2f} ms with it: {ratio:.2f} times\n")
+    rounds.sort(key=lambda pair: pair[1] / pair[0])
+    off, on = rounds[ROUNDS // 2]
+    print(f"tools: {off * 1000:.2f} ms of CPU without the log, {on * 1000:.2f} ms with it: {on / off:.2f} times\n")
 
 
 def copy_runs(db: Transaction, key: str, first: int, last: int) -> None:

@@ -59,7 +59,7 @@ def test_exported_cases_have_the_conversation(command, tmp_path):
     path = tmp_path / "cases.jsonl"
     command("export", path, "--agent", "desk", "--expect-answers")
     failed, follow_up, first = read_cases(path)
-    assert (first.id, first.input) == ("r0", "Oslo?")
+    assert (first.id, first.input, first.resource) == ("r0", "Oslo?", "ada")
     assert [message["role"] for message in follow_up.input] == ["user", "assistant", "tool", "assistant", "user"]
     assert (follow_up.expected, failed.expected) == ("Warm.", None)
     with pytest.raises(ConfigError, match="--force"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import runpy
 import sys
@@ -57,6 +58,7 @@ def _serve_and_reload(arguments: Sequence[str], env_file: Path | None) -> None:
     with needs_extra("server"):
         import watchfiles
 
+    logging.getLogger("watchfiles").setLevel(logging.ERROR)  # It warns of every ordinary stop.
     env_path = os.path.abspath(env_file or _DEFAULT_ENV_FILE)
     is_source = watchfiles.PythonFilter(extra_extensions=["SKILL.md"])
 

@@ -20,6 +20,7 @@ def case_fields(record: RunRecord, *, expects_answer: bool) -> dict[str, Any] | 
         "input": _as_plain_text(conversation) or conversation,
         "expected": record.output if expects_answer and has_answer else None,
         "id": record.run_id,
+        "resource": record.resource,
         "metadata": {"agent": record.agent, "finish_reason": record.finish_reason, "logged_answer": record.output},
     }
 
