@@ -48,6 +48,8 @@ class Charge(Struct, frozen=True, omit_defaults=True):
     usage: Usage
     price: Price | None = None
     """The agent's own price for the model, if the agent has one."""
+    cost: Decimal | None = None
+    """What the request cost when its run was stored. Later changes of price do not alter it."""
 
 
 class Prices:
@@ -113,6 +115,8 @@ def cost_of(charge: Charge) -> Decimal | None:
 
     The charge's own price comes first, then `set_price`, then the `prices` extra.
     """
+    if charge.cost is not None:
+        return charge.cost
     price = charge.price or _process_prices.get(charge.model)
     if price is not None:
         return price.cost(charge.usage)

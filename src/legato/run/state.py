@@ -191,9 +191,9 @@ class Run:
 
     # What runtimes and processors may do
 
-    def charge(self, model: str, usage: Usage) -> Charge:
-        """Count a request, at the nearest price that an agent gives for its model."""
-        charge = Charge(model, usage, self.price_of(model))
+    def charge(self, model: str, usage: Usage, price: Price | None = None) -> Charge:
+        """Count a request: at `price`, or else at the nearest price that an agent gives for its model."""
+        charge = Charge(model, usage, price or self.price_of(model))
         self.ledger.add(charge)
         return charge
 

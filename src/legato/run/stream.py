@@ -6,21 +6,39 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self
 
 from typing_extensions import TypeVar
 
 from legato._tasks import log, wait_until_done
 from legato.errors import AbortError, ConfigError, OptionError
 from legato.models import TextDelta
-from legato.run.contracts.events import Event
-from legato.run.contracts.result import Result
-from legato.run.execution import Execution
+from legato.run.config.plan import Plan
+from legato.run.contracts.events import Event, Sink
+from legato.run.contracts.result import FinishReason, Result
 from legato.run.partial import NO_NEWS, PartialObjects
 
 T = TypeVar("T", default=Any)
 EventT = TypeVar("EventT", default=Event)
 _BUFFERED_EVENTS = 128
+
+
+class Streamable(Protocol):
+    """What a stream needs of an `Execution`. A durable run, which executes elsewhere, has the same."""
+
+    @property
+    def plan(self) -> Plan:
+        """What was asked of the run."""
+
+    @property
+    def run_id(self) -> str:
+        """The run's id."""
+
+    async def run(self, sink: Sink) -> Result[Any]:
+        """Run to the end, and give the events to `sink`."""
+
+    def result_so_far(self, finish_reason: FinishReason) -> Result[Any] | None:
+        """The result of a run that was interrupted, if it is known."""
 
 
 class EventBuffer(Generic[EventT]):
@@ -64,7 +82,7 @@ class EventBuffer(Generic[EventT]):
 class RunningStream:
     """A run in a task of its own, and the buffer that its events go to. Leaving the `async with` stops the run."""
 
-    def __init__(self, execution: Execution) -> None:
+    def __init__(self, execution: Streamable) -> None:
         self.buffer: EventBuffer = EventBuffer()
         self.has_reader = False
         self._execution = execution
@@ -130,7 +148,7 @@ class Stream(Generic[T]):
     only one of them. A slow reader slows the run.
     """
 
-    def __init__(self, execution: Execution) -> None:
+    def __init__(self, execution: Streamable) -> None:
         self._execution = execution
         self._running: RunningStream | None = None
 

@@ -11,7 +11,7 @@ from typing import Any
 from legato.context import AbortSignal
 from legato.messages import Message
 from legato.models import Usage
-from legato.models.prices import Charge
+from legato.models.prices import Charge, Price
 from legato.run.contracts.runtime import Runtime, RunView
 from legato.run.steps.call import RunningCall
 from legato.workflows.events import WorkflowEvent, WorkflowSink
@@ -112,8 +112,8 @@ class WorkflowRun:
     def conversation(self) -> Sequence[Message]:
         return ()
 
-    def charge(self, model: str, usage: Usage) -> Charge:
-        charge = Charge(model, usage)
+    def charge(self, model: str, usage: Usage, price: Price | None = None) -> Charge:
+        charge = Charge(model, usage, price)
         self.charges.append(charge)
         return charge
 

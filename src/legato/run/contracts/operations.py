@@ -7,7 +7,7 @@ operations happen inside the others.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -124,6 +124,10 @@ class ToolOperation(Operation):
     """Whether the tool is a sub-agent or a workflow, whose own operations come through the seam."""
     may_have_run: bool = False
     """A runtime sets this before the work if an earlier process may have begun the call, and then died."""
+    can_continue: bool = False
+    """With `may_have_run`: the runtime holds the checkpoints of the sub-agent or workflow, so the call may go on."""
+    on_start: Callable[[], Awaitable[None]] | None = None
+    """A runtime may set this before the work. It is awaited when nothing else stands between the call and its tool."""
     charges: list[Charge] = field(default_factory=list)
     """The requests of the agents that the tool ran."""
 

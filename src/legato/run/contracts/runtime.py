@@ -14,7 +14,7 @@ from typing import Protocol, TypeVar
 from legato.messages import Message
 from legato.messages.parts import new_id
 from legato.models import Model, Usage
-from legato.models.prices import Charge
+from legato.models.prices import Charge, Price
 from legato.run.contracts.operations import Operation
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class RunView(Protocol):
     def warnings(self) -> Sequence[str]:
         """The run's warnings so far."""
 
-    def charge(self, model: str, usage: Usage) -> Charge:
+    def charge(self, model: str, usage: Usage, price: Price | None = None) -> Charge:
         """Count a request towards this run and the runs above it."""
 
     def warn(self, text: str, *, logged: bool = True) -> None:

@@ -164,23 +164,30 @@ class RunningCall:
             return self._error_result(self.refusal, outcome="not-run")
         if call.waits_for:
             return self._answer_provider_call()
+        if self.operation.may_have_run and not self._is_safe_to_repeat():
+            run.warn(f"The call {call.tool_call_id!r} of {self._name!r} was interrupted: its outcome is unknown.")
+            return self._error_result(INTERRUPTED, outcome="unknown")
 
         tool = self._find_tool()
         arguments = parse_arguments(tool, call)
         if tool.execute is None:
             raise Paused(Pause(call, needs_approval=False))
-        if not self.resumed and await _needs_approval(tool, arguments):
+        was_allowed = self.resumed or self.operation.may_have_run
+        if not was_allowed and await _needs_approval(tool, arguments):
             raise Paused(Pause(call, needs_approval=True))
-        if self.operation.may_have_run and not tool.idempotent:
-            run.warn(f"The call {call.tool_call_id!r} of {self._name!r} was interrupted: its outcome is unknown.")
-            return self._error_result(INTERRUPTED, outcome="unknown")
         if skipped := await self._ask_before_hooks():
             return skipped
 
         if tool.context_parameter:
             arguments = {**arguments, tool.context_parameter: self._tool_context()}
+        if self.operation.on_start:
+            await self.operation.on_start()
         run.signal.raise_if_aborted()
         return await self._run_tool(tool, arguments)
+
+    def _is_safe_to_repeat(self) -> bool:
+        tool = self._tools.get(self._name)
+        return tool is not None and (tool.idempotent or self.operation.can_continue)
 
     def _answer_provider_call(self) -> ToolResult:
         """A call of a provider's own tool waits for the caller. Once it is approved, the provider runs it."""
