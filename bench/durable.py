@@ -1,4 +1,4 @@
-"""What a durable step costs, and how workers add up: python bench/durable.py DATABASE_URL
+"""What checkpoints cost beside bare DBOS steps, and how workers add up: python bench/durable.py DATABASE_URL
 
 Give it an empty database: sqlite:///path.db, or postgresql://... to measure workers too.
 """
@@ -11,8 +11,9 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack
+from pathlib import Path
 from statistics import median
 
 from dbos import DBOS
@@ -20,12 +21,16 @@ from environments import CHILD_ENV, HERE, spawn
 from workloads import API_KEY, MODEL, add, get_weather
 
 from legato import Agent, get_model
-from legato.durable import DurableAgent
+from legato._tasks import for_each
+from legato.durable import DurableAgent, DurableWorkflow
+from legato.durable.agents.agent import runs_of
+from legato.durable.batch import Batch, BatchSettings
+from legato.evals.files import Row
 from legato.messages import Text, ToolCall
 from legato.models import ModelEvent, ModelRequest, ModelResponse, Usage
+from legato.workflows import Workflow, step
 
-REPLIES, ROUNDS = 100, 7
-STEPS = 2 * REPLIES - 1  # each reply but the last makes one call
+ROUNDS, REPLIES, CHAIN_STEPS, ROWS, ROWS_AT_ONCE = 5, 50, 100, 40, 8
 DELAY_MS, RUNS_AT_ONCE, RUNS_PER_WORKER = 500, 8, 48
 
 
@@ -34,9 +39,13 @@ class Adder:
 
     name = "adder"
 
+    def __init__(self, replies: int) -> None:
+        self.replies = replies
+        self.checkpoints = 3 * replies - 2  # Each reply but the last makes a call, whose start and result are stored.
+
     async def respond(self, request: ModelRequest) -> AsyncIterator[ModelEvent]:
-        step = len(request.messages) // 2
-        part = ToolCall(f"call_{step}", "add", {"a": step, "b": 1}) if step < REPLIES - 1 else Text("done")
+        done = len(request.messages) // 2
+        part = ToolCall(f"call_{done}", "add", {"a": done, "b": 1}) if done < self.replies - 1 else Text("done")
         yield ModelResponse((part,), usage=Usage(20, 10))
 
 
@@ -46,8 +55,8 @@ async def bare_step(number: int) -> int:
 
 
 @DBOS.workflow()
-async def bare_workflow() -> None:
-    for number in range(STEPS):
+async def bare_workflow(steps: int) -> None:
+    for number in range(steps):
         await bare_step(number)
 
 
@@ -66,19 +75,62 @@ async def seconds(work: Awaitable[object]) -> float:
     return time.perf_counter() - began
 
 
-async def step_cost(url: str) -> None:
-    """Both kinds run in turn on one DBOS, so they share its settings and whatever else the machine is doing."""
-    durable = DurableAgent(Agent(model=Adder(), tools=[add]), url)
+async def cpu_seconds(work: Awaitable[object]) -> float:
+    began = time.process_time()
+    await work
+    return time.process_time() - began
+
+
+async def compare(
+    name: str, count: int, ours: Callable[[], Awaitable[object]], bare: Callable[[], Awaitable[object]]
+) -> None:
+    """Both run in turn on one DBOS, so they share its settings and whatever else the machine is doing."""
+    await ours()  # This also launches DBOS.
+    await bare()
+    pairs = [(await cpu_seconds(ours()), await cpu_seconds(bare())) for _ in range(ROUNDS)]
+    ours_ms, bare_ms = (median(times) / count * 1000 for times in zip(*pairs, strict=True))
+    ratio = median(ours_time / bare_time for ours_time, bare_time in pairs)
+    print(f"| {name} | {ours_ms:.2f} ms | {bare_ms:.2f} ms | {ratio:.2f} |")
+
+
+async def agent_cost(url: str) -> None:
+    model = Adder(REPLIES)
+    durable = DurableAgent(Agent(model=model, tools=[add]), url)
 
     async def run() -> None:
         assert len((await durable.generate("Add.", max_steps=REPLIES)).steps) == REPLIES
 
-    await run()  # launches DBOS
-    pairs = [(await seconds(run()), await seconds(bare_workflow())) for _ in range(ROUNDS)]
-    ours, bare = (median(times) / STEPS * 1000 for times in zip(*pairs, strict=True))
-    ratios = sorted(run / workflow for run, workflow in pairs)
-    print(f"A durable step: {ours:.2f} ms. A bare DBOS step: {bare:.2f} ms.")
-    print(f"Ratio: {median(ratios):.2f} (from {ratios[0]:.2f} to {ratios[-1]:.2f} in {ROUNDS} runs of {STEPS} steps).")
+    await compare("An agent's checkpoint", model.checkpoints, run, lambda: bare_workflow(model.checkpoints))
+
+
+async def chain_cost(url: str) -> None:
+    async def increment(number: int) -> int:
+        return number + 1
+
+    flow: Workflow[int, int] = Workflow("chain")
+    for number in range(CHAIN_STEPS):
+        flow = flow.then(step(increment, id=f"step-{number}"))
+    durable = DurableWorkflow(flow, url)
+
+    async def run() -> None:
+        assert (await durable.start(0)).result == CHAIN_STEPS
+
+    await compare("A workflow's step", CHAIN_STEPS, run, lambda: bare_workflow(CHAIN_STEPS))
+
+
+async def row_cost(url: str) -> None:
+    model = Adder(2)
+    runs = runs_of(DurableAgent(Agent(model=model, tools=[add]), url))
+    rows = [Row(number, f"line {number}", {"input": f"Add {number}."}) for number in range(ROWS)]
+
+    async def run() -> None:
+        batch = Batch(runs, BatchSettings(name=uuid.uuid4().hex, folder=Path(), concurrency=ROWS_AT_ONCE))
+        assert [outcome["status"] async for outcome in batch.outcomes(rows)] == ["done"] * ROWS
+
+    async def bare() -> None:
+        await for_each(rows, lambda _: bare_workflow(model.checkpoints), ROWS_AT_ONCE)
+
+    await compare("A batch's row with one tool call", ROWS, run, bare)
 
 
 async def throughput(url: str, origin: str, count: int) -> float:
@@ -116,7 +168,9 @@ async def scaling(url: str) -> None:
 
 
 async def main(url: str) -> None:
-    await step_cost(url)
+    print("| CPU for | Legato | Bare DBOS | Ratio |\n| --- | --- | --- | --- |")
+    for measure in (agent_cost, chain_cost, row_cost):
+        await measure(url)
     if url.startswith("postgres"):
         await scaling(url)
 

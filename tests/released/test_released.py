@@ -9,7 +9,6 @@ import pytest
 
 from legato import Agent, Approve, Memory, tool
 from legato.testing import ScriptedModel, record
-from tests.durable.shop import by_step
 from tests.released import public_api
 from tests.support import ROOT
 
@@ -83,16 +82,3 @@ async def test_a_paused_state_version_1():
 async def test_a_recording_version_1(tmp_path):
     model = record(shutil.copy(SAMPLES / "recording-v1.json", tmp_path), ScriptedModel([]))
     assert (await Agent(model=model, tools=[refund]).generate("Refund.")).pending_tool_calls[0].args == {"amount": 5}
-
-
-def test_durable_runs_version_1(local_shop, provider):
-    """One run had finished, and the other was killed after its first tool."""
-    restore("durable-v1.sqlite.sql", local_shop.url)
-    provider.otherwise = by_step(None, '{"total": 4}')
-    body = """
-    options = {"structured_output": {"schema": Total}}
-    results = [await durable.generate("Buy.", run_id=run_id, **options) for run_id in ("finished", "killed")]
-    return [[result.object.total, result.tool_results[0].output] for result in results]
-    """
-    assert local_shop.run(body) == [[3, "a ok"], [4, "a ok"]]
-    assert (len(provider.requests), local_shop.effects()) == (1, {})

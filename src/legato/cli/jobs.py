@@ -8,35 +8,58 @@ import signal
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from legato._checks import as_list
 from legato._json import dumps, well_formed
 from legato._tasks import run_sync
-from legato.cli.rows import read_rows
-from legato.cli.target import load, load_agent, load_agents
+from legato.agent import Agent, runner_of
+from legato.cli.target import load, load_agent
 from legato.cli.terminal import note, progress
 from legato.errors import ConfigError
-from legato.models.prices import Prices
+from legato.models import Usage
+from legato.models.contract import name_of
+from legato.models.prices import Charge, Price, cost_of
 
-if TYPE_CHECKING:
-    from legato.durable.batch import Batch
+if TYPE_CHECKING:  # DBOS is optional, and slow to import.
+    from legato.durable.agents.runs import AgentRuns
+    from legato.durable.batch import Batch, Outcome
+    from legato.durable.worker import Target
+    from legato.evals.files import Row
 
-_COUNT, _AMOUNT, _SECONDS = click.IntRange(1), click.FloatRange(0), click.FloatRange(0, min_open=True)
+_COUNT = click.IntRange(1)
+_AMOUNT = click.FloatRange(0)
+_SECONDS = click.FloatRange(0, min_open=True)
 _COLUMNS = ("line", "id", "status", "text", "object", "error", "finish_reason", "input_tokens", "output_tokens")
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_PRICE_ADVICE = "Give --input-price and --output-price, install the prices extra, or use Agent(prices=)."
+
+
+def _on_first_signal(stop: Callable[[], None]) -> None:
+    """Call `stop` at Ctrl-C or SIGTERM. A second signal ends the process at once."""
+
+    def handle(*_: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        stop()
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, handle)
 
 
 @click.command()
 @click.argument("targets", nargs=-1, required=True, metavar="MODULE:AGENT...")
 @click.option("--database", required=True, envvar="LEGATO_DATABASE", show_envvar=True, metavar="URL")
-@click.option("--concurrency", type=_COUNT, help="An agent's runs at once on each worker. Default 16.")
-@click.option("--max-runs", type=_COUNT, help="An agent's runs at once on all workers together.")
-@click.option("--rate", type=_COUNT, help="An agent's runs started in each --period, on all workers together.")
+@click.option("--concurrency", type=_COUNT, help="An agent's or workflow's runs at once on each worker. Default 16.")
+@click.option("--max-runs", type=_COUNT, help="Its runs at once on all workers together.")
+@click.option("--rate", type=_COUNT, help="Its runs started in each --period, on all workers together.")
 @click.option("--period", type=_SECONDS, default=60, show_default=True, help="In seconds.")
 @click.option(
     "--takeover-after",
@@ -48,24 +71,31 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 @click.option(
     "--grace", type=click.IntRange(0), default=30, show_default=True, help="Seconds for runs to end on SIGTERM."
 )
-def worker(targets: Sequence[str], database: str, grace: int, **limits: Any) -> None:
-    """Execute queued durable runs, and take over those of processes that have gone silent.
+def worker(targets: Sequence[str], database: str, takeover_after: float, grace: int, **limits: Any) -> None:
+    """Execute the queued runs of agents and workflows, fire schedules, and take over from silent processes.
 
     The limits are shared: the last worker that names any of them sets them all.
     """
-    from legato.durable import DurableAgent
-    from legato.durable.worker import start_worker
+    from legato.durable.worker import Limits, name_of, start_worker
 
-    agents = [DurableAgent(agent, database) for target in targets for agent in load_agents(target)]
+    loaded = [item for target in targets for item in _load_for_worker(target)]
     stopped = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopped.set())
-    start_worker(agents, **limits)
-    note(f"Working on the runs of {', '.join(durable.agent.name for durable in agents)}.")
+    _on_first_signal(stopped.set)
+    engine = start_worker(loaded, database, Limits(**limits), takeover_after=takeover_after)
+    note(f"Working on the runs of {', '.join(name_of(item) for item in loaded)}.")
     stopped.wait()
-    for number in (signal.SIGTERM, signal.SIGINT):  # a second one does not wait
-        signal.signal(number, signal.SIG_DFL)
-    agents[0]._engine.stop(grace)
+    engine.stop(grace)
+
+
+def _load_for_worker(target: str) -> list[Target]:
+    from legato.durable import DurableAgent, DurableWorkflow
+    from legato.workflows import Workflow
+
+    value = load(target)
+    items = list(value.values()) if isinstance(value, dict) else as_list(value)
+    if not items or not all(isinstance(item, Agent | DurableAgent | Workflow | DurableWorkflow) for item in items):
+        raise ConfigError(f"{target} is {type(value).__name__}, not an Agent or a Workflow.")
+    return items
 
 
 @click.command()
@@ -76,10 +106,14 @@ def worker(targets: Sequence[str], database: str, grace: int, **limits: Any) -> 
 )
 @click.option("--database", metavar="URL", help="Leave the runs to this database's workers. By default they run here.")
 @click.option("--concurrency", type=_COUNT, help="Rows at once. Default 8, or 64 with --database.")
-@click.option("--redo", is_flag=True, help="Start anew the rows that tripped, paused or hit a limit, tools and all.")
-@click.option("--max-cost", type=_AMOUNT, help="Start no row once the job has cost this much. It needs the prices.")
-@click.option("--input-price", type=_AMOUNT, help="For a million input tokens.")
-@click.option("--output-price", type=_AMOUNT, help="For a million output tokens.")
+@click.option(
+    "--redo",
+    is_flag=True,
+    help="Start anew, tools and all, the rows that tripped, paused, hit a limit or had a tool interrupted.",
+)
+@click.option("--max-cost", type=_AMOUNT, help="Start no row once the job has cost this many dollars.")
+@click.option("--input-price", type=_AMOUNT, help="For a million input tokens, in place of the known prices.")
+@click.option("--output-price", type=_AMOUNT, help="For a million output tokens, in place of the known prices.")
 def batch(
     target: str,
     file: Path,
@@ -88,56 +122,97 @@ def batch(
     concurrency: int | None,
     redo: bool,
     max_cost: float | None,
-    **price: Any,
+    input_price: float | None,
+    output_price: float | None,
 ) -> None:
-    """Run an agent on each row of a JSON Lines or CSV file. Running it again does only what is left.
+    """Run an agent on each row of a JSON, CSV or .xlsx file. Running it again does only what is left.
 
-    A row has an `input`, and may have an `id` and `files`. Without --database, progress is kept in OUTPUT.db.
-    The exit status is 0 only if every row is done.
+    A row has an `input`, and may have an `id`, `files` and a `request_context`. Without --database, progress is kept
+    in OUTPUT.db. Ctrl-C lets the rows under way finish. The exit status is 0 only if every row is done.
     """
-    from legato.durable import DurableAgent
-    from legato.durable.batch import Batch
+    from legato.durable.batch import Batch, BatchSettings
+    from legato.evals.files import read_rows
 
-    is_priced = None not in price.values()
-    if max_cost is not None and not is_priced:
-        raise ConfigError("--max-cost needs --input-price and --output-price: Legato knows no prices.")
     if output.resolve() == file.resolve() or not output.parent.is_dir():
         raise ConfigError("The output must be another file than the input, in a folder that exists.")
-    total, loaded = sum(1 for _ in read_rows(file)), load(target)
+    total = sum(1 for _ in read_rows(file))
     if not total:
         raise ConfigError(f"{file} has no rows.")
-    if isinstance(loaded, DurableAgent) and not database:
-        agent = loaded
-    else:
-        agent = DurableAgent(load_agent(target), database or f"sqlite:///{output}.db")
-    if database and not agent._engine.has_workers(agent._engine.database()):
+    runs, is_shared = _open_runs(target, database, output)
+    price = _parse_price(input_price, output_price)
+    if max_cost is not None and price is None:
+        _check_prices_are_known(runs.agent)
+    if database and not run_sync(runs.engine.has_workers()):
         note("No worker is running yet. Start one with: legato worker MODULE:AGENT --database URL", "yellow")
-    job = Batch(
-        agent,
-        job=f"{agent.agent.name} {output.resolve() if database or agent is loaded else ''}",
+
+    settings = BatchSettings(
+        name=f"{runs.agent.name} {output.resolve() if is_shared else ''}",
         folder=file.parent,
+        concurrency=concurrency or (64 if database else 8),
         on_workers=bool(database),
         redo=redo,
-        concurrency=concurrency or (64 if database else 8),
         max_cost=max_cost,
-        prices=Prices({"*": {"input": price["input_price"], "output": price["output_price"]}}) if is_priced else None,
+        price=price,
     )
-    unfinished = output.with_name(f"{output.name}.partial")
-    with unfinished.open("w", encoding="utf-8", newline="") as results, progress("Running", total) as advance:
-        write = _csv_writer(results) if output.suffix.lower() == ".csv" else lambda row: print(dumps(row), file=results)
-        counts = run_sync(_write_all(job, file, write, advance))
-    unfinished.replace(output)
-    cost = f", at a cost of {job.cost:.6g}" if is_priced else ""
+    job = Batch(runs, settings)
+    counts = _run_batch(job, read_rows(file), total, output)
     note(f"{counts['done']:,} done, {counts['error']:,} with errors, {counts['pending']:,} pending, in {output}.")
-    note(f"{job.usage.input_tokens:,} input and {job.usage.output_tokens:,} output tokens{cost}.")
-    sys.exit(counts["done"] < total)
+    cost = "an unknown cost" if job.cost is None else f"a cost of {float(job.cost):.6g}"
+    note(f"{job.usage.input_tokens:,} input and {job.usage.output_tokens:,} output tokens, at {cost}.")
+    if max_cost is not None and job.cost is None:
+        note(f"--max-cost stopped the job, because a request had no price. {_PRICE_ADVICE}", "yellow")
+    sys.exit(0 if counts["done"] == total else 1)
 
 
-async def _write_all(
-    job: Batch, file: Path, write: Callable[[dict[str, Any]], object], advance: Callable[[], None]
+def _open_runs(target: str, database: str | None, output: Path) -> tuple[AgentRuns, bool]:
+    """The agent's runs, and whether their database may hold other batches too."""
+    from legato.durable.agents.agent import DurableAgent, runs_of
+
+    loaded = load(target)
+    if isinstance(loaded, DurableAgent) and not database:
+        return runs_of(loaded), True
+    return runs_of(DurableAgent(load_agent(target), database or f"sqlite:///{output}.db")), bool(database)
+
+
+def _parse_price(input_price: float | None, output_price: float | None) -> Price | None:
+    if input_price is None or output_price is None:
+        if input_price is not None or output_price is not None:
+            note("One of --input-price and --output-price is missing, so the other is ignored.", "yellow")
+        return None
+    return Price(input=Decimal(str(input_price)), output=Decimal(str(output_price)))
+
+
+def _check_prices_are_known(agent: Agent[Any]) -> None:
+    """A model that only a run reveals, such as a guard's, stops the job when its first request has no price."""
+    plan = runner_of(agent).plan
+    for model in () if callable(plan.model) else plan.model:
+        name = name_of(model)
+        price = plan.prices.get(name) if plan.prices else None
+        if cost_of(Charge(name, Usage(1, 1), price)) is None:
+            raise ConfigError(f"--max-cost needs prices, and Legato knows none for {name}. {_PRICE_ADVICE}")
+
+
+def _run_batch(job: Batch, rows: Iterable[Row], total: int, output: Path) -> Counter[str]:
+    """Write the outcomes, and count them by status. The output is replaced only once it is whole."""
+
+    def stop() -> None:
+        job.is_stopping = True
+        note("Letting the rows under way finish. A second Ctrl-C interrupts them.", "yellow")
+
+    _on_first_signal(stop)
+    unfinished = output.with_name(f"{output.name}.partial")
+    with unfinished.open("w", encoding="utf-8", newline="") as file, progress("Running", total) as advance:
+        write = _csv_writer(file) if output.suffix.lower() == ".csv" else _json_writer(file)
+        counts = run_sync(_write_outcomes(job, rows, write, advance))
+    unfinished.replace(output)
+    return counts
+
+
+async def _write_outcomes(
+    job: Batch, rows: Iterable[Row], write: Callable[[Outcome], None], advance: Callable[[], None]
 ) -> Counter[str]:
     counts: Counter[str] = Counter()
-    async with aclosing(job.outcomes(read_rows(file))) as outcomes:
+    async with aclosing(job.outcomes(rows)) as outcomes:
         async for outcome in outcomes:
             write(outcome)
             if outcome["status"] == "error" and not counts["error"]:  # so that a job of errors can be stopped early
@@ -147,12 +222,26 @@ async def _write_all(
     return counts
 
 
-def _csv_writer(file: TextIO) -> Callable[[dict[str, Any]], object]:
-    def cell(value: Any) -> Any:
-        text = well_formed(value if isinstance(value, str) else "" if value is None else dumps(value))
-        return f"'{text}" if isinstance(value, str) and _FORMULA.match(text) else text  # or a spreadsheet would run it
+def _json_writer(file: TextIO) -> Callable[[Outcome], None]:
+    return lambda outcome: print(dumps(outcome), file=file)
 
+
+def _csv_writer(file: TextIO) -> Callable[[Outcome], None]:
     # Quoted, so that a spreadsheet that splits at semicolons finds no formula inside a cell either.
     writer = csv.writer(file, quoting=csv.QUOTE_ALL)
     writer.writerow(_COLUMNS)
-    return lambda outcome: writer.writerow(cell((outcome | outcome.get("usage", {})).get(name)) for name in _COLUMNS)
+
+    def write(outcome: Outcome) -> None:
+        fields = outcome | outcome.get("usage", {})
+        writer.writerow(_cell(fields.get(column)) for column in _COLUMNS)
+
+    return write
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        return well_formed(dumps(value))
+    text = well_formed(value)
+    return f"'{text}" if _FORMULA.match(text) else text  # Without the apostrophe, a spreadsheet would run the text.

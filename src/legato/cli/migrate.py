@@ -10,6 +10,7 @@ import click
 
 from legato._tasks import run_sync
 from legato.cli.terminal import note
+from legato.errors import MissingExtraError
 
 
 async def _migrate_component(import_path: str, url: str) -> str:
@@ -28,12 +29,21 @@ async def _migrate_component(import_path: str, url: str) -> str:
     return f"upgraded from version {old_version} to {component.version}"
 
 
+async def _migrate_durable(url: str) -> str:
+    try:
+        from legato.durable.migrating import migrate_database
+    except MissingExtraError:
+        return "skipped, because the durable extra is not installed"
+    return await migrate_database(url)
+
+
 # Each part that has tables, with a function that migrates the database at a URL and says what it did.
 # A `storage.Component` is named by its import path, so that the other commands do not pay for the import.
 COMPONENTS: dict[str, Callable[[str], Awaitable[str]]] = {
     "memory": partial(_migrate_component, "legato.memory.schema:MEMORY"),
     "runlog": partial(_migrate_component, "legato.runlog.schema:RUN_LOG"),
     "knowledge": partial(_migrate_component, "legato.knowledge.schema:KNOWLEDGE"),
+    "durable": _migrate_durable,
 }
 
 

@@ -5,60 +5,85 @@ from __future__ import annotations
 import asyncio
 import hashlib
 from collections import Counter, deque
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable
+from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from legato._checks import as_list
 from legato._json import dumps, jsonable, to_data
 from legato._tasks import in_thread, wait_until_done
-from legato.durable.agent import DurableAgent
-from legato.durable.requests import Call
+from legato.durable.agents.chain import parse_result, status_of
+from legato.durable.agents.requests import Call
+from legato.durable.agents.runs import AgentRuns
+from legato.durable.engine import Job
 from legato.errors import LegatoError, MessageError, StoreError
+from legato.evals.files import Row
 from legato.messages import Message, parse_messages
 from legato.models import Usage
-from legato.models.prices import Prices
+from legato.models.prices import Price, total_cost
 from legato.run.contracts.result import Result
 
-Row = tuple[int, Mapping[str, Any], str | None]  # a line number, its fields, and what is wrong with it
-Tries = Callable[[int], Call]  # a row's call for its first try (0), and for each time that it is redone
-_AHEAD = 8  # times the concurrency: how many rows may finish while an earlier one is still running
+Outcome = dict[str, Any]
+_AHEAD = 8  # times the concurrency: how many rows may finish while an earlier row is still running
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchSettings:
+    """How a batch is run."""
+
+    name: str
+    """Batches with different names share no runs."""
+    folder: Path
+    """Where the paths in a row's `files` start."""
+    concurrency: int
+    on_workers: bool = False
+    redo: bool = False
+    max_cost: float | None = None
+    price: Price | None = None
+    """A price for every model, in place of the shared prices."""
+
+
+@dataclass(frozen=True)
+class _Task:
+    """A row that can be run. Its first try is number 0, and each `--redo` adds a try."""
+
+    stem: str
+    messages: list[Message]
+    paths: list[Path]
+    request_context: Any
+
+    def run_id(self, number: int) -> str:
+        return f"{self.stem}-{number}"
 
 
 class Batch:
-    """One job. A row's run is named by the job and the row's content, so running it again does only what is left."""
+    """A row's run is named by the batch and the row's content, so running the batch again does only what is left."""
 
-    def __init__(
-        self,
-        agent: DurableAgent,
-        *,
-        job: str,
-        folder: Path,
-        on_workers: bool,
-        redo: bool,
-        concurrency: int,
-        max_cost: float | None,
-        prices: Prices | None,
-    ) -> None:
-        self._agent, self._job, self._folder, self._on_workers = agent, job, folder, on_workers
-        self._redo, self._concurrency, self._max_cost, self._prices = redo, concurrency, max_cost, prices
-        self._seen: Counter[bytes] = Counter()
+    def __init__(self, runs: AgentRuns, settings: BatchSettings) -> None:
         self.usage = Usage()
+        self.cost: Decimal | None = Decimal(0)
+        """Of the rows so far, with their earlier tries. None once a request's price is unknown."""
+        self.is_stopping = False
+        """Set this to start no more rows. Rows that have a result still get their outcome."""
+        self._runs = runs
+        self._settings = settings
+        self._times_seen: Counter[str] = Counter()
 
-    @property
-    def cost(self) -> float:
-        """Of the rows so far, those of earlier tries included."""
-        return self._prices.cost(self.usage) if self._prices else 0.0
-
-    async def outcomes(self, rows: Iterable[Row]) -> AsyncGenerator[dict[str, Any]]:
+    async def outcomes(self, rows: Iterable[Row]) -> AsyncGenerator[Outcome]:
         """An outcome for each row, in their order."""
-        slots, window = asyncio.Semaphore(self._concurrency), deque[asyncio.Task[dict[str, Any]]]()
+        concurrency = self._settings.concurrency
+        slots = asyncio.Semaphore(concurrency)
+        window: deque[asyncio.Task[Outcome]] = deque()
         try:
             for row in rows:
                 await slots.acquire()
-                window.append(asyncio.create_task(self._outcome(*row, await self._tries(*row))))
+                window.append(asyncio.create_task(self._outcome(row, await self._task_or_error(row))))
                 window[-1].add_done_callback(lambda _: slots.release())
-                while window and (window[0].done() or len(window) >= _AHEAD * self._concurrency):
+                while window and (window[0].done() or len(window) >= _AHEAD * concurrency):
                     yield await window.popleft()
             while window:
                 yield await window.popleft()
@@ -67,84 +92,111 @@ class Batch:
                 task.cancel()
             await wait_until_done(*window)
 
-    async def _tries(self, line: int, fields: Mapping[str, Any], problem: str | None) -> Tries | LegatoError:
+    async def _task_or_error(self, row: Row) -> _Task | MessageError:
+        if row.problem or not {"input", "files"} & row.fields.keys():
+            return MessageError(f"{row.problem or 'it has no input'}.")
+        paths = self._paths_of(row)
+        text = row.fields.get("input")
         try:
-            if problem or not {"input", "files"} & fields.keys():
-                raise MessageError(f"{problem or 'it has no input'}.")
-            named = fields.get("files") or []
-            named = named.split(";") if isinstance(named, str) else as_list(named)
-            paths = [self._folder / str(name).strip() for name in named if str(name).strip()]
-            messages = await in_thread(_messages, fields.get("input"), paths)
-            content = hashlib.sha256(
-                dumps([self._job, [(m.role, m.parts, m.metadata) for m in messages]]).encode()
-            ).digest()[:16]
+            messages = await in_thread(_with_files, text, paths) if paths else parse_messages(text or "")
         except MessageError as error:
             return error
-        self._seen[content] += 1
-        stem = f"batch-{content.hex()}-{self._seen[content]}"
-        return lambda number: Call(
-            self._agent.agent, messages, {"run_id": f"{stem}-{number}"}, is_legacy=False, paths=paths
-        )
+        request_context = row.fields.get("request_context")
+        content = [self._settings.name, [(message.role, message.parts, message.metadata) for message in messages]]
+        if request_context is not None:
+            content.append(request_context)
+        digest = hashlib.sha256(dumps(content).encode()).hexdigest()[:32]
+        self._times_seen[digest] += 1
+        return _Task(f"batch-{digest}-{self._times_seen[digest]}", messages, paths, request_context)
 
-    async def _outcome(
-        self, line: int, fields: Mapping[str, Any], _: object, tries: Tries | LegatoError
-    ) -> dict[str, Any]:
-        outcome = {"line": line, "id": fields.get("id")}
+    def _paths_of(self, row: Row) -> list[Path]:
+        given = row.fields.get("files") or []
+        names = [str(name).strip() for name in (given.split(";") if isinstance(given, str) else as_list(given))]
+        return [self._settings.folder / name for name in names if name]
+
+    async def _outcome(self, row: Row, task: _Task | MessageError) -> Outcome:
+        outcome = {"line": row.number, "id": row.fields.get("id")}
         try:
-            if isinstance(tries, LegatoError):
-                raise tries
-            result = await self._last_result(tries)
+            if isinstance(task, MessageError):
+                raise task
+            job = await self._last_try(task)
+            if job is None:
+                return outcome | {"status": "pending"}
+            result = self._runs.result(job)
         except StoreError:
             raise
         except LegatoError as error:
-            self.usage += error.result.usage if error.result else Usage()
-            return outcome | {"status": "error", "error": f"line {line}: {error}"}
-        if result is None:
-            return outcome | {"status": "pending"}
-        self.usage += result.usage
-        whole = result.finish_reason == "stop"
-        cause = result.tripwire.reason if result.tripwire else result.finish_reason
+            if error.result:
+                self._count(error.result)
+            return outcome | {"status": "error", "error": f"{row.place}: {error}"}
+        self._count(result)
+        problem = _problem_of(job)
+        outcome |= {"status": "error" if problem else "done", "text": result.text, "object": jsonable(result.object)}
+        if problem:
+            outcome["error"] = f"{row.place}: {problem}. --redo starts it anew."
         return outcome | {
-            "status": "done" if whole else "error",
-            "text": result.text,
-            "object": jsonable(result.object),
-            **({} if whole else {"error": f"line {line}: the run did not finish ({cause}). --redo starts it anew."}),
             "finish_reason": result.finish_reason,
             "warnings": result.warnings,
             "usage": to_data(result.usage),
             "run_id": result.run_id,
         }
 
-    async def _last_result(self, tries: Tries, number: int = 0) -> Result[Any] | None:
-        call = tries(number)
-        redo = self._redo and await self._has_result(call)
-        result = await self._result(call)
-        if result and result.finish_reason != "stop" and (redo or await self._agent.status(tries(number + 1).run_id)):
-            self.usage += result.usage
-            return await self._last_result(tries, number + 1)
-        return result
+    async def _last_try(self, task: _Task) -> Job | None:
+        """The ended job of the row's latest try, or None if the row has to wait for another time."""
+        number = 0
+        while True:
+            chain = await self._runs.chain(task.run_id(number))
+            if not chain or status_of(chain[-1]) not in ("finished", "paused"):
+                return await self._run(task, number, chain) if self._may_start_rows() else None
+            job = chain[-1]
+            if not _problem_of(job):
+                return job
+            if not self._settings.redo and not await self._runs.chain(task.run_id(number + 1)):
+                return job
+            self._count(parse_result(job, job.output).to_result())
+            number += 1
 
-    async def _has_result(self, call: Call) -> bool:
-        return await self._agent.status(call.run_id) in ("finished", "paused")
+    async def _run(self, task: _Task, number: int, chain: list[Job]) -> Job:
+        options = {"run_id": task.run_id(number), "request_context": task.request_context}
+        call = Call(self._runs.agent, task.messages, options, paths=task.paths)
+        if self._settings.on_workers:
+            return await self._runs.engine.ending(await self._runs.enqueue(call, chain))
+        return await self._runs.run_here(call, chain)
 
-    async def _result(self, call: Call) -> Result[Any] | None:
-        agent = self._agent
-        if self._max_cost is not None and self.cost >= self._max_cost:
-            return await agent.wait(call.run_id) if await self._has_result(call) else None
-        if not self._on_workers:
-            return await agent._run(call)
-        await agent._submit(call)
-        return await agent.wait(call.run_id)
+    def _may_start_rows(self) -> bool:
+        if self.is_stopping:
+            return False
+        max_cost = self._settings.max_cost
+        return max_cost is None or (self.cost is not None and self.cost < Decimal(str(max_cost)))
+
+    def _count(self, result: Result[Any]) -> None:
+        self.usage += result.usage
+        if not result.steps and not result.usage.total_tokens:  # Requests that were refused need no price.
+            return
+        charges = result.charges
+        if price := self._settings.price:
+            charges = [replace(charge, price=price, cost=None) for charge in charges]
+        cost = total_cost(charges)
+        self.cost = None if cost is None or self.cost is None else self.cost + cost
 
 
-def _messages(said: Any, paths: list[Path]) -> list[Message]:
+def _problem_of(job: Job) -> str | None:
+    """Why a run that has a result is not done."""
+    stored = parse_result(job, job.output)
+    if stored.finish_reason != "stop":
+        cause = stored.tripwire.reason if stored.tripwire else stored.finish_reason
+        return f"the run did not finish ({cause})"
+    if stored.has_unknown_outcome:
+        return "a tool was interrupted, and may or may not have had its effect"
+    return None
+
+
+def _with_files(text: Any, paths: list[Path]) -> list[Message]:
     """The row's input, with its files on its last message if that is the user's."""
-    if not paths:
-        return parse_messages(said)
-    [attached] = parse_messages({"role": "user", "content": [{"type": "file", "data": path} for path in paths]})
-    *earlier, last = parse_messages(said) if said else [attached.with_parts(())]
-    return (
-        [*earlier, last.with_parts([*last.parts, *attached.parts])]
-        if last.role == "user"
-        else [*earlier, last, attached]
-    )
+    [attachments] = parse_messages({"role": "user", "content": [{"type": "file", "data": path} for path in paths]})
+    if not text:
+        return [attachments]
+    *earlier, last = parse_messages(text)
+    if last.role != "user":
+        return [*earlier, last, attachments]
+    return [*earlier, last.with_parts([*last.parts, *attachments.parts])]

@@ -9,6 +9,7 @@ import operator
 import types
 import typing
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from legato._checks import snake_case
@@ -16,7 +17,7 @@ from legato._json import jsonable
 from legato.errors import ConfigError, OptionError
 from legato.tools import Tool
 
-_ADVICE = {
+_NEVER_STORED = {
     "abort_signal": "Stop a durable run with cancel().",
     "headers": "They may hold a key. Give them to get_model().",
 }
@@ -28,15 +29,16 @@ def store_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _store(value: Any, where: str) -> Any:
+    """`where` is the value's place among the options, such as `model_settings.headers`."""
+    option = where.partition(".")[0]
     name = snake_case(where.rpartition(".")[2])
-    if name in _ADVICE and where.partition(".")[0] in (name, "model_settings"):
-        raise OptionError(f"{where} cannot be stored for a durable run. {_ADVICE[name]}")
+    if name in _NEVER_STORED and option in (name, "model_settings"):
+        raise OptionError(f"{where} cannot be stored for a durable run. {_NEVER_STORED[name]}")
     if name == "fallback_value":
         value = jsonable(value)
+
     if value is None or type(value) in (str, int, float, bool):
         return value
-    if value is ...:
-        return {"import": "builtins:Ellipsis"}
     if isinstance(value, enum.Enum):
         return {"enum": _store(type(value), where), "member": value.name}
     if isinstance(value, list | tuple):
@@ -45,33 +47,49 @@ def _store(value: Any, where: str) -> Any:
         return {"dict": {str(key): _store(item, f"{where}.{key}") for key, item in value.items()}}
     if isinstance(value, Tool) and value.execute is None:
         return _store({"name": value.name, "description": value.description, "parameters": value.parameters}, where)
-    if (origin := typing.get_origin(value)) in (typing.Union, types.UnionType):
-        return {"union": [_store(None if member is type(None) else member, where) for member in typing.get_args(value)]}
-    if origin:
-        return {"generic": _store(origin, where), "of": _store(typing.get_args(value), where)}
-    if isinstance(value, type) and (generic := vars(value).get("__pydantic_generic_metadata__")) and generic["origin"]:
-        return {"generic": _store(generic["origin"], where), "of": _store(generic["args"], where)}
+    return _store_generic_type(value, where) or {"import": _import_path(value, where)}
+
+
+def _store_generic_type(value: Any, where: str) -> dict[str, Any] | None:
+    """A type such as `list[X]` or `X | Y`, by its parts. Gives None for any other value."""
+    origin = typing.get_origin(value)
+    arguments = typing.get_args(value)
+    if origin in (typing.Union, types.UnionType):
+        members = [None if member is type(None) else member for member in arguments]
+        return {"union": _store(members, where)}
+    # `typing` does not see through pydantic's generic models. Pydantic documents this attribute for that.
+    pydantic_generic = vars(value).get("__pydantic_generic_metadata__") if isinstance(value, type) else None
+    if pydantic_generic:
+        origin, arguments = pydantic_generic["origin"], pydantic_generic["args"]
+    if origin is None:
+        return None
+    return {"generic": _store(origin, where), "of": _store(arguments, where)}
+
+
+def _import_path(value: Any, where: str) -> str:
+    if value is ...:
+        return "builtins:Ellipsis"
     source = value.execute if isinstance(value, Tool) else value
     path = f"{getattr(source, '__module__', '')}:{getattr(source, '__qualname__', '')}"
-    try:
-        if _imported(path) is value:
-            return {"import": path}
-    except ConfigError:
-        pass
+    with suppress(ConfigError):
+        if _import(path) is value:
+            return path
     raise OptionError(
         f"{where} holds a {type(value).__name__} that cannot be stored for a durable run. "
         "Give it to the Agent, or use a type or a function that is defined at the top of a module."
     )
 
 
-def names_the_script(stored: Any) -> bool:
+def imports_from_main(stored: Any) -> bool:
     """Whether a stored option imports from `__main__`, which is another module in every program."""
     match stored:
-        case {"import": path}:
-            return bool(path.startswith("__main__:"))
+        case {"import": str(path)}:
+            return path.startswith("__main__:")
         case {"dict": items} | (dict() as items):
-            return any(map(names_the_script, items.values()))
-    return isinstance(stored, list) and any(map(names_the_script, stored))
+            return any(imports_from_main(item) for item in items.values())
+        case list():
+            return any(imports_from_main(item) for item in stored)
+    return False
 
 
 def load_options(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,7 +100,7 @@ def load_options(stored: Mapping[str, Any]) -> dict[str, Any]:
 def _load(stored: Any) -> Any:
     match stored:
         case list():
-            return [*map(_load, stored)]
+            return [_load(item) for item in stored]
         case {"dict": items}:
             return load_options(items)
         case {"union": members}:
@@ -92,11 +110,11 @@ def _load(stored: Any) -> Any:
         case {"enum": kind, "member": name}:
             return _load(kind)[name]
         case {"import": path}:
-            return _imported(path)
+            return _import(path)
     return stored
 
 
-def _imported(path: str) -> Any:
+def _import(path: str) -> Any:
     module, _, name = path.partition(":")
     try:
         return operator.attrgetter(name)(importlib.import_module(module))

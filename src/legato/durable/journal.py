@@ -1,0 +1,49 @@
+"""A workflow's records, kept in a job's checkpoints."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from legato._json import to_data
+from legato.durable.log import CheckpointLog
+from legato.durable.records import parse_record
+from legato.run.contracts.runtime import Runtime
+from legato.workflows.journal import Journal
+from legato.workflows.progress import Record
+
+LONG_SLEEP_SECONDS = 1.0
+
+
+def stored_records(checkpoints: Mapping[str, Any], scope: str = "") -> list[Record]:
+    """The records of one workflow's run, in order."""
+    prefix = f"{scope}record:"
+    records = [parse_record(Record, data) for key, data in checkpoints.items() if key.startswith(prefix)]
+    return sorted(records, key=lambda record: record.number)
+
+
+class LogJournal(Journal):
+    """`scope` is empty for a workflow that is a job of its own, and not an agent's tool."""
+
+    is_durable = True
+
+    def __init__(self, log: CheckpointLog, scope: str, checkpointed: Callable[[str, Runtime], Runtime]) -> None:
+        self._log = log
+        self._scope = scope
+        self._checkpointed = checkpointed
+
+    async def load(self) -> list[Record]:
+        return stored_records(self._log.entries, self._scope)
+
+    async def save(self, record: Record) -> None:
+        await self._log.put(f"{self._scope}record:{record.number}", to_data(record))
+
+    def runtime_for(self, attempt_key: str, runtime: Runtime) -> Runtime:
+        return self._checkpointed(attempt_key, runtime)
+
+    async def sleep_until(self, deadline: float) -> bool:
+        """A long sleep ends the job, which frees its worker. An agent's tool cannot do that, and waits."""
+        if not self._scope and deadline - time.time() > LONG_SLEEP_SECONDS:
+            return False
+        return await super().sleep_until(deadline)
