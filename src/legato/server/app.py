@@ -33,6 +33,7 @@ from legato.server.routes.health import health_routes
 from legato.server.routes.memory import memory_routes
 from legato.server.routes.pages import page_routes
 from legato.server.routes.runs import run_routes
+from legato.server.routes.studio import studio_routes
 from legato.server.routes.workflows import workflow_routes
 from legato.workflows import Workflow
 
@@ -130,6 +131,7 @@ def _add_routes(app: FastAPI, host: Host, *, studio: bool) -> None:
         app.include_router(run_routes(host))
     if studio:
         app.include_router(page_routes())
+        app.include_router(studio_routes(host))
 
 
 @asynccontextmanager

@@ -1,0 +1,249 @@
+// The parts of a message. A call holds its sub-agent's reply, which has parts in turn.
+import { button, el, fill } from '../lib/dom.js';
+import { keyedList, redrawn } from '../lib/views.js';
+import { answerForm, approvalControls } from '../widgets/decision.js';
+import { markdownView } from '../widgets/markdown.js';
+import { badge } from '../widgets/status.js';
+import { externalLink, fileView, namedValue } from '../widgets/values.js';
+import { endingsView } from './endings.js';
+import { isCall, waits } from './reply.js';
+
+/** @import { View } from '../lib/views.js' */
+/** @import { Activity, Call, Decision, FilePart, Message, Part } from './types.js' */
+
+/**
+ * @typedef {object} Setting
+ * @property {Map<string, Activity>} activities
+ * @property {() => boolean} canDecide
+ * @property {((call: Call, decision: Decision) => void) | null} decide Null in a sub-agent's reply, whose parent asks.
+ */
+
+const LATEST_REPORTS = 20;
+const PREVIEW_LENGTH = 120;
+
+/**
+ * @param {Setting} setting
+ * @returns {View<Message>}
+ */
+export function partsView(setting) {
+  const element = el('div', { class: 'parts' });
+  let role = '';
+  const show = keyedList(element, keyOf, (/** @type {Part} */ part) => partView(part, role, setting));
+  return {
+    element,
+    update(message) {
+      role = message.role;
+      show(message.parts.filter((part) => isCall(part) || part.text || part.url || part.type === 'data-object'));
+    },
+  };
+}
+
+/**
+ * @param {Part} part
+ * @param {number} index
+ */
+function keyOf(part, index) {
+  return isCall(part) ? `call ${part.toolCallId}` : `${part.type} ${index}`;
+}
+
+/**
+ * @param {Part} part
+ * @param {string} role
+ * @param {Setting} setting
+ * @returns {View<any>}
+ */
+function partView(part, role, setting) {
+  if (isCall(part)) return callView(part, setting);
+  if (part.type === 'reasoning') return reasoningView();
+  if (part.type === 'text' && role === 'assistant') return markdownView();
+  return redrawn(({ text, url }) => [text, url], drawPlainPart);
+}
+
+/** @param {Part} part */
+function drawPlainPart(part) {
+  const { type, text, url = '', title } = part;
+  if (type === 'file') return fileView(/** @type {FilePart} */ (part));
+  if (type === 'data-object') return namedValue('Object', part.data);
+  if (url) return el('p', { class: 'quiet' }, 'Source: ', externalLink(url, title || url));
+  return el('p', { class: 'verbatim' }, text);
+}
+
+/** @returns {View<Part>} */
+function reasoningView() {
+  const content = markdownView();
+  const element = el('details', { class: 'reasoning' }, el('summary', {}, 'Reasoning'), content.element);
+  return whileOpen(element, content.update);
+}
+
+/**
+ * A view that does its work only while its `details` element is open.
+ * @template T
+ * @param {HTMLDetailsElement} element
+ * @param {(item: T) => void} update
+ * @returns {View<T>}
+ */
+function whileOpen(element, update) {
+  /** @type {T} */
+  let latest;
+  element.addEventListener('toggle', () => element.open && update(latest));
+  return {
+    element,
+    update(item) {
+      latest = item;
+      if (element.open) update(item);
+    },
+  };
+}
+
+/**
+ * @param {Call} first
+ * @param {Setting} setting
+ * @returns {View<Call>}
+ */
+function callView(first, setting) {
+  const name = first.type.slice('tool-'.length);
+  const preview = el('span', { class: 'quiet clipped' });
+  const status = redrawn((/** @type {string} */ text) => [text], badge, el('span', { class: 'row' }));
+  const body = callBody(setting);
+  const details = el('details', {}, el('summary', {}, el('code', {}, name), preview, status.element), body.element);
+  const content = whileOpen(details, body.update);
+  const element = el('div', { class: 'tool', role: 'group', 'aria-label': `Call of ${name}`, tabindex: -1 }, details);
+  let wasNotable = false;
+  return {
+    element,
+    update(call) {
+      const activity = setting.activities.get(call.toolCallId);
+      const asks = waits(call) && setting.decide !== null;
+      const isNotable = asks || activity?.child !== undefined;
+      if (isNotable !== wasNotable) details.open = isNotable; // Between such changes, the user opens and closes it.
+      wasNotable = isNotable;
+      element.classList.toggle('asks', asks);
+      const text = previewOf(call, activity);
+      if (preview.textContent !== text) fill(preview, text);
+      status.update(call.status);
+      content.update(call);
+    },
+  };
+}
+
+/**
+ * The latest report of a running call, or else the arguments.
+ * @param {Call} call
+ * @param {Activity | undefined} activity
+ */
+function previewOf(call, activity) {
+  const report = call.status === 'running' ? activity?.progress.at(-1) : undefined;
+  const shown = report ?? call.inputText ?? call.input ?? '';
+  return (typeof shown === 'string' ? shown : JSON.stringify(shown)).slice(0, PREVIEW_LENGTH);
+}
+
+/**
+ * @param {Setting} setting
+ * @returns {View<Call>}
+ */
+function callBody(setting) {
+  const args = redrawn(
+    (/** @type {Call} */ call) => [call.inputText ?? JSON.stringify(call.input)],
+    (call) => namedValue('Arguments', call.inputText ?? call.input),
+  );
+  const progress = redrawn((/** @type {unknown[]} */ reports) => [reports.length], drawProgress);
+  const childSlot = el('div');
+  /** @type {View<Message> | undefined} */
+  let child;
+  const result = redrawn((/** @type {Call} */ call) => [call.status, call.errorText, call.files?.length], drawResult);
+  const controls = el('fieldset', { class: 'decision' });
+  const decision = redrawn((/** @type {Call} */ call) => [call.status, call.approval?.id], drawDecision, controls);
+  const element = el(
+    'div',
+    { class: 'tool-body stack' },
+    args.element,
+    progress.element,
+    childSlot,
+    result.element,
+    controls,
+  );
+
+  /** @param {Call} call */
+  function drawDecision(call) {
+    const { decide } = setting;
+    if (!decide) return null;
+    return decisionControls(call, (made) => {
+      // The focus rests on the call, so that a second Enter can neither decide another call nor send the draft.
+      /** @type {HTMLElement | null} */ (element.closest('.tool'))?.focus({ preventScroll: true });
+      decide(call, made);
+    });
+  }
+
+  return {
+    element,
+    update(call) {
+      const activity = setting.activities.get(call.toolCallId);
+      args.update(call);
+      progress.update(activity?.progress ?? []);
+      if (activity?.child) {
+        child ??= subAgentView(activity);
+        if (!child.element.isConnected) fill(childSlot, child.element);
+        child.update(activity.child);
+      }
+      result.update(call);
+      // The controls are hidden, and not removed, so that what was typed is still there if the decision is not sent.
+      if (waits(call)) decision.update(call);
+      controls.hidden = !waits(call) || setting.decide === null;
+      controls.disabled = !setting.canDecide();
+    },
+  };
+}
+
+/** @param {unknown[]} reports */
+function drawProgress(reports) {
+  const lines = reports
+    .slice(-LATEST_REPORTS)
+    .map((report) => (typeof report === 'string' ? report : JSON.stringify(report)));
+  const name =
+    reports.length > LATEST_REPORTS ? `Progress: the last ${LATEST_REPORTS} of ${reports.length} reports` : 'Progress';
+  return lines.length > 0 && namedValue(name, lines.join('\n'));
+}
+
+/** @param {Call} call */
+function drawResult(call) {
+  if (call.errorText) return namedValue('What the model was told', call.errorText);
+  return 'output' in call && [namedValue('Result', call.output), call.files?.map(fileView)];
+}
+
+/**
+ * @param {Call} call
+ * @param {(decision: Decision) => void} decide
+ */
+function decisionControls(call, decide) {
+  if (call.status === 'needs approval') return approvalControls(call.input, decide);
+  if (call.status === 'needs a result') {
+    return answerForm({ name: 'Result', schema: {}, submitLabel: 'Send result' }, (output) => decide({ output }));
+  }
+  if (call.status !== 'needs an answer') return null;
+  const question = { name: 'Answer', schema: call.answerSchema, submitLabel: 'Answer' };
+  const answering = answerForm(question, (answer) => decide({ approved: true, answer }));
+  answering.lastElementChild?.append(button('Deny', () => decide({ approved: false })));
+  return answering;
+}
+
+/**
+ * @param {Activity} activity
+ * @returns {View<Message>}
+ */
+function subAgentView({ childActivities }) {
+  const name = el('p', { class: 'caption' });
+  const parts = partsView({ activities: childActivities, canDecide: () => false, decide: null });
+  const ending = redrawn(
+    (/** @type {Message} */ { endings }) => [endings[0].finishReason],
+    ({ endings }) => endingsView(endings, false),
+    el('div', { class: 'ending' }),
+  );
+  return {
+    element: el('div', { class: 'message sub-agent' }, name, parts.element, ending.element),
+    update(reply) {
+      name.textContent = reply.endings[0].agentName ?? '';
+      parts.update(reply);
+      ending.update(reply);
+    },
+  };
+}

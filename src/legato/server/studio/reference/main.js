@@ -1,0 +1,77 @@
+// The API page: each route of openapi.json, with a request to copy and the shape of its reply.
+import { requestJson } from '../lib/api.js';
+import { disclosure, el, fill } from '../lib/dom.js';
+import { header } from '../shell/header.js';
+import { problem } from '../widgets/status.js';
+import { routeDetails } from './route.js';
+
+/** @import { Document, Route } from './types.js' */
+
+const page = el('main', { class: 'page' });
+const links = [
+  el('a', { href: './' }, 'Chat'),
+  el('a', { href: './#view=runs' }, 'Runs'),
+  el('a', { href: './#view=workflows' }, 'Workflows'),
+  el('a', { href: 'docs', 'aria-current': 'page' }, 'API'),
+];
+document.body.append(header(links), el('div', { class: 'outlet' }, page));
+
+/**
+ * The first name that a listing route gives. This page is public, so the server may refuse to say.
+ * @param {string} route
+ */
+async function firstName(route) {
+  const listed = await requestJson(route).catch(() => ({}));
+  return Object.keys(listed)[0];
+}
+
+/** @param {Document} api */
+function routesByTag(api) {
+  /** @type {Route[]} */
+  const routes = Object.entries(api.paths).flatMap(([path, methods]) =>
+    Object.entries(methods).map(([method, operation]) => ({ method: method.toUpperCase(), path, operation })),
+  );
+  return Map.groupBy(routes, ({ operation }) => operation.tags?.[0] ?? 'other');
+}
+
+async function show() {
+  /** @type {Document} */
+  const api = await (await fetch('openapi.json')).json();
+  const names = {
+    agent: await firstName('agents'),
+    workflow: '/api/workflows' in api.paths ? await firstName('workflows') : undefined,
+  };
+
+  /** @param {Route} route */
+  function routeView(route) {
+    const tone = route.method === 'GET' ? 'good' : 'busy';
+    const summary = [
+      el('span', { class: `badge ${tone}` }, route.method),
+      ' ',
+      el('code', {}, route.path),
+      el('span', { class: 'quiet' }, route.operation.summary),
+    ];
+    return disclosure(summary, () => routeDetails(route, api, names), { class: 'route' });
+  }
+
+  fill(
+    page,
+    el('h1', {}, 'API'),
+    el(
+      'p',
+      {},
+      'Open a route for a request to copy, and for the shape of its reply. Tools can read the same facts in ',
+      el('a', { href: 'openapi.json' }, 'openapi.json'),
+      '.',
+    ),
+    [...routesByTag(api)].map(([tag, routes]) => el('section', {}, el('h2', {}, tag), routes.map(routeView))),
+  );
+}
+
+await show().catch((error) =>
+  fill(
+    page,
+    el('h1', {}, 'API'),
+    problem(error, () => location.reload()),
+  ),
+);

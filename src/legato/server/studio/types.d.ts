@@ -1,0 +1,29 @@
+// What every view shares.
+import type { Address } from './lib/address.js';
+
+export interface Agent {
+  name: string;
+  description: string;
+  instructions: string;
+  provider: string;
+  modelId: string;
+  tools: Record<string, { description: string }>;
+  inputProcessors: { id: string }[];
+  outputProcessors: { id: string }[];
+}
+
+export interface Server {
+  /** The resource that the server's `authenticate` gave. */
+  signedIn: string | null;
+  agents: Record<string, Agent>;
+  agentsWithThreads: string[];
+  agentsWithRunLog: string[];
+  hasRunLog: boolean;
+  hasWorkflows: boolean;
+  allowsRequestContext: boolean;
+}
+
+export interface Page {
+  element: HTMLElement;
+  show(address: Address): void;
+}
