@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import shutil
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -51,12 +53,38 @@ async def ask(number: Number, context: StepContext) -> Number:
 APPROVAL = Workflow("approval", description="Adds one, then asks.").then(add).then(ask)
 
 
-@pytest.fixture(params=["plain"])
-def serve_flow(request, serve):
+DURABLE_URL = "LEGATO_TEST_DURABLE_URL"
+
+
+@pytest.fixture
+def serve_flow(serve):
+    """Serves a plain workflow, or a durable workflow if the environment names a database."""
+    durables = []
+
     def serve_flow(flow=APPROVAL, **options):
+        if DURABLE_URL in os.environ:
+            from legato.durable import DurableWorkflow
+
+            flow = DurableWorkflow(flow, os.environ[DURABLE_URL])
+            durables.append(flow)
         return serve(create_app(workflows=[flow], **options))
 
-    return serve_flow
+    async def delete_runs():
+        for durable in durables:
+            for run in await durable.runs():
+                await durable.delete(run.run_id)
+
+    yield serve_flow
+    asyncio.run(delete_runs())
+
+
+@pytest.mark.slow
+def test_the_same_for_durable_workflows(tmp_path):
+    """A process can have only one database for durable runs, so this file runs again in a process of its own."""
+    command = [sys.executable, "-m", "pytest", "-qx", "--tb=short", __file__, "-k", "not durable and not plain"]
+    environment = os.environ | {DURABLE_URL: f"sqlite:///{tmp_path}/runs.db"}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-4000:]
 
 
 def records_of(reply):
@@ -242,7 +270,7 @@ def test_leaving_a_stream_cancels_a_plain_run(serve):
     assert client.get(f"{W}/runs/r").json()["status"] == "canceled"
 
 
-def test_memory_drops_ended_runs_and_never_a_suspended_run(serve, monkeypatch):
+def test_a_plain_workflow_drops_ended_runs_and_never_a_suspended_run(serve, monkeypatch):
     monkeypatch.setattr(stores, "MAX_KEPT_RUNS", 2)
     client = serve(create_app(workflows=[APPROVAL]))
     replies = [client.post(f"{W}/start-async?runId={n}", json={"inputData": {"n": n}}) for n in (1, -1, 2, 3)]

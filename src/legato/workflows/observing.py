@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from legato.models.prices import Charge
 from legato.run.contracts.operations import WorkflowOperation, WorkflowStepOperation
+from legato.run.contracts.runtime import Runtime
 from legato.workflows.events import StepFinished, StepStarted, StepSuspended
 from legato.workflows.outcomes import Failed, Outcome, Pending, output_of, status_of
 from legato.workflows.progress import Answered
@@ -51,6 +52,8 @@ def observed(
     charges: list[Charge] | None = None,
 ) -> Awaitable[Outcome]:
     """Do a step's work through the seam."""
+    if type(run.runtime) is Runtime:  # Nothing observes the run.
+        return work()
     operation = WorkflowStepOperation(
         visit.step_id,
         key=visit.key,

@@ -44,7 +44,7 @@ class StepRunner:
     async def run(self) -> Outcome:
         """Run the step until it succeeds, waits, or has no retry left."""
         run, visit = self._run, self._visit
-        answers = self._new_answers()
+        answers = self._new_answers() if self._record.waits else ()
         if run.sink:
             await announce_start(run, visit, answers)
         outcome = await self._settle_interruption(answers) or await self._attempt_with_retries()

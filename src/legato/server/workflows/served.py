@@ -24,10 +24,11 @@ from legato.server.workflows.stores import (
     not_suspended,
 )
 from legato.workflows import Workflow, WorkflowStream
-from legato.workflows.answers import parse_json_answer
+from legato.workflows.answers import check_answer, parse_json_answer
 from legato.workflows.events import WorkflowFinished, WorkflowStarted
 from legato.workflows.execution import new_start
 from legato.workflows.keys import key_of_suspension, parse_key
+from legato.workflows.progress import parse_snapshot
 from legato.workflows.workflow import logged_to
 
 
@@ -39,7 +40,7 @@ class ServedWorkflow:
         if isinstance(workflow, Workflow):
             self.store = MemoryStore(logged_to(workflow, host.run_log))
         else:
-            self.store = DurableStore(workflow)
+            self.store = DurableStore(workflow, host.run_log)
         self.store.flow.graph.check_not_empty()
         self._host = host
         self._flow = self.store.flow
@@ -102,6 +103,7 @@ class ServedWorkflow:
                 raise not_suspended()
             suspension = body.find(result.suspended)
             answer = parse_json_answer(suspension.kind, body.resume_data)
+            check_answer(self._flow.graph, parse_snapshot(result.snapshot), answer, suspension.id)
             return self.store.resume(row, answer, suspension.id, request_context)
 
         return Work(self._labels(row), self._encoder(request, row), self._feeds, open_stream)

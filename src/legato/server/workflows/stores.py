@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.exceptions import HTTPException
 
+from legato.context import RequestContext
+from legato.runlog import RunLog
 from legato.workflows import Workflow, WorkflowResult, WorkflowStream
 from legato.workflows.answers import check_answer
 from legato.workflows.events import WorkflowSink
 from legato.workflows.execution import WorkflowExecution, read_result
 from legato.workflows.progress import Progress, Start, parse_snapshot
+from legato.workflows.workflow import logged_to
+
+if TYPE_CHECKING:  # A server that has no durable workflow does not need DBOS.
+    from legato.durable import DurableWorkflow
+    from legato.durable.calls import RunSummary
 
 MAX_KEPT_RUNS = 10_000
 MAX_OPEN_RUNS_PER_RESOURCE = 1000
@@ -221,9 +229,10 @@ class DurableStore(RunStore):
 
     is_durable = True
 
-    def __init__(self, durable: Any) -> None:
-        super().__init__(durable.flow)
-        self._durable = durable
+    def __init__(self, durable: DurableWorkflow, run_log: RunLog | None) -> None:
+        super().__init__(logged_to(durable.flow, run_log))
+        self._durable = copy.copy(durable)
+        self._durable.flow = self.flow
 
     async def find(self, run_id: str) -> RunRow | None:
         summary = await self._durable.summary(run_id)
@@ -236,21 +245,20 @@ class DurableStore(RunStore):
         return [_row_of(summary) for summary in await self._durable.runs(resource=resource, limit=MAX_KEPT_RUNS)]
 
     async def result(self, run_id: str) -> WorkflowResult[Any] | None:
-        result: WorkflowResult[Any] | None = await self._durable.result(run_id)
-        return result
+        return await self._durable.result(run_id)
 
     def start(self, row: RunRow, start: Start, request_context: Any) -> WorkflowStream:
-        state = {key: value.load() for key, value in start.state.items()}
-        stream: WorkflowStream = self._durable.stream(
-            start.input.load(), run_id=row.run_id, state=state, request_context=request_context, resource=row.resource
+        is_empty = isinstance(request_context, RequestContext) and not request_context
+        return self._durable.stream(
+            start.input.load(),
+            run_id=row.run_id,
+            state={key: value.load() for key, value in start.state.items()},
+            request_context=None if is_empty else request_context,  # Workers can take over only a run without one.
+            resource=row.resource,
         )
-        return stream
 
     def resume(self, row: RunRow, data: object, at: str, request_context: Any) -> WorkflowStream:
-        stream: WorkflowStream = self._durable.resume_stream(
-            data, run_id=row.run_id, at=at, request_context=request_context
-        )
-        return stream
+        return self._durable.resume_stream(data, run_id=row.run_id, at=at, request_context=request_context)
 
     async def cancel(self, row: RunRow) -> None:
         if self._rows.get(row.run_id) is row:
@@ -265,5 +273,11 @@ class DurableStore(RunStore):
             await self._durable.delete(row.run_id)
 
 
-def _row_of(summary: Any) -> RunRow:
-    return RunRow(summary.run_id, summary.resource, summary.status, summary.created_at, summary.updated_at)
+def _row_of(summary: RunSummary) -> RunRow:
+    return RunRow(
+        run_id=summary.run_id,
+        resource=summary.resource,
+        status=summary.status,
+        created_at=summary.created_at.timestamp(),
+        updated_at=summary.updated_at.timestamp(),
+    )
