@@ -4,11 +4,13 @@ python bench/knowledge.py recall [DATABASE_URL]
 python bench/knowledge.py scale FOLDER [DATABASE_URL]
 
 `recall` reads ../shared/data. `scale` takes its real text from the .txt files under FOLDER, and repeats the text as
-often as it must. Give an empty database that may be thrown away. Without a URL, a temporary SQLite file is used.
+often as it must. Costs are CPU time, which needs Linux, and Postgres on the same machine.
+Give an empty database that may be thrown away. Without a URL, a temporary SQLite file is used.
 """
 
 import argparse
 import asyncio
+import functools
 import itertools
 import json
 import multiprocessing
@@ -17,7 +19,6 @@ import re
 import resource
 import sys
 import tempfile
-import threading
 import time
 import zlib
 from collections.abc import Iterator
@@ -97,7 +98,7 @@ async def mean_recall(docs: Knowledge, questions: list[Question]) -> float:
 
 
 class TimedEmbedder:
-    """The local embedder, and the time spent inside it."""
+    """The local embedder, and the CPU time spent inside it."""
 
     name = "timed"
     english_only = True
@@ -105,14 +106,12 @@ class TimedEmbedder:
     def __init__(self) -> None:
         self._embedder = get_embedder("local")
         self._embedder.embed(["load the model"])
-        self._lock = threading.Lock()
         self.seconds = 0.0
 
     def embed(self, texts: list[str]) -> Any:
-        with self._lock:
-            start = time.perf_counter()
-            vectors = self._embedder.embed(texts)
-            self.seconds += time.perf_counter() - start
+        start = time.thread_time()
+        vectors = self._embedder.embed(texts)
+        self.seconds += time.thread_time() - start
         return vectors
 
 
@@ -120,13 +119,13 @@ async def measure_recall(url: str) -> None:
     if not DATA.is_dir():
         sys.exit(f"This needs the documents and questions in {DATA}.")
     embedder = TimedEmbedder()
-    docs = Knowledge(url, embedder=embedder)
+    docs = await open_measured(url, embedder)
     for name, corpus in {"Chunking evaluation": chunking_corpus(), "LoCoMo transcripts": locomo_corpus()}.items():
         embedder.seconds = 0
-        start = time.perf_counter()
+        start = cpu_seconds(url)
         for id, text in corpus.documents.items():
             await docs.add(text, id=id)
-        ratio = (time.perf_counter() - start) / embedder.seconds
+        ratio = (cpu_seconds(url) - start) / embedder.seconds
         recall = await mean_recall(docs, corpus.questions)
         print(
             f"{name}: recall {recall:.3f} on {len(corpus.questions)} questions; adding took {ratio:.2f}x the embedder"
@@ -173,14 +172,39 @@ def vector_index_built_afterwards(url: str) -> Iterator[None]:
         connection.execute(definition)
 
 
+def cpu_seconds(url: str) -> float:
+    """The CPU time of this process, and of the Postgres processes that serve it. Other programs do not disturb this."""
+    seconds = time.process_time()
+    if not url.startswith("sqlite"):
+        for pid in server_processes(url):
+            seconds += int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+    return seconds
+
+
+@functools.cache
+def server_processes(url: str) -> list[int]:
+    sql = "SELECT pid FROM pg_stat_activity WHERE application_name = 'searcher' AND datname = current_database()"
+    with psycopg.connect(url) as connection:
+        return [pid for (pid,) in connection.execute(sql)]
+
+
+async def open_measured(url: str, embedder: Any) -> Knowledge:
+    """A `Knowledge` with one open connection, whose server process `cpu_seconds` counts."""
+    named_url = url if url.startswith("sqlite") else f"{url}?application_name=searcher"
+    docs = Knowledge(named_url, embedder=embedder, pool_size=1)
+    await docs.documents(resource="nobody")
+    cpu_seconds(url)
+    return docs
+
+
 async def time_searches(url: str, queries: list[str]) -> dict[str, float]:
-    docs = Knowledge(url, embedder=made_up_vectors)
+    docs = await open_measured(url, made_up_vectors)
 
     async def milliseconds(query: str, where: dict[str, Any] | None = None) -> float:
-        start = time.perf_counter()
+        start = cpu_seconds(url)
         hits = await docs.search(query, limit=10, where=where)
         assert len(hits) == 10, "the limit was not filled"
-        return (time.perf_counter() - start) * 1000
+        return (cpu_seconds(url) - start) * 1000
 
     figures = {"first search, ms": await milliseconds(queries[0])}
     figures["search, ms"] = median([await milliseconds(query) for query in queries])
@@ -199,7 +223,7 @@ async def measure_scale(url: str, folder: Path) -> None:
     text = "\n".join(path.read_text(errors="replace") for path in sorted(folder.rglob("*.txt")))
     sentences = re.findall(r"(?<=\. )[A-Z][a-z]*(?: [a-z]+){7,14}(?=\.)", " ".join(text.split()))
     queries = random.Random(0).sample(sentences, QUERIES)
-    docs = Knowledge(url, embedder=made_up_vectors)
+    docs = Knowledge(url, embedder=made_up_vectors, passage_size=500)
     await docs.documents()  # makes the tables
     numbered_documents = zip(itertools.count(), endless_documents(text))
     passages = 0

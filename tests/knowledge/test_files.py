@@ -131,3 +131,12 @@ async def test_what_cannot_be_added_is_named(open_docs, tmp_path):
         await docs.add_file(tmp_path)
     with pytest.raises(DocumentError, match="long is too large"):
         await docs.add("more than ten bytes", id="long")
+
+
+@pytest.mark.parametrize("word", ["Suë Sôrî", "退货期限", "👩‍💻 ✅"])
+@pytest.mark.parametrize("name", ["note.txt", "note.html"])
+async def test_utf_8_is_never_taken_for_another_encoding(local_docs, tmp_path, word, name):
+    text = f"Backpacks carry a warranty of {word} ten years against faulty seams."
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    await local_docs.add_file(tmp_path / name)
+    assert [hit.text for hit in await local_docs.search("warranty")] == [text]

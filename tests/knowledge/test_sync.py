@@ -150,3 +150,11 @@ def test_the_command_line(folder, monkeypatch):
     assert [hit["document"] for hit in hits] == ["new.md"]
     assert "not JSON" in run("search", "shoes", "--where", "year=1").stderr
     assert run("reindex").exit_code == 0
+
+
+async def test_an_emptied_file_loses_its_passages_with_a_warning(local_docs, folder, caplog):
+    await local_docs.sync(folder)
+    (folder / "a.md").write_text("")
+    assert (await local_docs.sync(folder)).updated == ["policies/a.md"]
+    assert "policies/a.md" not in await found(local_docs, "shoes")
+    assert "a.md has no text" in caplog.text

@@ -48,6 +48,8 @@ class Indexer:
         if fingerprint == unless:
             return None
         content = await in_thread(reading.parse_file, path, data, self._max_bytes)
+        if not content.text.strip():
+            log.warning("%s has no text, so no search will find it.", path)
         return await self._store(Entry(owner=owner, details=details, fingerprint=fingerprint, folder=folder), content)
 
     def _fingerprint(self, data: bytes, details: Details) -> str:

@@ -12,6 +12,8 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from bs4 import UnicodeDammit
+
 from legato._checks import needs_extra
 from legato.errors import DocumentError, MissingExtraError
 from legato.knowledge.splitting import Content, Section, parse_markdown
@@ -22,7 +24,6 @@ _PAGE_BREAK = "\n\n"
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # the container of old Word files, and of new ones that have a password
 _MAX_EXPANSION = 4  # how many times `max_bytes` a Word file may hold once it is unpacked
 _NOT_CONTENT = "script, style, template, noscript, svg, nav, [role=navigation]"
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "gb18030", "cp950", "cp932", "cp949"]
 _pdfium_lock = threading.Lock()  # PDFium may be used by only one thread at a time
 
 
@@ -65,14 +66,15 @@ def parse_file(path: Path, data: bytes, max_bytes: int) -> Content:
 
 
 def _decode(path: Path, data: bytes) -> str:
-    import charset_normalizer
-
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
-    if decoded is None or "\0" in str(decoded):
+    """The text, in the encoding that a byte order mark names, or else in UTF-8, or else in Windows-1252."""
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup
+    if text is None or "\0" in text or (text and decoded.contains_replacement_characters):
         raise _UnreadableError("is damaged, or is not text. If it is text, save it as UTF-8.")
-    if not decoded.encoding.startswith("utf"):
-        log.warning("%s is not UTF-8, and was read as %s. If that is wrong, save it as UTF-8.", path, decoded.encoding)
-    return re.sub(r"\r\n?", "\n", str(decoded))
+    encoding = decoded.original_encoding or "utf-8"
+    if not encoding.startswith("utf"):
+        log.warning("%s is not UTF-8, and was read as %s. If that is wrong, save it as UTF-8.", path, encoding)
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def _parse_text(path: Path, data: bytes, max_bytes: int) -> Content:
@@ -84,8 +86,6 @@ def _parse_markdown(path: Path, data: bytes, max_bytes: int) -> Content:
 
 
 def _parse_html(path: Path, data: bytes, max_bytes: int) -> Content:
-    from bs4 import UnicodeDammit
-
     html = UnicodeDammit(data, user_encodings=["utf-8"], is_html=True).unicode_markup
     return parse_markdown(_html_to_markdown(html or ""))
 
