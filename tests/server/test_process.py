@@ -76,7 +76,8 @@ async def test_runs_that_outlast_the_grace_are_stored_and_not_retried(start, pro
     assert {json.loads(text)["runId"] for _, text in whole} < {line.get("run_id") for line in lines}
     memory = Memory(f"sqlite:///{tmp_path}/chat.db")
     for number in range(51):
-        result = (await memory.messages(f"t{number}", resource="ada"))[2]
+        _, _, result, *rest = await memory.messages(f"t{number}", resource="ada")
+        assert [message.text for message in rest] in ([], ["a "])  # A stream also keeps the text that it had shown.
         assert result.tool_results[0].output == server.pid
     await memory.aclose()
 

@@ -9,7 +9,7 @@ from legato.processors import RegexFilterProcessor
 from legato.server import chat_response, create_app, ui_messages
 from legato.testing import ScriptedModel, call
 from tests.support import weather
-from tests.support.provider import failing
+from tests.support.provider import calling, failing
 from tests.support.serving import run, ui_message
 
 HERE = {"thread": "t", "resource": "ada"}
@@ -128,3 +128,21 @@ def test_the_switches_keep_the_prompt_and_the_context_from_clients(route, body, 
     assert (reply.status_code, reply.json()["issues"][0]["field"]) == (400, field)
     allowed = run(client, "generate-legacy", requestContext={}).json()
     assert allowed["toolResults"][0]["result"] == {"context": {}, "resource": "ada"}
+
+
+def test_a_client_cannot_widen_the_tools_or_drop_the_agents_context(serve, provider):
+    def delete_all() -> None: ...
+
+    shared = {"model": provider.model(), "tools": [weather, delete_all]}
+    billing = Agent(name="billing", default_options={"active_tools": ["weather"]}, **shared)
+    own = {"active_tools": ["weather", "transfer_to_billing"], "context": "House rules"}
+    agents = [
+        Agent(name="shop", handoffs=[billing], default_options=own, **shared),
+        Agent(name="open", model=provider.model(), handoffs=[billing]),
+    ]
+    client = serve(create_app(agents, allow_instructions=False))
+    provider.script(*[calling(("transfer_to_billing", {})), "ok"] * 2)
+    for agent in ("shop", "open"):
+        run(client, agent=agent, activeTools=["delete_all", "transfer_to_billing"], context="Mine")
+    assert ["delete_all" in provider.sent(number) for number in range(4)] == [False] * 4
+    assert ["House rules" in provider.sent(0), "Mine" in provider.sent(0)] == [True, True]

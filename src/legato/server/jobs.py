@@ -7,10 +7,11 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from typing import Literal
 from urllib.parse import quote
 
 from starlette.responses import Response
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from legato._tasks import log, wait_until_done
 from legato.server.limits import Limits
@@ -31,12 +32,17 @@ class ClientStalled(Exception):
 class BodyStream:
     """The body of a streamed reply. The status and the headers go out with the first `flush`."""
 
-    def __init__(self, send: Send, headers: Headers, timeout: float) -> None:
+    def __init__(self, send: Send, headers: Headers) -> None:
         self.has_started = False
         self._send = send
         self._headers = headers
-        self._timeout = timeout
         self._unsent: list[str] = []
+        self._sending_since: float | None = None
+
+    @property
+    def seconds_blocked(self) -> float:
+        """How long the current write has waited for the client. Asking this is cheaper than a timer for each write."""
+        return 0.0 if self._sending_since is None else time.monotonic() - self._sending_since
 
     def add(self, text: str) -> None:
         """Add to what the next `flush` sends."""
@@ -44,20 +50,15 @@ class BodyStream:
 
     async def flush(self, *, is_last: bool = False) -> None:
         """Send what was added, in one write."""
+        self._sending_since = time.monotonic()
         if not self.has_started:
             self.has_started = True
-            await self._send_in_time({"type": "http.response.start", "status": 200, "headers": self._headers})
+            await self._send({"type": "http.response.start", "status": 200, "headers": self._headers})
         body = "".join(self._unsent).encode()
         if body or is_last:
-            await self._send_in_time({"type": "http.response.body", "body": body, "more_body": not is_last})
+            await self._send({"type": "http.response.body", "body": body, "more_body": not is_last})
         self._unsent.clear()
-
-    async def _send_in_time(self, message: Message) -> None:
-        try:
-            async with asyncio.timeout(self._timeout):
-                await self._send(message)
-        except TimeoutError:
-            raise ClientStalled from None
+        self._sending_since = None
 
 
 class Job(ABC):
@@ -90,12 +91,10 @@ class JobResponse(Response):
         self.job = job
         self.limits = limits
         self._work: asyncio.Task[Response | None] | None = None
-        self._was_aborted = False
 
     def abort(self) -> None:
         """Stop the job, and tell its client so."""
         if self._work is not None:
-            self._was_aborted = True
             self._work.cancel()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -117,7 +116,7 @@ class JobResponse(Response):
         job = self.job
         stream_headers = {**job.stream_headers, **_UNBUFFERED}
         encoded = [(name.encode(), value.encode()) for name, value in stream_headers.items()]
-        stream = BodyStream(send, [*self.raw_headers, *encoded], self.limits.send_timeout)
+        stream = BodyStream(send, [*self.raw_headers, *encoded])
         began = time.monotonic()
 
         outcome = await self._outcome(stream, receive)
@@ -128,27 +127,29 @@ class JobResponse(Response):
             stream.add(job.ending_after(outcome.message))
             outcome = None
         if outcome is None:
-            await stream.flush(is_last=True)
+            try:
+                async with asyncio.timeout(self.limits.send_timeout):
+                    await stream.flush(is_last=True)
+            except TimeoutError:
+                raise ClientStalled from None
             return
         reply = outcome.as_response(job.labels.run_id) if isinstance(outcome, Failure) else outcome
         reply.raw_headers += self.raw_headers
         await reply(scope, receive, send)
 
     async def _outcome(self, stream: BodyStream, receive: Receive) -> Response | Failure | None:
-        """Run the job until it ends, the client leaves, or the server cancels the request in order to shut down."""
+        """The job's own reply, or why there is none. When this returns, the job has stored what it finished."""
         try:
             with ExitStack() as slot:
                 slot.enter_context(self.limits.slot(self.job.labels.resource))
                 work = self._work = asyncio.create_task(self.job.run(stream))
                 departure = asyncio.create_task(_wait_for_disconnect(receive))
-                with suppress(asyncio.CancelledError):  # A shutdown. The client still gets an answer.
-                    await asyncio.wait([work, departure], return_when=asyncio.FIRST_COMPLETED)
-                has_client_left = departure.done() and not departure.cancelled()
-                work.cancel()
-                departure.cancel()
                 try:
-                    slot.close()  # At once: the client may ask again while its run is still being stored.
+                    interruption = await self._watch(work, departure, stream)
                 finally:
+                    work.cancel()
+                    departure.cancel()
+                    slot.close()  # At once: the client may ask again while its run is still being stored.
                     with suppress(asyncio.CancelledError):
                         await wait_until_done(work, departure)
             if not work.cancelled():
@@ -157,11 +158,27 @@ class JobResponse(Response):
             raise
         except Exception as error:
             return explain(error, had_effects=self.job.had_effects)
-        if has_client_left:
+        if interruption == "departure":
             return Failure(499, "The client closed the connection.")
-        if self._was_aborted:
-            return Failure(424, "The run was aborted.")
-        return self._shutdown_failure()
+        if interruption == "shutdown":
+            return self._shutdown_failure()
+        return Failure(424, "The run was aborted.")
+
+    async def _watch(
+        self, work: asyncio.Task[Response | None], departure: asyncio.Task[None], stream: BodyStream
+    ) -> Literal["departure", "shutdown"] | None:
+        """Wait until the work ends, or give the reason to stop it."""
+        while not work.done():
+            if departure.done():
+                return "departure"
+            patience = self.limits.send_timeout - stream.seconds_blocked
+            if patience <= 0:
+                raise ClientStalled
+            try:
+                await asyncio.wait([work, departure], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            except asyncio.CancelledError:  # This is how uvicorn ends the grace. The client still gets an answer.
+                return "shutdown"
+        return None
 
     def _shutdown_failure(self) -> Failure:
         log.warning("The run was stopped, because the server is shutting down")

@@ -26,8 +26,10 @@ _FREE_FORM_OPTIONS = ("instructions", "context", "tool_choice", "client_tools", 
 _REASONING_WARNING = "modelSettings.reasoning was ignored. Set the provider's own option in providerOptions."
 
 
-async def plan_run(host: Host, agent: Agent[Any], request: Request, body: RunOptions) -> Plan:
-    """The agent's plan, with the options of a body."""
+async def plan_run(
+    host: Host, agent: Agent[Any], request: Request, body: RunOptions, *, keeps_context: bool = False
+) -> Plan:
+    """The agent's plan, with the options of a body. With `keeps_context`, the body's `context` adds to the agent's."""
     runner = host.runner(agent)
     warnings: list[str] = []
     options: dict[str, Any] = {
@@ -48,7 +50,16 @@ async def plan_run(host: Host, agent: Agent[Any], request: Request, body: RunOpt
     _check_instructions(host, body)
     options["request_context"] = await host.context_for(request, body.request_context, runner.plan.request_context)
     plan = runner.plan_call("generate", options)
-    return replace(plan, warnings=(*plan.warnings, *warnings), resource=resource_of(request, body.named_resource))
+    if body.context and (keeps_context or not host.allow_instructions):
+        plan = replace(plan, context=[*runner.plan.context, *plan.context])
+    # After a handoff, a client's list would replace the new agent's own, and could switch on what that one leaves out.
+    handoff_options = {name: value for name, value in plan.handoff_options.items() if name != "active_tools"}
+    return replace(
+        plan,
+        warnings=(*plan.warnings, *warnings),
+        resource=resource_of(request, body.named_resource),
+        handoff_options=handoff_options,
+    )
 
 
 def system_messages(host: Host, system: Instructions | None) -> list[Message]:

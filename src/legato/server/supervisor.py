@@ -25,10 +25,11 @@ from legato._tasks import log
 from legato.server import process
 from legato.server.host import Host
 from legato.server.pauses import PauseStore, pause_stores
+from legato.workflows import Workflow
 
 _POLL_SECONDS = 0.2
 _RESTART_SECONDS = 1.0  # A worker that fails as it starts must not be started in a tight loop.
-_SECONDS_TO_STORE = 90  # After the grace: the store's default timeout, the wait for scorers, and as much to spare.
+_SECONDS_TO_STORE = 100  # After the grace: the store's default timeout of 60 s, and 30 s for scorers, with a margin.
 
 
 class _SharedState(BaseManager):
@@ -38,6 +39,9 @@ class _SharedState(BaseManager):
 def supervise(app: FastAPI, listener: socket.socket, settings: process.Settings, count: int) -> None:
     """Keep `count` workers running until SIGTERM or SIGINT, and then wait for them to end."""
     host: Host = app.state.host
+    for name, workflow in host.workflows.items():
+        if isinstance(workflow, Workflow):
+            log.warning("Each worker knows only its own runs of the workflow %r. Serve a DurableWorkflow.", name)
     address = _share_state(host)
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

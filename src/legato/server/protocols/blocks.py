@@ -100,6 +100,13 @@ class Blocks:
             return []
         return [item for each in (*released, event) for item in self._items(each)]
 
+    def extend_text(self, delta: TextDelta) -> str | None:
+        """A short cut for the commonest event. If the delta only adds to an open block, take it and give the id."""
+        if self._kind != "text" or self._held is not None:
+            return None
+        self._pieces.append(delta.text)
+        return str(self._number)
+
     def close(self) -> list[Item]:
         """The ends of all that is open."""
         dropped = [InputDropped(call_id, started.tool_name) for call_id, started in self._inputs.items()]

@@ -58,6 +58,8 @@ class MastraChunks:
 
     def of(self, event: events.Event) -> list[Data]:
         """The chunks for the next event."""
+        if type(event) is events.TextDelta and (block_id := self._blocks.extend_text(event)):
+            return [chunk_data(self._run_id, "text-delta", {"id": block_id, "text": event.text})]
         return [chunk for item in self._blocks.items(event) for chunk in self._chunks(item)]
 
     def _chunk(self, kind: str, payload: object) -> Data:

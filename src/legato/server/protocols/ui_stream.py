@@ -50,7 +50,9 @@ class UiStream:
 
     def encode(self, event: events.Event) -> str:
         """See `Encoder`."""
-        chunks = [*self._before(event), *self._chunks.of(event)]
+        chunks = self._chunks.of(event)
+        if type(event) is not events.TextDelta:
+            chunks = [*self._before(event), *chunks]
         return "".join(map(server_sent, chunks))
 
     def finish(self, result: Result[Any], earlier: Sequence[Message]) -> str:
@@ -119,6 +121,8 @@ class _RunChunks:
 
     def of(self, event: events.Event) -> list[Data]:
         """The chunks for the next event."""
+        if type(event) is events.TextDelta and (block_id := self._blocks.extend_text(event)):
+            return [{"type": "text-delta", "id": block_id, "delta": event.text}]
         chunks: list[Data] = []
         for item in self._blocks.items(event):
             if self._late_ends and self._late_ends[-1].kind == "text" and not isinstance(item, events.StepFinish):

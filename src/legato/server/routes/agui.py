@@ -43,7 +43,8 @@ def agui_routes(host: Host) -> APIRouter:
     )
     async def run_agui(agent_id: str, body: AguiBody, request: Request) -> Response:
         agent = host.agent(agent_id)
-        plan = await plan_run(host, agent, request, _run_options(body, request, has_memory=agent.memory is not None))
+        options = _run_options(body, request, has_memory=agent.memory is not None)
+        plan = await plan_run(host, agent, request, options, keeps_context=True)
         if body.state:
             plan = replace(plan, warnings=(*plan.warnings, _STATE_WARNING))
         pauses = OwnPauses(agent, signed_in(request))
