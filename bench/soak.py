@@ -12,6 +12,7 @@ import argparse
 import asyncio
 import itertools
 import json
+import logging
 import os
 import random
 import signal
@@ -275,6 +276,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--log", default=os.devnull, help="the file for the processes' logs")
     options = parser.parse_args()
+    logging.disable(logging.WARNING)  # This process also waits for the database, and would say so at each outage.
 
     sys.path.insert(0, str(Path(__file__).parents[1]))
     from tests.support.postgres import Postgres

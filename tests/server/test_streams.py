@@ -213,3 +213,15 @@ def test_mangled_transcripts_are_read_or_refused():
             except MessageError:
                 outcomes.add(MessageError)
     assert outcomes == {list, MessageError}
+
+
+def test_a_search_finds_only_the_callers_messages(serve):
+    memory = Memory("sqlite://", semantic_recall=True, embedder=lambda texts: [[1.0, len(text)] for text in texts])
+    agent = Agent(model=ScriptedModel([]), memory=memory)
+    client = serve(create_app(agent, authenticate=lambda request: request.headers["x-user"]))
+    for user in ("ada", "bob"):
+        message = {"role": "user", "content": f"The shoes of {user}", "threadId": user}
+        client.post("/api/memory/save-messages", json={"messages": [message]}, headers={"x-user": user})
+    found = client.get("/api/memory/search?searchQuery=shoes", headers={"x-user": "ada"}).json()
+    assert [hit["content"] for hit in found["results"]] == ["The shoes of ada"]
+    assert client.post("/api/memory/threads/bob/clone", json={}, headers={"x-user": "ada"}).status_code == 403
