@@ -74,10 +74,13 @@ MODULES = {
     "legato.models": "models.md",
     "legato.tools.mcp": "mcp.md",
     "legato.memory": "memory.md",
+    "legato.knowledge": "knowledge.md",
+    "legato.workflows": "workflows.md",
     "legato.workspace": "workspace.md",
     "legato.testing": "testing.md",
     "legato.scorers": "evaluation.md#scorers",
     "legato.evals": "evaluation.md",
+    "legato.runlog": "run-log.md",
     "legato.durable": "durable.md",
     "legato.server": "server.md",
 }

@@ -16,7 +16,9 @@ nav:
       - docs/structured-output.md
       - docs/steering.md
       - docs/teams.md
+      - docs/workflows.md
       - docs/memory.md
+      - docs/knowledge.md
       - docs/guards.md
       - docs/workspace.md
       - docs/skills.md
@@ -25,6 +27,7 @@ nav:
   - Check:
       - docs/testing.md
       - docs/evaluation.md
+      - docs/run-log.md
       - docs/cost.md
       - docs/telemetry.md
   - Run:
@@ -33,6 +36,7 @@ nav:
   - Examples:
       - Support desk: examples/support_desk/README.md
       - Text to SQL: examples/text_to_sql/README.md
+      - Questions over documents: examples/document_qa/README.md
       - Research: examples/research/README.md
       - Coding agent: examples/coding_agent/README.md
   - Reference:
