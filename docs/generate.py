@@ -1,6 +1,7 @@
 """Writes the reference pages from the code: python docs/generate.py"""
 
 import ast
+import functools
 import importlib
 import inspect
 import itertools
@@ -76,6 +77,7 @@ MODULES = {
     "legato.memory": "memory.md",
     "legato.knowledge": "knowledge.md",
     "legato.workflows": "workflows.md",
+    "legato.workflows.events": "workflows.md#streams-and-cancels",
     "legato.workspace": "workspace.md",
     "legato.testing": "testing.md",
     "legato.scorers": "evaluation.md#scorers",
@@ -88,8 +90,16 @@ MODULES = {
 INTERNAL_METHODS = {"open_turn"}
 
 
+@functools.cache
+def classes_in(path: str) -> dict[str, ast.ClassDef]:
+    module = ast.parse(Path(path).read_text("utf-8"))
+    return {node.name: node for node in module.body if isinstance(node, ast.ClassDef)}
+
+
 def definition_of(thing: Any) -> Any:
     """The syntax tree of a class or a function, which has its types as they were written."""
+    if inspect.isclass(thing):  # `inspect.getsource` would parse the whole module again for each class.
+        return classes_in(inspect.getfile(thing))[thing.__name__]
     return ast.parse(textwrap.dedent(inspect.getsource(thing))).body[0]
 
 

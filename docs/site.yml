@@ -32,6 +32,7 @@ nav:
       - docs/telemetry.md
   - Run:
       - docs/server.md
+      - docs/studio.md
       - docs/durable.md
   - Examples:
       - Support desk: examples/support_desk/README.md

@@ -32,7 +32,7 @@ EXAMPLE = re.compile(
     r"^(?:<!-- script: (?P<script>(?:(?!-->).)*) -->\n+)?"
     r"(?:<!-- check: (?P<check>[^\n]*) -->\n+)?"
     r"```python\n(?P<code>.*?)^```$"
-    r"(?:\n\n```text\n(?P<output>.*?)^```$)?",
+    r"(?:\n+```text\n(?P<output>.*?)^```$)?",
     re.DOTALL | re.MULTILINE,
 )
 CLOUD_CREDENTIALS = ("botocore.credentials", "google.auth", "azure.identity")
