@@ -38,6 +38,7 @@ async def buy(app):
     return result.object, outputs(result), len(stored), result.usage.requests, result.warnings
 
 
+@pytest.mark.slow
 def test_one_run_is_killed_after_every_checkpoint(shop, provider):
     provider.otherwise = by_step(LOOK, calling(("c2", "look", {"item": "b"})), '{"total": 3}')
     for _ in ("load", "reply", "start", "look", "reply", "start", "look", "reply", "save", "upkeep"):
@@ -46,6 +47,7 @@ def test_one_run_is_killed_after_every_checkpoint(shop, provider):
     assert (len(provider.requests), shop.effects()) == (3, {"look a": 1, "look b": 1})
 
 
+@pytest.mark.slow
 def test_kills_inside_a_model_call_and_inside_tools(shop, provider):
     provider.script(lambda _: os.kill(int((shop.folder / "pid").read_text()), signal.SIGKILL) or {"stall": True})
     provider.otherwise = by_step(charging("a", "slow", "b"), calling(("c9", "look", {"item": "a"})), '{"total": 3}')

@@ -62,6 +62,28 @@ def test_a_wait_for_a_locked_file_has_a_deadline(local_shop):
     assert "not available within 0.1 s" in local_shop.run(enqueue_while_locked)
 
 
+async def lock_during_a_tool(app):
+    await status(app)
+    Database.timeout = 3
+    with connect(app) as other:
+
+        def lock():
+            other.execute("BEGIN EXCLUSIVE")
+            return "locked"
+
+        durable = app.durably(app.plain_agent("shop", tools=[lock]))
+        error = await failure(durable.generate("hi", run_id="r"))
+    Database.timeout = 60
+    return error, outputs(await durable.generate("hi", run_id="r"))
+
+
+@pytest.mark.slow
+def test_a_caller_hears_of_a_stalled_checkpoint_and_the_result_is_kept(local_shop, provider):
+    provider.otherwise = by_step(calling(("lock", {})), "done")
+    error, results = local_shop.run(lock_during_a_tool)
+    assert ("within 3 s" in error, results) == (True, ["locked"])
+
+
 async def fill_the_disk(app, stays_full):
     def limit_files(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
@@ -131,7 +153,7 @@ async def greet_many(app):
 def test_a_pooler_cannot_make_the_tables_but_carries_runs_and_recoveries(provider, postgres, tmp_path):
     provider.otherwise = by_step(calling(("look", {"item": "a"})), "done")
     direct = Shop(provider, tmp_path, postgres.new_database())
-    with postgres.pgbouncer(direct.url, server_connections=3) as pooled_url:
+    with postgres.pgbouncer(direct.url) as pooled_url:
         pooled = Shop(provider, tmp_path, pooled_url)
         assert "legato migrate" in pooled.run(fail_to_greet)
         assert legato("migrate", direct.url, "--only", "durable").returncode == 0

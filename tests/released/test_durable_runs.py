@@ -73,9 +73,7 @@ def sample_workflow(app):
 
 
 async def finish_the_workflow(app):
-    durable = sample_workflow(app)
-    await durable.start("a", run_id="r")
-    return (await durable.resume("yes", run_id="r")).result
+    return (await sample_workflow(app).resume("yes", run_id="r")).result
 
 
 async def finish_the_team(app):

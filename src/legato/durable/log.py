@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple, NoReturn
 
@@ -31,6 +32,8 @@ class CheckpointLog:
         self.entries: dict[str, Any] = {}
         self.failure: LegatoError | None = None
         """Once this is set, nothing more is stored. The error then ends the job, even if a tool catches it."""
+        self.writing_since: float | None = None
+        """When the write under way began, by `time.monotonic`."""
         self._step_numbers: dict[str, int] = {}
         self._write = write
         self._unwritten: dict[str, Any] = {}
@@ -69,7 +72,10 @@ class CheckpointLog:
             checkpoints, self._unwritten = self._unwritten, {}
             if not checkpoints:
                 return
+            self.writing_since = time.monotonic()
             try:
                 self.remember(checkpoints, await self._write(checkpoints))
             except LegatoError as error:
                 self.fail(error)
+            finally:
+                self.writing_since = None

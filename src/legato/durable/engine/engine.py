@@ -127,6 +127,17 @@ class Engine:
             job = latest or await self.existing(job.id)
             if job.has_ended:
                 return job
+            self._raise_if_stalled(job)
+
+    def _raise_if_stalled(self, job: Job) -> None:
+        """DBOS waits without end to store a step. That loses nothing, but the caller has to hear of it."""
+        running = self._executions.running.get(job.id)
+        since = running.log.writing_since if running else None
+        if since is not None and time.monotonic() - since > Database.timeout:
+            raise StoreError(
+                f"The database {self.url!r} did not store a checkpoint within {Database.timeout:g} s. "
+                "The run goes on when it does. Call again to wait for the run."
+            )
 
     def _take_if_free(self, job: Job) -> None:
         if not job.has_ended:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -11,11 +12,12 @@ from filelock import FileLock, Timeout
 
 from legato import storage
 from legato._tasks import run_sync
+from legato.messages.parts import new_id
 from legato.storage import DatabaseUrl, Transaction, TransientError
 
 T = TypeVar("T")
 _LOCK_WAIT_SECONDS = 5
-_LONGEST_HOLD_SECONDS = 15
+_LONGEST_HOLD_SECONDS = 15.0  # A process that dies with the lock holds up the others for this long.
 
 
 class Presence(Protocol):
@@ -88,7 +90,12 @@ def _create_heartbeats(db: Transaction) -> None:
     )
 
 
-HEARTBEATS = storage.Component("durable", "legato_durable_version", [_create_heartbeats])
+def _create_lock(db: Transaction) -> None:
+    db.execute("CREATE TABLE legato_durable_lock (holder TEXT PRIMARY KEY, expires_at TIMESTAMPTZ NOT NULL)")
+    db.execute("INSERT INTO legato_durable_lock VALUES ('', '-infinity')")
+
+
+HEARTBEATS = storage.Component("durable", "legato_durable_version", [_create_heartbeats, _create_lock])
 
 
 class Heartbeats:
@@ -96,23 +103,33 @@ class Heartbeats:
 
     def __init__(self, url: DatabaseUrl) -> None:
         self._database = storage.Database(url.address, HEARTBEATS, pool_size=3)
-        self._turn = threading.Lock()  # Threads that wait for the shared lock must not use up the connections.
+        self._turn = threading.Lock()  # The shared lock is the process's, so its threads take turns.
+        self._holder = new_id()
         run_sync(self._database.migrate())
 
     def exclusively(self, work: Callable[[], T]) -> T:
         """See `Presence`."""
-
-        def while_locked(db: Transaction) -> T:
-            # A process that freezes here must not hold up the others for good.
-            db.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_HOLD_SECONDS}s'")
-            return work()
-
         if not self._turn.acquire(timeout=_LOCK_WAIT_SECONDS):
             raise TransientError("another thread holds the lock")
         try:
-            return self._database.transact(while_locked, "durable:jobs")
+            if not self._database.transact(self._take_lock, "durable:lock"):
+                raise TransientError("another process holds the lock")
+            try:
+                return work()
+            finally:
+                with suppress(TransientError):  # The lock then runs out by itself.
+                    self._database.transact(self._release_lock, "durable:lock")
         finally:
             self._turn.release()
+
+    def _take_lock(self, db: Transaction) -> bool:
+        """The lock is a row. An open transaction would keep one of a pooler's connections from `work`."""
+        sql = """UPDATE legato_durable_lock SET holder = $1, expires_at = now() + make_interval(secs => $2)
+                 WHERE holder = $1 OR expires_at < now()"""
+        return db.execute(sql, self._holder, _LONGEST_HOLD_SECONDS).rowcount == 1
+
+    def _release_lock(self, db: Transaction) -> None:
+        db.execute("UPDATE legato_durable_lock SET expires_at = '-infinity' WHERE holder = $1", self._holder)
 
     def beat(self, executor: str, silence: float) -> None:
         """See `Presence`."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from legato.durable.engine import Database, Job
 from legato.durable.records import encode
 from legato.durable.workflows.host import read_progress
-from legato.durable.workflows.records import answers_of, input_id_of, is_same_data
+from legato.durable.workflows.records import UNSETTLED, answers_of, input_id_of, is_same_data, status_of
 from legato.errors import ResumeError
 from legato.run.contracts.pause import Approve, Deny, answer_value
 from legato.workflows import Suspension
@@ -25,8 +25,10 @@ def store_answer(database: Database, graph: Graph, job: Job, data: object, at: s
     if isinstance(suspension_id, str) and suspension_id.strip() in answers:
         _check_repeat(graph, answers[suspension_id.strip()], data)
         return job
-    is_surely_a_repeat = suspension_id is None and not progress.is_cancelled and not open_waits(progress)
-    if is_surely_a_repeat and answers and _is_repeat(graph, list(answers.values())[-1], data):
+    # A caller that crashed after its answer had taken effect calls again, perhaps without `at`.
+    is_going_on = status_of(job) in UNSETTLED or job.has_failed
+    may_be_repeat = suspension_id is None and is_going_on and not open_waits(progress)
+    if may_be_repeat and answers and _is_repeat(graph, list(answers.values())[-1], data):
         return job
 
     answer = check_answer(graph, progress, data, at)

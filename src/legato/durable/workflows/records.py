@@ -16,6 +16,8 @@ from legato.storage import as_key
 from legato.workflows.progress import Start, StepAnswer
 
 Status = Literal["queued", "running", "waiting", "suspended", "success", "failed", "tripwire", "cancelled"]
+UNSETTLED = ("queued", "running", "waiting")
+"""A run with one of these statuses goes on without anyone's help."""
 
 
 class Request(Struct, omit_defaults=True):

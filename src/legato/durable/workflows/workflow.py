@@ -20,6 +20,7 @@ from legato.durable.relay import Relay
 from legato.durable.workflows.answers import store_answer
 from legato.durable.workflows.host import CallersHost, read_progress
 from legato.durable.workflows.records import (
+    UNSETTLED,
     Request,
     Status,
     answers_of,
@@ -40,7 +41,6 @@ from legato.workflows.execution import new_start, read_result
 InputT = TypeVar("InputT", default=Any)
 OutputT = TypeVar("OutputT", default=Any)
 
-_UNSETTLED = ("queued", "running", "waiting")
 _OVER = ("success", "failed", "tripwire", "cancelled")
 _SHORTEST_POLL_SECONDS = 0.1
 _LONGEST_POLL_SECONDS = 1.0
@@ -141,7 +141,7 @@ class DurableWorkflow(Generic[InputT, OutputT]):
         """The run's result once it has ended or is suspended; after `timeout` seconds, `TimeoutError`."""
         job = await self._known(run_id)
         async with calls.waiting_for(run_id, timeout):
-            while status_of(job) in _UNSETTLED:
+            while status_of(job) in UNSETTLED:
                 job = await self._look_again(job) if job.has_ended else await self._engine.ending(job)
         return await self._final_result(job)
 
@@ -239,7 +239,7 @@ class DurableWorkflow(Generic[InputT, OutputT]):
     async def _settle_here(self, job: Job, caller: Caller, *, retry: bool) -> Job:
         """Take the run through its sleeps and its answers, until it has ended or is suspended."""
         job = await self._engine.finish_here(job, caller, retry=retry)
-        while status_of(job) in _UNSETTLED:
+        while status_of(job) in UNSETTLED:
             if not job.is_due:
                 job = await self._look_again(job)
             job = await self._engine.finish_here(job, caller, retry=False)
