@@ -33,6 +33,7 @@ nav:
   - Run:
       - docs/server.md
       - docs/studio.md
+      - docs/deployment.md
       - docs/durable.md
   - Examples:
       - Support desk: examples/support_desk/README.md
