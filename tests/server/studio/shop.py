@@ -47,6 +47,8 @@ class Shop:
         billing = self.agent("billing", memory=None)
         guards = [RegexFilterProcessor(rules=["forbidden"], strategy="block"), PIIDetector(strategy="redact")]
         models = [self.provider.model(), self.provider.model("openai-chat/spare")]
+        workflows = self.workflows()
+        staff = {"agents": [self.agent("clerk", memory=None)], "workflows": workflows[:1]}
         agents = [
             self.agent("shop", description="Answers questions about orders, and refunds them."),
             self.agent("other"),
@@ -54,9 +56,11 @@ class Shop:
             self.agent("guarded", input_processors=guards, output_processors=guards[:1]),
             self.agent("desk", agents=[researcher], handoffs=[billing]),
             self.agent("fallible", model=models, input_processors=guards[:1], default_options={"max_retries": 0}),
+            self.agent("manager", **staff),
+            self.agent("plain-manager", memory=None, **staff),
             self.agent("hasty", default_options={"max_steps": 1, "max_retries": 0}),
         ]
-        return create_app(agents, **{"run_log": self.log, "workflows": self.workflows()} | options)
+        return create_app(agents, **{"run_log": self.log, "workflows": workflows} | options)
 
     async def held_up(self):
         while not self.may_go_on:

@@ -157,3 +157,23 @@ async def test_another_agent_neither_lists_a_thread_nor_offers_its_approval(user
     await expect(user.box).to_be_hidden()
     await user.page.get_by_role("link", name="Continue with shop").click()
     await expect(user.button("Approve")).to_be_enabled()
+
+
+@pytest.mark.parametrize("agent", ["manager", "plain-manager"])
+async def test_a_sub_agents_call_and_a_workflows_question_are_answered_in_the_chat(agent, user, shop, provider):
+    provider.script(calling(("agent-clerk", {"prompt": "Refund it."})), REFUND, "Refunded.")
+    provider.script(calling(("w", "workflow-returns", {"id": "A17", "amounts": [5]})), "All done.", "Bye.")
+    await user.open(agent)
+    await user.say("Handle it.")
+    await expect(user.status_of("agent-clerk")).to_have_text("paused")
+    await user.button("Approve").click()
+    await user.page.get_by_role("combobox", name="Answer").select_option(label="Yes")
+    await user.picture(f"question-{agent}")
+    await user.button("Answer").click()
+    await expect(user.log).to_contain_text("All done.")
+    await user.wait()
+    await expect(user.log.locator(".badge:visible:not(.good)")).to_have_count(0)
+    await user.say("Thanks.")
+    await expect(user.log).to_contain_text("Bye.")
+    assert "a voucher for 5" in provider.sent()
+    assert shop.effects == [("A17", 40)]

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from fastapi import FastAPI
 from playwright.async_api import expect
 
 from tests.server.studio.shop import IN_THE_BROWSER
@@ -150,3 +151,19 @@ async def test_an_expired_token_loses_nothing_and_an_end_user_sees_no_prompt(use
             assert reply.status == 404
         url = f"{served.url}/api/studio/messages?agent=shop&thread=t&resource=someone-else"
         assert (await user.page.request.get(url, headers={"authorization": "Bearer second"})).status == 403
+
+
+async def test_it_works_mounted_and_outlasts_a_server_that_goes_away(user, shop, provider):
+    outer = FastAPI()
+    outer.mount("/ai", shop.app())
+    provider.script({"chunks": ["Half a", " reply"], "cut": 1, "stall": True})
+    with serving(outer) as served:
+        user.url = f"{served.url}/ai"
+        await user.open()
+        await user.type("Hello.")
+        await expect(user.log).to_contain_text("Half a")
+        await user.box.fill("A draft.")
+    await user.wait()
+    await expect(user.log.locator(".parts")).to_have_text(["Hello.", "Half a"])
+    await expect(user.log.locator(".notice.bad")).to_be_visible()
+    await expect(user.box).to_have_value("A draft.")
