@@ -38,6 +38,13 @@ def test_markdown_runs_nothing_and_loads_nothing(text):
     Inspector().feed(render_markdown(text))
 
 
+def test_a_remote_image_in_a_link_leaves_the_link_whole():
+    html = render_markdown("[![Build](https://example.com/badge.svg)](https://example.com/ci)")
+    assert html.count("<a ") == 1
+    assert 'href="https://example.com/ci"' in html
+    assert ">[Build: not loaded]</a>" in html
+
+
 def test_a_very_long_reply_is_shown_whole_as_plain_text():
     assert render_markdown("<*" * LONGEST_MARKDOWN) == f'<p class="verbatim">{"&lt;*" * LONGEST_MARKDOWN}</p>'
 

@@ -168,6 +168,7 @@ async def test_a_sub_agents_call_and_a_workflows_question_are_answered_in_the_ch
     await expect(user.status_of("agent-clerk")).to_have_text("paused")
     await user.button("Approve").click()
     await user.page.get_by_role("combobox", name="Answer").select_option(label="Yes")
+    await expect(user.log.locator(".sub-agent .ending")).to_have_text("30 tokens")
     await user.picture(f"question-{agent}")
     await user.button("Answer").click()
     await expect(user.log).to_contain_text("All done.")

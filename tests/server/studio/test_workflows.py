@@ -70,7 +70,7 @@ async def test_a_run_is_cancelled(user, shop):
 async def test_an_agents_call_is_approved_with_other_arguments(user, shop, provider):
     provider.script(calling(("refund", {"order": "A17", "amount": 40})), "Refunded.")
     await user.visit(view="workflows", workflow="assisted")
-    await user.page.get_by_role("textbox").first.fill('"Refund it."')
+    await user.page.get_by_role("textbox").first.fill("Refund it.")
     await user.button("Start").click()
     await user.button("Edit arguments").click()
     await user.page.get_by_label("Edited arguments").fill('{"order": "A17", "amount": 4}')

@@ -15,6 +15,7 @@ from markdown_it.utils import EnvType, OptionsDict
 LONGEST_MARKDOWN = 100_000
 """A longer text is shown plainly, since the parser would need seconds for it."""
 
+_IN_LINK = "in_link"  # A link cannot hold another link.
 _LINKABLE = re.compile(r"https?://|mailto:|data:image/(gif|png|jpeg|webp);", re.IGNORECASE)
 
 
@@ -36,7 +37,12 @@ class _Renderer(RendererHTML):
     """markdown-it calls each method for the tokens of that name."""
 
     def link_open(self, tokens: Sequence[Token], index: int, options: OptionsDict, env: EnvType) -> str:
+        env[_IN_LINK] = True
         return _opening_link(str(tokens[index].attrs["href"]))
+
+    def link_close(self, tokens: Sequence[Token], index: int, options: OptionsDict, env: EnvType) -> str:
+        env[_IN_LINK] = False
+        return "</a>"
 
     def image(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
         """Loading a remote image would tell its host whatever the model wrote in the address."""
@@ -44,6 +50,8 @@ class _Renderer(RendererHTML):
         label = escape(tokens[idx].content or "Image")
         if url.lower().startswith("data:"):
             return f'<img src="{escape(url)}" alt="{label}">'
+        if env.get(_IN_LINK):
+            return f"[{label}: not loaded]"
         return f"{_opening_link(url)}[{label}: not loaded]</a>"
 
     def td_open(self, tokens: Sequence[Token], index: int, options: OptionsDict, env: EnvType) -> str:

@@ -234,7 +234,7 @@ function subAgentView({ childActivities }) {
   const name = el('p', { class: 'caption' });
   const parts = partsView({ activities: childActivities, canDecide: () => false, decide: null });
   const ending = redrawn(
-    (/** @type {Message} */ { endings }) => [endings[0].finishReason],
+    (/** @type {Message} */ { endings }) => endings.map(({ finishReason }) => finishReason),
     ({ endings }) => endingsView(endings, false),
     el('div', { class: 'ending' }),
   );

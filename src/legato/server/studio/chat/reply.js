@@ -156,6 +156,8 @@ function changesToCall(call, chunk) {
  */
 function applyToChild(activity, { agentName, chunk }) {
   activity.child ??= { id: 'child', role: 'assistant', parts: [], endings: [{ runId: '', agentName }] };
+  const { endings } = activity.child;
+  if (endings.at(-1)?.finishReason) endings.push({ runId: '', agentName }); // It goes on after a pause.
   applyChunk(activity.child, activity.childActivities, chunk);
 }
 

@@ -2,56 +2,49 @@
 import { parseJson } from './json.js';
 
 /**
- * @template T
- * @typedef {{ read(): T, write(value: T | null): void }} Slot
- */
-
-/**
- * A value that lasts as long as the tab, reloads included.
+ * A JSON value that lasts as long as the tab, reloads included.
  * @template T
  * @param {string} name
  * @param {T} fallback
- * @returns {Slot<T>}
  */
 export function tabSlot(name, fallback) {
-  return slot(() => sessionStorage, name, fallback);
-}
-
-/**
- * A value that all tabs share, and that outlasts them.
- * @template T
- * @param {string} name
- * @param {T} fallback
- * @returns {Slot<T>}
- */
-export function lastingSlot(name, fallback) {
-  return slot(() => localStorage, name, fallback);
-}
-
-/**
- * @template T
- * @param {() => Storage} storage
- * @param {string} name
- * @param {T} fallback
- * @returns {Slot<T>}
- */
-function slot(storage, name, fallback) {
   const key = `legato.studio.${name}`;
   return {
-    read() {
-      try {
-        return parseJson(storage().getItem(key) ?? 'null') ?? fallback;
-      } catch {
-        return fallback;
-      }
-    },
+    /** @returns {T} */
+    read: () => orNull(() => parseJson(sessionStorage.getItem(key) ?? 'null')) ?? fallback,
+    /** @param {T | null} value */
     write(value) {
-      try {
-        storage().removeItem(key); // If the new value does not fit, the old value must not stand in for it.
-        if (value !== null) storage().setItem(key, JSON.stringify(value));
-      } catch (error) {
-        console.warn(`The browser did not store ${name}.`, error);
-      }
+      orNull(() => sessionStorage.removeItem(key)); // If the new value does not fit, the old must not stand in for it.
+      if (value !== null) orNull(() => sessionStorage.setItem(key, JSON.stringify(value)));
     },
   };
+}
+
+/**
+ * A string that all tabs share, and that outlasts them.
+ * @param {string} name
+ * @param {string} fallback
+ */
+export function lastingSlot(name, fallback) {
+  const key = `legato.${name}`;
+  return {
+    read: () => orNull(() => localStorage.getItem(key)) || fallback,
+    /** @param {string} value */
+    write(value) {
+      orNull(() => localStorage.setItem(key, value));
+    },
+  };
+}
+
+/**
+ * @template T
+ * @param {() => T} useStorage
+ */
+function orNull(useStorage) {
+  try {
+    return useStorage();
+  } catch (error) {
+    console.warn("The browser's storage cannot be used.", error);
+    return null;
+  }
 }

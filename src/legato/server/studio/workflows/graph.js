@@ -74,7 +74,7 @@ export function graphView(graph, onSelect) {
       'button',
       { type: 'button', 'data-step': stepPath, onclick: () => onSelect(stepPath) },
       el('code', {}, name),
-      note && el('span', { class: 'quiet clipped' }, note),
+      note && el('span', { class: 'quiet clipped', title: note }, note),
       state.element,
     );
     updates.push(({ steps, reports, selected }) => {
