@@ -270,3 +270,15 @@ async def test_llama_cpp_streams_through_an_adapter_into_the_page(user, shop):
         await user.page.get_by_role("link", name="View run").click()
         await user.page.get_by_role("button", name="openai-chat/smol").click()
         await expect(user.page.locator("[data-role=reply]")).to_contain_text("Paris")
+
+
+async def test_a_long_argument_shows_while_the_model_writes_it(user, provider):
+    function = {"name": "search", "arguments": '{"query": "the start of a long'}
+    delta = {"tool_calls": [{"index": 0, "id": "c1", "type": "function", "function": function}]}
+    provider.script({"events": [{"choices": [{"index": 0, "delta": delta}]}], "stall": True})
+    await user.open()
+    await user.type("Search.")
+    await expect(user.log.locator(".tool")).to_contain_text("the start of a long")
+    await user.page.keyboard.press("Escape")
+    await expect(user.log).to_contain_text("Stopped before")
+    await expect(user.log.locator(".tool")).to_have_count(0)
