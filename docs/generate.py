@@ -26,6 +26,7 @@ from legato.scorers.scorer import PromptStage
 from legato.tools.tool import ToolOptions
 
 SOURCE = Path(legato.__file__).parent
+MAX_DEFAULT_LENGTH = 40
 NOTE = "This page is generated from the code by `make docs`."
 
 # The tables of options.md, by section and title. Each row is a field that one of the classes declares.
@@ -113,9 +114,10 @@ def cell(text: str) -> str:
 
 
 def default_value(constant: str, owner: Any) -> str:
-    """A default that the source gives by name, as its value if that is a number or a text."""
+    """A default that the source gives by name, as its value if that is a number or a short text."""
     value = getattr(inspect.getmodule(owner), constant, None)
-    return repr(value) if isinstance(value, int | float | str) else "..."
+    is_short = isinstance(value, int | float | str) and len(repr(value)) <= MAX_DEFAULT_LENGTH
+    return repr(value) if is_short else "..."
 
 
 def signature(function: ast.FunctionDef | ast.AsyncFunctionDef, owner: Any, name: str | None = None) -> str:
