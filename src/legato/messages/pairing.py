@@ -42,7 +42,9 @@ def pair_calls(messages: Sequence[Message], taken: set[str], *, strict: bool = F
     A call without a result is left out. So is a result without a call, which under `strict` is an error instead.
     The ids in use are added to `taken`.
     """
-    if _is_plain_text(messages):
+    call_ids = _ids_if_paired(messages)
+    if call_ids is not None and taken.isdisjoint(call_ids):
+        taken |= call_ids
         return list(messages)
     answers, indexes_with_tools = _match_results(messages, strict=strict)
     paired: list[Message] = []
@@ -54,9 +56,31 @@ def pair_calls(messages: Sequence[Message], taken: set[str], *, strict: bool = F
     return paired
 
 
-def _is_plain_text(messages: Sequence[Message]) -> bool:
-    for message in messages:  # noqa: SIM110  # a loop takes half the time of all(), and every run comes here
-        if len(message.parts) != 1 or type(message.parts[0]) is not Text:
+def _ids_if_paired(messages: Sequence[Message]) -> set[str] | None:
+    """The calls' ids if the conversation is in order already, as most are. None if it may need changes."""
+    call_ids: set[str] = set()
+    remaining = iter(messages)
+    for message in remaining:
+        parts = message.parts
+        if len(parts) == 1 and type(parts[0]) is Text:
+            continue
+        if message.tool_results or all(type(part) is Reasoning for part in parts):
+            return None
+        calls = message.tool_calls
+        if calls and not _answers_exactly(next(remaining, None), calls):
+            return None
+        for call in calls:
+            if not call.tool_call_id or call.tool_call_id in call_ids:
+                return None
+            call_ids.add(call.tool_call_id)
+    return call_ids
+
+
+def _answers_exactly(message: Message | None, calls: Sequence[ToolCall]) -> bool:
+    if message is None or message.role != "tool" or len(message.parts) != len(calls):
+        return False
+    for call, part in zip(calls, message.parts, strict=True):
+        if type(part) is not ToolResult or part.tool_call_id != call.tool_call_id or part.tool_name != call.tool_name:
             return False
     return True
 

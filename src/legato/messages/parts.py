@@ -180,7 +180,11 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     @property
     def tool_calls(self) -> list[ToolCall]:
         """The calls that this message makes."""
-        return [part for part in self.parts if type(part) is ToolCall]
+        calls = []  # Every step asks several times, and before Python 3.12 a comprehension is a further call.
+        for part in self.parts:
+            if type(part) is ToolCall:
+                calls.append(part)
+        return calls
 
     @property
     def tool_results(self) -> list[ToolResult]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import importlib
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 
 from legato._json import dumps_for_wire, loads
 from legato.errors import ModelError
-from legato.models.contract import Delta, ModelEvent, ModelRequest
+from legato.models.contract import ModelEvent, ModelRequest
 from legato.models.exchange import Exchange
 from legato.models.providers import Provider
 from legato.models.transport.connection import Connection
@@ -60,7 +60,7 @@ class HttpModel:
                     splitter = self._splitter_class()
                     while chunk:
                         for data in splitter.feed(chunk):
-                            for delta in _read_event(exchange, data):
+                            for delta in exchange.read_data(data):
                                 if request.stream:  # a long reply may be streamed although the caller wants it whole
                                     has_yielded = True
                                     yield delta
@@ -136,13 +136,6 @@ async def _read_whole(exchange: Exchange, first_chunk: bytes, chunks: AsyncGener
     exchange.read(loads(body, exchange.limits.json_depth))
 
 
-def _read_event(exchange: Exchange, data: bytes) -> Sequence[Delta]:
-    if data == b"[DONE]":
-        exchange.read_done()
-        return ()
-    return exchange.read_event(loads(data, exchange.limits.json_depth))
-
-
 async def _wait_for_end(chunks: AsyncGenerator[bytes]) -> None:
     """Give the body a moment to end after its closing event, so that the connection can be used again."""
     with contextlib.suppress(TimeoutError, ModelError):
@@ -154,7 +147,7 @@ def _finish_stream(exchange: Exchange, unclosed_event: bytes) -> None:
     """Take a last event that no blank line closed, and raise `ModelError` if the stream stopped too early."""
     try:
         if unclosed_event:
-            _read_event(exchange, unclosed_event)
+            exchange.read_data(unclosed_event)
         is_complete = exchange.is_complete()
     except ValueError:  # the event's JSON is cut short
         is_complete = False

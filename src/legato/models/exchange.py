@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from legato._checks import camel_case, snake_case
+from legato._json import loads
 from legato.errors import ModelError
 from legato.messages import Message, Part
 from legato.models.capabilities import capabilities_of
@@ -24,12 +25,11 @@ from legato.schemas.dialects import Dialect
 from legato.tools import Tool
 
 # How providers word the refusal of an output schema. A tool's schema is refused in similar words, but names the tool.
-_ABOUT_OUTPUT_SCHEMA = re.compile(
-    r"schema|response.?format|text\.format|output.?(config|format)"
-    r"|grammar|json mode|structured.output|mime.?type.*json",
-    re.IGNORECASE,
+_ABOUT_OUTPUT_SCHEMA = (
+    r"(?i)schema|response.?format|text\.format|output.?(config|format)"
+    r"|grammar|json mode|structured.output|mime.?type.*json"
 )
-_ABOUT_TOOL_SCHEMA = re.compile(r"for function|input_?schema|tools[.\[]\d|function_?declarations", re.IGNORECASE)
+_ABOUT_TOOL_SCHEMA = r"(?i)for function|input_?schema|tools[.\[]\d|function_?declarations"
 _NO_USAGE = Usage()
 
 
@@ -45,7 +45,7 @@ class _PromptCache(Struct):
 class Exchange(ABC):
     """One call in one protocol.
 
-    The adapter calls `body`, then `read` for a whole reply or `read_event` for each event, and then `response`.
+    The adapter calls `body`, then `read` for a whole reply or `read_data` for each event, and then `response`.
     """
 
     FINISHES: ClassVar[Mapping[str, ModelFinish]]
@@ -98,6 +98,13 @@ class Exchange(ABC):
     def parse_usage(self) -> Usage:
         """The tokens in `self.usage`."""
 
+    def read_data(self, data: bytes) -> Sequence[Delta]:
+        """Take the data of one event of a stream, before it is parsed."""
+        if data == b"[DONE]":
+            self.read_done()
+            return ()
+        return self.read_event(loads(data, self.limits.json_depth))
+
     def read_done(self) -> None:  # noqa: B027
         """Take a stream's `[DONE]` marker, which means something only in Chat Completions."""
 
@@ -139,7 +146,7 @@ class Exchange(ABC):
         """The same call with the schema in the prompt, if the error is a refusal of the output schema."""
         if not self._sends_native_schema or error.status not in (400, 422) or error.context_overflow:
             return None
-        if not _ABOUT_OUTPUT_SCHEMA.search(str(error)) or _ABOUT_TOOL_SCHEMA.search(str(error)):
+        if not re.search(_ABOUT_OUTPUT_SCHEMA, str(error)) or re.search(_ABOUT_TOOL_SCHEMA, str(error)):
             return None
         self.request.memo[self._schema_refusal_key()] = True  # so the run's later steps do not try again
         again = type(self)(self.provider, self.model, self.request, self.limits)

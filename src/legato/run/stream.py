@@ -86,7 +86,7 @@ class RunningStream:
         self.buffer: EventBuffer = EventBuffer()
         self.has_reader = False
         self._execution = execution
-        self._signal = execution.plan.abort_signal
+        self.signal = execution.plan.abort_signal
         self._has_shown_ending = False
         self._task = asyncio.create_task(execution.run(self.buffer))
         self._task.add_done_callback(lambda _: self.buffer.wake_reader())
@@ -123,7 +123,7 @@ class RunningStream:
     @property
     def is_aborted(self) -> bool:
         """Whether the caller's signal has fired."""
-        return self._signal is not None and self._signal.aborted
+        return self.signal is not None and self.signal.aborted
 
     async def result(self) -> Result[Any]:
         """Wait for the end of the run. Events that are unread stay to be read."""
@@ -202,6 +202,7 @@ class _Reader:
 
     def __init__(self, running: RunningStream, pick: Callable[[Event], Any]) -> None:
         self._running = running
+        self._events = running.buffer.events
         self._pick = pick
         running.has_reader = True
 
@@ -210,10 +211,10 @@ class _Reader:
 
     async def __anext__(self) -> Any:
         running = self._running
-        events = running.buffer.events
         while True:
-            if (not events or running.is_aborted) and not await running.wait_for_events():
+            has_to_wait = not self._events or (running.signal is not None and running.signal.aborted)
+            if has_to_wait and not await running.wait_for_events():
                 raise StopAsyncIteration
-            item = self._pick(events.popleft())
+            item = self._pick(self._events.popleft())
             if item is not NO_NEWS:
                 return item

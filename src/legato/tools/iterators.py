@@ -67,6 +67,8 @@ async def read_async_iterable(source: AsyncIterable[Any]) -> list[Any]:
 
 async def read_if_lazy(value: Any) -> Any:
     """The content of an iterator, without blocking the event loop. Any other value is returned as it is."""
+    if type(value) in (str, dict, list):  # The checks below are slow, and most tools return one of these.
+        return value
     if isinstance(value, AsyncIterable) and not isinstance(value, Iterable):
         return await read_async_iterable(value)
     if not isinstance(value, Iterator):

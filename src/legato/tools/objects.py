@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from legato._frames import as_record, libraries_of
 from legato.messages import File
 
 _JSON_SCALARS = (str, int, float, bool, type(None))
+_MAX_QUICK_VALUES = 500
 _PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
 
 
@@ -62,11 +63,33 @@ def declared_fields(value: Any, convert: Callable[[Any], Any]) -> Any:
 
 
 def is_quick_to_read(value: object) -> bool:
-    """Whether `value` is a dataclass, or a pydantic model that holds only scalars."""
-    if not hasattr(type(value), "__pydantic_serializer__"):
+    """Whether `value` is a dataclass, or a small pydantic model that holds only scalars, lists, dicts and models."""
+    if not _is_pydantic(value):
         return dataclasses.is_dataclass(type(value))
-    fields = getattr(value, "__dict__", None)
-    return fields is not None and all(type(field) in _JSON_SCALARS for field in fields.values())
+    values = [value]
+    for current in values:  # The list grows while it is read.
+        if type(current) in _JSON_SCALARS:
+            continue
+        inner = _values_inside(current)
+        if inner is None or len(values) + len(inner) > _MAX_QUICK_VALUES:
+            return False
+        values += inner
+    return True
+
+
+def _is_pydantic(value: object) -> bool:
+    return hasattr(type(value), "__pydantic_serializer__")
+
+
+def _values_inside(value: Any) -> Collection[object] | None:
+    """None means that reading `value` may run code that blocks."""
+    if type(value) is list or type(value) is tuple:
+        return value
+    if type(value) is dict:
+        return value.values()
+    if _is_pydantic(value) and hasattr(value, "__dict__"):
+        return vars(value).values()
+    return None
 
 
 def _pydantic_fields(model: Any, convert: Callable[[Any], Any]) -> Any:

@@ -87,9 +87,10 @@ class PromptFitter:
         turns = self._turns
         for message in messages:
             parts = message.parts
-            part = parts[0] if len(parts) == 1 else None
             # Most messages are a single plain text, or else hold only ordinary calls or results.
-            is_plain_text = type(part) is Text and not part.provider_data and part.text and not part.text.isspace()
+            is_plain_text = (
+                len(parts) == 1 and type(part := parts[0]) is Text and not part.provider_data and part.text.lstrip()
+            )
             if not is_plain_text and not self._is_ordinary_tool_message(parts):
                 message = self._fit_message(message)
                 if not message.parts:

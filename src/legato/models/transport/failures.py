@@ -17,18 +17,18 @@ MALFORMED_REPLY_ERRORS = (ValueError, TypeError, KeyError, IndexError, Attribute
 _MAX_QUOTED_CHARACTERS = 1000
 _MAX_SEARCHED_CHARACTERS = 20_000
 
+# The patterns are compiled at their first use, since most programs start without an error.
 # Waiting does not mend these errors, although most of them come with the status 429.
-_OUT_OF_CREDIT = re.compile(
+_OUT_OF_CREDIT = (
     r"insufficient_quota|credit_balance_exhausted|spend_limit_(?:exceeded|reached)|organization_usage_limit_exceeded"
     r'|"quotaId":"[^"]{0,200}PerDay'  # Google's daily quota
     r'|"code":"?1113\b'  # Z.ai's empty balance
 )
-_CONTEXT_OVERFLOW = re.compile(
-    r"context[_ ](?:length|size|window|limit)|(?:prompt|input) is too long|exceeds the maximum number of tokens"
-    r"|maximum prompt length|reduce the length of the messages|too many input tokens|input tokens exceeded",
-    re.IGNORECASE,
+_CONTEXT_OVERFLOW = (
+    r"(?i)context[_ ](?:length|size|window|limit)|(?:prompt|input) is too long|exceeds the maximum number of tokens"
+    r"|maximum prompt length|reduce the length of the messages|too many input tokens|input tokens exceeded"
 )
-_RETRY_DELAY = re.compile(r'"retryDelay":"([\d.]{1,20})s"')
+_RETRY_DELAY = r'"retryDelay":"([\d.]{1,20})s"'
 
 # An error inside a stream has no status of its own, only a name. These names are in lower case.
 _NAMES_BY_STATUS = {
@@ -123,7 +123,7 @@ def provider_error(document: object, status: int | None = None, *, name: str | N
     searched = dumps(fields)[:_MAX_SEARCHED_CHARACTERS]
 
     retryable = None  # the status decides
-    if _OUT_OF_CREDIT.search(searched):
+    if re.search(_OUT_OF_CREDIT, searched):
         retryable = False
     elif status is None or any(code in _GENERATION_FAILURES for code in codes):
         retryable = True
@@ -133,14 +133,14 @@ def provider_error(document: object, status: int | None = None, *, name: str | N
         heading += f" ({name})"
     quotation = _error_message(fields) or searched
     advice = _ADVICE.get(status or 0, "")
-    retry_delay = _RETRY_DELAY.search(searched)
+    retry_delay = re.search(_RETRY_DELAY, searched)
     request_id = document.get("request_id") if isinstance(document, dict) else None
     return ModelError(
         f"{heading}: {quotation[:_MAX_QUOTED_CHARACTERS]} {advice}".rstrip(),
         status=status,
         retryable=retryable,
         retry_after=_parse_duration(retry_delay[1]) if retry_delay else None,
-        context_overflow=status in (400, 413) and _CONTEXT_OVERFLOW.search(searched) is not None,
+        context_overflow=status in (400, 413) and re.search(_CONTEXT_OVERFLOW, searched) is not None,
         request_id=request_id if isinstance(request_id, str) else None,
     )
 

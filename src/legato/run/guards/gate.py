@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec import Struct
+
 from legato.messages import Message, Part, Reasoning, Text
 from legato.models import ReasoningDelta, TextDelta, ToolCallDelta
 from legato.models.contract import Delta
@@ -11,18 +13,17 @@ from legato.run.guards.exits import Exits
 from legato.run.guards.stages import guard_chunk
 
 
-class _Channel:
+class _Channel(Struct, eq=False):
     """One kind of text in a reply: the answer, or the reasoning."""
 
-    def __init__(self, name: str, delta_type: type[TextDelta | ReasoningDelta], part_type: type[Text | Reasoning]):
-        self.name = name
-        self.delta_type = delta_type
-        self.part_type = part_type
-        self.received: list[str] = []
-        self.passed: list[str] = []
-        """What the stream guards made of the received text."""
-        self.contexts: list[ProcessorContext] | None = None
-        """One context for each stream guard, while a stretch of this channel is open."""
+    name: str
+    delta_type: type[TextDelta | ReasoningDelta]
+    part_type: type[Text | Reasoning]
+    received: list[str] = []
+    passed: list[str] = []
+    """What the stream guards made of the received text."""
+    contexts: list[ProcessorContext] | None = None
+    """One context for each stream guard, while a stretch of this channel is open."""
 
 
 class ReplyGate:

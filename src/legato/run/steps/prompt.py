@@ -52,11 +52,10 @@ async def open_prompt(run: Run, admission: Admission) -> None:
 
 
 def _split_off_system(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
-    system: list[Message] = []
-    others: list[Message] = []
-    for message in messages:
-        (system if message.role == "system" else others).append(message)
-    return system, others
+    others = [message for message in messages if message.role != "system"]
+    if len(others) == len(messages):
+        return [], others
+    return [message for message in messages if message.role == "system"], others
 
 
 def _output_instructions(run: Run) -> list[Message]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from msgspec import DecodeError, Struct
+from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from legato._json import dumps
@@ -25,14 +26,43 @@ _FAILED_FINISHES = ("error", "insufficient_system_resource", "network_error")
 _DETAIL_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
-@dataclass(slots=True)
-class _PartialCall:
+class _OnlyText(Struct, gc=False):
+    """A delta in which every field that `ChatReply._read_field` knows is null or absent."""
+
+    content: str
+    tool_calls: None = None
+    reasoning_content: None = None
+    reasoning: None = None
+    reasoning_details: None = None
+    extra_content: None = None
+    refusal: None = None
+    annotations: None = None
+
+
+class _TextChoice(Struct, gc=False):
+    delta: _OnlyText
+    finish_reason: None = None
+
+
+class _TextEvent(Struct, gc=False):
+    """An event that brings text and nothing else, as nearly all events do. Any other event fails to decode as this."""
+
+    choices: tuple[_TextChoice]
+    usage: None = None
+    x_groq: None = None
+    error: None = None
+
+
+_decode_text_event = Decoder(_TextEvent).decode
+
+
+class _PartialCall(Struct):
     """A tool call whose arguments may still be arriving."""
 
     id: str
     index: object
     name: str = ""
-    arguments: list[str] = field(default_factory=list)
+    arguments: list[str] = []
     extra_content: Json | None = None
 
     def has_whole_arguments(self) -> bool:
@@ -75,6 +105,20 @@ class ChatReply(Exchange):
             raise KeyError("message")
         self.read_event(reply, message_key="message")
 
+    def read_data(self, data: bytes) -> Sequence[Delta]:
+        # Once the answer has begun, an event is first tried as plain text, which takes a third of the time.
+        # The decoder does not check the depth of the fields that it skips, but short data cannot be too deep.
+        if not self._think_block.passed or len(data) > 2 * self.limits.json_depth:
+            return super().read_data(data)
+        try:
+            text = _decode_text_event(data).choices[0].delta.content
+        except (DecodeError, UnicodeError, RecursionError):
+            return super().read_data(data)
+        if not text:
+            return ()
+        self._text.append(text)
+        return (TextDelta(text),)
+
     def read_event(self, event: Json, message_key: str = "delta") -> Sequence[Delta]:
         usage = event.get("usage")
         if not usage and "x_groq" in event:
@@ -97,10 +141,9 @@ class ChatReply(Exchange):
             self.raw_finish = text_of(finish)
         deltas: list[Delta] = []
         message = choice.get(message_key) or {}
-        if len(message) > 1 or "content" not in message:  # Most events of a stream have only content.
-            for name, value in message.items():
-                if value and name != "content":
-                    self._read_field(name, value, message, deltas)
+        for name, value in message.items():
+            if value and name not in ("role", "content"):
+                self._read_field(name, value, message, deltas)
         if content := message.get("content"):
             self._read_content(content, deltas)
         return deltas
@@ -132,6 +175,7 @@ class ChatReply(Exchange):
             deltas.append(ReasoningDelta(text))
 
     def _read_field(self, name: str, value: Any, message: Json, deltas: list[Delta]) -> None:
+        """A field that is added here has to be added to `_OnlyText` too."""
         if name == "tool_calls":
             for fragment in value:
                 self._read_call_fragment(fragment, deltas)
