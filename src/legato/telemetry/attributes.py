@@ -55,7 +55,10 @@ def of_attempt(operation: ModelOperation) -> Attributes:
 def of_reply(run: RunView, operation: ModelOperation, reply: Reply, recording: Recording) -> Attributes:
     """What an attempt that succeeded adds."""
     finish_reason = "tool-calls" if reply.message.tool_calls else reply.finish_reason
-    return _of_usage(reply.usage) | _of_exchange(run, operation.prompt, [reply.message], finish_reason, recording)
+    attributes = _of_exchange(run, operation.prompt, [reply.message], finish_reason, recording)
+    if not reply.usage.total_tokens:  # Any other count is in `of_attempt`.
+        attributes |= _of_usage(reply.usage)
+    return attributes
 
 
 def of_result(run: RunView, result: Result[Any], recording: Recording) -> Attributes:
@@ -134,7 +137,7 @@ def _message(message: Message, *, with_tool_data: bool) -> Attributes:
 
 
 def _part(part: Part, with_tool_data: bool) -> Attributes:
-    if isinstance(part, Text | Reasoning):
+    if type(part) is Text or type(part) is Reasoning:
         return {"type": part.type, "content": part.text}
     if isinstance(part, ToolCall):
         call: Attributes = {"type": "tool_call", "id": part.tool_call_id, "name": part.tool_name}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 
 from legato._json import well_formed
 from legato.run.config.plan import TelemetryPlan
@@ -52,32 +52,38 @@ class Traced(Layer):
             return await self.inner.perform(run, operation, work)
         known = self._known_at_start(run, operation)
         subject = known.get("gen_ai.request.model", operation.name)
-        with self._tracer.start_as_current_span(
+        span = self._tracer.start_span(
             well_formed(f"{_OPERATION_NAMES.get(operation.kind, operation.kind)} {subject}"),
             kind=trace.SpanKind.CLIENT if isinstance(operation, ModelOperation) else trace.SpanKind.INTERNAL,
             attributes=_clean(known),
-            record_exception=False,
-            set_status_on_exception=False,
-        ) as span:
-            try:
-                value = await self.inner.perform(run, operation, work)
-            except Trip as trip:
-                span.set_attribute("legato.tripwire.processor", trip.tripwire.processor_id)
-                raise
-            except BaseException as error:
-                _mark_failed(span, str(getattr(error, "status", None) or type(error).__name__))
-                raise
-            finally:
-                if isinstance(operation, ModelOperation) and span.is_recording():
-                    span.set_attributes(_clean(conventions.of_attempt(operation)))
-            if isinstance(value, CallOutcome) and value.result and value.result.is_error:
-                cause = value.result.error
-                _mark_failed(span, type(cause).__name__ if cause else "tool_error")
-            if isinstance(operation, _OF_WORKFLOWS) and operation.error:
-                _mark_failed(span, getattr(operation.error, "error_type", type(operation.error).__name__))
-            if span.is_recording():
-                span.set_attributes(_clean(self._known_at_end(run, operation, value)))
+        )
+        # `start_as_current_span` does the same through three generators, which adds a fifth to a span's cost.
+        token = context.attach(trace.set_span_in_context(span))
+        try:
+            value = await self.inner.perform(run, operation, work)
+        except Trip as trip:
+            span.set_attribute("legato.tripwire.processor", trip.tripwire.processor_id)
+            raise
+        except BaseException as error:
+            _mark_failed(span, str(getattr(error, "status", None) or type(error).__name__))
+            raise
+        else:
+            self._describe_outcome(span, run, operation, value)
             return value
+        finally:
+            context.detach(token)
+            if isinstance(operation, ModelOperation) and span.is_recording():
+                span.set_attributes(_clean(conventions.of_attempt(operation)))
+            span.end()
+
+    def _describe_outcome(self, span: trace.Span, run: RunView, operation: Operation, value: object) -> None:
+        if isinstance(value, CallOutcome) and value.result and value.result.is_error:
+            cause = value.result.error
+            _mark_failed(span, type(cause).__name__ if cause else "tool_error")
+        if isinstance(operation, _OF_WORKFLOWS) and operation.error:
+            _mark_failed(span, getattr(operation.error, "error_type", type(operation.error).__name__))
+        if span.is_recording() and (known := self._known_at_end(run, operation, value)):
+            span.set_attributes(_clean(known))
 
     def _known_at_start(self, run: RunView, operation: Operation) -> Attributes:
         known: Attributes = {
@@ -135,6 +141,8 @@ def _clean(attributes: Attributes) -> Attributes:
     """Leave out what is not known, and make text valid Unicode, without which an exporter fails."""
     cleaned = {}
     for key, value in attributes.items():
-        if value is not None:
-            cleaned[key] = well_formed(value) if isinstance(value, str) else value
+        if isinstance(value, str) and not value.isascii():
+            cleaned[key] = well_formed(value)
+        elif value is not None:
+            cleaned[key] = value
     return cleaned
