@@ -2,6 +2,9 @@
 
 import asyncio
 import selectors
+from unittest import mock
+
+from legato.storage.workers import Workers
 
 
 class Stuck(Exception):
@@ -30,6 +33,17 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def after_turns(self, count, alarm):
         """Call `alarm` between two awaits, wherever the tasks then are."""
         self.alarms.setdefault(self.turns + count, []).append(alarm)
+
+    def run_forever(self):
+        with mock.patch.object(Workers, "add", self._run_storage_job):
+            super().run_forever()
+
+    def _run_storage_job(self, job):
+        def work():
+            job.run()
+            job.report()
+
+        self.call_later(self.rng.random() / 100, work)
 
     def run_in_executor(self, executor, function, *arguments):
         """As in a thread, the work is done even if nobody waits for it any more."""

@@ -7,7 +7,7 @@ import os
 import random
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from legato._checks import check_number
 from legato.context import AbortSignal
@@ -16,7 +16,7 @@ from legato.storage.deadline import GRACE_SECONDS, Deadline
 from legato.storage.driver import Driver, Transaction, TransientError
 from legato.storage.migrations import Component, stored_version, upgrade
 from legato.storage.url import DatabaseUrl, parse_database_url
-from legato.storage.workers import Lane, Workers
+from legato.storage.workers import Job, Workers
 
 T = TypeVar("T")
 
@@ -105,14 +105,17 @@ class Database:
     async def aclose(self) -> None:
         """Close the connections. New connections are opened if the database is used again."""
         self._is_migrated = False
-        await asyncio.get_running_loop().run_in_executor(self._lane(None), self._driver.close)
+        closing = self._start(self._driver.close, lane=None)
+        while not closing.is_done:
+            await closing.wait(_CHECK_SECONDS)
+        closing.result()
 
     def transact(self, work: Callable[[Transaction], T], lock: str | None) -> T:
         """Make one attempt, on the calling thread. Every transaction passes through here."""
         with self._driver.transaction(lock) as db:
             try:
                 return work(db)
-            except StopIteration as error:  # an asyncio future cannot hold this exception, and would never finish
+            except StopIteration as error:  # a coroutine cannot raise this exception
                 raise RuntimeError("A transaction raised StopIteration.") from error
 
     async def _ensure_migrated(self, deadline: Deadline) -> None:
@@ -130,37 +133,39 @@ class Database:
         self._is_migrated = True
         return version
 
-    def _lane(self, name: Hashable | None) -> Lane:
+    def _start(self, function: Callable[[], T], lane: Hashable | None) -> Job[T]:
         if self._process != os.getpid():  # a forked child has none of its parent's threads
             self._workers = Workers(self._driver.max_connections)
             self._process = os.getpid()
-        return Lane(self._workers, name)
+        job = Job(function, lane)
+        self._workers.add(job)
+        return job
 
     async def _retry(self, function: Callable[[], T], lane: Hashable | None, deadline: Deadline, *, long: bool) -> T:
         backoff = _FIRST_BACKOFF_SECONDS
         failure: TransientError | None = None
         while True:
-            attempt = _Attempt(function, self._lane(lane))
+            attempt = self._start(function, lane)
             try:
                 if not await self._wait_for(attempt, deadline, long=long, is_first=failure is None):
                     break
-                return attempt.future.result()
+                return attempt.result()
             except TransientError as error:
                 failure = error
             finally:
-                attempt.future.cancel()  # an attempt that has not started never will
+                attempt.withdraw()
             if deadline.has_passed or deadline.grace_has_passed():
                 break
-            await deadline.wait(random.uniform(backoff / 2, backoff))
+            await deadline.wait(asyncio.sleep(random.uniform(backoff / 2, backoff)))
             backoff = min(backoff * 2, _LONGEST_BACKOFF_SECONDS)
         raise self._timeout_error(deadline, failure)
 
-    async def _wait_for(self, attempt: _Attempt[T], deadline: Deadline, *, long: bool, is_first: bool) -> bool:
+    async def _wait_for(self, attempt: Job[T], deadline: Deadline, *, long: bool, is_first: bool) -> bool:
         """Returns False if the time ran out first."""
         while True:
             commits_before = self._commits
-            await deadline.wait(_CHECK_SECONDS, attempt.future)
-            if attempt.future.done():
+            await deadline.wait(attempt.wait(_CHECK_SECONDS))
+            if attempt.is_done:
                 return True
             if is_first and self._commits != commits_before:
                 # The database is only busy, as when a shutdown aborts many runs and all of them save at once.
@@ -177,19 +182,6 @@ class Database:
             limit = f"{GRACE_SECONDS:g} s of the caller's abort"
         cause = failure or "it gave no answer, so a write that had begun may still be completed"
         return StoreError(f"The database {self.url!r} was not available within {limit}: {cause}")
-
-
-class _Attempt(Generic[T]):
-    """One call of a function, queued in a lane."""
-
-    def __init__(self, function: Callable[[], T], lane: Lane) -> None:
-        self._function = function
-        self.has_started = False
-        self.future = asyncio.get_running_loop().run_in_executor(lane, self._run)
-
-    def _run(self) -> T:
-        self.has_started = True
-        return self._function()
 
 
 def _new_driver(url: DatabaseUrl, pool_size: int, component: Component) -> Driver:

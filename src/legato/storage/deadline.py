@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from typing import Any
+from collections.abc import Awaitable
 
 from legato.context import AbortSignal
 
@@ -44,13 +44,10 @@ class Deadline:
         """Start the grace again."""
         self._grace_end = None
 
-    async def wait(self, seconds: float, future: asyncio.Future[Any] | None = None) -> None:
-        """Wait for `seconds`, or until the future is done."""
+    async def wait(self, waiting: Awaitable[None]) -> None:
+        """Await `waiting`. For a write, a cancellation ends only this wait."""
         try:
-            if future is None:
-                await asyncio.sleep(seconds)
-            else:
-                await asyncio.wait([future], timeout=seconds)
+            await waiting
         except asyncio.CancelledError as cancellation:
             if not self._defers_cancellation:
                 raise

@@ -9,6 +9,7 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from queue import SimpleQueue
 
 from legato.errors import StoreError
 from legato.storage.driver import LOCK_WAIT_SECONDS, Cursor, Dialect, Transaction, TransientError
@@ -54,7 +55,7 @@ class SqliteDriver:
         # Each connection to ":memory:" would be a database of its own.
         self.max_connections = 1 if url.address == IN_MEMORY else pool_size
         self._idle: list[sqlite3.Connection] = []
-        self._slots = threading.Semaphore(self.max_connections)
+        self._slots = _free_slots(self.max_connections)
         weakref.finalize(self, _close_all, self._idle)
         with _forking:
             _drivers.add(self)
@@ -62,28 +63,29 @@ class SqliteDriver:
     @contextmanager
     def transaction(self, lock: str | None) -> Iterator[Transaction]:
         """See `Driver`."""
+        self._slots.get()
         try:
-            with self._slots, self._connection() as connection:
+            connection = self._take_connection()
+            try:
                 connection.execute("BEGIN" if lock is None else "BEGIN IMMEDIATE")
                 yield SqliteTransaction(connection)
                 connection.commit()
+            except BaseException:
+                self._roll_back(connection)
+                raise
+            self._idle.append(connection)
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorname", "").startswith(_BUSY_ERRORS):
                 raise TransientError(str(error)) from None
             raise StoreError(f"The database {self._url!r} failed: {error}") from None
+        finally:
+            self._slots.put(None)
 
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
+    def _take_connection(self) -> sqlite3.Connection:
         try:
-            connection = self._idle.pop()
+            return self._idle.pop()
         except IndexError:
-            connection = self._connect()
-        try:
-            yield connection
-        except BaseException:
-            self._roll_back(connection)
-            raise
-        self._idle.append(connection)
+            return self._connect()
 
     def _roll_back(self, connection: sqlite3.Connection) -> None:
         try:
@@ -125,16 +127,25 @@ class SqliteDriver:
     def pause(self) -> None:
         """Wait for the open transactions, and close the file until `resume`."""
         for _ in range(self.max_connections):
-            self._slots.acquire()
+            self._slots.get()
         if self._url.address != IN_MEMORY:
             self.close()
 
     def resume(self, *, in_child: bool) -> None:
         """Allow transactions again."""
-        if in_child:  # the old semaphore may list waiting threads that exist only in the parent
-            self._slots = threading.Semaphore(self.max_connections)
+        if in_child:  # the old queue may have waiting threads that exist only in the parent
+            self._slots = _free_slots(self.max_connections)
         else:
-            self._slots.release(self.max_connections)
+            for _ in range(self.max_connections):
+                self._slots.put(None)
+
+
+def _free_slots(count: int) -> SimpleQueue[None]:
+    """A queue that serves as a semaphore. `threading.Semaphore` is written in Python, and costs far more."""
+    slots: SimpleQueue[None] = SimpleQueue()
+    for _ in range(count):
+        slots.put(None)
+    return slots
 
 
 def _close_all(connections: list[sqlite3.Connection]) -> None:
