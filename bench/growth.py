@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import json
 import resource
 import sys
@@ -9,55 +10,124 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from environments import spawn
-from workloads import API_KEY, MODEL, TOOLS
+from spans import collect_spans
+from workloads import API_KEY, MODEL, TOOLS, add, get_weather
 
-from legato import Agent, get_model, parse_messages, tool
+from legato import Agent, Memory, get_model, parse_messages, tool
 from legato.processors import PIIDetector
 
 Work = Callable[[], Awaitable[object]]
+FEW_RUNS, MANY_RUNS = 5_000, 50_000
 
 
-def cases(agent: Agent, equipped: Agent) -> dict[str, tuple[int, int, Callable[[int], Work]]]:
-    """By name: the small size, how many times the bytes grow with ten times that, and the work for a size."""
+class Case(NamedTuple):
+    """One row of the table. `prepare` gives the work for a size."""
 
-    def history(size: int) -> Work:
-        earlier = parse_messages([{"role": "user", "content": "Lorem ipsum dolor sit. " * 9}] * size + ["history"])
-        return lambda: agent.generate(earlier)
-
-    def with_tools(size: int) -> Work:
-        more = {"more": [tool(TOOLS[0], name=f"tool_{number}") for number in range(size)]}
-        return lambda: agent.generate("text", toolsets=more)
-
-    async def drain(prompt: str, part: str = "text_stream", **options: object) -> None:
-        async with agent.stream(prompt, **options) as run:
-            async for _ in getattr(run, part):
-                pass
-
-    schema, guards = {"schema": list[str]}, [PIIDetector()]
-    return {
-        "messages of history": (200, 10, history),
-        "deltas": (1000, 10, lambda size: lambda: drain(f"stream {size}")),
-        "deltas, redacted": (1000, 10, lambda size: lambda: drain(f"stream {size}", output_processors=guards)),
-        "deltas of an object": (
-            1000,
-            10,
-            lambda n: lambda: drain(f"object {n}", "object_stream", structured_output=schema),
-        ),
-        # Each step sends all the steps before it again.
-        "steps": (50, 100, lambda size: lambda: equipped.generate(f"loop50 {size}", max_steps=size)),
-        "tools": (5, 10, with_tools),
-        "runs at once": (
-            500,
-            10,
-            lambda size: lambda: asyncio.gather(*(equipped.generate("tools") for _ in range(size))),
-        ),
-    }
+    what: str
+    size: int
+    prepare: Callable[[int], Work]
+    bytes_grow: int = 10
 
 
-async def cost(work: Work) -> tuple[float, int]:
+class Runs:
+    """The runs that are measured, each at any size."""
+
+    def __init__(self, origin: str, memory: Memory) -> None:
+        self.model = get_model(f"openai-chat/{MODEL}", base_url=f"{origin}/v1", api_key=API_KEY)
+        self.plain = Agent(model=self.model)
+        self._with_tools = Agent(model=self.model, tools=TOOLS)
+        self._with_memory = Agent(model=self.model, tools=TOOLS, memory=memory)
+        self._threads = itertools.count()
+        self._spans = collect_spans()
+
+    def cases(self) -> list[Case]:
+        return [
+            Case("messages of history", 200, self._history),
+            Case("deltas", 1000, self._deltas),
+            Case("deltas, redacted", 1000, partial(self._deltas, output_processors=[PIIDetector()])),
+            Case("deltas of an object", 1000, self._object_deltas),
+            # Each step sends all the steps before it again.
+            Case("steps", 50, self._steps, bytes_grow=100),
+            Case("steps, on a SQLite thread", 50, self._stored_steps, bytes_grow=100),
+            Case("steps, with spans", 50, self._traced_steps, bytes_grow=100),
+            Case("tools", 5, self._tools),
+            Case("sub-agents on offer", 5, partial(self._team, "agents")),
+            Case("handoffs on offer", 5, partial(self._team, "handoffs")),
+            Case("rows in a tool's result", 1000, self._rows),
+            Case("runs at once", 500, self._at_once),
+        ]
+
+    def _history(self, size: int) -> Work:
+        earlier = [{"role": "user", "content": "Lorem ipsum dolor sit. " * 9}] * size
+        return partial(self.plain.generate, parse_messages([*earlier, "history"]))
+
+    def _deltas(self, size: int, **options: Any) -> Work:
+        async def read() -> None:
+            async with self.plain.stream(f"stream {size}", **options) as run:
+                async for _ in run.text_stream:
+                    pass
+
+        return read
+
+    def _object_deltas(self, size: int) -> Work:
+        async def read() -> None:
+            async with self.plain.stream(f"object {size}", structured_output={"schema": list[str]}) as run:
+                async for _ in run.object_stream:
+                    pass
+
+        return read
+
+    def _steps(self, size: int) -> Work:
+        return partial(self._with_tools.generate, f"loop50 {size}", max_steps=size)
+
+    def _stored_steps(self, size: int) -> Work:
+        async def run() -> None:
+            memory = {"thread": f"thread-{next(self._threads)}", "resource": "bench"}
+            await self._with_memory.generate(f"loop50 {size}", max_steps=size, memory=memory)
+
+        return run
+
+    def _traced_steps(self, size: int) -> Work:
+        async def run() -> None:
+            await self._with_tools.generate(f"loop50 {size}", max_steps=size, telemetry={"is_enabled": True})
+            self._spans.clear()
+
+        return run
+
+    def _tools(self, size: int) -> Work:
+        tools = [tool(add, name=f"tool_{number}") for number in range(size)]
+        return partial(self.plain.generate, "text", toolsets={"more": tools})
+
+    def _team(self, keyword: str, size: int) -> Work:
+        members = [Agent(name=f"member_{number}", model=self.model) for number in range(size)]
+        return partial(Agent(model=self.model, **{keyword: members}).generate, "text")
+
+    def _rows(self, size: int) -> Work:
+        rows = [{"hour": hour, "degrees": 21.5, "sky": "clear"} for hour in range(size)]
+
+        async def forecast(city: str, unit: str) -> list[dict[str, Any]]:
+            """Get the weather in a city, by the hour."""
+            return rows
+
+        return partial(
+            Agent(model=self.model, tools=[tool(forecast, name=get_weather.__name__), add]).generate, "tools"
+        )
+
+    def _at_once(self, size: int) -> Work:
+        return lambda: asyncio.gather(*(self._with_tools.generate("tools") for _ in range(size)))
+
+
+class Cost(NamedTuple):
+    cpu_seconds: float
+    peak_bytes: int
+
+
+async def cost_of(work: Work) -> Cost:
     """The least CPU of three runs, and the peak of allocated memory."""
     await work()
     times = []
@@ -67,32 +137,38 @@ async def cost(work: Work) -> tuple[float, int]:
         times.append(time.process_time() - began)
     tracemalloc.start()
     await work()
-    peak = tracemalloc.get_traced_memory()[1]
+    _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return min(times), peak
+    return Cost(min(times), peak)
 
 
-def resident_mb() -> float:
+async def resident_mb_after(agent: Agent, runs: int) -> float:
+    for _ in range(runs):
+        assert (await agent.generate("text")).text
     gc.collect()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return pages * resource.getpagesize() / 2**20
 
 
-async def main(origin: str) -> None:
-    model = get_model(f"openai-chat/{MODEL}", base_url=f"{origin}/v1", api_key=API_KEY)
-    plain, equipped, marks = Agent(model=model), Agent(model=model, tools=TOOLS), []
-    for number in range(1, 50_001):
-        assert (await plain.generate("text")).text
-        marks += [resident_mb()] if number in (5_000, 50_000) else []
-    print(f"Resident memory: {marks[0]:.1f} MB after 5,000 runs, {marks[1]:.1f} MB after 50,000.\n")
-    print("| From, to | Bytes grow | CPU grows | Memory grows |\n| --- | --- | --- | --- |")
-    for name, (size, bytes_grow, make) in cases(plain, equipped).items():
-        small, large = await cost(make(size)), await cost(make(10 * size))
-        print(
-            f"| {size:,} to {10 * size:,} {name} | {bytes_grow} | {large[0] / small[0]:.1f} | {large[1] / small[1]:.1f} |"
-        )
+async def main(origin: str, folder: str) -> None:
+    memory = Memory(f"sqlite:///{folder}/growth.db")
+    runs = Runs(origin, memory)
+    early = await resident_mb_after(runs.plain, FEW_RUNS)
+    late = await resident_mb_after(runs.plain, MANY_RUNS - FEW_RUNS)
+    print(f"Resident memory: {early:.1f} MB after {FEW_RUNS:,} runs, {late:.1f} MB after {MANY_RUNS:,}.\n")
+    print("| From, to | Bytes grow | CPU grows | Memory grows |\n|---|---|---|---|")
+    for case in runs.cases():
+        small = await cost_of(case.prepare(case.size))
+        large = await cost_of(case.prepare(10 * case.size))
+        sizes = f"{case.size:,} to {10 * case.size:,} {case.what}"
+        cpu_grows = large.cpu_seconds / small.cpu_seconds
+        memory_grows = large.peak_bytes / small.peak_bytes
+        print(f"| {sizes} | {case.bytes_grow} | {cpu_grows:.1f} | {memory_grows:.1f} |")
+    await memory.aclose()
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    with tempfile.NamedTemporaryFile() as authority, spawn([sys.executable, "server.py", authority.name]) as server:
-        asyncio.run(main(json.loads(server.stdout.readline())["http"]))
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with tempfile.TemporaryDirectory() as folder, spawn([sys.executable, "server.py", f"{folder}/ca.pem"]) as server:
+        asyncio.run(main(json.loads(server.stdout.readline())["http"], folder))
