@@ -30,7 +30,7 @@ class WaitingCall(NamedTuple):
 
 def reserve_ids(db: Session, thread: str, wanted_ids: Iterable[str], owner: str) -> list[str]:
     """Take these call ids. An id that the thread has had already is replaced by a new id."""
-    threads.require(db, thread)
+    threads.check_access(db, thread, must_exist=True)
     reserved = []
     for wanted in wanted_ids:
         call_id = wanted

@@ -65,7 +65,7 @@ class Loader:
         db.execute("ROLLBACK TO SAVEPOINT superseded")
 
     def _sort_input(self, db: Session) -> intake.Intake:
-        threads.find(db, self.thread)
+        threads.check_access(db, self.thread, must_exist=False)
         return intake.sort_input(db, self.thread, self.messages, self.decisions, self.owner)
 
     def _read(self, db: Session, sorted_input: intake.Intake, pauses: list[Pause]) -> Loaded:

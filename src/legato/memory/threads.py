@@ -61,8 +61,7 @@ def find(db: Session, thread: str) -> Thread | None:
     if row is None:
         return None
     found = _as_thread(row)
-    if as_key(found.resource) != db.resource:
-        raise ThreadAccessError(f"The thread {thread!r} belongs to another resource.")
+    _check_owner(db, thread, as_key(found.resource))
     return found
 
 
@@ -70,8 +69,26 @@ def require(db: Session, thread: str) -> Thread:
     """The thread, which has to exist."""
     found = find(db, thread)
     if found is None:
-        raise StoreError(f"There is no thread {thread!r}. It may have been deleted.")
+        raise _missing(thread)
     return found
+
+
+def check_access(db: Session, thread: str, *, must_exist: bool) -> None:
+    """Make the checks of `find` or of `require`, without the cost of reading the thread."""
+    owner = db.value("SELECT resource FROM legato_threads WHERE id = $1", as_key(thread))
+    if owner is not None:
+        _check_owner(db, thread, owner)
+    elif must_exist:
+        raise _missing(thread)
+
+
+def _check_owner(db: Session, thread: str, owner_key: str) -> None:
+    if owner_key != db.resource:
+        raise ThreadAccessError(f"The thread {thread!r} belongs to another resource.")
+
+
+def _missing(thread: str) -> StoreError:
+    return StoreError(f"There is no thread {thread!r}. It may have been deleted.")
 
 
 def ensure(

@@ -81,7 +81,7 @@ def _is_pydantic(value: object) -> bool:
     return hasattr(type(value), "__pydantic_serializer__")
 
 
-def _values_inside(value: Any) -> Collection[object] | None:
+def _values_inside(value: object) -> Collection[object] | None:
     """None means that reading `value` may run code that blocks."""
     if type(value) is list or type(value) is tuple:
         return value

@@ -72,7 +72,9 @@ class ReplyGate:
             self._unguarded = None
             if channel is self._text and self._reasoning.contexts is not None:
                 await self._pass(self._reasoning, "", final=True)
-            await self._pass(channel, text, final=False)
+            is_full = await self._pass(channel, text, final=False)
+            if not is_full:
+                return
         await self._exits.wait_for_room()
 
     async def close(self, message: Message) -> Message:
@@ -103,20 +105,22 @@ class ReplyGate:
         """The part of the answer that the reader has been given."""
         return "".join(self._text.passed if self._guards else self._text.received)
 
-    async def _pass(self, channel: _Channel, text: str, *, final: bool) -> None:
+    async def _pass(self, channel: _Channel, text: str, *, final: bool) -> bool:
+        """Guard a piece and show what is left of it. Gives what `Exits.emit` gives."""
         if channel.contexts is None:
             channel.contexts = [self._new_context(guard, channel) for guard in self._guards]
-        for guard, context in zip(self._guards, channel.contexts, strict=True):
+        for context in channel.contexts:
             if text or final:
                 context.final = final
-                text = await guard_chunk(self._run, guard, text, context)
+                text = await guard_chunk(self._run, context.processor, text, context)
         if final:
             channel.contexts = None
         if text:
             channel.passed.append(text)
             if self.is_live:
                 self.has_delivered = True
-                self._exits.emit(channel.delta_type(text))
+                return self._exits.emit(channel.delta_type(text))
+        return False
 
     def _new_context(self, guard: object, channel: _Channel) -> ProcessorContext:
         context = ProcessorContext(self._run, guard)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -33,11 +33,11 @@ async def guard_prompt(run: ProcessorHost, pipeline: Pipeline, messages: list[Me
     return await _apply(run, pipeline.process_input_step, "process_input_step", messages, as_messages)
 
 
-async def guard_chunk(run: ProcessorHost, guard: object, text: str, context: ProcessorContext) -> str:
+def guard_chunk(run: ProcessorHost, guard: object, text: str, context: ProcessorContext) -> Awaitable[str]:
     """`process_output_stream`: one guard on one piece of text. Only a stretch's last call is an operation."""
     if context.final:
-        return await _call_as_operation(run, guard, "process_output_stream", text, context, as_text)
-    return await _call(run, guard, "process_output_stream", text, context, as_text)
+        return _call_as_operation(run, guard, "process_output_stream", text, context, as_text)
+    return _call(run, guard, "process_output_stream", text, context, as_text)
 
 
 async def guard_reply(run: ProcessorHost, pipeline: Pipeline, message: Message) -> Message:
@@ -170,7 +170,11 @@ async def _call(
     """Call one method of one guard. `read` checks what the method returns, and None means no change."""
     given = list(value) if isinstance(value, list) else value  # The guard may edit its list in place.
     try:
-        returned = await maybe_await(getattr(guard, method)(given, context))
+        returned = getattr(guard, method)(given, context)
+        if type(returned) is not type(
+            value
+        ):  # Asking whether a value is awaitable is slow, and every delta comes here.
+            returned = await maybe_await(returned)
         return read(given if returned is None else returned, value)
     except (Trip, AbortError, ConfigError):
         raise
