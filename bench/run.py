@@ -7,6 +7,7 @@ python bench/run.py --setup -c legato floor_aiohttp --baseline main   # has a ch
 
 import argparse
 import json
+import math
 import random
 import subprocess
 import sys
@@ -71,7 +72,7 @@ class Benchmark:
 
     def measure_concurrent(self) -> None:
         print("concurrent", file=sys.stderr)
-        for _ in range(min(self._rounds, 3)):  # A sample takes the slower contenders many seconds.
+        for _ in range(math.ceil(self._rounds / 3)):  # A sample takes the slower contenders many seconds.
             for name in shuffled(self._names):
                 with start_worker(name) as worker:
                     self._ask(worker, "concurrent")
