@@ -25,10 +25,9 @@ from legato.messages.parts import (
     new_id,
 )
 
-__all__ = ["MessagesLike", "parse_messages", "parse_tool_call", "read_tool_call"]
+__all__ = ["MessagesLike", "parse_messages", "parse_tool_call"]
 
 MessagesLike = str | Message | Mapping[str, Any] | Sequence[str | Message | Mapping[str, Any]]
-read_tool_call = parse_tool_call
 
 _ROLES: dict[str, Role] = {
     "system": "system",

@@ -13,9 +13,7 @@ from legato.models.adapter import HttpModel, ResponsesForTools
 from legato.models.capabilities import capabilities_of
 from legato.models.clouds.base import CloudOptions
 from legato.models.connect import ConnectionOptions, connect, find_provider, split_name
-from legato.models.contract import LegacyModel, Model, ModelEvent, ModelRequest, ModelResponse
-from legato.models.contract import name_of as name_of
-from legato.models.contract import whole_reply as whole_reply
+from legato.models.contract import LegacyModel, Model, ModelEvent, ModelRequest, ModelResponse, name_of, whole_reply
 from legato.models.providers import Provider
 from legato.models.transport.credentials import ApiKeyOption, HeadersOption
 from legato.models.transport.limits import Limits

@@ -16,7 +16,8 @@ import msgspec
 from legato._json import dumps_for_wire, loads, to_data
 from legato.errors import ConfigError, ModelError
 from legato.models import Model, ModelEvent, ModelRequest, ModelResponse
-from legato.models.resolve import OneModel, name_of, parse_models
+from legato.models.contract import name_of
+from legato.models.resolve import OneModel, parse_models
 from legato.testing.matching import Request, history_difference, is_recall
 from legato.testing.scripted import as_events
 
