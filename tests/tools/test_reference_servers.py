@@ -15,6 +15,7 @@ from tests.support.provider import MODELS, calling
 
 PACKAGES = Path(os.environ.get("LEGATO_NODE_MODULES", ROOT / "tests/js/node_modules")) / "@modelcontextprotocol"
 PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC")
+BEDROCK = "bedrock/us.anthropic.claude-sonnet-4-6"
 # The first prints the server's environment, and the second fetches a URL.
 LEFT_OUT = {"get-env", "gzip-file-as-resource"}
 # This tool runs only as an MCP task, which Legato does not start. The server's refusal is the result.
@@ -86,7 +87,7 @@ SERVERS = {"filesystem": filesystem, "everything": everything, "memory": memory,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [*MODELS, BEDROCK])
 @pytest.mark.parametrize("server", SERVERS)
 async def test_every_offline_tool_is_called_and_the_thread_goes_on(server, model, provider, tmp_path):
     program = PACKAGES / f"server-{server}" / "dist" / "index.js"
