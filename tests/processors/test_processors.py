@@ -1,4 +1,6 @@
 import json
+import threading
+import unicodedata
 
 import pytest
 
@@ -222,3 +224,20 @@ def test_a_guards_mistyped_option_names_the_nearest(guard, typed, meant):
 def test_an_input_guard_is_refused_among_the_output_guards():
     with pytest.raises(TypeError, match="Move it to input_processors"):
         Agent(model=ScriptedModel([]), output_processors=[PromptInjectionDetector(ScriptedModel([]))])
+
+
+async def test_the_normalizer_leaves_the_event_loop_on_a_long_text(monkeypatch):
+    threads, normalize = set(), unicodedata.normalize
+
+    def noting_the_thread(form, text):
+        threads.add(threading.get_ident())
+        return normalize(form, text)
+
+    monkeypatch.setattr(unicodedata, "normalize", noting_the_thread)
+    family = "\U0001f468\u200d\U0001f469\u200d\U0001f467"
+    model = ScriptedModel(["ok"])
+    agent = Agent(model=model, input_processors=[UnicodeNormalizer(strip_control_chars=True)])
+    await agent.generate(f"\ufb01\u200b  {family}\r\n\n." * 5000 + " " * 9000 + "end")
+    assert model.requests[0].messages[0].text == f"fi {family}\n." * 5000 + " end"
+    assert threads
+    assert threading.get_ident() not in threads

@@ -54,6 +54,12 @@ class _ThreadPace:
             time.sleep(0)  # hands over the GIL
 
 
+def is_called_by_run(guard: object, method: str, context: object) -> bool:
+    """Whether the run called this method itself, with none of the user's code in between, and so will await it."""
+    is_built_in = getattr(guard, method).__module__.startswith(f"{__package__}.")
+    return is_built_in and getattr(context, "processor", None) is guard
+
+
 def run_scan(scan: Callable[[Pace], T], *, in_thread_if_long: bool) -> T | Awaitable[T]:
     """The result of a scan at once; or, for a long scan that may go to a thread, an awaitable of the result."""
     if not in_thread_if_long:

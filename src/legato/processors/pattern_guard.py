@@ -12,7 +12,7 @@ from legato._json import map_strings
 from legato.messages import Message, Reasoning, Text, ToolResult
 from legato.messages.parts import map_part
 from legato.processors.escapes import decode_escapes, is_json_with_escapes, restore_escapes, split_unfinished_escape
-from legato.processors.pacing import SHORT_TEXT, Pace, run_scan
+from legato.processors.pacing import SHORT_TEXT, Pace, is_called_by_run, run_scan
 from legato.processors.rules import Rule, RuleSet
 from legato.processors.scanning import Replace, Scanner, replace_matches
 from legato.run.contracts.processor import ProcessorContext
@@ -115,14 +115,14 @@ class PatternGuard:
         def clean_all(clean: Clean) -> list[Message]:
             return [clean_message(message, clean) for message in messages]
 
-        return self._scan(self._rules, context, clean_all, self._is_awaited(context, "process_input"))
+        return self._scan(self._rules, context, clean_all, is_called_by_run(self, "process_input", context))
 
     def process_output_stream(self, text: str, context: ProcessorContext) -> str | Awaitable[str]:
         """Pass on as much of the reply as cannot become a match."""
         stream: _Stream | None = context.buffer.get("stream")
         if stream is None:
             matches = _Matches(self._strategy, self._redact, context)
-            is_awaited = self._is_awaited(context, "process_output_stream")
+            is_awaited = is_called_by_run(self, "process_output_stream", context)
             stream = _Stream(self._rules, matches, is_json=bool(context.buffer.get("json")), may_use_thread=is_awaited)
             context.buffer["stream"] = stream
         return stream.matches.report(self.id, stream.feed(text, final=context.final))
@@ -138,17 +138,12 @@ class PatternGuard:
         def clean_the_rest(clean: Clean) -> Message:
             return message.map_text(lambda text: text if text in streamed else clean(text))
 
-        return self._scan(self._rules, context, clean_the_rest, self._is_awaited(context, "process_output_step"))
+        return self._scan(self._rules, context, clean_the_rest, is_called_by_run(self, "process_output_step", context))
 
     def process_tool_result(self, result: ToolResult, context: ProcessorContext) -> ToolResult | Awaitable[ToolResult]:
         """Check a tool's result."""
-        is_awaited = self._is_awaited(context, "process_tool_result")
+        is_awaited = is_called_by_run(self, "process_tool_result", context)
         return self._scan(self._rules, context, lambda clean: cast(ToolResult, map_part(result, clean)), is_awaited)
-
-    def _is_awaited(self, context: ProcessorContext, method: str) -> bool:
-        """Whether the run called this method itself, with none of the user's code in between."""
-        is_built_in = getattr(self, method).__module__.startswith(f"{__package__}.")
-        return is_built_in and getattr(context, "processor", None) is self
 
     def _scan(
         self, rules: RuleSet, context: ProcessorContext, visit: Callable[[Clean], T], is_awaited: bool
