@@ -6,11 +6,11 @@ import random
 import pytest
 
 from legato import Agent, Memory
-from legato.errors import MessageError
+from legato.errors import MessageError, ModelError
 from legato.messages import File, Message, ProviderPart, Reasoning, Source, Text, ToolCall, ToolResult, parse_messages
 from legato.models import ModelRequest
 from tests.support.cloud_wire import CLOUD_MODELS
-from tests.support.provider import MODELS, calling
+from tests.support.provider import MODELS, calling, failing
 from tests.support.wire import SIGNATURE, check_request
 
 CHAT, RESPONSES, CLAUDE, GEMINI = MODELS
@@ -176,3 +176,54 @@ def test_any_thread_is_taken_and_a_growing_prompt_is_encoded_as_a_fresh_one(name
             if rng.random() < 0.1 and messages[0].role != "assistant":
                 del messages[0]
             assert sent(name, messages, memo=memo) == sent(name, messages), seed
+
+
+def refusing_files(status, said):
+    refusal = failing(status, body={"error": {"message": said}})
+    return lambda body: refusal if DATA in str(body) else "ok"
+
+
+def screenshot() -> File:
+    """Take a screenshot."""
+    return File("image/png", DATA)
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "said"),
+    [
+        ("openai-chat/unlisted", 400, "unknown variant `image_url`, expected `text`"),
+        ("openai-chat/unlisted", 500, "image input is not supported"),
+        ("openrouter/unlisted", 404, "No endpoints found that support image input"),
+        (CLAUDE, 400, "Could not process image"),
+        (GEMINI, 413, "Too large"),
+    ],
+)
+async def test_a_file_that_the_provider_refuses_does_not_leave_the_thread_stuck(name, status, said, provider):
+    provider.script(calling(("screenshot", {}))).otherwise = refusing_files(status, said)
+    agent = Agent(model=provider.model(name), tools=[screenshot], memory=Memory("sqlite://"))
+    for requests in (3, 2):
+        result = await agent.generate("Look.", memory={"thread": "t", "resource": "u"}, max_retries=0)
+        assert (result.text, result.usage.requests) == ("ok", requests)
+        assert any("refused a prompt with files" in warning for warning in result.warnings)
+        assert "is left out here" in provider.sent()
+    stored = await agent.memory.messages("t", resource="u")
+    assert stored[2].tool_results[0].files[0].data == DATA
+
+
+async def test_a_refused_file_is_left_out_only_if_the_caller_cannot_mend_it(provider):
+    provider.otherwise = refusing_files(400, "Invalid file data: unsupported MIME type")
+    agent, letter = Agent(model=provider.model(CHAT)), user("Read.", File("application/msword", DATA))
+    with pytest.raises(ModelError, match="MIME"):
+        await agent.generate(letter)
+    assert len(provider.requests) == 1
+
+    agent.memory = Memory("sqlite://")
+    await agent.memory.append("t", [letter, assistant("Done.")], resource="u")
+    assert (await agent.generate("And?", memory={"thread": "t", "resource": "u"})).text == "ok"
+
+
+async def test_a_model_that_takes_the_file_is_tried_before_the_file_is_left_out(provider):
+    provider.script(calling(("screenshot", {})), refusing_files(400, "no images"), "I see it.")
+    agent = Agent(model=[provider.model("openai-chat/unlisted"), provider.model(CLAUDE)], tools=[screenshot])
+    assert (await agent.generate("Look.")).text == "I see it."
+    assert DATA in provider.sent()

@@ -82,6 +82,7 @@ class Run:
         self.processor_states = ProcessorStates()
         self.thread: OpenThread | None = None
         self.adapter_memo: dict[object, Any] = {}
+        self.models_refusing_files: set[str] = set()
         self.pipeline = plan.pipeline
         self.exits.guard_with(plan.pipeline)
 

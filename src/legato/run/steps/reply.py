@@ -13,6 +13,7 @@ from legato.messages.pairing import pair_calls
 from legato.messages.parts import Role, new_id
 from legato.models import Model, ModelRequest
 from legato.models.contract import name_of
+from legato.models.fitting.refusals import may_be_about_files, without_files
 from legato.run.config.plan import ToolChoice
 from legato.run.contracts.operations import Reply, ReplyOperation
 from legato.run.contracts.processor import Trip, aside_id
@@ -69,7 +70,7 @@ class _ReplySearch:
         error_retries = 0
         while True:
             run.signal.raise_if_aborted()
-            request = await self._request()
+            request = await self._request(model)
             attempt = Attempt(run, model, request)
             self._attempts += 1
             try:
@@ -86,9 +87,12 @@ class _ReplySearch:
                     raise
                 if not isinstance(error, ModelError):
                     raise
-                if not await self._should_retry(error, error_retries):
+                if await self._should_retry(error, error_retries):
+                    error_retries += 1
+                elif self._may_do_without_files(model, error, request.messages):
+                    self._leave_out_files(model, error)
+                else:
                     raise _GaveUp(error) from None
-                error_retries += 1
             else:
                 return await self._accept(reply, attempt.gate)
 
@@ -98,13 +102,15 @@ class _ReplySearch:
             return False
         return await wants_retry(run, run.pipeline, error, retries)
 
-    async def _request(self) -> ModelRequest:
+    async def _request(self, model: Model) -> ModelRequest:
         run, step, choice = self._run, self._step, self._choice
         messages = [*step.system_messages(run.transcript.system), *run.transcript.conversation, *self._asides]
         if run.pipeline.process_input_step:
             messages = pair_calls(await guard_prompt(run, run.pipeline, messages), set())
             if all(message.role == "system" for message in messages):
                 raise Trip(NOTHING_LEFT)
+        if run.models_refusing_files and name_of(model) in run.models_refusing_files:
+            messages = self._without_files(messages)
         output = run.plan.output
         return ModelRequest(
             messages=messages,
@@ -119,6 +125,24 @@ class _ReplySearch:
             stream=run.exits.has_reader,
             memo=run.adapter_memo,
         )
+
+    def _may_do_without_files(self, model: Model, error: ModelError, prompt: Sequence[Message]) -> bool:
+        """A stored file that is refused would fail every later turn too. A model that can read it is tried first."""
+        is_last_hope = model is self._step.models[-1] and name_of(model) not in self._run.models_refusing_files
+        return is_last_hope and may_be_about_files(error) and self._without_files(prompt) != list(prompt)
+
+    def _leave_out_files(self, model: Model, error: ModelError) -> None:
+        name = name_of(model)
+        self._run.models_refusing_files.add(name)
+        self._run.warn(
+            f"{name} refused a prompt with files ({error.status}), "
+            "so it got notes in place of the files from tools and from earlier turns."
+        )
+
+    def _without_files(self, prompt: Sequence[Message]) -> list[Message]:
+        """The files that the caller has just sent stay, since the caller can still mend those."""
+        given = [*self._run.plan.context, *self._run.transcript.input]
+        return without_files(prompt, kept_ids={message.id for message in given if message.role == "user"})
 
     def _observable(self, prompt: Sequence[Message]) -> Sequence[Message]:
         if not self._rejected_ids:
