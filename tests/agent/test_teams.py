@@ -1,5 +1,7 @@
 """Sub-agents and handoffs."""
 
+from unittest import mock
+
 import pytest
 
 from legato import Agent, Approve, tool
@@ -203,3 +205,52 @@ async def test_a_schema_that_a_handoff_ignores_is_warned_of():
     billing = Agent(name="billing", model=ScriptedModel(["ok"]), default_options={"structured_output": {"schema": int}})
     result = await Agent(name="desk", model=ScriptedModel([TO_BILLING]), handoffs=[billing]).generate("hi")
     assert (result.object, "schema of the agent 'billing' was ignored" in result.warnings[0]) == (None, True)
+
+
+async def test_a_hook_that_skips_a_handoff_keeps_the_agent():
+    billing = Agent(name="billing", model=ScriptedModel([]))
+    desk = Agent(name="desk", model=ScriptedModel([TO_BILLING, "No."]), handoffs=[billing])
+    result = await desk.generate("hi", hooks={"before_tool_call": lambda _: {"proceed": False, "output": "Closed."}})
+    assert (result.agent_name, result.tool_results[0].output) == ("desk", "Closed.")
+
+
+@pytest.mark.parametrize("pauses", [False, True])
+async def test_the_next_agents_guards_see_all_that_the_caller_said_in_the_turn(pauses, new_memory):
+    model, guard = ScriptedModel(["ok"]), RegexFilterProcessor(rules=["SECRET"], strategy="redact")
+    billing = Agent(name="billing", model=model, input_processors=[guard])
+    script = [call("sign"), TO_BILLING] if pauses else [TO_BILLING]
+    desk = Agent(
+        model=ScriptedModel(script), tools=[approved_tool("sign", [])], handoffs=[billing], memory=new_memory()
+    )
+    options = {"memory": HERE, "context": [{"role": "system", "content": "Rule SECRET"}, "Note SECRET"]}
+    result = await desk.generate("Ask SECRET", **options)
+    if pauses:
+        await desk.resume(approve_all(result), **options)
+    said = [message.text for message in model.requests[0].messages if message.text]
+    assert said == ["Rule [REDACTED]", "Note [REDACTED]", "Ask [REDACTED]"]
+    stored = await desk.memory.messages("t", resource="u")
+    assert [message.text[:3] for message in stored if message.text] == ["Ask", "ok"]
+
+
+@pytest.mark.parametrize("names", [("客服", "销售"), ("a" * 70 + "1", "a" * 70 + "2")])
+async def test_agents_of_any_name_get_tools_of_their_own(names):
+    team = [Agent(name=name, model=ScriptedModel(["ok"])) for name in names]
+    model = ScriptedModel([lambda request: call(offered(request)[-1])])
+    result = await Agent(model=model, agents=team, handoffs=team).generate("hi")
+    assert (len(set(offered(model.requests[0]))), result.agent_name) == (4, names[1])
+
+
+def test_a_subclass_may_set_a_description_before_it_calls_the_constructor():
+    class Clerk(Agent):
+        def __init__(self):
+            self.description = "Files papers."
+            super().__init__(model=ScriptedModel([]))
+
+    assert Clerk().as_tool().description == "Files papers."
+
+
+def test_an_agents_name_and_memory_can_be_patched(new_memory):
+    agent, memory = Agent(name="desk", model=ScriptedModel([])), new_memory()
+    with mock.patch.object(agent, "name", "other"), mock.patch.object(agent, "memory", memory):
+        assert (agent.name, agent.memory) == ("other", memory)
+    assert (agent.name, agent.memory) == ("desk", None)

@@ -289,3 +289,20 @@ async def test_a_validator_that_returns_false_refuses_the_answer():
     assert (await agent.generate("hi", structured_output=output)).object == Order(amount=1)
     with pytest.raises(StructuredOutputError, match="validator refused"):
         await agent.generate("hi", structured_output=output)
+
+
+@pytest.mark.parametrize("has_namesake", [False, True])
+async def test_an_approval_runs_the_tool_that_prepare_step_gave_for_that_step(has_namesake, new_memory):
+    prepared = tool(lambda: "prepared", name="pay", requires_approval=True)
+    own = [weather, tool(lambda: "the agent's own", name="pay")] if has_namesake else [weather]
+
+    def prepare(step):
+        if step.number == 2 and step.steps[-1].tool_results[0].tool_name == "weather":
+            return {"tools": [prepared]}
+        return None
+
+    model = ScriptedModel([OSLO, call("pay"), "ok"])
+    agent = Agent(model=model, tools=own, memory=new_memory(), default_options={"prepare_step": prepare})
+    [pending] = (await agent.generate("hi", memory=HERE)).pending_tool_calls
+    result = await agent.resume({pending.tool_call_id: Approve()}, memory=HERE)
+    assert (result.tool_results[0].output, result.warnings) == ("prepared", [])

@@ -176,3 +176,14 @@ async def test_the_switches(inputs, outputs, tmp_path):
     assert {word in text for word in ("ARGUMENT", "CHILD")} == {inputs and outputs}
     assert (await only_record(log)).usage.requests == 3
     await log.aclose()
+
+
+@pytest.mark.parametrize("strategy", ["redact", "block"])
+async def test_input_that_the_next_agents_guard_removes(strategy, log, tmp_path):
+    guard = RegexFilterProcessor(rules=[MARKER], strategy=strategy)
+    billing = scripted(None, "ok", name="billing", input_processors=[guard])
+    desk = scripted(log, call("transfer_to_billing"), handoffs=[billing])
+    await desk.generate(f"My code is {MARKER}.", context=[f"Known: {MARKER}"])
+    stored = await stored_text(log, tmp_path)
+    assert MARKER not in stored
+    assert ("My code is" in stored) == (strategy == "redact")

@@ -33,7 +33,7 @@ from legato.run.parts.agent import index_tools
 from legato.run.stream import Stream
 from legato.tools import Tool, ToolsLike
 from legato.tools.hooks import Hooks
-from legato.tools.tool import parse_tools
+from legato.tools.tool import name_for_delegate, parse_tools
 
 if TYPE_CHECKING:
     from legato.runlog import RunLog
@@ -73,6 +73,8 @@ class Agent(Generic[OutputT]):
     `default_options` are `generate`'s options, and apply to every method.
     """
 
+    _runner = Runner(Plan())  # A subclass may set attributes before it calls `__init__`.
+
     def __init__(
         self,
         *,
@@ -108,7 +110,7 @@ class Agent(Generic[OutputT]):
         index_tools(own_tools)
         plan = Plan(
             agent_name=name,
-            description=description,
+            description=description or self._runner.plan.description,
             tools=tuple(own_tools),
             tool_functions=tuple(tool_functions),
             handoffs=_parse_handoffs(name, handoffs),
@@ -124,7 +126,7 @@ class Agent(Generic[OutputT]):
             "error_processors": error_processors,
         }
         plan = merge(merge(plan, own_options), _parse_default_options(default_options))
-        self._runner = Runner(plan, parse_scorers(scorers or ()), _check_run_log(run_log))
+        self._set_runner(Runner(plan, parse_scorers(scorers or ()), _check_run_log(run_log) or self._runner.run_log))
 
     def __repr__(self) -> str:
         return f"Agent(name={self.name!r})"
@@ -289,7 +291,12 @@ class Agent(Generic[OutputT]):
         return self._runner.prepare(resumed_run(plan, decisions, messages, state))
 
     def _change_plan(self, **fields: Any) -> None:
-        self._runner = dataclasses.replace(self._runner, plan=replace(self._runner.plan, **fields))
+        self._set_runner(dataclasses.replace(self._runner, plan=replace(self._runner.plan, **fields)))
+
+    def _set_runner(self, runner: Runner) -> None:
+        self._runner = runner
+        # `unittest.mock.patch.object` can restore only an attribute that it finds in the instance's own dict.
+        vars(self).update(name=runner.plan.agent_name, memory=runner.plan.memory)
 
 
 _AGENT_KEYWORDS = {"model", *(Agent.__init__.__kwdefaults__ or ())}
@@ -303,7 +310,7 @@ def runner_of(agent: Agent[Any]) -> Runner:
 def with_runner(agent: Agent[OutputT], runner: Runner) -> Agent[OutputT]:
     """A copy of the agent that uses another runner, such as one with another model or without scorers."""
     changed = copy.copy(agent)
-    changed._runner = runner  # noqa: SLF001
+    changed._set_runner(runner)  # noqa: SLF001
     return changed
 
 
@@ -350,7 +357,7 @@ def _parse_own_tools(tools: Any, agents: ListOrFunction[Agent[Any]] | None) -> t
 
 
 def _delegation_tools(agents: object) -> list[Tool]:
-    return [agent.as_tool(name=f"agent-{agent.name}") for agent in _check_agents("agents", agents)]
+    return [agent.as_tool(name=name_for_delegate("agent-", agent.name)) for agent in _check_agents("agents", agents)]
 
 
 def _tools_of_parts(

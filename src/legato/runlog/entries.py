@@ -48,6 +48,11 @@ class EntryBuilder:
         self._records_both = record_inputs and record_outputs
         self._contents = Contents()
         self._charges: list[Charge] = []
+        self._handoffs_ahead = [
+            node.operation
+            for node in _descendants(root)
+            if isinstance(node.operation, HandoffOperation) and node.operation.removed_ids
+        ]
 
     def build(self, started_at: int, ended_at: int) -> RunEntry:
         """The entry. It shares nothing that can change with the run."""
@@ -108,6 +113,8 @@ class EntryBuilder:
                 span.attributes["method"] = operation.method
             elif isinstance(operation, HandoffOperation):
                 span.attributes["previous_name"] = operation.previous_name
+                if operation.removed_ids:
+                    self._handoffs_ahead.remove(operation)
 
         if span.error and span.error.message:
             span.error = self._shown_error(span.error, node)
@@ -133,6 +140,8 @@ class EntryBuilder:
         return replace(error, message=None)
 
     def _add_prompt(self, node: Node, prompt: Sequence[Message]) -> list[list[int]]:
+        for handoff in self._handoffs_ahead:  # The next agent's guards will remove text that this prompt still has.
+            prompt = [message for message in prompt if message.id not in handoff.removed_ids]
         if self._record_outputs:
             return self._contents.add_messages(prompt)
         # A summary, or a request to mend a reply, has the user's role but quotes what the model wrote.

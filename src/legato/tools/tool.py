@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import re
+import zlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, NotRequired, Self, TypedDict, Unpack, overload
@@ -197,6 +198,15 @@ def safe_name(name: object) -> str:
     if not re.match("[A-Za-z_]", cleaned):
         cleaned = f"_{cleaned}"
     return cleaned[:MAX_NAME_LENGTH]
+
+
+def name_for_delegate(prefix: str, name: str) -> str:
+    """The name of the tool for an agent or a workflow. A digest tells apart names that `safe_name` would make equal."""
+    whole = prefix + name
+    if whole.isascii() and len(whole) <= MAX_NAME_LENGTH:
+        return safe_name(whole)
+    digest = f"_{zlib.crc32(name.encode(errors='replace')):08x}"
+    return safe_name(whole)[: MAX_NAME_LENGTH - len(digest)] + digest
 
 
 def changed(original: Tool, **attributes: Any) -> Tool:

@@ -134,12 +134,14 @@ class ToolOperation(Operation):
 
 @dataclass(slots=True, eq=False)
 class HandoffOperation(Operation):
-    """A change of agent, to `name`. It gives the run's input as the new agent's input guards leave it."""
+    """A change of agent, to `name`. It gives what the caller said in this turn, after the new agent's guards."""
 
     kind = "handoff"
     returns = list[Message]
 
     previous_name: str
+    removed_ids: frozenset[str] = frozenset()
+    """The messages that those guards changed or blocked. An observer must not keep them from earlier prompts."""
 
 
 @dataclass(slots=True, eq=False)

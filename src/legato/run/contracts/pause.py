@@ -87,6 +87,8 @@ class Pause(Struct, frozen=True, omit_defaults=True):
     agent_path: tuple[str, ...] = ()
     """The handoffs that lead to the agent that made the call."""
     carryover: Carryover | None = None
+    prepared_step: int | None = None
+    """If the tool came from `prepare_step`: the number of the step that made the call."""
 
     @property
     def pending(self) -> list[PendingCall]:

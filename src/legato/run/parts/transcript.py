@@ -53,10 +53,15 @@ class Transcript:
 
     def replace_input(self, guarded: Sequence[Message]) -> None:
         """Put `guarded` in place of the input, everywhere that the input stands."""
-        old_ids = {message.id for message in self.input}
-        self.opening = _replace_run(self.opening, old_ids, guarded)
-        self.conversation = _replace_run(self.conversation, old_ids, guarded)
+        self.replace_in_prompt(self.input, guarded)
         self.input = guarded
+
+    def replace_in_prompt(self, old: Sequence[Message], new: Sequence[Message]) -> None:
+        """Put `new` where the messages `old` stand in what the run started from."""
+        old_ids = {message.id for message in old}
+        self.system = _replace_run(self.system, old_ids, new)
+        self.opening = _replace_run(self.opening, old_ids, new)
+        self.conversation = _replace_run(self.conversation, old_ids, new)
 
     def amend_calls(self, calls: Sequence[ToolCall]) -> None:
         """Put these calls in place of the earlier run's calls that have the same ids."""

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 from legato._tasks import maybe_await
-from legato.messages import Message, ToolResult
+from legato.messages import ToolResult
 from legato.models.resolve import parse_models
 from legato.run.config.merge import merge
 from legato.run.config.plan import AnyTool, Plan
 from legato.run.config.values import parse_instructions
 from legato.run.contracts.events import Handoff
-from legato.run.contracts.operations import HandoffOperation
-from legato.run.contracts.processor import Trip
-from legato.run.guards.stages import guard_input
 from legato.run.parts.agent import ActiveAgent, StepPlan, check_active_tools, select_tools
 from legato.run.state import Run
+from legato.run.steps.readmission import readmit
 from legato.tools import Tool
-from legato.tools.tool import parse_tools, safe_name
+from legato.tools.tool import name_for_delegate, parse_tools
 
 _TOOLS_FUNCTION = "tools is a function of the request context (a single tool goes in a list), and its result"
 
@@ -99,7 +96,8 @@ def _handoff_tool(target: Plan) -> Tool:
         return f"The conversation is now with the agent {name!r}, which answers from here on."
 
     description = f"Hand the conversation over to the agent {name!r}. {target.description or ''}".strip()
-    return Tool(name=safe_name(f"transfer_to_{name}"), description=description, execute=transfer, idempotent=True)
+    tool_name = name_for_delegate("transfer_to_", name)
+    return Tool(name=tool_name, description=description, execute=transfer, idempotent=True)
 
 
 async def accept_handoff(run: Run, results: Sequence[ToolResult]) -> ActiveAgent | None:
@@ -113,10 +111,7 @@ async def accept_handoff(run: Run, results: Sequence[ToolResult]) -> ActiveAgent
         return None
     name = current.handoffs[accepted[0].tool_name].agent_name
     agent = await resolve_path(run, _path_to(name, current.path, run.plan.agent_name))
-    operation = HandoffOperation(name, previous_name=run.agent_name)
-    guarded = await run.perform(operation, partial(_guard_input_for, run, agent))
-    if guarded != run.transcript.input:
-        run.transcript.replace_input(guarded)
+    await readmit(run, agent)
     if run.thread:
         run.thread.turn.agent_path = agent.path
     return agent
@@ -135,16 +130,3 @@ def _path_to(name: str, path: tuple[str, ...], first_name: str) -> tuple[str, ..
     if name in path:
         return path[: path.index(name) + 1]
     return (*path, name)
-
-
-async def _guard_input_for(run: Run, agent: ActiveAgent) -> list[Message]:
-    """The run's input, after those of the new agent's input guards that have not seen it yet."""
-    messages = list(run.transcript.input)
-    guards = [guard for guard in agent.plan.pipeline.process_input if guard not in run.pipeline.process_input]
-    if not messages or not guards:
-        return messages
-    try:
-        return await guard_input(run, guards, messages)
-    except Trip:
-        run.transcript.replace_input([])  # The run has replies to store, but must not store what was blocked.
-        raise

@@ -103,7 +103,10 @@ class RunningCall:
         try:
             result = await self._result_or_error()
         except Paused as paused:
-            return CallOutcome(pause=replace(paused.pause, run_id=run.run_id, agent_path=run.agent.path))
+            pause = replace(
+                paused.pause, run_id=run.run_id, agent_path=run.agent.path, prepared_step=self._prepared_step()
+            )
+            return CallOutcome(pause=pause)
         except Trip as trip:  # A guard objected to the call that a sub-agent wants approved.
             return CallOutcome(self._error_result(WITHHELD), tripwire=trip.tripwire)
 
@@ -124,6 +127,13 @@ class RunningCall:
             for hook in self._hooks("after_tool_call"):
                 await self._call_after_hook(hook, result)
         return self.outcome
+
+    def _prepared_step(self) -> int | None:
+        """The number of the call's step, if the tool came from `prepare_step`."""
+        if self.resumed:
+            return self.resumed.prepared_step
+        is_agents_own = self._tools.get(self._name) is self.run.agent.step.tools.get(self._name)
+        return None if is_agents_own or self.call.waits_for else self.run.step_number
 
     async def _result_or_error(self) -> ToolResult:
         """The call's result. Of an exception other than `ToolError`, the model learns only the type."""
@@ -241,7 +251,10 @@ class RunningCall:
             if verdict is False:
                 return self._error_result("This call was not allowed, so it was not run.", outcome="not-run")
             if isinstance(verdict, Mapping) and not verdict.get("proceed", True):
-                return await make_result(self.call, verdict.get("output"), self.run.warn)
+                result = await make_result(self.call, verdict.get("output"), self.run.warn)
+                if self._name in self.run.agent.handoffs:  # A handoff whose result is no error would take place.
+                    return replace(result, is_error=True, outcome="not-run")
+                return result
         return None
 
     async def _call_after_hook(self, hook: Callable[[ToolHookEvent], Any], result: ToolResult) -> None:

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from legato._json import jsonable
 from legato.errors import MessageError, ToolError
 from legato.messages import ToolCall
-from legato.run.config.plan import AUTO
 from legato.run.config.request import ResumedRun
 from legato.run.contracts.operations import AmendOperation
 from legato.run.contracts.pause import Approve, Decisions, Pause
@@ -20,7 +19,7 @@ from legato.run.state import Run
 from legato.run.steps.agents import resolve_path
 from legato.run.steps.calls import answer_calls
 from legato.run.steps.saving import give_back, save_progress
-from legato.run.steps.steering import prepare_step
+from legato.run.steps.steering import tools_of_paused_step
 from legato.tools import Tool
 from legato.tools.arguments import parse_arguments
 
@@ -58,11 +57,11 @@ async def _answer(run: Run, pauses: Sequence[Pause], decisions: Decisions) -> No
 
 
 async def _tools_for(run: Run, pauses: Sequence[Pause]) -> Mapping[str, Tool]:
-    """The agent's tools and, if a call needs them, those that `prepare_step` adds."""
+    """The agent's tools and, if a call needs them, those that `prepare_step` gives for the step that paused."""
     tools = run.agent.step.tools
-    if run.plan.prepare_step and any(pause.call.tool_name not in tools for pause in pauses):
-        step, _ = await prepare_step(run, AUTO)
-        return {**step.tools, **tools}
+    numbers = [pause.prepared_step for pause in pauses if pause.prepared_step]
+    if numbers and run.plan.prepare_step:
+        return {**tools, **await tools_of_paused_step(run, numbers[0])}
     return tools
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from legato._checks import parse_keys
 from legato._tasks import maybe_await
+from legato.messages import Message
+from legato.models import Usage
 from legato.models.resolve import parse_models
 from legato.run.config.merge import merge
-from legato.run.config.plan import ToolChoice
+from legato.run.config.plan import AUTO, ToolChoice
 from legato.run.config.values import parse_instructions, parse_tool_choice
 from legato.run.contracts.operations import CallbackOperation
 from legato.run.contracts.result import Result, Step
@@ -20,16 +22,52 @@ from legato.run.contracts.steering import NextStep, StepOptions
 from legato.run.guards.exits import StepCallback
 from legato.run.parts.agent import StepPlan, check_active_tools, select_tools
 from legato.run.state import Run
+from legato.tools import Tool
 from legato.tools.tool import parse_tools
 
 
 async def prepare_step(run: Run, choice: ToolChoice) -> tuple[StepPlan, ToolChoice]:
     """The settings and the tool choice of the next step, as `prepare_step` leaves them."""
+    return await _prepare(run, choice, run.step_number, run.transcript.steps, run.transcript.conversation)
+
+
+async def tools_of_paused_step(run: Run, number: int) -> Mapping[str, Tool]:
+    """Ask `prepare_step` again about the step of an earlier run that left calls waiting."""
+    conversation = run.transcript.conversation
+    replies = [index for index, message in enumerate(conversation) if message.role == "assistant"]
+    before = conversation[: replies[-1]] if replies else conversation
+    step, _ = await _prepare(run, AUTO, number, _rebuild_steps(before, count=number - 1), before)
+    return step.tools
+
+
+def _rebuild_steps(conversation: Sequence[Message], count: int) -> list[Step]:
+    """The last steps of a conversation, as far as its messages tell. Their models and usage are not stored."""
+    results = {result.tool_call_id: result for message in conversation for result in message.tool_results}
+    replies = [message for message in conversation if message.role == "assistant"]
+    steps = []
+    for number, reply in enumerate(replies[max(len(replies) - count, 0) :], start=1):
+        step = Step(
+            number=number,
+            message=reply,
+            tool_results=[results[call.tool_call_id] for call in reply.tool_calls if call.tool_call_id in results],
+            finish_reason="tool-calls",
+            usage=Usage(),
+            model="",
+            attempts=1,
+            warnings=[],
+        )
+        steps.append(step)
+    return steps
+
+
+async def _prepare(
+    run: Run, choice: ToolChoice, number: int, steps: Sequence[Step], messages: Sequence[Message]
+) -> tuple[StepPlan, ToolChoice]:
     assert run.plan.prepare_step
     next_step = NextStep(
-        number=run.step_number,
-        steps=list(run.transcript.steps),
-        messages=list(run.transcript.conversation),
+        number=number,
+        steps=list(steps),
+        messages=list(messages),
         request_context=run.request_context,
         agent_name=run.agent_name,
     )
