@@ -127,5 +127,11 @@ def _tool_context(attempt: Attempt) -> ToolContext[Any]:
 
     run = attempt.run
     return ToolContext(
-        run.request_context, run.signal, run.run_id, attempt.visit.key, resource=run.resource, on_progress=report
+        run.request_context,
+        run.signal,
+        run.run_id,
+        attempt.place,
+        resource=run.resource,
+        on_progress=report,
+        on_warning=attempt.warn,
     )

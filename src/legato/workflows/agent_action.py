@@ -67,6 +67,8 @@ class AgentAction(Action):
             _keep_finished_tools(attempt, execution, result)
             raise
         finally:
+            attempt.warnings += [f"The agent {result.agent_name!r} gave a warning: {text}" for text in result.warnings]
+            attempt.sources += result.sources
             if run.caller:  # The agent has paid the calling agent directly, and not through this step.
                 for charge in result.charges:
                     attempt.count(charge)
@@ -80,7 +82,7 @@ class AgentAction(Action):
         return replace(
             plan,
             request_context=plan.request_context or run.request_context,
-            run_id=f"{run.run_id}:{attempt.visit.key}#{attempt.number}",
+            run_id=f"{run.run_id}:{attempt.place}#{attempt.number}",
             resource=run.resource,
         )
 
@@ -114,8 +116,6 @@ def _decision_of(answer: StepAnswer) -> Decision:
 
 
 def _output_of(attempt: Attempt, execution: Execution, result: Result[Any]) -> Any:
-    for warning in result.warnings:
-        attempt.run.warn(f"The agent {result.agent_name!r} gave a warning: {warning}")
     if result.tripwire:
         raise Trip(result.tripwire)
     if result.pending_tool_calls:

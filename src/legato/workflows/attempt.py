@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from legato._json import jsonable
+from legato.messages import Source
 from legato.models.prices import Charge
 from legato.workflows.events import StepOutput
+from legato.workflows.keys import escape
 from legato.workflows.progress import AgentProgress, Answered, WaitKind
 from legato.workflows.run import WorkflowRun
 from legato.workflows.scope import Visit
 from legato.workflows.values import Value, store
+
+log = logging.getLogger("legato")
 
 
 class Question(NamedTuple):
@@ -57,7 +62,18 @@ class StateChange(NamedTuple):
 class Attempt:
     """An attempt under way."""
 
-    __slots__ = ("agent", "answered", "charges", "is_over", "number", "run", "state_changes", "visit")
+    __slots__ = (
+        "agent",
+        "answered",
+        "charges",
+        "is_over",
+        "number",
+        "run",
+        "sources",
+        "state_changes",
+        "visit",
+        "warnings",
+    )
 
     def __init__(
         self,
@@ -76,7 +92,14 @@ class Attempt:
         self.agent = agent
         self.state_changes: list[StateChange] = []
         self.charges: list[Charge] = []
+        self.warnings: list[str] = []
+        self.sources: list[Source] = []
         self.is_over = False
+
+    @property
+    def place(self) -> str:
+        """The step's place, which also names the workflow, since two workflows may use the same run id."""
+        return f"{escape(self.run.progress.start.workflow_id)}/{self.visit.key}"
 
     def count(self, charge: Charge) -> None:
         """Count a model request that the step has caused."""
@@ -88,6 +111,11 @@ class Attempt:
         self.count(charge)
         if self.run.pay:
             self.run.pay(charge)
+
+    def warn(self, text: str) -> None:
+        """Put a warning on the run's result, and in the log."""
+        log.warning("%s", text)
+        self.warnings.append(text)
 
     def changed_state(self) -> dict[str, Value]:
         """The keys that the step changes, with the values that they would get now."""

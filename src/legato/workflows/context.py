@@ -49,7 +49,7 @@ class StepContext(Generic[ContextT]):
     @property
     def idempotency_key(self) -> str:
         """The same each time that this step is attempted at this place in this run, and for nothing else."""
-        return f"{self.run_id}:{self._attempt.visit.key}"
+        return f"{self.run_id}:{self._attempt.place}"
 
     @property
     def request_context(self) -> ContextT:

@@ -10,7 +10,7 @@ from typing import Any
 
 from legato._checks import check_type
 from legato.context import AbortSignal, RequestContext
-from legato.errors import AbortError, ConfigError
+from legato.errors import AbortError, ConfigError, ResumeError
 from legato.messages.parts import new_id
 from legato.run.contracts.operations import WorkflowOperation
 from legato.run.contracts.runtime import Runtime, current_runtime
@@ -33,12 +33,18 @@ from legato.workflows.walk import Reader
 
 
 def new_start(
-    graph: Graph, input: object, *, state: Mapping[str, Any] | None = None, run_id: str | None = None
+    graph: Graph,
+    input: object,
+    *,
+    state: Mapping[str, Any] | None = None,
+    run_id: str | None = None,
+    resource: str | None = None,
 ) -> Start:
     """Check what a run is started with. Raises `ConfigError`."""
     graph.check_not_empty()
     if run_id is not None:
         check_id("run_id", run_id)
+    check_type("resource", resource, (str, type(None)), "a string")
     try:
         stored_input = store(graph.input_type.validate(input))
     except ValueError as error:
@@ -50,6 +56,7 @@ def new_start(
         input=stored_input,
         state=_parse_state({} if state is None else state),
         outline=graph.outline,
+        resource=resource,
     )
 
 
@@ -74,6 +81,15 @@ async def read_result(graph: Graph, progress: Progress, answered: Collection[str
 
 def _top_scope(graph: Graph, progress: Progress) -> Scope:
     return Scope(progress.start.input, graph.retries, graph.retry_delay)
+
+
+def _resource_of(start: Start, given: str | None) -> str | None:
+    """A run goes on for the resource that it was started for."""
+    if start.resource is None:
+        return given
+    if given not in (None, start.resource):
+        raise ResumeError(f"The run {start.run_id!r} belongs to another resource than {given!r}.")
+    return start.resource
 
 
 class WorkflowExecution:
@@ -106,7 +122,7 @@ class WorkflowExecution:
             pay=surroundings.pay,
             may_show_text=surroundings.may_show_text,
             request_context=RequestContext() if request_context is None else request_context,
-            resource=resource,
+            resource=_resource_of(progress.start, resource),
             caller=caller,
             signal=RunSignal(abort_signal),
             run_id=self.run_id,

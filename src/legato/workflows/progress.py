@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from legato._json import dumps, loads
 from legato.errors import ConfigError
-from legato.messages import Message
+from legato.messages import Message, Source
 from legato.models.prices import Charge
 from legato.run.contracts.result import Tripwire
 from legato.workflows.keys import parent_of, parse_key
@@ -32,6 +32,8 @@ class Start(Struct, frozen=True):
     state: dict[str, Value]
     outline: dict[str, str]
     """A line for each node of the graph, by its place. It shows later whether the graph has changed."""
+    resource: str | None = None
+    """Whom the run acts for, unless whoever stores the run keeps that."""
 
 
 class Wait(Struct, frozen=True, omit_defaults=True):
@@ -109,6 +111,10 @@ class Record(Struct, omit_defaults=True):
     """The step's changes to the workflow's state."""
     charges: list[Charge] = []
     """The model requests since the last record of this key."""
+    warnings: list[str] = []
+    """What the step warned of since the last record of this key."""
+    sources: list[Source] = []
+    """What the step's agent cited since the last record of this key."""
     outline: dict[str, str] | None = None
     """The graph's new outline, if nodes that the run had not reached have changed."""
 
@@ -120,6 +126,8 @@ class _Snapshot(Struct):
     state: dict[str, Value]
     charges: list[Charge]
     is_cancelled: bool = False
+    warnings: list[str] = []
+    sources: list[Source] = []
 
 
 class Progress:
@@ -131,17 +139,22 @@ class Progress:
         self.records: dict[str, Record] = {}
         self.state = dict(start.state)
         self.charges: list[Charge] = []
+        self.warnings: list[str] = []
+        self.sources: list[Source] = []
         self.is_cancelled = False
         self._begun: set[str] = set()
         self._last_number = 0
 
     def apply(self, record: Record) -> None:
         """Take in the next record."""
-        if record.state or record.charges or record.outline:
+        if record.state or record.charges or record.warnings or record.sources or record.outline:
             self.state.update(record.state)
             self.charges += record.charges
+            self.warnings += record.warnings
+            self.sources += record.sources
             self.outline = record.outline or self.outline
-            record = replace(record, state={}, charges=[], outline=None)  # Each value is kept once.
+            # Each value is kept once.
+            record = replace(record, state={}, charges=[], warnings=[], sources=[], outline=None)
         self.records[record.key] = record
         self._last_number = max(self._last_number, record.number)
         key = record.key
@@ -168,6 +181,8 @@ class Progress:
             state=changed,
             charges=self.charges,
             is_cancelled=self.is_cancelled,
+            warnings=self.warnings,
+            sources=self.sources,
         )
         return dumps(snapshot)
 
@@ -194,5 +209,7 @@ def _progress_of(snapshot: _Snapshot) -> Progress:
         progress.apply(record)
     progress.state.update(snapshot.state)
     progress.charges += snapshot.charges
+    progress.warnings += snapshot.warnings
+    progress.sources += snapshot.sources
     progress.is_cancelled = snapshot.is_cancelled
     return progress

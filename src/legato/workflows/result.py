@@ -12,6 +12,7 @@ from typing_extensions import TypeVar
 
 from legato._json import jsonable, to_data
 from legato.errors import AbortError, WorkflowError
+from legato.messages import Source
 from legato.models import Usage
 from legato.models.prices import total_cost
 from legato.run.contracts.result import Tripwire
@@ -163,8 +164,8 @@ class WorkflowResult(Generic[T]):
     """A run that has ended, or that waits."""
 
     def __init__(self, outcome: Outcome, scope: Scope, progress: Progress, warnings: Sequence[str] = ()) -> None:
-        self.warnings = list(warnings)
-        """What the agents' steps warned of, since the last start or resume."""
+        self.warnings = list(dict.fromkeys([*progress.warnings, *warnings]))
+        """What the steps' agents and tools have warned of since the run was started."""
         self._outcome = None if progress.is_cancelled else outcome
         self._scope = scope
         self._progress = progress
@@ -236,6 +237,12 @@ class WorkflowResult(Generic[T]):
         """What `usage` cost in US dollars. None if the price of any request is unknown."""
         return total_cost(self._progress.charges)
 
+    @property
+    def sources(self) -> list[Source]:
+        """What the agents' steps have cited since the run was started, each source once."""
+        by_url = {source.url: source for source in self._progress.sources}
+        return list(by_url.values())
+
     @cached_property
     def snapshot(self) -> str:
         """Versioned JSON for `resume`. Only trusted code may write it."""
@@ -263,6 +270,7 @@ class WorkflowResult(Generic[T]):
             "steps": {step_id: step.to_dict() for step_id, step in self.steps.items()},
             "usage": to_data(self.usage),
             "warnings": self.warnings,
+            "sources": to_data(self.sources),
         }
 
     def __repr__(self) -> str:

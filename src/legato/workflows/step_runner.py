@@ -77,7 +77,7 @@ class StepRunner:
         run, step, visit = self._run, self._step, self._visit
         while True:
             if run.journal.is_durable and not step.idempotent:
-                await self._commit(replace(self._record, status="started", waits=(), state={}, charges=[]))
+                await self._commit(replace(self._record, status="started", waits=()))
             attempt = self._new_attempt()
             shown_input = None if self._action.kind == "agent" else visit.input  # An agent's guards have not seen it.
             work = partial(self._attempt, attempt)
@@ -144,6 +144,8 @@ class StepRunner:
             attempts=attempt.number,
             state=state or {},
             charges=attempt.charges,
+            warnings=attempt.warnings,
+            sources=attempt.sources,
         )
         outcome: Outcome
         if isinstance(ending, Value):
@@ -191,7 +193,7 @@ class StepRunner:
 
     async def _commit(self, record: Record) -> None:
         await self._run.commit(record)
-        self._record = record
+        self._record = self._run.progress.records[record.key]  # The record without what the run has taken in.
 
 
 def retries_of(step: WorkflowStep, visit: Visit) -> int:

@@ -59,7 +59,7 @@ class RunOptions(TypedDict, total=False):
     abort_signal: AbortSignal | None
     """Cancels the run."""
     resource: str | None
-    """Whom the run acts for."""
+    """Whom the run acts for. A resumed run keeps the resource that it was started with."""
 
 
 class StartOptions(RunOptions, total=False):
@@ -337,7 +337,13 @@ class Workflow(Generic[InputT, OutputT]):
     def _starting(self, method: str, input: object, options: Mapping[str, Any]) -> WorkflowExecution:
         check_keywords(method, options, StartOptions.__annotations__, {"initial_state": "Use state=."})
         rest = dict(options)
-        start = new_start(self.graph, input, state=rest.pop("state", None), run_id=rest.pop("run_id", None))
+        start = new_start(
+            self.graph,
+            input,
+            state=rest.pop("state", None),
+            run_id=rest.pop("run_id", None),
+            resource=rest.pop("resource", None),
+        )
         return WorkflowExecution(self.graph, Progress(start), **rest)
 
     def _resuming(

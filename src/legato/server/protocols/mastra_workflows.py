@@ -11,6 +11,8 @@ from legato.errors import WorkflowError
 from legato.messages import ToolCall, ToolResult
 from legato.models import ReasoningDelta, TextDelta, Usage
 from legato.run.contracts.events import Event
+from legato.server.protocols.mastra_result import warnings_data
+from legato.server.protocols.shapes import source_data
 from legato.workflows import StepResult, Suspension, WorkflowResult, events
 from legato.workflows.graph import ForEach, Fork, Graph, Loop, Node, Sleep, WorkflowStep, steps_of
 
@@ -113,6 +115,16 @@ def _graph_condition(step: WorkflowStep, name: str | None) -> Data:
 # Results
 
 
+def _warnings_and_sources(result: WorkflowResult[Any]) -> Data:
+    """Mastra's replies have neither field, so each field is left out while it is empty."""
+    fields: Data = {}
+    if result.warnings:
+        fields["warnings"] = warnings_data(result.warnings)
+    if result.sources:
+        fields["sources"] = [source_data(source) for source in result.sources]
+    return fields
+
+
 class Encoder:
     """Encodes runs for one caller. An end user learns only the type of an unexpected exception."""
 
@@ -133,6 +145,7 @@ class Encoder:
             "stepExecutionPath": list(steps),
             "runId": result.run_id,
             **self._ending(result),
+            **_warnings_and_sources(result),
         }
         if result.suspended:
             paths = dict.fromkeys(suspension.path for suspension in result.suspended)
@@ -144,7 +157,12 @@ class Encoder:
     def stored(self, result: WorkflowResult[Any]) -> Data:
         """The fields of `runById()` that come from the run's records."""
         steps = dict(self._nested_steps(result.steps, (), result))
-        return {"payload": jsonable(result.input), "steps": steps, **self._ending(result)}
+        return {
+            "payload": jsonable(result.input),
+            "steps": steps,
+            **self._ending(result),
+            **_warnings_and_sources(result),
+        }
 
     def _nested_steps(
         self, steps: Mapping[str, StepResult], parent: tuple[str, ...], result: WorkflowResult[Any]
