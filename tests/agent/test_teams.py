@@ -7,6 +7,7 @@ import pytest
 from legato import Agent, Approve, tool
 from legato.errors import ConfigError, OptionError
 from legato.events import Handoff
+from legato.messages import Source
 from legato.processors import RegexFilterProcessor
 from legato.testing import ScriptedModel, call
 from tests.support import streamed, text_of, weather
@@ -254,3 +255,18 @@ def test_an_agents_name_and_memory_can_be_patched(new_memory):
     with mock.patch.object(agent, "name", "other"), mock.patch.object(agent, "memory", memory):
         assert (agent.name, agent.memory) == ("other", memory)
     assert (agent.name, agent.memory) == ("desk", None)
+
+
+@pytest.mark.parametrize("pauses", [False, True])
+async def test_a_sub_agents_sources_reach_the_parent_through_its_guards(pauses):
+    search = tool(lambda: [Source("https://example.com/a", "The SECRET plan")], name="search")
+    script = [call("search"), *[call("sign")] * pauses, "Found."]
+    child = Agent(name="librarian", model=ScriptedModel(script), tools=[search, approved_tool("sign", [])])
+    guard = RegexFilterProcessor(rules=["SECRET"], strategy="redact")
+    model = ScriptedModel([call("agent-librarian", prompt="Look."), "ok"])
+    parent = Agent(model=model, agents=[child], output_processors=[guard])
+    result = await parent.generate("hi")
+    if pauses:
+        result = await parent.resume(approve_all(result), state=result.state)
+    assert result.sources == [Source("https://example.com/a", "The [REDACTED] plan")]
+    assert result.tool_results[0].text == "Found."

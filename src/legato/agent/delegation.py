@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from itertools import takewhile
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
 from legato.agent.runner import Runner
 from legato.errors import MessageError, ToolError
-from legato.messages import ToolCall, parse_messages
+from legato.messages import Source, ToolCall, parse_messages
 from legato.messages.pairing import pair_calls
 from legato.run.config.plan import Plan
-from legato.run.config.request import NewRun, RunRequest, resumed_run
+from legato.run.config.request import NewRun, ResumedRun, RunRequest, resumed_run
 from legato.run.contracts.pause import Pause, PendingCall
-from legato.run.contracts.result import Result
+from legato.run.contracts.result import Result, sources_in
 from legato.run.guards.stages import passes_unchanged
 from legato.run.steps.call import ChildTool, Paused, RunningCall, current_call
 from legato.tools import Tool
@@ -36,13 +37,15 @@ def agent_tool(
         caller = calling_tool(name)
         runner = get_runner()
         plan = runner.plan_call("as_tool", {**options, "request_context": caller.run.request_context})
-        execution = runner.prepare(_request(caller, plan, prompt, shows_history), caller=caller)
+        request = _request(caller, plan, prompt, shows_history)
+        execution = runner.prepare(request, caller=caller)
         try:
             result = await execution.run(caller.run.exits.sink_for_child(caller.call.tool_call_id))
         except MessageError as error:
             if caller.resumed and caller.resumed.inner and not execution.had_effects:
                 _keep_waiting(caller, caller.resumed, plan.agent_name, error)
             raise
+        caller.sources = [*_sources_before_pause(request), *result.sources]
         return await _answer_of(caller, plan.agent_name, result)
 
     return ChildTool(name=name, description=description, parameters=_PARAMETERS, execute=ask)
@@ -74,6 +77,14 @@ def _request(caller: RunningCall, plan: Plan, prompt: str, shows_history: bool) 
         history = pair_calls(caller.run.transcript.conversation, set())  # Leaves out the calls that are under way.
         plan = replace(plan, context=[*history, *plan.context])
     return NewRun(plan, parse_messages(prompt))
+
+
+def _sources_before_pause(request: RunRequest) -> list[Source]:
+    """What a sub-agent that is being resumed has cited since it was given its task."""
+    if not isinstance(request, ResumedRun) or request.state is None:
+        return []
+    latest_first = takewhile(lambda message: message.role != "user", reversed(request.state.messages))
+    return sources_in(reversed(list(latest_first)))
 
 
 def _keep_waiting(caller: RunningCall, pause: Pause, agent_name: str, error: MessageError) -> NoReturn:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Generic, Literal
@@ -141,14 +142,7 @@ class Result(Generic[T]):
     @property
     def sources(self) -> list[Source]:
         """What the provider's search or a tool cited, each source once."""
-        by_url: dict[str, Source] = {}
-        for message in self.messages:
-            for part in message.parts:
-                if type(part) is Source:
-                    by_url[part.url] = part
-                elif type(part) is ToolResult:
-                    by_url.update((source.url, source) for source in part.sources)
-        return list(by_url.values())
+        return sources_in(self.messages)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON data. `cost` is text, so that no digit is lost."""
@@ -172,3 +166,15 @@ class Result(Generic[T]):
             "object": jsonable(self.object),
             "steps": [step.to_dict() for step in self.steps],
         }
+
+
+def sources_in(messages: Iterable[Message]) -> list[Source]:
+    """The sources that these messages cite, each once."""
+    by_url: dict[str, Source] = {}
+    for message in messages:
+        for part in message.parts:
+            if type(part) is Source:
+                by_url[part.url] = part
+            elif type(part) is ToolResult:
+                by_url.update((source.url, source) for source in part.sources)
+    return list(by_url.values())

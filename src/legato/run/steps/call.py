@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from legato._json import jsonable
 from legato._tasks import maybe_await
 from legato.errors import ToolError
-from legato.messages import ToolCall, ToolResult
+from legato.messages import Source, ToolCall, ToolResult
 from legato.messages.parts import Outcome
 from legato.models.prices import Charge
 from legato.run.config.request import ResumedRun
@@ -66,6 +66,8 @@ class RunningCall:
         self.outcome = CallOutcome()
         self.refusal: str | None = None
         """Set this to answer the call with an error, without running it."""
+        self.sources: list[Source] = []
+        """What a sub-agent or a workflow cited. The call's result cites it too."""
         self.is_finished = False
         self._name = call.tool_name
         self._tools = tools
@@ -220,13 +222,16 @@ class RunningCall:
         try:
             returned = await _execute_in_time(tool, arguments)
             try:
-                return await make_result(self.call, returned, self.run.warn, tool.to_model_output)
+                result = await make_result(self.call, returned, self.run.warn, tool.to_model_output)
             except Exception as error:  # The tool has had its effect, so this must not read as a reason to try again.
                 self.run.raise_if_cancelled(error)
                 text = "The tool ran and succeeded, but its result cannot be shown."
                 return self._error_result(text, error, outcome="done")
         finally:
             current_call.reset(token)
+        if self.sources:
+            return replace(result, sources=(*result.sources, *self.sources))
+        return result
 
     def _error_result(self, text: str, error: Exception | None = None, *, outcome: Outcome | None = None) -> ToolResult:
         return ToolResult(self.call.tool_call_id, self._name, text, True, error=error, outcome=outcome)
