@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+JS_BIN := $(CURDIR)/tests/js/node_modules/.bin
+STUDIO := src/legato/server/studio
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist loadgroup
 
 .PHONY: demo test test-all lint docs bench
@@ -14,11 +16,13 @@ test: $(VENV)/.dev
 test-all: $(VENV)/.dev
 	$(PYTEST) $(ARGS)
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev tests/js/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd $(STUDIO) && $(JS_BIN)/biome check --error-on-warnings .
+	$(JS_BIN)/tsc -p $(STUDIO)
 
 docs: $(VENV)/.dev
 	$(BIN)/python docs/generate.py
@@ -27,6 +31,10 @@ docs: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m pip install -q uv matplotlib trustme
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python bench/run.py --setup --chart docs/benchmark.svg $(ARGS)
+
+tests/js/node_modules: tests/js/package.json
+	cd tests/js && npm install --silent --no-package-lock --no-audit --no-fund
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

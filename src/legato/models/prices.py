@@ -79,16 +79,6 @@ class Prices:
                 return self._by_model[key]
         return None
 
-    def cost(self, usage: Usage) -> float:
-        """Raises `ConfigError` for a model without a price, since leaving the model out would lift a cap unseen."""
-        total = Decimal(0)
-        for model, spent in usage.by_model.items():
-            price = self.get(model)
-            if price is None:
-                raise ConfigError(f"There is no price for {model!r}. Add it to the prices, or add '*'.")
-            total += price.cost(spent)
-        return float(total)
-
 
 _process_prices = Prices({})
 
