@@ -270,3 +270,15 @@ async def test_a_sub_agents_sources_reach_the_parent_through_its_guards(pauses):
         result = await parent.resume(approve_all(result), state=result.state)
     assert result.sources == [Source("https://example.com/a", "The [REDACTED] plan")]
     assert result.tool_results[0].text == "Found."
+
+
+async def test_the_call_of_an_agent_that_is_gone_does_not_run_another_agents_tool(new_memory):
+    ran = []
+    team = [Agent(name="billing", model=ScriptedModel([call("pay")]), tools=[approved_tool("pay", [])])]
+    model = ScriptedModel([TO_BILLING, "Sorry."])
+    desk = Agent(model=model, tools=[approved_tool("pay", ran)], handoffs=lambda _: team, memory=new_memory())
+    paused = await desk.generate("hi", memory=HERE)
+    team.clear()
+    result = await desk.resume(approve_all(paused), memory=HERE)
+    assert (ran, result.tool_results[0].outcome, result.text) == ([], "not-run", "Sorry.")
+    assert any("was not run" in warning for warning in result.warnings)

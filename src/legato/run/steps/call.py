@@ -33,6 +33,7 @@ from legato.tools.results import make_result
 
 INTERRUPTED = "The call was interrupted, and its outcome is unknown: it may or may not have had its effect."
 DENIED = "The user denied this call."
+_AGENT_IS_GONE = "Not run: the agent that made this call no longer exists."
 
 current_call: ContextVar[RunningCall | None] = ContextVar("legato_tool_call", default=None)
 """The call whose tool is running. An agent that is run from inside a tool finds the run above it here."""
@@ -174,6 +175,9 @@ class RunningCall:
             return self._error_result(f"{DENIED} {decision.reason or ''}".rstrip(), outcome="denied")
         if self.refusal:
             return self._error_result(self.refusal, outcome="not-run")
+        if self.resumed and self.resumed.agent_path != run.agent.path:  # A tool of this name would be another's.
+            run.warn(f"The approved call of {self._name!r} was not run: the agent that made it no longer exists.")
+            return self._error_result(_AGENT_IS_GONE, outcome="not-run")
         if call.waits_for:
             return self._answer_provider_call()
         if self.operation.may_have_run and not self._is_safe_to_repeat():
