@@ -10,6 +10,19 @@ from legato.errors import WorkflowError
 from legato.run.contracts.events import Event
 from legato.workflows.result import Suspension, WorkflowResult
 
+__all__ = [
+    "AgentEvent",
+    "StepFinished",
+    "StepOutput",
+    "StepProgress",
+    "StepStarted",
+    "StepSuspended",
+    "StepWaiting",
+    "WorkflowEvent",
+    "WorkflowFinished",
+    "WorkflowStarted",
+]
+
 
 class WorkflowStarted(Struct, frozen=True):
     """The first event, also of a resumed run."""
