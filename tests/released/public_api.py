@@ -79,13 +79,42 @@ def members(label, kind):
     names |= {name for base in ours for name in instance_attributes(base)}
     for name in names:
         member = inspect.getattr_static(kind, name, None)
+        if f"{kind.__name__}.{name}" in INTERNAL:
+            continue
         if not name.startswith("_"):
             yield f"{label}.{name}"
         if inspect.isfunction(member) and (name[0] != "_" or (name == "__init__" and kind.__name__ not in BUILT_BY_US)):
             yield from parameters(f"{label}.{name}", member)
 
 
-BUILT_BY_US = {"Result", "Stream", "ProcessorContext", "Model", "LegacyModel", "Thread", "Score", "ToolHookEvent"}
+# Legato's packages share these members, so they have no underscore. They are not documented, and not promised.
+INTERNAL = {
+    "StructuredOutputProcessor.plan",
+    "Workflow.graph",
+    "WorkflowStep.body",
+    "WorkflowStep.escaped_id",
+    "WorkflowStep.resume_type",
+}
+BUILT_BY_US = {
+    "StepContext",
+    "WorkflowStream",
+    "WorkflowResult",
+    "WorkflowStep",
+    "NextStep",
+    "Result",
+    "Stream",
+    "ProcessorContext",
+    "Model",
+    "LegacyModel",
+    "Thread",
+    "Score",
+    "ToolHookEvent",
+}
+
+
+def without_default(line):
+    """A parameter that was required may gain a default."""
+    return re.sub(r"=[^=]*\)$", ")", line)
 
 
 def commands(label, command):

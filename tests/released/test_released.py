@@ -17,7 +17,8 @@ SAMPLES = ROOT / "tests" / "released"
 
 def test_the_public_api_is_the_listed_one():
     now, listed = set(public_api.lines()), set(public_api.LIST.read_text().splitlines())
-    assert not listed - now, "these are released, and have to keep working"
+    still_working = now | {public_api.without_default(line) for line in now}
+    assert not listed - still_working, "these are released, and have to keep working"
     assert not now - listed, "if these are meant to be public, run: python -m tests.released.public_api"
 
 
