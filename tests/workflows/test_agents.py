@@ -206,3 +206,26 @@ async def test_a_cancel_reaches_the_tool_of_an_agent_in_a_nested_workflow():
     result = await flow.start("go", abort_signal=signal)
     assert (result.status, ended, result.usage.requests) == ("cancelled", [True], 1)
     assert asyncio.all_tasks() == tasks_before
+
+
+@pytest.mark.parametrize("has_thread", [False, True])
+async def test_edited_arguments_that_a_guard_refuses_leave_every_call_waiting(has_thread):
+    paid = []
+    agent = Agent(
+        name="clerk",
+        model=ScriptedModel([[call("refund", amount=1), call("refund", amount=2)], "Done."]),
+        tools=[refund_tool(paid, requires_approval=True)],
+        output_processors=[RegexFilterProcessor(rules=["666"], strategy="redact")],
+        memory=Memory("sqlite:///:memory:") if has_thread else None,
+    )
+    options = {"memory": {"thread": "t", "resource": "ada"}} if has_thread else None
+    flow = Workflow("w").then(step(agent, options=options))
+    paused = await flow.start("Refund both.")
+
+    refused = await flow.resume(Approve(args={"amount": 666}), snapshot=paused.snapshot, at=paused.suspended[0])
+    assert [waiting.payload for waiting in refused.suspended] == [waiting.payload for waiting in paused.suspended]
+    assert refused.suspended[1].id == paused.suspended[1].id
+    assert "refused the decision" in refused.warnings[0]
+
+    done = await flow.resume_many({waiting.id: Approve() for waiting in refused.suspended}, snapshot=refused.snapshot)
+    assert (done.result, sorted(paid)) == ("Done.", [1, 2])

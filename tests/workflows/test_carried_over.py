@@ -1,5 +1,7 @@
 """What a run keeps from before a suspension, and what keeps two runs apart."""
 
+import json
+
 import pytest
 
 from legato import Agent, ToolContext, tool
@@ -67,3 +69,16 @@ async def test_two_workflows_with_one_run_id_share_no_idempotency_key():
     for name in ("charge", "refund"):
         await Workflow(name).then(pay).then(book).start(5, run_id="order-7")
     assert len(set(keys)) == 4
+
+
+async def test_a_workflows_sources_reach_the_agent_that_called_it():
+    reader = Agent(name="reader", model=ScriptedModel([call("look_up"), "Found."]), tools=[look_up])
+    model = ScriptedModel([call("workflow-read", inputData="Find it."), "Done."])
+    result = await Agent(model=model, workflows=[Workflow("read").then(reader)]).generate("Go.")
+    assert result.sources == [HANDBOOK]
+
+
+async def test_equal_sets_are_stored_alike():
+    flow = Workflow("w").then(wait)
+    inputs = [json.loads((await flow.start(members)).snapshot)["start"]["input"] for members in ({0, 8}, {8, 0})]
+    assert inputs[0] == inputs[1]

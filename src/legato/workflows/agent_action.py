@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from legato.agent import Agent, runner_of
 from legato.errors import MessageError
 from legato.messages import Message, ToolCall, parse_messages
 from legato.run.config.plan import Plan
-from legato.run.config.request import NewRun, RunRequest, resumed_run
+from legato.run.config.request import NewRun, ResumedRun, RunRequest, resumed_run
 from legato.run.contracts.events import Event
 from legato.run.contracts.pause import Answer, Approve, Decision, Deny, PendingCall
 from legato.run.contracts.processor import Trip
@@ -62,8 +62,10 @@ class AgentAction(Action):
         execution = runner_of(self._agent).prepare(request, runtime=runtime, caller=run.caller)
         try:
             result = await execution.run(_AgentSink(run.sink, visit) if run.sink else None)
-        except BaseException:
+        except BaseException as error:
             result = execution.result_so_far("error")
+            if isinstance(error, MessageError) and isinstance(request, ResumedRun) and not execution.had_effects:
+                _ask_again(attempt, error)
             _keep_finished_tools(attempt, execution, result)
             raise
         finally:
@@ -133,6 +135,14 @@ def _question_of(call: PendingCall) -> Question:
     payload = store({"tool_name": call.tool_name, "args": call.args, "tool_call_id": call.tool_call_id})
     kind: Any = "approval" if call.answer_schema is None else "question"
     return Question(kind, payload, call.tool_call_id, call.answer_schema)
+
+
+def _ask_again(attempt: Attempt, refusal: MessageError) -> NoReturn:
+    """The agent refused the decisions before it did anything, so all of its calls go on waiting."""
+    attempt.warn(f"The step {'.'.join(attempt.visit.path)!r} refused the decision, so it still waits: {refusal}")
+    recorded = attempt.run.progress.records[attempt.visit.key].waits
+    waits = recorded or [answered.wait for answered in attempt.answered]
+    raise Suspend([Question(wait.kind, wait.payload, wait.call_id, wait.answer_schema) for wait in waits]) from None
 
 
 def _keep_finished_tools(attempt: Attempt, execution: Execution, result: Result[Any]) -> None:

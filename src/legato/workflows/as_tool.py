@@ -107,6 +107,7 @@ async def _output_of(caller: RunningCall, graph: Graph, result: WorkflowResult[A
     for warning in result.warnings:
         caller.run.warn(caller.run.exits.shown_child_warning(warning), logged=False)
     if result.status == "success":
+        caller.sources = result.sources
         return result.result
     if result.status == "suspended":
         pending = tuple(_pending_call(caller, suspension) for suspension in result.suspended)

@@ -100,8 +100,11 @@ def _encode(value: Any, depth: int) -> Value:
         raise ValueError(f"it contains itself, or is nested deeper than {MAX_DEPTH} levels")
     if kind is list and _is_flat_json(value):
         return Value(value.copy())
-    if kind in (list, tuple, set, frozenset):
+    if kind in (list, tuple):
         return list_of([_encode(item, depth + 1) for item in value], kind.__name__)
+    if kind in (set, frozenset):  # A set's own order differs between processes, which compare stored inputs.
+        members = [_encode(member, depth + 1) for member in value]
+        return list_of(sorted(members, key=dumps), kind.__name__)
     if isinstance(value, enum.Enum):
         return _encode_whole(value)
     if isinstance(value, float):

@@ -20,6 +20,7 @@ from legato.run.config.values import parse_telemetry
 from legato.runlog import RunLog
 from legato.runlog.log import check_run_log
 from legato.tools import Tool
+from legato.tools.tool import name_for_delegate
 from legato.workflows.actions import FunctionAction
 from legato.workflows.answers import check_answers
 from legato.workflows.as_tool import workflow_tool
@@ -363,7 +364,7 @@ class Workflow(Generic[InputT, OutputT]):
     def as_tool(self, *, name: str | None = None, description: str | None = None) -> Tool:
         """This workflow as an agent's tool, named `workflow-<id>`. A suspension pauses the agent."""
         description = description or self.description or f"Workflow: {self.id}"
-        return workflow_tool(self.graph, name=name or f"workflow-{self.id}", description=description)
+        return workflow_tool(self.graph, name=name or name_for_delegate("workflow-", self.id), description=description)
 
     def describe(self) -> dict[str, Any]:
         """The graph as JSON data, with the schemas of inputs, outputs and answers."""

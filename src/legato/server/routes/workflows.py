@@ -12,7 +12,7 @@ from legato.server.jobs import JobResponse
 from legato.server.limits import Limits
 from legato.server.protocols.mastra_workflows import spelled
 from legato.server.replies import Json
-from legato.server.workflows.bodies import ResumeWorkflowBody, StartWorkflowBody
+from legato.server.workflows.bodies import ResumeWorkflowBody, StartWorkflowBody, WorkflowBody
 from legato.server.workflows.jobs import Background, StreamedRun, WholeRun, Work, conflict_reply
 from legato.server.workflows.served import ServedWorkflow
 from legato.server.workflows.stores import Conflict, RunRow
@@ -76,6 +76,12 @@ def _add_running_routes(router: APIRouter, host: Host, find: Lookup) -> None:
     add("resume-stream", "Answer a suspension, and stream the rest", _resume_endpoint(find, streamed), **streams)
     for path in ("resume", "resume-no-wait"):
         add(path, "Answer a suspension in the background", _resume_endpoint(find, at_once("Workflow run resumed")))
+    add("restart-async", "Go on with an interrupted durable run, and give its result", _restart_endpoint(find, whole))
+    add(
+        "restart",
+        "Go on with an interrupted durable run in the background",
+        _restart_endpoint(find, at_once("Workflow run restarted")),
+    )
 
     @router.post("/{workflow_id}/create-run", summary="Reserve a run's id")
     async def create_workflow_run(
@@ -111,6 +117,16 @@ def _resume_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
             return conflict_reply(conflict)
 
     return resume
+
+
+def _restart_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
+    async def restart(workflow_id: str, request: Request, run_id: RunId, body: WorkflowBody | None = None) -> Response:
+        try:
+            return await respond(await find(workflow_id).restart(request, run_id, body or WorkflowBody()))
+        except Conflict as conflict:
+            return conflict_reply(conflict)
+
+    return restart
 
 
 def _add_stored_run_routes(router: APIRouter, find: Lookup) -> None:

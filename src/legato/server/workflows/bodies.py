@@ -8,14 +8,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from legato.errors import ResumeError
+from legato.errors import ConfigError, MessageError, ResumeError
+from legato.messages import parse_messages
 from legato.server.bodies import Data, Id
 from legato.workflows import Suspension
 
 _MOST_LISTED = 10
 
 
-class _WorkflowBody(BaseModel):
+class WorkflowBody(BaseModel):
     """Unlike an agent's body, this may hold long lists, since a workflow's input is often a list of items."""
 
     model_config = ConfigDict(extra="forbid", alias_generator=to_camel, validate_by_name=True)
@@ -29,14 +30,14 @@ class _WorkflowBody(BaseModel):
     per_step: Literal[False] | None = None
 
 
-class StartWorkflowBody(_WorkflowBody):
+class StartWorkflowBody(WorkflowBody):
     """A run's input."""
 
     input_data: Any = None
     initial_state: Data | None = None
 
 
-class ResumeWorkflowBody(_WorkflowBody):
+class ResumeWorkflowBody(WorkflowBody):
     """An answer. `at` is a suspension's id. `step` and `forEachIndex` must together match exactly one suspension."""
 
     resume_data: Any = None
@@ -67,3 +68,21 @@ class ResumeWorkflowBody(_WorkflowBody):
 def _address(suspension: Suspension) -> str:
     item = "" if suspension.index is None else f"[{suspension.index}]"
     return f"{'.'.join(suspension.path)}{item} (at {suspension.id!r})"
+
+
+def check_no_system_message(field: str, data: object) -> None:
+    """Refuse JSON data with a system message anywhere in it, since a step may pass any part of it to an agent."""
+    if isinstance(data, list):
+        for item in data:
+            check_no_system_message(field, item)
+    elif isinstance(data, dict):
+        if _is_system_message(data):
+            raise ConfigError(f"{field}: This server does not let a client send system messages.")
+        check_no_system_message(field, list(data.values()))
+
+
+def _is_system_message(data: Data) -> bool:
+    try:
+        return "role" in data and any(message.role == "system" for message in parse_messages(data))
+    except MessageError:
+        return False

@@ -12,7 +12,7 @@ from legato.messages.parts import new_id
 from legato.server.host import Host, resource_of, signed_in
 from legato.server.logs import RunLabels
 from legato.server.protocols.mastra_workflows import Data, Encoder, describe_workflow, spelled, step_graph
-from legato.server.workflows.bodies import ResumeWorkflowBody, StartWorkflowBody
+from legato.server.workflows.bodies import ResumeWorkflowBody, StartWorkflowBody, WorkflowBody, check_no_system_message
 from legato.server.workflows.feeds import Feed, Feeds
 from legato.server.workflows.jobs import Observation, Work
 from legato.server.workflows.stores import (
@@ -21,6 +21,7 @@ from legato.server.workflows.stores import (
     RunRow,
     RunStore,
     already_started,
+    not_restartable,
     not_suspended,
 )
 from legato.workflows import Workflow, WorkflowStream
@@ -73,6 +74,9 @@ class ServedWorkflow:
 
     async def start(self, request: Request, run_id: str | None, body: StartWorkflowBody) -> Work:
         """The work of starting a run."""
+        if not self._host.allow_instructions:
+            check_no_system_message("inputData", body.input_data)
+            check_no_system_message("initialState", body.initial_state)
         request_context = await self._host.context_for(request, body.request_context)
         resource = resource_of(request, body.resource_id)
         run_id = run_id or new_id()
@@ -93,6 +97,8 @@ class ServedWorkflow:
 
     async def resume(self, request: Request, run_id: str, body: ResumeWorkflowBody) -> Work:
         """The work of answering a suspension."""
+        if not self._host.allow_instructions:
+            check_no_system_message("resumeData", body.resume_data)
         request_context = await self._host.context_for(request, body.request_context)
         row = await self.own_run(request, run_id, body.resource_id)
 
@@ -105,6 +111,19 @@ class ServedWorkflow:
             answer = parse_json_answer(suspension.kind, body.resume_data)
             check_answer(self._flow.graph, parse_snapshot(result.snapshot), answer, suspension.id)
             return self.store.resume(row, answer, suspension.id, request_context)
+
+        return Work(self._labels(row), self._encoder(request, row), self._feeds, open_stream)
+
+    async def restart(self, request: Request, run_id: str, body: WorkflowBody) -> Work:
+        """The work of going on with a durable run whose process has ended. A run that still executes is waited for."""
+        request_context = await self._host.context_for(request, body.request_context)
+        row = await self.own_run(request, run_id, body.resource_id)
+
+        async def open_stream() -> WorkflowStream:
+            result = await self.store.result(run_id)
+            if not self.store.is_durable or result is None or row.status not in ("queued", "running", "waiting"):
+                raise not_restartable()
+            return self.store.start(row, parse_snapshot(result.snapshot).start, request_context)
 
         return Work(self._labels(row), self._encoder(request, row), self._feeds, open_stream)
 

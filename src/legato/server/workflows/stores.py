@@ -43,6 +43,11 @@ def already_started(run_id: str) -> Conflict:
     return Conflict(f"The run {run_id!r} was started or cancelled already.", "WORKFLOW_RUN_ALREADY_STARTED")
 
 
+def not_restartable() -> Conflict:
+    """The refusal of a restart."""
+    return Conflict("Only a durable run that is under way can be restarted.", "WORKFLOW_RUN_NOT_ACTIVE")
+
+
 def not_suspended() -> Conflict:
     """The refusal of a resume."""
     return Conflict("This workflow run was not suspended", "WORKFLOW_RUN_NOT_SUSPENDED")
@@ -102,7 +107,7 @@ class RunStore(ABC):
 
     @abstractmethod
     def start(self, row: RunRow, start: Start, request_context: Any) -> WorkflowStream:
-        """The stream that starts a created run."""
+        """The stream that starts a created run, or goes on with a durable run."""
 
     @abstractmethod
     def resume(self, row: RunRow, data: object, at: str, request_context: Any) -> WorkflowStream:
