@@ -97,10 +97,16 @@ class AbortError(LegatoError):
 
 
 class ToolError(LegatoError):
-    """Raise this in a tool to tell the model what went wrong. With `fatal=True` the run ends instead."""
+    """Raise this in a tool to tell the model what went wrong. With `fatal=True` the run ends instead.
 
-    def __init__(self, message: str, *, fatal: bool = False, tool_name: str | None = None) -> None:
+    `outcome_unknown=True` says that the call may have had its effect. A workflow then retries only an idempotent tool.
+    """
+
+    def __init__(
+        self, message: str, *, fatal: bool = False, tool_name: str | None = None, outcome_unknown: bool = False
+    ) -> None:
         super().__init__(message)
+        self.outcome_unknown = outcome_unknown
         self.fatal = fatal
         self.tool_name = tool_name
 

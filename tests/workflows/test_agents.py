@@ -229,3 +229,63 @@ async def test_edited_arguments_that_a_guard_refuses_leave_every_call_waiting(ha
 
     done = await flow.resume_many({waiting.id: Approve() for waiting in refused.suspended}, snapshot=refused.snapshot)
     assert (done.result, sorted(paid)) == ("Done.", [1, 2])
+
+
+@pytest.mark.parametrize("source", ["function", "handoff"])
+async def test_bad_edited_arguments_raise_for_a_tool_that_only_the_run_knows(source):
+    paid = []
+    refund = refund_tool(paid, requires_approval=True)
+    clerk = Agent(name="clerk", model=ScriptedModel([call("refund", amount=1), "Done."]), tools=lambda _: [refund])
+    desk = Agent(name="desk", model=ScriptedModel([call("transfer_to_clerk")]), handoffs=[clerk])
+    flow = Workflow("w").then(desk if source == "handoff" else clerk)
+    paused = await flow.start("Refund.")
+
+    with pytest.raises(ResumeError, match="amount"):
+        await flow.resume(Approve(args={"amount": "lots"}), snapshot=paused.snapshot)
+    done = await flow.resume(Approve(args={"amount": 2}), snapshot=paused.snapshot)
+    assert (done.result, paid) == ("Done.", [2])
+
+
+@pytest.mark.parametrize("has_thread", [False, True])
+async def test_a_retry_goes_on_with_the_agent_that_had_taken_over(has_thread):
+    paid = []
+    script = [call("refund", amount=1), ModelError("down", status=400), "The clerk is done."]
+    clerk = Agent(name="clerk", model=ScriptedModel(script), tools=[refund_tool(paid)])
+    memory = Memory("sqlite:///:memory:") if has_thread else None
+    desk = Agent(name="desk", model=ScriptedModel([call("transfer_to_clerk")]), handoffs=[clerk], memory=memory)
+    options = {"memory": {"thread": "t", "resource": "ada"}} if has_thread else None
+
+    done = await Workflow("w").then(step(desk, options=options, retries=1)).start("Refund.")
+    assert (done.result, paid) == ("The clerk is done.", [1])
+
+
+@pytest.mark.parametrize(("idempotent", "attempts"), [(False, 1), (True, 3)])
+async def test_a_tool_of_unknown_outcome_is_retried_only_if_it_is_idempotent(idempotent, attempts):
+    paid = []
+
+    @tool(timeout=0.01, idempotent=idempotent)
+    async def pay(amount: int) -> None:
+        paid.append(amount)
+        await asyncio.sleep(60)
+
+    result = await Workflow("w", retries=2).then(pay).start(5)
+    assert "outcome is unknown" in str(result.error)
+    assert len(paid) == attempts
+
+
+async def test_a_nested_workflows_retry_leaves_out_an_arm_that_failed_for_good():
+    calls = []
+
+    def flaky(amount: int) -> int:
+        calls.append("flaky")
+        if calls.count("flaky") == 1:
+            raise ConnectionError
+        return amount
+
+    def pay(amount: int) -> int:
+        calls.append("pay")
+        raise ToolError("The card is blocked.", fatal=True)
+
+    result = await Workflow("outer", retries=3).then(Workflow("inner").parallel([flaky, pay])).start(5)
+    assert "The card is blocked." in str(result.error)
+    assert sorted(calls) == ["flaky", "flaky", "pay"]

@@ -18,6 +18,7 @@ from legato.run.loop import execute
 from legato.run.parts.transcript import message_id
 from legato.run.state import Origin, Run
 from legato.run.steps.admission import admit
+from legato.tools import Tool
 
 
 class Execution:
@@ -102,6 +103,19 @@ class Execution:
         transcript = self._run.transcript
         latest = transcript.latest_question()
         return transcript.input or ([latest] if latest else [])
+
+    @property
+    def agent_path(self) -> tuple[str, ...]:
+        """For a run that was admitted: the handoffs that lead to the agent that answered last."""
+        return self._run.agent.path
+
+    @property
+    def waiting_tools(self) -> dict[str, Tool]:
+        """For a paused run: the tools of its waiting calls, by call id, as far as they are the answering agent's."""
+        agent = self._run.agent
+        calls = [pause.call for pause in self._run.transcript.pauses if pause.agent_path == agent.path]
+        tools = agent.step.tools
+        return {call.tool_call_id: tools[call.tool_name] for call in calls if call.tool_name in tools}
 
     @property
     def object_text(self) -> str | None:

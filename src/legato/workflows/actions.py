@@ -92,7 +92,8 @@ class ToolAction(Action):
         except TimeoutError:
             if not limit.expired():
                 raise
-        raise ToolError(f"The tool {tool.name!r} timed out after {tool.timeout:g} s; its outcome is unknown.")
+        message = f"The tool {tool.name!r} timed out after {tool.timeout:g} s; its outcome is unknown."
+        raise ToolError(message, outcome_unknown=True)
 
     def check_edited_arguments(self, wait: Wait, arguments: dict[str, Any]) -> None:
         parse_arguments(self._tool, ToolCall("", self._tool.name, arguments))

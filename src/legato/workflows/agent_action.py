@@ -12,7 +12,7 @@ from legato.agent import Agent, runner_of
 from legato.errors import MessageError
 from legato.messages import Message, ToolCall, parse_messages
 from legato.run.config.plan import Plan
-from legato.run.config.request import NewRun, ResumedRun, RunRequest, resumed_run
+from legato.run.config.request import Admission, NewRun, ResumedRun, RunRequest, resumed_run
 from legato.run.contracts.events import Event
 from legato.run.contracts.pause import Answer, Approve, Decision, Deny, PendingCall
 from legato.run.contracts.processor import Trip
@@ -90,15 +90,18 @@ class AgentAction(Action):
 
     def check_edited_arguments(self, wait: Wait, arguments: dict[str, Any]) -> None:
         name = wait.payload.data["tool_name"]
-        for tool in self._plan.tools:
-            if isinstance(tool, Tool) and tool.name == name:
-                parse_arguments(tool, ToolCall("", name, arguments))
+        if wait.parameters is None:  # A sub-agent's call, which only the resumed run can check.
+            return
+        tools = [tool for tool in self._plan.tools if isinstance(tool, Tool) and tool.name == name]
+        is_own_tool = tools and tools[0].parameters == wait.parameters  # Its types check more than their JSON Schema.
+        tool = tools[0] if is_own_tool else Tool(name=name, parameters=wait.parameters)
+        parse_arguments(tool, ToolCall("", name, arguments))
 
 
 def _request(plan: Plan, value: Any, attempt: Attempt) -> RunRequest:
     earlier = attempt.agent or AgentProgress()
     if earlier.messages:
-        return NewRun(plan if plan.uses_thread else replace(plan, context=()), earlier.messages)
+        return _continuation(plan, earlier)
     if attempt.answered:
         decisions = {answered.wait.call_id: _decision_of(answered.answer) for answered in attempt.answered}
         return resumed_run(plan, decisions, None, earlier.state)
@@ -108,6 +111,14 @@ def _request(plan: Plan, value: Any, attempt: Attempt) -> RunRequest:
         return NewRun(plan, parse_messages(value))
     except (MessageError, TypeError) as error:
         raise Refusal(f"An agent takes a prompt. Put a map() before it that makes one. {error}") from None
+
+
+def _continuation(plan: Plan, earlier: AgentProgress) -> NewRun:
+    """The run that goes on after a failed attempt's last tool, with the agent that was answering then."""
+    if plan.uses_thread:  # The thread remembers the agent.
+        return NewRun(plan, earlier.messages)
+    admission = Admission(context=(), messages=earlier.messages, agent_path=earlier.agent_path)
+    return NewRun(replace(plan, context=()), earlier.messages, admission)
 
 
 def _decision_of(answer: StepAnswer) -> Decision:
@@ -122,19 +133,20 @@ def _output_of(attempt: Attempt, execution: Execution, result: Result[Any]) -> A
         raise Trip(result.tripwire)
     if result.pending_tool_calls:
         attempt.agent = AgentProgress(state=result.state)
-        raise Suspend([_question_of(call) for call in result.pending_tool_calls])
+        tools = execution.waiting_tools
+        raise Suspend([_question_of(call, tools.get(call.tool_call_id)) for call in result.pending_tool_calls])
     if result.finish_reason not in ("stop", "stop-condition"):
         _keep_finished_tools(attempt, execution, result)
         raise UnfinishedAgentError(f"The agent did not finish: it ended with {result.finish_reason}.")
     return result.object if execution.plan.output else result.text
 
 
-def _question_of(call: PendingCall) -> Question:
+def _question_of(call: PendingCall, tool: Tool | None) -> Question:
     if not call.needs_approval:
         raise Refusal(f"The agent called the client tool {call.tool_name!r}, which nothing in a workflow can run.")
     payload = store({"tool_name": call.tool_name, "args": call.args, "tool_call_id": call.tool_call_id})
     kind: Any = "approval" if call.answer_schema is None else "question"
-    return Question(kind, payload, call.tool_call_id, call.answer_schema)
+    return Question(kind, payload, call.tool_call_id, call.answer_schema, tool.parameters if tool else None)
 
 
 def _ask_again(attempt: Attempt, refusal: MessageError) -> NoReturn:
@@ -142,7 +154,8 @@ def _ask_again(attempt: Attempt, refusal: MessageError) -> NoReturn:
     attempt.warn(f"The step {'.'.join(attempt.visit.path)!r} refused the decision, so it still waits: {refusal}")
     recorded = attempt.run.progress.records[attempt.visit.key].waits
     waits = recorded or [answered.wait for answered in attempt.answered]
-    raise Suspend([Question(wait.kind, wait.payload, wait.call_id, wait.answer_schema) for wait in waits]) from None
+    questions = [Question(wait.kind, wait.payload, wait.call_id, wait.answer_schema, wait.parameters) for wait in waits]
+    raise Suspend(questions) from None
 
 
 def _keep_finished_tools(attempt: Attempt, execution: Execution, result: Result[Any]) -> None:
@@ -150,7 +163,7 @@ def _keep_finished_tools(attempt: Attempt, execution: Execution, result: Result[
     finished = _up_to_last_tool(result.messages)
     if finished:
         before = execution.question if execution.plan.uses_thread else execution.opening
-        attempt.agent = AgentProgress(messages=[*before, *finished])
+        attempt.agent = AgentProgress(messages=[*before, *finished], agent_path=execution.agent_path)
 
 
 def _up_to_last_tool(messages: Sequence[Message]) -> list[Message]:

@@ -28,6 +28,7 @@ class Question(NamedTuple):
     payload: Value
     call_id: str | None = None
     answer_schema: dict[str, Any] | None = None
+    parameters: dict[str, Any] | None = None
 
 
 class StepExit(BaseException):

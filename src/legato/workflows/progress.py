@@ -46,6 +46,8 @@ class Wait(Struct, frozen=True, omit_defaults=True):
     """In an agent's step: the call that waits."""
     answer_schema: dict[str, Any] | None = None
     """In an agent's step: what the call takes, if it asks a question."""
+    parameters: dict[str, Any] | None = None
+    """In an agent's step: the JSON Schema of the tool's arguments, unless a sub-agent made the call."""
 
 
 class StepAnswer(Struct, frozen=True, omit_defaults=True):
@@ -83,6 +85,8 @@ class AgentProgress(Struct, frozen=True, omit_defaults=True):
     """After a pause without a thread: the agent's `Result.state`."""
     messages: list[Message] = []
     """After a failure: the conversation up to the last finished tool."""
+    agent_path: tuple[str, ...] = ()
+    """After a failure: the handoffs that lead to the agent that goes on."""
 
 
 class Record(Struct, omit_defaults=True):

@@ -54,7 +54,7 @@ class StepRunner:
 
     def _new_answers(self) -> tuple[Answered, ...]:
         answers = self._run.answers
-        over = [replace(wait, answer_schema=None) for wait in self._record.waits if wait.id in answers]
+        over = [replace(wait, answer_schema=None, parameters=None) for wait in self._record.waits if wait.id in answers]
         return tuple(Answered(wait, answers[wait.id], time.time()) for wait in over)
 
     async def _settle_interruption(self, answers: tuple[Answered, ...]) -> Outcome | None:
@@ -123,7 +123,10 @@ class StepRunner:
         try:
             returned = await action.run(value, attempt)
         except BaseException as error:
-            return ending_of(self._run, visit, error)
+            ending = ending_of(self._run, visit, error)
+            if isinstance(ending, Failed) and _may_have_had_effect(error) and not self._step.idempotent:
+                ending.failure = replace(ending.failure, is_final=True)
+            return ending
         try:
             return store_or_refuse("The output", action.output_type.validate(returned))
         except Refusal as refusal:
@@ -173,14 +176,15 @@ class StepRunner:
         still_waiting = {wait.call_id: wait for wait in unanswered}
         resume_type = self._step.resume_type or ANY
         waits = []
-        for kind, payload, call_id, answer_schema in questions:
+        for kind, payload, call_id, answer_schema, parameters in questions:
             if call_id in still_waiting:
                 waits.append(still_waiting[call_id])
                 continue
             if kind == "question" and answer_schema is None:
                 answer_schema = resume_type.json_schema
             record.suspensions += 1
-            waits.append(Wait(suspension_id(record.key, record.suspensions), kind, payload, call_id, answer_schema))
+            wait_id = suspension_id(record.key, record.suspensions)
+            waits.append(Wait(wait_id, kind, payload, call_id, answer_schema, parameters))
         record.waits = tuple(waits)
 
     def _add_failure(self, record: Record, failure: Failure) -> None:
@@ -219,6 +223,10 @@ def ending_of(run: WorkflowRun, visit: Visit, error: BaseException) -> StepExit 
         raise error
     run.signal.raise_if_aborted()
     return failed(visit, error)
+
+
+def _may_have_had_effect(error: BaseException) -> bool:
+    return isinstance(error, ToolError) and error.outcome_unknown
 
 
 def _stems_from_cancellation(error: BaseException | None) -> bool:

@@ -136,7 +136,7 @@ class Walk(ABC):
             return record.output or visit.input  # A sleep passes its input on.
         if record.status == "bailed" and record.output:
             return Bailed(record.output)
-        if record.status == "failed" and record.failure and not visit.scope.is_retry:
+        if record.status == "failed" and record.failure and (record.failure.is_final or not visit.scope.is_retry):
             return Failed(record.failure)
         if record.status == "suspended" and not any(wait.id in self.answered for wait in record.waits):
             return Pending(suspended=[visit.key])

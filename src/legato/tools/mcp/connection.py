@@ -80,15 +80,18 @@ class Connection:
         try:
             return await client.call_tool(name, arguments)
         except mcp.RequestTimeoutError:
-            raise ToolError(f"The MCP server gave no answer in {self._timeout:g} s; the outcome is unknown.") from None
+            message = f"The MCP server gave no answer in {self._timeout:g} s; the outcome is unknown."
+            raise ToolError(message, outcome_unknown=True) from None
         except _GONE:
             self.was_lost = True
             await self.close()
-            raise ToolError("The MCP server went away; the outcome of the call is unknown.") from None
+            message = "The MCP server went away; the outcome of the call is unknown."
+            raise ToolError(message, outcome_unknown=True) from None
         except mcp.MCPError as error:
             raise ToolError(f"The MCP server refused the call: {error}") from None
         except ValueError:
-            raise ToolError("The MCP server ran the call, but its answer is not a valid MCP result.") from None
+            message = "The MCP server ran the call, but its answer is not a valid MCP result."
+            raise ToolError(message, outcome_unknown=True) from None
 
     async def _hold_open(self) -> None:
         try:
