@@ -99,7 +99,7 @@ async def _take_steps(run: Run, reader: ObjectReader | None) -> FinishReason:
             return step.finish_reason
         if plan.stop_when and await steering.should_stop(run):
             return "stop-condition"
-        if choice.is_met_by(step.tool_calls) or run.agent is not agent:
+        if choice is not AUTO and (choice.is_met_by(step.tool_calls) or run.agent is not agent):
             choice = AUTO
     run.warn(
         f"The run stopped at max_steps={plan.max_steps} without an answer. Raise it, or pass answer_at_limit=True."

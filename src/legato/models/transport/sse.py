@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 _LINE_FEED = ord("\n")  # bytes are searched for a number several times faster than for other bytes
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
@@ -26,13 +28,22 @@ class EventSplitter:
         end = self._pending.rfind(b"\n\n", already_searched)
         if end < 0:
             return []
-        events = bytes(self._pending[:end]).split(b"\n\n")
+        events = bytes(self._pending[:end])
         del self._pending[: end + 2]
-        return [data for data in map(_parse_data, events) if data]
+        return list(filter(None, _split_data(events)))
 
     def finish(self) -> bytes:
         """The data of a last event that no blank line closed. The data may be cut short."""
         return _parse_data(bytes(self._pending))
+
+
+def _split_data(events: bytes) -> Iterator[bytes]:
+    """The data of each event. If every event is a single `data` line, as is usual, one split finds it all."""
+    if events.startswith(b"data:"):
+        values = events.removeprefix(b"data:").split(b"\n\ndata:")
+        if events.count(b"\n") == 2 * (len(values) - 1):
+            return map(bytes.strip, values)
+    return map(_parse_data, events.split(b"\n\n"))
 
 
 def _parse_data(event: bytes) -> bytes:

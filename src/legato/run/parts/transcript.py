@@ -93,7 +93,8 @@ class Transcript:
         self.steps.append(step)
         if step.message.parts:
             self._add(step.message)
-            self._call_ids.update(call.tool_call_id for call in step.tool_calls)
+            for call in step.message.tool_calls:
+                self._call_ids.add(call.tool_call_id)
 
     def add_results(self, results: Sequence[ToolResult]) -> None:
         """Record the results of the latest step's calls or, before the first step, of the calls that were resumed."""

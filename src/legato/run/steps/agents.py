@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from legato._tasks import maybe_await
 from legato.messages import ToolResult
@@ -47,7 +48,7 @@ async def _resolve(run: Run, plan: Plan, path: tuple[str, ...]) -> ActiveAgent:
         tools += parse_tools(_TOOLS_FUNCTION, await maybe_await(function(context)) or ())
     handoffs = {}
     for target in await _handoff_targets(run, plan):
-        tool = _handoff_tool(target)
+        tool = _handoff_tool(target.agent_name, target.description)
         handoffs[tool.name] = target
         tools.append(tool)
     tools += _tools_of_the_call(run, plan)
@@ -89,13 +90,14 @@ async def _handoff_targets(run: Run, plan: Plan) -> Sequence[Plan]:
     return targets
 
 
-def _handoff_tool(target: Plan) -> Tool:
-    name = target.agent_name
+@lru_cache(maxsize=1024)
+def _handoff_tool(name: str, purpose: str | None) -> Tool:
+    """Cached, because every run of a team needs these tools, and making a tool is slow."""
 
     async def transfer() -> str:
         return f"The conversation is now with the agent {name!r}, which answers from here on."
 
-    description = f"Hand the conversation over to the agent {name!r}. {target.description or ''}".strip()
+    description = f"Hand the conversation over to the agent {name!r}. {purpose or ''}".strip()
     tool_name = name_for_delegate("transfer_to_", name)
     return Tool(name=tool_name, description=description, execute=transfer, idempotent=True)
 
