@@ -140,3 +140,10 @@ async def test_utf_8_is_never_taken_for_another_encoding(local_docs, tmp_path, w
     (tmp_path / name).write_text(text, encoding="utf-8")
     await local_docs.add_file(tmp_path / name)
     assert [hit.text for hit in await local_docs.search("warranty")] == [text]
+
+
+async def test_a_page_that_is_not_text_is_refused(local_docs, tmp_path):
+    page = tmp_path / "page.html"
+    page.write_bytes(bytes(range(256)) * 4)
+    with pytest.raises(DocumentError, match=r"page\.html is damaged"):
+        await local_docs.add_file(page)

@@ -112,3 +112,16 @@ def test_any_filter_is_refused_or_is_the_opposite_of_its_negation(metadata, wher
         pass
     finally:
         run_sync(docs.aclose())
+
+
+async def test_a_comparison_without_its_sign_is_refused(local_docs):
+    await local_docs.add("Shoes.", id="a", metadata={"year": {"gte": 2025}})
+    with pytest.raises(ConfigError, match=r"Write '\$gte'.*'year.gte'"):
+        await local_docs.search("shoes", where={"year": {"gte": 2025}})
+    assert await found(local_docs, "shoes", where={"year.gte": 2025}) == ["a"]
+
+
+async def test_metadata_is_never_stored_as_a_repr(local_docs):
+    with pytest.raises(ConfigError, match="type object"):
+        await local_docs.add("Shoes.", metadata={"links": [{"client": object()}]})
+    assert await local_docs.documents() == []

@@ -158,3 +158,31 @@ async def test_an_emptied_file_loses_its_passages_with_a_warning(local_docs, fol
     assert (await local_docs.sync(folder)).updated == ["policies/a.md"]
     assert "policies/a.md" not in await found(local_docs, "shoes")
     assert "a.md has no text" in caplog.text
+
+
+async def test_a_link_that_moves_to_a_new_release_stays_one_folder(docs, folder):
+    release = shutil.copytree(folder, Path("release-2"), ignore=shutil.ignore_patterns("old"))
+    (release / "a.md").write_text("Boots.")
+    current = Path("current")
+    current.symlink_to(folder)
+    await docs.sync(current)
+
+    current.unlink()
+    current.symlink_to(release)
+    report = await docs.sync(current)
+    assert report == SyncReport(updated=["current/a.md"], unchanged=["current/b.txt"], removed=["current/old/c.md"])
+
+
+async def test_two_folders_that_become_one_keep_each_file_once(local_docs, folder):
+    copy = shutil.copytree(folder, Path("copy"))
+    await local_docs.sync(folder)
+    await local_docs.sync(copy)
+
+    shutil.rmtree(copy)
+    copy.symlink_to(folder)
+    await local_docs.sync(folder)
+    assert [document.id for document in await local_docs.documents()] == [
+        "policies/a.md",
+        "policies/b.txt",
+        "policies/old/c.md",
+    ]

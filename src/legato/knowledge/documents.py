@@ -15,7 +15,7 @@ from legato.knowledge.passages import Passage
 from legato.knowledge.schema import NOT_EMBEDDED, PASSAGE_SPAN
 from legato.knowledge.sql import in_document
 from legato.knowledge.vectors import Vector, insert_vectors
-from legato.storage import Transaction, as_key
+from legato.storage import Transaction, as_key, from_key
 
 
 class Details(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -45,13 +45,23 @@ class Listed(NamedTuple):
     details: Details
     fingerprint: str
     passages: int
+    folder: str | None
+    """The folder whose documents were asked for."""
 
 
 def list_documents(db: Transaction, owner: str, folder: str | None = None) -> list[Listed]:
     """The owner's documents, or only those that were synced from one folder."""
     sql = "SELECT details, fingerprint, passages FROM legato_knowledge_documents WHERE owner = $1"
     rows = db.rows(sql, owner) if folder is None else db.rows(f"{sql} AND folder = $2", owner, as_key(folder))
-    return [Listed(decode_as(Details, details), fingerprint, passages) for details, fingerprint, passages in rows]
+    return [
+        Listed(decode_as(Details, details), fingerprint, passages, folder) for details, fingerprint, passages in rows
+    ]
+
+
+def list_folders(db: Transaction, owner: str) -> list[str]:
+    """The folders that the owner's documents were synced from."""
+    sql = "SELECT DISTINCT folder FROM legato_knowledge_documents WHERE owner = $1 AND folder IS NOT NULL"
+    return sorted(from_key(folder) for (folder,) in db.rows(sql, owner))
 
 
 def list_owners(db: Transaction) -> list[str]:

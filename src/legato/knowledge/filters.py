@@ -26,6 +26,7 @@ _COMPARISONS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 _COMBINATIONS = ("$and", "$or", "$nor", "$not")
 _OPERATORS = ("$eq", "$ne", *_COMPARISONS, "$in", "$nin", "$all", "$exists", "$elemMatch", *_COMBINATIONS)
 _OPERATORS_BY_LOWER_CASE = {operator.lower(): operator for operator in _OPERATORS}
+_OPERATORS_WITHOUT_SIGN = ("eq", "ne", "gt", "gte", "lt", "lte", "in", "nin")
 
 
 class Field(NamedTuple):
@@ -159,6 +160,11 @@ class _Parser:
             name = str(key)
             if name.lstrip().startswith("$"):
                 parts.append(self._apply(_parse_operator(name), operand, path=path, depth=depth, in_item=in_item))
+            elif path and name.strip().lower() in _OPERATORS_WITHOUT_SIGN:
+                raise ConfigError(
+                    f"In where, {name!r} under {path!r} is no operator. Write '${name}'. "
+                    f"For a field of that name, write {_joined(path, name)!r}."
+                )
             else:
                 parts.append(self.parse(operand, path=_joined(path, name), depth=depth + 1, in_item=in_item))
         return _Joined("AND", parts)

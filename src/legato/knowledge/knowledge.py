@@ -235,9 +235,21 @@ def _parse_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
     check_type("metadata", metadata, Mapping, "a dict")
     try:
         check_depth(dict(metadata), _MAX_METADATA_DEPTH)
+        _check_no_repr(metadata)
         return dict(jsonable(dict(metadata)))
     except ValueError as error:
         raise ConfigError(f"metadata cannot be stored as JSON: {error}") from None
+
+
+def _check_no_repr(value: object) -> None:
+    """Refuse an object that has no other JSON form than its `repr`."""
+    if isinstance(value, Mapping):
+        _check_no_repr(list(value.values()))
+    elif isinstance(value, list | tuple | set | frozenset):
+        for item in value:
+            _check_no_repr(item)
+    elif jsonable(value) == repr(value):
+        raise ValueError(f"it holds a value of type {type(value).__name__}.")
 
 
 def _parse_path(name: str, path: str | os.PathLike[str]) -> Path:

@@ -24,6 +24,7 @@ _PAGE_BREAK = "\n\n"
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # the container of old Word files, and of new ones that have a password
 _MAX_EXPANSION = 4  # how many times `max_bytes` a Word file may hold once it is unpacked
 _NOT_CONTENT = "script, style, template, noscript, svg, nav, [role=navigation]"
+_NOT_TEXT = "is damaged, or is not text. If it is text, save it as UTF-8."
 _pdfium_lock = threading.Lock()  # PDFium may be used by only one thread at a time
 
 
@@ -70,7 +71,7 @@ def _decode(path: Path, data: bytes) -> str:
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup
     if text is None or "\0" in text or (text and decoded.contains_replacement_characters):
-        raise _UnreadableError("is damaged, or is not text. If it is text, save it as UTF-8.")
+        raise _UnreadableError(_NOT_TEXT)
     encoding = decoded.original_encoding or "utf-8"
     if not encoding.startswith("utf"):
         log.warning("%s is not UTF-8, and was read as %s. If that is wrong, save it as UTF-8.", path, encoding)
@@ -87,7 +88,9 @@ def _parse_markdown(path: Path, data: bytes, max_bytes: int) -> Content:
 
 def _parse_html(path: Path, data: bytes, max_bytes: int) -> Content:
     html = UnicodeDammit(data, user_encodings=["utf-8"], is_html=True).unicode_markup
-    return parse_markdown(_html_to_markdown(html or ""))
+    if html is None or "\0" in html:
+        raise _UnreadableError(_NOT_TEXT)
+    return parse_markdown(_html_to_markdown(html))
 
 
 def _html_to_markdown(html: str) -> str:

@@ -66,6 +66,10 @@ def _list_into(listing: _Listing, subfolder: Path) -> None:
             listing.unreadable[path] = f"cannot be read: {error.strerror}"
 
 
+def _file_of(document: Listed) -> Path:
+    return Path(document.details.file or "")
+
+
 class FolderSync:
     """One call of `sync`."""
 
@@ -89,22 +93,21 @@ class FolderSync:
     async def run(self) -> SyncReport:
         """Add what is new or changed, and then remove what is gone."""
         report = self._report
-        database = self._indexer.database
         listing = await in_thread(_list_folder, self._folder)
-        root = str(listing.root)
-        listed = await database.read(partial(documents.list_documents, owner=self._owner, folder=root), long=True)
-        stored = {Path(document.details.file or ""): document for document in listed}
+        listed = await self._stored_documents(listing.root)
+        stored = {_file_of(document): document for document in listed}
 
         for path, reason in listing.unreadable.items():
             self._skip(self._new_id(path), f"{self._folder / path} {reason}.")
         await for_each(listing.files, lambda file: self._sync_file(file, stored.get(file), listing), _FILES_AT_ONCE)
 
-        for file in stored.keys() - set(listing.files):
-            if not listing.may_have(file):
-                id = stored[file].details.id
-                remove = partial(documents.remove_synced, owner=self._owner, id=id, folder=root)
-                await database.write(remove, lock=self._owner, long=True)
-                report.removed.append(id)
+        present = set(listing.files)
+        for document in listed:
+            file = _file_of(document)
+            is_gone = file not in present and not listing.may_have(file)
+            is_duplicate = stored[file] is not document  # Two folders were synced apart, and are one folder now.
+            if is_gone or is_duplicate:
+                await self._remove(document)
         try:
             await self._indexer.vectorizer.catch_up(self._owner)
         except ModelError as error:
@@ -113,11 +116,27 @@ class FolderSync:
             ids.sort()
         return report
 
+    async def _stored_documents(self, root: Path) -> list[Listed]:
+        """The documents that were synced from any path that leads to `root` now. A link may have led elsewhere then."""
+        database = self._indexer.database
+        listed = []
+        for folder in await database.read(partial(documents.list_folders, owner=self._owner), long=True):
+            if await in_thread(os.path.realpath, folder) == str(root):
+                read = partial(documents.list_documents, owner=self._owner, folder=folder)
+                listed += await database.read(read, long=True)
+        return listed
+
+    async def _remove(self, document: Listed) -> None:
+        assert document.folder is not None
+        remove = partial(documents.remove_synced, owner=self._owner, id=document.details.id, folder=document.folder)
+        await self._indexer.database.write(remove, lock=self._owner, long=True)
+        self._report.removed.append(document.details.id)
+
     def _new_id(self, file: Path) -> str:
         return (self._folder / file).as_posix()
 
     async def _sync_file(self, file: Path, stored: Listed | None, listing: _Listing) -> None:
-        # A stored document keeps its id, however the folder's path is spelled this time.
+        # A stored document keeps its id and its folder, however the folder's path is spelled this time.
         id = self._new_id(file) if stored is None else stored.details.id
         outcome: Outcome
         try:
@@ -125,7 +144,7 @@ class FolderSync:
                 self._folder / file,
                 owner=self._owner,
                 details=Details(id=id, metadata=self._metadata, file=file.as_posix()),
-                folder=str(listing.root),
+                folder=str(self._folder.absolute()) if stored is None else stored.folder,
                 unless=None if stored is None else stored.fingerprint,
             )
         except DocumentError as error:
