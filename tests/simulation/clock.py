@@ -2,6 +2,7 @@
 
 import asyncio
 import selectors
+import threading
 from unittest import mock
 
 from legato.storage.workers import Workers
@@ -35,7 +36,13 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self.alarms.setdefault(self.turns + count, []).append(alarm)
 
     def run_forever(self):
-        with mock.patch.object(Workers, "add", self._run_storage_job):
+        real_add, own_thread = Workers.add, threading.get_ident()
+
+        def add(workers, job):
+            """The run log writes from a thread of its own, in real time."""
+            return self._run_storage_job(job) if threading.get_ident() == own_thread else real_add(workers, job)
+
+        with mock.patch.object(Workers, "add", add):
             super().run_forever()
 
     def _run_storage_job(self, job):
