@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -155,3 +157,22 @@ async def test_a_schedule_fires_once_among_all_workers(shop):
     run_ids = shop.run(scheduled_run_ids)
     assert set(Counter(shop.effect_lines()).values()) == {1}
     assert len({run_id[-20:] for run_id in run_ids}) == len(run_ids) >= len(shop.effect_lines())
+
+
+def test_a_worker_uses_the_database_of_its_durable_workflow(tmp_path):
+    (tmp_path / "flows.py").write_text(
+        "from legato.durable import DurableWorkflow\n"
+        "from legato.workflows import Workflow\n"
+        "durable = DurableWorkflow(Workflow('double').map(lambda number: number * 2), 'sqlite:///runs.db')\n"
+    )
+    client = (
+        "from asyncio import run; from flows import durable\n"
+        "print(run(durable.wait(run(durable.enqueue(21)), timeout=60)).result)"
+    )
+    worker = subprocess.Popen([sys.executable, "-m", "legato", "worker", "flows:durable"], cwd=tmp_path)
+    try:
+        printed = subprocess.run([sys.executable, "-c", client], cwd=tmp_path, capture_output=True, text=True)
+    finally:
+        worker.kill()
+        worker.wait()
+    assert printed.stdout == "42\n", printed.stderr

@@ -19,8 +19,10 @@ from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from legato import AbortSignal, Agent, Tool, parse_messages
 from legato.errors import AbortError, ConfigError, OptionError, SchemaError, ToolError, WorkflowError
+from legato.knowledge import Knowledge
 from legato.testing import ScriptedModel
 from legato.workflows import StepContext, Workflow, step
+from tests.support.provider import eventually
 
 
 def add_one(number: int) -> int:
@@ -372,3 +374,22 @@ def test_the_graph_as_data_and_as_a_diagram():
         'n7(["end"])',
         "n6 --> n7",
     ]
+
+
+async def test_stuck_sync_steps_leave_threads_for_other_work(tmp_path):
+    release = threading.Event()
+    begun = []
+
+    def stuck(number: int) -> None:
+        begun.append(number)
+        release.wait(60)
+
+    running = asyncio.create_task(Workflow("w").foreach(stuck, concurrency=600).start(list(range(600))))
+    docs = Knowledge(f"sqlite:///{tmp_path}/docs.db", embedder=lambda texts: [[1.0]] * len(texts))
+    try:
+        await eventually(lambda: len(begun) >= 512, 30)
+        assert (await asyncio.wait_for(docs.add("Shoes."), 20)).passages == 1
+    finally:
+        release.set()
+        await docs.aclose()
+    assert (await running).status == "success"

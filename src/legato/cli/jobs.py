@@ -56,7 +56,13 @@ def _on_first_signal(stop: Callable[[], None]) -> None:
 
 @click.command()
 @click.argument("targets", nargs=-1, required=True, metavar="MODULE:AGENT...")
-@click.option("--database", required=True, envvar="LEGATO_DATABASE", show_envvar=True, metavar="URL")
+@click.option(
+    "--database",
+    envvar="LEGATO_DATABASE",
+    show_envvar=True,
+    metavar="URL",
+    help="By default, the database of the module's DurableAgent or DurableWorkflow.",
+)
 @click.option("--concurrency", type=_COUNT, help="An agent's or workflow's runs at once on each worker. Default 16.")
 @click.option("--max-runs", type=_COUNT, help="Its runs at once on all workers together.")
 @click.option("--rate", type=_COUNT, help="Its runs started in each --period, on all workers together.")
@@ -71,14 +77,18 @@ def _on_first_signal(stop: Callable[[], None]) -> None:
 @click.option(
     "--grace", type=click.IntRange(0), default=30, show_default=True, help="Seconds for runs to end on SIGTERM."
 )
-def worker(targets: Sequence[str], database: str, takeover_after: float, grace: int, **limits: Any) -> None:
+def worker(targets: Sequence[str], database: str | None, takeover_after: float, grace: int, **limits: Any) -> None:
     """Execute the queued runs of agents and workflows, fire schedules, and take over from silent processes.
 
     The limits are shared: the last worker that names any of them sets them all.
     """
+    from legato.durable.engine import chosen_url
     from legato.durable.worker import Limits, name_of, start_worker
 
     loaded = [item for target in targets for item in _load_for_worker(target)]
+    database = database or chosen_url()
+    if database is None:
+        raise click.UsageError("Give --database, or name a DurableAgent or a DurableWorkflow.")
     stopped = threading.Event()
     _on_first_signal(stopped.set)
     engine = start_worker(loaded, database, Limits(**limits), takeover_after=takeover_after)

@@ -12,7 +12,7 @@ from inspect import Parameter
 from typing import Any, NamedTuple
 
 from legato._checks import check_function
-from legato._tasks import in_thread, is_async, maybe_await
+from legato._tasks import in_thread_pool, is_async, maybe_await
 from legato.errors import ConfigError
 from legato.workflows.attempt import Attempt
 from legato.workflows.classes import remember_module
@@ -112,7 +112,9 @@ class UserFunction:
         if self._is_async:
             return await self._function(*arguments, **keywords)
         if may_block:
-            return await maybe_await(await in_thread(self._function, *arguments, **keywords))
+            # A pool apart, so that many slow steps cannot hold up checkpoints, searches or their own agents' tools.
+            work = functools.partial(self._function, *arguments, **keywords)
+            return await maybe_await(await in_thread_pool("legato-step", work))
         return await maybe_await(self._function(*arguments, **keywords))
 
     def _find_slots(self) -> list[_Slot]:

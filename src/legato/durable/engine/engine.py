@@ -229,6 +229,14 @@ def parse_durable_url(url: object) -> DatabaseUrl:
     return engine_for(parsed).url
 
 
+def chosen_url() -> str | None:
+    """The URL of this process's database for durable runs, or None if nothing has named a database yet."""
+    if not _engines:
+        return None
+    url = _engines[0].url
+    return f"sqlite:///{url.address}" if url.is_sqlite else url.address
+
+
 def engine_for(url: DatabaseUrl) -> Engine:
     """The process's one engine. Do not keep it across a fork, after which the child has an engine of its own."""
     with _choosing:
