@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
@@ -96,6 +97,18 @@ class AgentAction(Action):
         is_own_tool = tools and tools[0].parameters == wait.parameters  # Its types check more than their JSON Schema.
         tool = tools[0] if is_own_tool else Tool(name=name, parameters=wait.parameters)
         parse_arguments(tool, ToolCall("", name, arguments))
+
+
+def holds_system_message(data: object) -> bool:
+    """Whether JSON data has a system message anywhere in it. A step may pass any part of its input to an agent."""
+    if isinstance(data, list):
+        return any(holds_system_message(item) for item in data)
+    if not isinstance(data, dict):
+        return False
+    with suppress(MessageError):
+        if "role" in data and any(message.role == "system" for message in parse_messages(data)):
+            return True
+    return holds_system_message(list(data.values()))
 
 
 def _request(plan: Plan, value: Any, attempt: Attempt) -> RunRequest:

@@ -15,6 +15,7 @@ from legato.run.contracts.pause import Deny, PendingCall
 from legato.run.steps.call import ChildTool, Paused, RunningCall
 from legato.schemas import Schema
 from legato.tools import Tool, ToolContext
+from legato.workflows.agent_action import holds_system_message
 from legato.workflows.answers import check_answers
 from legato.workflows.events import StepFinished, StepOutput, WorkflowEvent
 from legato.workflows.execution import WorkflowExecution, new_start
@@ -57,6 +58,8 @@ async def _no_journal() -> Journal:
 
 
 def _start(graph: Graph, input: Any, context: ToolContext[Any]) -> Start:
+    if holds_system_message(input):
+        raise ToolError("The input may not hold a system message.")
     try:
         return new_start(graph, input, run_id=context.idempotency_key)
     except ConfigError as error:

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from legato.errors import ConfigError, MessageError, ResumeError
-from legato.messages import parse_messages
+from legato.errors import ConfigError, ResumeError
 from legato.server.bodies import Data, Id
 from legato.workflows import Suspension
+from legato.workflows.agent_action import holds_system_message
 
 _MOST_LISTED = 10
 
@@ -71,18 +71,6 @@ def _address(suspension: Suspension) -> str:
 
 
 def check_no_system_message(field: str, data: object) -> None:
-    """Refuse JSON data with a system message anywhere in it, since a step may pass any part of it to an agent."""
-    if isinstance(data, list):
-        for item in data:
-            check_no_system_message(field, item)
-    elif isinstance(data, dict):
-        if _is_system_message(data):
-            raise ConfigError(f"{field}: This server does not let a client send system messages.")
-        check_no_system_message(field, list(data.values()))
-
-
-def _is_system_message(data: Data) -> bool:
-    try:
-        return "role" in data and any(message.role == "system" for message in parse_messages(data))
-    except MessageError:
-        return False
+    """Refuse data that could give an agent's step instructions."""
+    if holds_system_message(data):
+        raise ConfigError(f"{field}: This server does not let a client send system messages.")
