@@ -273,7 +273,7 @@ def test_mounted_in_the_users_app_beside_a_route_of_their_own(serve):
         return await ui_messages(agent.memory, "t", resource="ada")
 
     client, path = serve(app), "/ai/api/agents/shop/generate"
-    assert (client.post(path, json={}).status_code, client.get("/ai/studio/studio.js").status_code) == (401, 200)
+    assert (client.post(path, json={}).status_code, client.get("/ai/studio/main.js").status_code) == (401, 200)
     assert client.post(path, json={"messages": "hi"}, headers={"authorization": "Bearer t"}).json()["text"] == "one"
     reply = client.post(
         "/chat", json={"messages": [{"id": "m", "role": "user", "parts": [{"type": "text", "text": "hi"}]}]}
@@ -283,6 +283,7 @@ def test_mounted_in_the_users_app_beside_a_route_of_their_own(serve):
     assert client.post("/chat", json={"messages": []}).status_code == 400
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(serve, provider, tmp_path):
     provider.otherwise = "ok"
     url = serve().served.url

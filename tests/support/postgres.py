@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
+from psycopg.types.string import TextLoader
 
 from tests.support import missing
 
@@ -124,6 +125,7 @@ def everything_stored(url):
             file.read_bytes().decode(errors="replace") for file in path.parent.glob(f"{path.name}*") if file.is_file()
         )
     with psycopg.connect(url) as connection:
+        connection.adapters.register_loader("timestamptz", TextLoader)  # Python has no date for '-infinity'.
         tables = "SELECT schemaname, tablename FROM pg_tables WHERE schemaname IN ('public', 'dbos')"
         names = connection.execute(tables).fetchall()
         return repr([connection.execute(f"SELECT * FROM {schema}.{name}").fetchall() for schema, name in names])
