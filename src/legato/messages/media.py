@@ -74,7 +74,7 @@ def sniff_media_type(content: bytes) -> str | None:
 def _find_content(fields: Mapping[str, Any]) -> object:
     for key in _CONTENT_KEYS:
         content = fields.get(key)
-        if isinstance(content, Mapping):  # OpenAI's {"url": ...}, or the AI SDK's tagged data
+        if isinstance(content, Mapping):  # Chat Completions' {"url": ...}, or the AI SDK's tagged data
             if isinstance(content.get("text"), str):
                 return content["text"].encode(errors="replace")
             return content.get("url") or content.get("data")

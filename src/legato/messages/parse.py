@@ -1,4 +1,4 @@
-"""The one entrance for messages: strings, AI SDK core and UI messages, and OpenAI-style dicts."""
+"""The one entrance for messages: strings, AI SDK core and UI messages, and Chat Completions dicts."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Parsing one part of a message, in the forms of the AI SDK, of OpenAI-style dicts and of `to_dict()`."""
+"""Parsing one part of a message, in the forms of the AI SDK, of Chat Completions and of `to_dict()`."""
 
 from __future__ import annotations
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -85,15 +84,7 @@ class ToolAction(Action):
             raise Suspend([Question("approval", store({"tool_name": tool.name, "args": call.args}))])
         if tool.context_parameter:
             arguments[tool.context_parameter] = _tool_context(attempt)
-        limit = asyncio.timeout(tool.timeout)
-        try:
-            async with limit:
-                return await execute_tool(tool, arguments)
-        except TimeoutError:
-            if not limit.expired():
-                raise
-        message = f"The tool {tool.name!r} timed out after {tool.timeout:g} s; its outcome is unknown."
-        raise ToolError(message, outcome_unknown=True)
+        return await execute_tool(tool, arguments)
 
     def check_edited_arguments(self, wait: Wait, arguments: dict[str, Any]) -> None:
         parse_arguments(self._tool, ToolCall("", self._tool.name, arguments))

@@ -46,10 +46,6 @@ class Paused(Exception):
         self.pause = pause
 
 
-class _TimeLimitReached(TimeoutError):
-    """The cause of the `ToolError` for a tool that was given up at its `timeout`."""
-
-
 class ChildTool(Tool):
     """A tool that does nothing itself, but runs a sub-agent or a workflow through the seam."""
 
@@ -150,8 +146,7 @@ class RunningCall:
             raise
         except ToolError as error:
             run.raise_if_cancelled(error)
-            has_timed_out = isinstance(error.__cause__, _TimeLimitReached)
-            result = self._error_result(str(error), error, outcome="unknown" if has_timed_out else None)
+            result = self._error_result(str(error), error, outcome="unknown" if error.outcome_unknown else None)
         except asyncio.CancelledError:
             if task.cancelling():
                 raise
@@ -224,7 +219,7 @@ class RunningCall:
         self._has_started = True
         token = current_call.set(self)
         try:
-            returned = await _execute_in_time(tool, arguments)
+            returned = await execute_tool(tool, arguments)
             try:
                 result = await make_result(self.call, returned, self.run.warn, tool.to_model_output)
             except Exception as error:  # The tool has had its effect, so this must not read as a reason to try again.
@@ -312,20 +307,6 @@ class RunningCall:
             return
         if run.exits.emit(ToolProgress(self.call.tool_call_id, self._name, guarded)):
             await run.exits.wait_for_room()
-
-
-async def _execute_in_time(tool: Tool, arguments: Mapping[str, Any]) -> Any:
-    if tool.timeout is None:
-        return await execute_tool(tool, arguments)
-    limit = asyncio.timeout(tool.timeout)
-    try:
-        async with limit:
-            return await execute_tool(tool, arguments)
-    except TimeoutError:
-        if not limit.expired():
-            raise
-    text = f"The tool {tool.name!r} timed out after {tool.timeout:g} s; its outcome is unknown."
-    raise ToolError(text) from _TimeLimitReached()
 
 
 async def _needs_approval(tool: Tool, arguments: dict[str, Any]) -> bool:
