@@ -102,6 +102,8 @@ class ToolError(LegatoError):
     `outcome_unknown=True` says that the call may have had its effect. A workflow then retries only an idempotent tool.
     """
 
+    outcome_unknown = False  # Also for a subclass whose own __init__ does not call this one.
+
     def __init__(
         self, message: str, *, fatal: bool = False, tool_name: str | None = None, outcome_unknown: bool = False
     ) -> None:
