@@ -23,7 +23,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field, SecretStr, computed_field
 
 from legato import Agent, errors, parse_messages, tool
 from legato._json import dumps, loads
@@ -315,3 +315,24 @@ def test_legatos_errors_survive_pickle(name):
     error = getattr(errors, name)("Why.", **({"status": 429, "retry_after": 2} if name == "ModelError" else {}))
     copy = pickle.loads(pickle.dumps(error))
     assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
+
+
+@pytest.mark.parametrize(("count", "needs_thread"), [(3, False), (5000, True)])
+async def test_nested_models_go_to_a_thread_only_when_they_are_large(count, needs_thread):
+    threads = set()
+
+    class Line(BaseModel):
+        sku: str
+
+    class Order(BaseModel):
+        lines: list[Line]
+
+        @computed_field
+        def size(self) -> int:
+            threads.add(threading.current_thread())
+            return len(self.lines)
+
+    order = Order(lines=[Line(sku="A1")] * count)
+    result = await make_result(ToolCall("1", "get", {}), order, pytest.fail)
+    assert result.output == {"lines": [{"sku": "A1"}] * count, "size": count}
+    assert (threading.current_thread() not in threads) == needs_thread
