@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from legato.run.contracts.operations import Operation
 from legato.run.contracts.runtime import Runtime
@@ -36,7 +35,6 @@ class Journal:
         return True
 
 
-@dataclass(slots=True, eq=False)
 class JournalOperation(Operation):
     """A workflow that is an agent's tool asks its runtime for a `Journal`. `name` is the workflow."""
 

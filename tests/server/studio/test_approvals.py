@@ -125,7 +125,8 @@ async def test_an_approval_that_is_not_sent_can_be_given_again_with_its_edits(ag
     await editor.fill('{"order": "A17", "amount": 25}')
     await user.page.context.set_offline(True)
     await user.button("Approve").click()
-    await expect(user.page.get_by_role("alert")).to_have_text("Not sent. The server cannot be reached.")
+    refusal = user.page.get_by_role("alert").filter(has_text="Not sent.")  # The thread list may show an alert too.
+    await expect(refusal).to_have_text("Not sent. The server cannot be reached.")
     await user.page.context.set_offline(False)
     await user.button("Approve").click()
     await expect(user.log).to_contain_text("Refunded.")

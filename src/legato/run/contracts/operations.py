@@ -8,7 +8,6 @@ operations happen inside the others.
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -46,20 +45,21 @@ class CallOutcome(Struct, frozen=True, omit_defaults=True):
     tripwire: Tripwire | None = None
 
 
-@dataclass(slots=True, eq=False)
-class Operation:
+class _Timed(Struct, kw_only=True, eq=False):
+    started_at: float | None = None
+    """When the work began, in seconds since the epoch."""
+    ended_at: float | None = None
+
+
+class Operation(_Timed):
     """Something that a run does outside itself. The times stay None if the work was replayed, and not done."""
 
     kind: ClassVar[str]
     returns: ClassVar[Any] = None
 
     name: str
-    started_at: float | None = field(default=None, init=False)
-    """When the work began, in seconds since the epoch."""
-    ended_at: float | None = field(default=None, init=False)
 
 
-@dataclass(slots=True, eq=False)
 class RunOperation(Operation):
     """A whole run. `name` is the agent that was called."""
 
@@ -69,7 +69,6 @@ class RunOperation(Operation):
     """Set when the run ends, even if it ends by raising."""
 
 
-@dataclass(slots=True, eq=False)
 class InputOperation(Operation):
     """The input guards, on `context` and on the new messages."""
 
@@ -79,7 +78,6 @@ class InputOperation(Operation):
     name: str = "guards"
 
 
-@dataclass(slots=True, eq=False)
 class ReplyOperation(Operation):
     """One reply, with its retries, fallbacks and guards."""
 
@@ -89,7 +87,6 @@ class ReplyOperation(Operation):
     name: str = "reply"
 
 
-@dataclass(slots=True, eq=False)
 class ModelOperation(Operation):
     """One attempt at a reply, with the guards on that reply. `name` is the model."""
 
@@ -103,7 +100,6 @@ class ModelOperation(Operation):
     """Set when the attempt ends, even if it fails."""
 
 
-@dataclass(slots=True, eq=False)
 class GuardOperation(Operation):
     """One call of one processor. `name` is the processor's id."""
 
@@ -112,7 +108,6 @@ class GuardOperation(Operation):
     method: str
 
 
-@dataclass(slots=True, eq=False)
 class ToolOperation(Operation):
     """One tool call, with its approval check, hooks and guards. `name` is the tool."""
 
@@ -128,11 +123,10 @@ class ToolOperation(Operation):
     """With `may_have_run`: the runtime holds the checkpoints of the sub-agent or workflow, so the call may go on."""
     on_start: Callable[[], Awaitable[None]] | None = None
     """A runtime may set this before the work. It is awaited when nothing else stands between the call and its tool."""
-    charges: list[Charge] = field(default_factory=list)
+    charges: list[Charge] = []
     """The requests of the agents that the tool ran."""
 
 
-@dataclass(slots=True, eq=False)
 class HandoffOperation(Operation):
     """A change of agent, to `name`. It gives what the caller said in this turn, after the new agent's guards."""
 
@@ -144,14 +138,12 @@ class HandoffOperation(Operation):
     """The messages that those guards changed or blocked. An observer must not keep them from earlier prompts."""
 
 
-@dataclass(slots=True, eq=False)
 class MemoryOperation(Operation):
     """Any use of the run's thread."""
 
     kind = "memory"
 
 
-@dataclass(slots=True, eq=False)
 class LoadOperation(MemoryOperation):
     """Reading the thread."""
 
@@ -160,14 +152,12 @@ class LoadOperation(MemoryOperation):
     name: str = "load"
 
 
-@dataclass(slots=True, eq=False)
 class AmendOperation(MemoryOperation):
     """Storing the arguments that an approval edited."""
 
     name: str = "amend"
 
 
-@dataclass(slots=True, eq=False)
 class SaveOperation(MemoryOperation):
     """Storing messages. It gives the number of the turn."""
 
@@ -178,14 +168,12 @@ class SaveOperation(MemoryOperation):
     """How the run ended, or None if the run goes on."""
 
 
-@dataclass(slots=True, eq=False)
 class UpkeepOperation(MemoryOperation):
     """Memory's work after a turn, such as giving the thread a title."""
 
     name: str = "finish"
 
 
-@dataclass(slots=True, eq=False)
 class ResultCheckOperation(Operation):
     """`process_output_result`, on the run's messages."""
 
@@ -195,7 +183,6 @@ class ResultCheckOperation(Operation):
     name: str = "result"
 
 
-@dataclass(slots=True, eq=False)
 class StructureOperation(Operation):
     """A second model's restating of the answer as JSON. It gives the text, and how that model finished."""
 
@@ -205,7 +192,6 @@ class StructureOperation(Operation):
     name: str = "structure"
 
 
-@dataclass(slots=True, eq=False)
 class CallbackOperation(Operation):
     """A call of `on_step_finish`, `stop_when` or `on_finish`, as `name` says. Only `stop_when` gives a value."""
 
@@ -213,7 +199,6 @@ class CallbackOperation(Operation):
     returns = bool | None
 
 
-@dataclass(slots=True, eq=False)
 class WorkflowOperation(Operation):
     """A workflow's run, from its start or a resume to where it stops. `name` is the workflow.
 
@@ -229,7 +214,6 @@ class WorkflowOperation(Operation):
     error: BaseException | None = None
 
 
-@dataclass(slots=True, eq=False)
 class WorkflowStepOperation(Operation):
     """One attempt at a step, a sleep, a nested workflow or a whole `foreach`. `name` is the step's id."""
 
@@ -243,4 +227,4 @@ class WorkflowStepOperation(Operation):
     status: str | None = None
     output: Callable[[], Any] | None = None
     error: BaseException | None = None
-    charges: list[Charge] = field(default_factory=list)
+    charges: list[Charge] = []
