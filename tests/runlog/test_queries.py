@@ -68,6 +68,12 @@ async def test_totals(filled):
     assert sum(total.runs for total in await filled.totals("hour")) == 4
 
 
+async def test_an_age_that_may_mean_months_is_refused(filled):
+    with pytest.raises(OptionError, match="cannot be '6M'"):
+        await filled.purge(older_than="6M")
+    assert await filled.purge(older_than="6m") == 0
+
+
 async def test_deleting(filled):
     assert await filled.delete_resource("ada") == 2
     assert await filled.purge(older_than=timedelta(days=1)) == 0

@@ -18,7 +18,8 @@ Moment = datetime | date | timedelta | str
 
 FINISH_REASONS = (*get_args(FinishReason), "success", "failed", "suspended", "cancelled", "waiting")
 _NARROW_FILTERS = ("thread", "run_id")
-_AGE = re.compile(r"(\d+(?:\.\d+)?)\s*([smhdw])", re.IGNORECASE)
+# A capital M often means months. Read as minutes, it would make `purge` delete nearly everything.
+_AGE = re.compile(r"(\d+(?:\.\d+)?)\s*([smhdwSHDW])")
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
