@@ -465,3 +465,13 @@ async def test_a_schema_without_its_version_is_named(new_memory):
     await new_memory()._write("u", lambda db: db.execute("DELETE FROM legato_schema"))
     with pytest.raises(StoreError, match="lost its version"):
         await new_memory().threads(resource="u")
+
+
+async def test_an_export_over_a_private_file_stays_private(new_memory, tmp_path):
+    path = tmp_path / "private.jsonl"
+    path.touch(mode=0o600)
+    mode = path.stat().st_mode
+    memory = new_memory()
+    await memory.append("t", "hello", resource="u")
+    assert await memory.export_jsonl(path) == 1
+    assert path.stat().st_mode == mode

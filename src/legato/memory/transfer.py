@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -63,6 +65,8 @@ async def export_file(store: Store, path: Path, resource: str | None) -> int:
     count = 0
     try:
         with await in_thread(unfinished.open, "w", encoding="utf-8", newline="\n") as file:
+            with suppress(OSError):  # there is no earlier file, or the file system has no modes
+                await in_thread(shutil.copymode, path, unfinished)  # a private file stays private
             _write_line(file, _HEADER)
             for each in chosen:
                 count += await store.read(each, partial(_export_resource, file=file, start=file.tell()), long=True)
