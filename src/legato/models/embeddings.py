@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from legato._checks import check_type
 from legato._json import dumps_for_wire, loads
 from legato._tasks import for_each
-from legato.errors import ModelError, OptionError
+from legato.errors import ConfigError, ModelError, OptionError
 from legato.models.clouds.base import CloudOptions
 from legato.models.connect import ConnectionOptions, connect, find_provider, split_name
 from legato.models.embedding_apis import Vector, embedding_api_of
@@ -77,7 +77,9 @@ def get_embedder(
         cloud=CloudOptions(region=region, project=project, credentials=credentials),
         ssl_context=ssl_context,
     )
-    if provider_name == "local" and not model:
+    if provider_name == "local":
+        if model:
+            raise ConfigError(f"There is only one local embedder. Write 'local' alone, not {name!r}.")
         from legato.models.local.embedder import LocalEmbedder
 
         return LocalEmbedder()

@@ -91,3 +91,8 @@ async def test_a_wrong_reply_is_a_model_error(body, said, provider):
 def test_a_model_without_embeddings_is_refused(name):
     with pytest.raises(ConfigError, match="embedding"):
         get_embedder(name)
+
+
+def test_the_local_embedder_takes_no_model_name():
+    with pytest.raises(ConfigError, match="Write 'local' alone"):
+        get_embedder("local/all-MiniLM-L6-v2")
