@@ -97,7 +97,7 @@ class InputEncoder:
     def _is_whole(self, own_data: Sequence[Json]) -> bool:
         """Whether every item of the reply is still there, unchanged, and the provider can read the reasoning."""
         for data in own_data:
-            if data.get("items") != len(own_data):
+            if data.get("items") != len(own_data) or _is_message_of_another_role(data):
                 return False
             if _is_reasoning_item(data) and not self._stored:
                 if not (data["item"].get("encrypted_content") or data["item"].get("content")):
@@ -122,6 +122,12 @@ class InputEncoder:
 
 def _is_reasoning_item(data: Json) -> bool:
     return "item" in data and data["item"].get("type") == "reasoning"
+
+
+def _is_message_of_another_role(data: Json) -> bool:
+    """Provider data may come from a client, which must not use a reply to speak as the system or the user."""
+    item: Json = data.get("item", {})
+    return bool(item.get("type", "message") == "message" and item.get("role", "assistant") != "assistant")
 
 
 def _encode_call(call: ToolCall, item_id: str | None) -> Json:
