@@ -247,3 +247,18 @@ def test_a_time_of_day_fires_once_when_clocks_go_back(cron, ticks, runs):
 def test_a_schedule_that_cannot_fire_is_refused(cron, options, said):
     with pytest.raises(ConfigError, match=said):
         firing_of(GRAPH, Schedule(cron, **options))
+
+
+async def leave_a_resumed_stream_at_once(app):
+    def ask(_, context):
+        return context.resume_data if context.is_resumed else context.suspend()
+
+    durable = app.durably(Workflow("asking").then(ask))
+    await durable.start(run_id="left")
+    async with durable.resume_stream("yes", run_id="left"):
+        pass
+    return (await durable.wait("left", timeout=30)).result
+
+
+def test_a_run_goes_on_when_its_resumed_stream_is_left_at_once(local_shop):
+    assert local_shop.run(leave_a_resumed_stream_at_once) == "yes"

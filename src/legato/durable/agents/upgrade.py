@@ -68,8 +68,6 @@ def _call_id(outcome: CallOutcome) -> str:
 
 def upgrade_result(stored: StoredResult, request: Request) -> StoredResult:
     """Fill in the fields that version 1 did not have."""
-    if stored.charges is not None:
-        return stored
     charges = [Charge(step.model, step.usage) for step in stored.steps]
     if sum(charge.usage.total_tokens for charge in charges) != stored.usage.total_tokens:
         # Guards or sub-agents made requests too, of which only the sums are known.

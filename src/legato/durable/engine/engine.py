@@ -119,8 +119,7 @@ class Engine:
         if job.has_ended and not must_restart:
             return job
         while True:
-            self._executions.callers[job.header.key] = caller  # Another caller of the same job may have come and gone.
-            await off_loop(self._take_if_free, job)
+            await self.take_here(job, caller)
             latest = await self._watcher.ending(job.id, _RECHECK_SECONDS)
             if caller.store_error:
                 raise caller.store_error
@@ -128,6 +127,11 @@ class Engine:
             if job.has_ended:
                 return job
             self._raise_if_stalled(job)
+
+    async def take_here(self, job: Job, caller: Caller) -> None:
+        """Have this process execute a job for the caller, unless a live process has the job."""
+        self._executions.callers[job.header.key] = caller  # Another caller of the same job may have come and gone.
+        await off_loop(self._take_if_free, job)
 
     def _raise_if_stalled(self, job: Job) -> None:
         """DBOS waits without end to store a step. That loses nothing, but the caller has to hear of it."""

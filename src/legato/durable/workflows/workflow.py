@@ -13,6 +13,7 @@ from typing import Any, Generic, get_args
 from typing_extensions import TypeVar
 
 from legato._checks import as_list, check_number, check_type
+from legato._tasks import uninterrupted
 from legato.durable import calls
 from legato.durable.calls import RunSummary
 from legato.durable.engine import Caller, Database, Engine, Job, engine_for, parse_durable_url
@@ -219,10 +220,17 @@ class DurableWorkflow(Generic[InputT, OutputT]):
         sink: Relay[WorkflowEvent] | None,
     ) -> WorkflowResult[OutputT]:
         calls.check_request_context(request_context)
-        job = await self._answer(data, run_id, at, request_context)
         host = CallersHost(self.flow.graph)
         caller = Caller(host, request_context, sink)
+
+        async def answer_and_take() -> Job:
+            job = await self._answer(data, run_id, at, request_context)
+            if job.is_due:
+                await self._engine.take_here(job, caller)
+            return job
+
         with self._engine.attending(caller):
+            job = await uninterrupted(answer_and_take())  # Nothing else would take up an answer that is only stored.
             job = await self._settle_here(job, caller, retry=True)
         return host.result_for(job) or await self._final_result(job)
 
