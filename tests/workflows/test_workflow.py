@@ -393,3 +393,26 @@ async def test_stuck_sync_steps_leave_threads_for_other_work(tmp_path):
         release.set()
         await docs.aclose()
     assert (await running).status == "success"
+
+
+class Detection(BaseModel):
+    cls: str
+    name: str = Field(alias="title")
+    title: str = Field(alias="heading")
+    score: int
+
+    def model_post_init(self, context):
+        self.score *= 2
+
+
+async def test_a_model_keeps_its_fields_whatever_their_names_and_aliases():
+    detection = Detection(cls="cat", title="Tom", heading="Pets", score=1)
+    result = await Workflow("w").map(lambda value: value).start(detection)
+    assert result.result.model_dump_json() == '{"cls":"cat","name":"Tom","title":"Pets","score":2}'
+
+
+async def test_options_that_are_given_before_the_agent_reach_it():
+    model = ScriptedModel(["oui"])
+    in_french = step(options={"instructions": "Speak French."})
+    await Workflow("w").then(in_french(Agent(model=model))).start("hi")
+    assert "Speak French." in repr(model.requests[0])

@@ -83,7 +83,7 @@ def step(body: Any = None, /, *, options: Any = None, **settings: Unpack[StepOpt
     """
     check_keywords("step", settings, StepOptions.__annotations__, {})
     if body is None:
-        return functools.partial(step, **settings)
+        return functools.partial(step, options=options, **settings)
     if options is not None and not isinstance(body, Agent):
         raise OptionError("step() takes options= only for an agent.")
     made = _with_settings(_plain_step(body, options), settings)

@@ -247,12 +247,25 @@ def _build(kind: Any, fields: dict[str, Any], shape: Shape) -> Any:
         except (ValueError, TypeError):
             return fields
     if issubclass(kind, BaseModel):
-        return kind.model_construct(_fields_set=fields.keys() - shape.unset, **fields)
+        return _build_model(kind, fields, shape)
     if issubclass(kind, tuple):
         return kind(**fields)
     instance = object.__new__(kind)
     for name, member in fields.items():
         object.__setattr__(instance, name, member)  # `__post_init__` has run once, and a dataclass may be frozen.
+    return instance
+
+
+def _build_model(kind: type[BaseModel], fields: dict[str, Any], shape: Shape) -> BaseModel:
+    """Fields are set again, as `model_construct` takes no `cls`, prefers aliases and runs `model_post_init`."""
+    arguments = {name: member for name, member in fields.items() if name != "cls"}
+    instance = kind.model_construct(_fields_set=fields.keys() - shape.unset, **arguments)
+    declared = kind.model_fields
+    for name, member in fields.items():
+        holder = vars(instance) if name in declared else instance.model_extra
+        if holder is not None:
+            holder.pop(name, None)  # This keeps the fields in their order.
+            holder[name] = member
     return instance
 
 
