@@ -298,3 +298,20 @@ async def test_a_model_cannot_give_instructions_to_an_agents_step():
     result = await Agent(model=outer, workflows=[Workflow("greet").then(Agent(model=inner))]).generate("Go.")
     assert "system message" in result.tool_results[0].output
     assert inner.requests == []
+
+
+@pytest.mark.parametrize(
+    ("of_step", "of_run", "user"),
+    [(None, None, "guest"), (None, {"user": "ada"}, "ada"), ({"user": "bob"}, {"user": "ada"}, "bob")],
+)
+async def test_the_request_context_is_the_steps_then_the_runs_then_the_agents(of_step, of_run, user):
+    seen = []
+
+    def note_user(context: ToolContext) -> None:
+        seen.append(context.request_context["user"])
+
+    model = ScriptedModel([call("note_user"), "done"])
+    agent = Agent(model=model, tools=[note_user], default_options={"request_context": {"user": "guest"}})
+    flow = Workflow("w").then(step(agent, options={"request_context": of_step}))
+    await flow.start("hi", request_context=of_run)
+    assert seen == [user]

@@ -82,9 +82,12 @@ class AgentAction(Action):
         if callable(self._options):
             options = await maybe_await(self._options(StepContext(attempt)))
             plan = runner_of(self._agent).plan_call("step", options or {})
+        request_context = plan.request_context or run.request_context
+        if run.request_context and plan.request_context is runner_of(self._agent).plan.request_context:
+            request_context = run.request_context  # The run's context replaces the agent's default, as a call's does.
         return replace(
             plan,
-            request_context=plan.request_context or run.request_context,
+            request_context=request_context,
             run_id=f"{run.run_id}:{attempt.place}#{attempt.number}",
             resource=run.resource,
         )
