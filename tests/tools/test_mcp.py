@@ -100,3 +100,27 @@ def test_a_program_exits_cleanly_without_closing(tmp_path):
     program = "import asyncio, sys\nfrom legato.tools.mcp import MCPToolset\nprint(len(asyncio.run(MCPToolset(sys.executable, sys.argv[1:])())))"
     done = python(program, SERVER, tmp_path)
     assert (done.returncode, done.stdout, done.stderr) == (0, "7\n", "")
+
+
+FROM_FOUR_THREADS = """
+import asyncio, sys, threading
+from concurrent.futures import ThreadPoolExecutor
+from legato.tools.mcp import MCPToolset
+
+toolset = MCPToolset(sys.executable, sys.argv[1:])
+barrier = threading.Barrier(4)
+
+async def count_tools():
+    barrier.wait()
+    async with asyncio.timeout(30):
+        return len(await toolset())
+
+with ThreadPoolExecutor(4) as pool:
+    print(*pool.map(lambda _: asyncio.run(count_tools()), range(4)))
+print([thread.name for thread in threading.enumerate()].count("legato-mcp"))
+"""
+
+
+def test_threads_that_begin_together_share_one_loop(tmp_path):
+    done = python(FROM_FOUR_THREADS, SERVER, tmp_path)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "7 7 7 7\n1\n", "")

@@ -7,6 +7,7 @@ import atexit
 import concurrent.futures
 import functools
 import os
+import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -27,12 +28,18 @@ T = TypeVar("T")
 
 _EXIT_GRACE_SECONDS = 10
 _open_connections: set[Connection] = set()
+_loop_lock = threading.Lock()
 
 
 @functools.cache
+def _start_mcp_loop() -> asyncio.AbstractEventLoop:
+    return start_loop("legato-mcp")
+
+
 def _mcp_loop() -> asyncio.AbstractEventLoop:
     """A connection belongs to one event loop, while an agent serves any loop. So connections have their own loop."""
-    return start_loop("legato-mcp")
+    with _loop_lock:  # `functools.cache` alone lets threads that arrive together each start a loop
+        return _start_mcp_loop()
 
 
 async def _on_mcp_loop(work: Coroutine[Any, Any, T]) -> T:
