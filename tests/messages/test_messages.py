@@ -156,3 +156,10 @@ def test_custom_parts_reasoning_files_and_signed_reasoning_are_kept():
     assert reasoning.provider_data == {"anthropic": {"redacted_data": "x"}}
     assert first.data == second.data == "AAAA"
     assert custom.provider_data == {"custom:openai.compaction": {"openai": {"item_id": "i"}}}
+
+
+@pytest.mark.parametrize("message", [Message("user", "hi"), Message("human", ())])
+def test_a_new_message_that_was_built_wrongly_is_refused(message):
+    for given in (message, [message], [*parse_messages("earlier"), message], [message, "later"]):
+        with pytest.raises(MessageError, match="a known role and a tuple of parts"):
+            parse_messages(given)

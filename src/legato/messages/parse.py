@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 
 from legato._checks import suggest
 from legato.errors import MessageError
@@ -55,12 +55,13 @@ def parse_messages(messages: MessagesLike) -> list[Message]:
     items = [messages] if isinstance(messages, str | Message | Mapping) else messages
     if not isinstance(items, list | tuple):
         raise MessageError(f"Messages must be a string, a dict or a list of them, not {type(messages).__name__}.")
-    if set(map(type, items)) == {Message}:  # a long history that is parsed already
+    # A long history is parsed already, but the newest message may have been built by hand.
+    if set(map(type, items)) == {Message} and _is_well_built(cast(Message, items[-1])):
         return list(items)
     parsed: list[Message] = []
     for index, item in enumerate(items):
         if type(item) is Message:
-            if item.role not in _ALLOWED_PARTS or isinstance(item.parts, str):
+            if not _is_well_built(item):
                 raise MessageError(f"messages[{index}] needs a known role and a tuple of parts. Use parse_messages().")
             parsed.append(item)
         elif isinstance(item, str):
@@ -74,6 +75,10 @@ def parse_messages(messages: MessagesLike) -> list[Message]:
     if not parsed:
         raise MessageError("The messages are empty. Pass some text, or at least one message with content.")
     return parsed
+
+
+def _is_well_built(message: Message) -> bool:
+    return message.role in _ALLOWED_PARTS and not isinstance(message.parts, str)
 
 
 def _parse_message(fields: Fields) -> list[Message]:
