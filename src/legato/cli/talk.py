@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from legato import Agent, Answer, Approve, Deny, Message, PendingCall, Result, get_model, parse_messages
+from legato import Agent, Answer, Approve, Deny, Message, PendingCall, Result, Stream, get_model, parse_messages
 from legato._json import dumps, jsonable, loads
 from legato._tasks import run_sync
 from legato.agent import runner_of, with_runner
@@ -228,25 +228,36 @@ def chat(target: str | None, **given: Any) -> None:
         messages = question if settings.thread else [*history, *question]
         replies: list[Message] = []
         try:
-            replies = _take_turn(agent, messages, options)
+            _take_turn(agent, messages, options, replies)
         except KeyboardInterrupt:
             note("Stopped.")
         except LegatoError as error:
             note(f"Error: {error}", "red")
-            replies = error.result.messages if error.result else []
         if replies:
             history += [*question, *replies]
 
 
-def _take_turn(agent: Agent[Any], messages: list[Message], options: dict[str, Any]) -> list[Message]:
-    """Run until no call waits for the user. Gives the new messages."""
-    result = run_sync(follow(agent.stream(messages, **options), shows_text=True))
-    replies = list(result.messages)
+def _take_turn(agent: Agent[Any], messages: list[Message], options: dict[str, Any], replies: list[Message]) -> None:
+    """Run until no call waits for the user. The new messages are added to `replies`, even if the turn breaks off."""
+    result = run_sync(_follow_and_keep(agent.stream(messages, **options), replies))
     while waiting := [call for call in result.pending_tool_calls if call.needs_approval]:
         decisions = {call.tool_call_id: _ask_for_decision(call) for call in waiting}
-        result = run_sync(follow(agent.resume_stream(decisions, state=result.state, **options), shows_text=True))
-        replies += result.messages
-    return replies
+        result = run_sync(_follow_and_keep(agent.resume_stream(decisions, state=result.state, **options), replies))
+
+
+async def _follow_and_keep(stream: Stream[Any], replies: list[Message]) -> Result[Any]:
+    """However the run ends, its messages are kept, so that the model does not call a finished tool again."""
+    try:
+        return await follow(stream, shows_text=True)
+    finally:
+        replies += await _messages_so_far(stream)
+
+
+async def _messages_so_far(stream: Stream[Any]) -> Sequence[Message]:
+    try:
+        return (await stream.result()).messages
+    except LegatoError as error:
+        return error.result.messages if error.result else []
 
 
 def _ask_for_decision(call: PendingCall) -> Decision:
