@@ -60,3 +60,11 @@ def test_a_workflow_is_run(run):
     done = run("app:flow", "--input", "21", "--context", '{"factor": 2}')
     assert (done.returncode, json.loads(done.stdout)) == (0, 42)
     assert "are for an agent" in run("app:flow", "21", "--thread", "t").stderr
+
+
+def test_a_file_is_not_mistaken_for_another_of_its_name(run, tmp_path):
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "app.py").write_text("ada = 'another user'")
+    done = run("app.py:echo", "Hi", "--context", "other/app.py:ada")
+    assert done.returncode == 2
+    assert "another module is named 'app' already" in done.stderr

@@ -61,12 +61,16 @@ def _import(source: str) -> ModuleType:
         sys.path.insert(0, os.getcwd())
         name = source
     try:
-        return importlib.import_module(name.lstrip("."))
+        module = importlib.import_module(name.lstrip("."))
     except ModuleNotFoundError as error:
         cause = f"there is no module named {error.name!r} here."
         raise ConfigError(f"Cannot import {source}{_place_of(error)}: {cause}") from None
     except LegatoError as error:
         raise ConfigError(f"Cannot import {source}{_place_of(error)}: {error}") from None
+    imported_file = Path(getattr(module, "__file__", None) or "")
+    if path.suffix == ".py" and path.is_file() and imported_file.resolve() != path.resolve():
+        raise ConfigError(f"Cannot import {source}: another module is named {name!r} already. Rename the file.")
+    return module
 
 
 def _place_of(error: Exception) -> str:
