@@ -102,6 +102,31 @@ def test_a_program_exits_cleanly_without_closing(tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (0, "7\n", "")
 
 
+ACROSS_A_FORK = """
+import asyncio, os, sys
+from legato.tools.mcp import MCPToolset
+
+toolset = MCPToolset(sys.executable, sys.argv[1:])
+
+def count():
+    print(len(asyncio.run(asyncio.wait_for(toolset(), 60))), flush=True)
+
+count()
+if os.fork() == 0:
+    count()
+    asyncio.run(toolset.aclose())
+    os._exit(0)
+os.wait()
+count()
+"""
+
+
+@pytest.mark.slow
+def test_a_forked_child_connects_for_itself(tmp_path):
+    done = python(ACROSS_A_FORK, SERVER, tmp_path, strict=False)
+    assert (done.returncode, done.stdout) == (0, "7\n7\n7\n"), done.stderr
+
+
 FROM_FOUR_THREADS = """
 import asyncio, sys, threading
 from concurrent.futures import ThreadPoolExecutor

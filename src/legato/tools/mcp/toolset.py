@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 _EXIT_GRACE_SECONDS = 10
 _open_connections: set[Connection] = set()
+_parents_connections: list[Connection] = []  # Kept, so that collecting them does not close what the parent uses.
 _loop_lock = threading.Lock()
 
 
@@ -40,6 +41,19 @@ def _mcp_loop() -> asyncio.AbstractEventLoop:
     """A connection belongs to one event loop, while an agent serves any loop. So connections have their own loop."""
     with _loop_lock:  # `functools.cache` alone lets threads that arrive together each start a loop
         return _start_mcp_loop()
+
+
+def _start_anew_after_fork() -> None:
+    """A forked child lacks the thread of its parent's loop, so the child makes its own loop and connections."""
+    global _loop_lock
+    _loop_lock = threading.Lock()
+    _start_mcp_loop.cache_clear()
+    _parents_connections.extend(_open_connections)
+    _open_connections.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_anew_after_fork)
 
 
 async def _on_mcp_loop(work: Coroutine[Any, Any, T]) -> T:
@@ -116,7 +130,7 @@ class MCPToolset:
         await _on_mcp_loop(self._disconnect())
 
     def _connect(self) -> Connection:
-        if self._connection is not None and self._connection.has_ended:
+        if self._connection is not None and (self._connection.has_ended or self._connection not in _open_connections):
             _open_connections.discard(self._connection)
             self._connection = None
         if self._connection is None:
@@ -126,7 +140,7 @@ class MCPToolset:
 
     async def _disconnect(self) -> None:
         connection = self._connection
-        if connection is not None:
+        if connection is not None and connection in _open_connections:
             await connection.close()
             _open_connections.discard(connection)
 
