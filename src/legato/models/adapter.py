@@ -131,9 +131,10 @@ def load_exchange_class(provider: Provider) -> type[Exchange]:
 
 
 async def _read_whole(exchange: Exchange, first_chunk: bytes, chunks: AsyncGenerator[bytes]) -> None:
-    other_chunks = [chunk async for chunk in chunks]
-    body = b"".join([first_chunk, *other_chunks])
-    exchange.read(loads(body, exchange.limits.json_depth))
+    pieces = [first_chunk]
+    async for chunk in chunks:
+        pieces.append(chunk)
+    exchange.read(loads(b"".join(pieces), exchange.limits.json_depth))
 
 
 async def _wait_for_end(chunks: AsyncGenerator[bytes]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import io
 from collections.abc import AsyncGenerator, Callable, Mapping
@@ -11,7 +10,8 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from legato.errors import ConfigError, ModelError
 from legato.models.transport.failures import http_error, provider_error
-from legato.models.transport.pool import get_session
+from legato.models.transport.pool import get_pool
+from legato.models.transport.watchdog import WaitLimit
 
 if TYPE_CHECKING:
     import ssl
@@ -62,7 +62,9 @@ class Endpoint:
         self.url = url
         self._proxy = proxy
         self._ssl_context = ssl_context
-        self._timeout = aiohttp.ClientTimeout(None, sock_connect=min(timeout, _CONNECT_SECONDS), sock_read=timeout)
+        self._silence_seconds = timeout
+        self._connect_timeout = aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS)
+        self._connection_errors = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
         self._max_bytes = max_bytes
 
     async def post(
@@ -72,44 +74,40 @@ class Endpoint:
 
         `on_reply` is given the reply's headers, whatever the status.
         """
-        import aiohttp
-
+        pool = await get_pool()
+        silence_limit = WaitLimit(pool.watchdog, self._silence_seconds)
         try:
-            async with await self._send(headers, body) as response:
+            with silence_limit:
+                response = await pool.session.post(
+                    self.url,
+                    data=body if len(body) < _LARGE_BODY_BYTES else io.BytesIO(body),  # aiohttp sends a file in pieces
+                    headers=headers,
+                    proxy=self._proxy,
+                    ssl=self._ssl_context or True,
+                    timeout=self._connect_timeout,
+                    allow_redirects=False,
+                )
+            async with response:
                 on_reply(response.headers)
                 if response.status >= 300:
-                    raise http_error(response.status, response.headers, await _read_error_body(response))
+                    raise http_error(response.status, response.headers, await _read_error_body(response, silence_limit))
                 if (response.content_length or 0) > self._max_bytes:
                     raise self._too_large()
                 received = 0
-                while chunk := await response.content.readany():
+                while True:
+                    with silence_limit:
+                        chunk = await response.content.readany()
+                    if not chunk:
+                        break
                     received += len(chunk)
                     if received > self._max_bytes:
                         raise self._too_large()
                     yield chunk
         except TimeoutError:
             raise ModelError(f"no data from {self.url.origin()} in time (see timeout=).", retryable=True) from None
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        except self._connection_errors as error:
             # Not chained: aiohttp's errors carry the request's headers and the proxy's password.
             raise self._connection_error(error) from None
-
-    async def _send(self, headers: Mapping[str, str], body: bytes) -> aiohttp.ClientResponse:
-        session = await get_session()
-        is_small = len(body) < _LARGE_BODY_BYTES
-        sending = session.post(
-            self.url,
-            data=body if is_small else io.BytesIO(body),  # aiohttp sends a file in pieces
-            headers=headers,
-            proxy=self._proxy,
-            ssl=self._ssl_context or True,
-            timeout=self._timeout,
-            allow_redirects=False,
-        )
-        if is_small:
-            return await sending
-        # aiohttp's clock starts once the body is sent, which is never if the server stops reading a large body.
-        async with asyncio.timeout(self._timeout.sock_read):
-            return await sending
 
     def _too_large(self) -> ModelError:
         return ModelError(f"the reply is over the limit of {self._max_bytes:,} bytes (see Limits).")
@@ -135,11 +133,11 @@ class Endpoint:
         )
 
 
-async def _read_error_body(response: aiohttp.ClientResponse) -> bytes:
+async def _read_error_body(response: aiohttp.ClientResponse, limit: WaitLimit) -> bytes:
     import aiohttp
 
     body = b""
-    with contextlib.suppress(aiohttp.ClientError):  # the status says enough
+    with contextlib.suppress(aiohttp.ClientError, TimeoutError), limit:  # the status says enough
         while len(body) < _MAX_ERROR_BYTES:
             chunk = await response.content.readany()
             if not chunk:

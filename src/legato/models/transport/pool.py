@@ -10,6 +10,8 @@ import socket
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING, NamedTuple
 
+from legato.models.transport.watchdog import Watchdog
+
 if TYPE_CHECKING:
     import aiohttp
 
@@ -17,31 +19,34 @@ if TYPE_CHECKING:
 _KEEPALIVE_SECONDS = 60
 
 
-class _Pool(NamedTuple):
+class Pool(NamedTuple):
+    """What the requests of one event loop share."""
+
     session: aiohttp.ClientSession
+    watchdog: Watchdog
     closer: AsyncGenerator[None]
 
 
-_pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
-_pools_of_parent_process: list[_Pool] = []
+_pools: dict[asyncio.AbstractEventLoop, Pool] = {}
+_pools_of_parent_process: list[Pool] = []
 
 
-async def get_session() -> aiohttp.ClientSession:
-    """The running loop's session."""
+async def get_pool() -> Pool:
+    """The running loop's pool."""
     loop = asyncio.get_running_loop()
     pool = _pools.get(loop)
     if pool is not None:
-        return pool.session
+        return pool
 
     import aiohttp
 
     _release_pools_of_closed_loops()
     connector = aiohttp.TCPConnector(limit=0, socket_factory=_open_socket)
     session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-    closer = _close_at_shutdown(loop, session)
-    _pools[loop] = _Pool(session, closer)
-    await anext(closer)
-    return session
+    pool = Pool(session, Watchdog(loop), closer=_close_at_shutdown(loop, session))
+    _pools[loop] = pool
+    await anext(pool.closer)
+    return pool
 
 
 def _open_socket(address: aiohttp.AddrInfoType) -> socket.socket:
