@@ -188,11 +188,18 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
         tasks.append(loop.create_task(work))
         tasks[0].add_done_callback(lambda _: ended.set())
 
-    loop.call_soon_threadsafe(start)  # The task inherits the caller's context variables.
+    def cancel() -> None:
+        if tasks:
+            tasks[0].cancel()
+        else:  # The interrupt came before `start` was scheduled.
+            work.close()
+            ended.set()
+
     try:
+        loop.call_soon_threadsafe(start)  # The task inherits the caller's context variables.
         ended.wait()
     except BaseException:  # Ctrl-C
-        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        loop.call_soon_threadsafe(cancel)
         ended.wait()
         raise
     finally:
