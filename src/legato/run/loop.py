@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -28,10 +29,10 @@ from legato.run.steps.saving import finish_turn, save, save_ending, save_progres
 from legato.run.steps.structured import ObjectReader
 
 
-async def execute(run: Run) -> Result[Any]:
+def execute(run: Run) -> Awaitable[Result[Any]]:
     """Run to the end. However that end comes, what finished is stored, and a Legato error carries it."""
     operation = RunOperation(run.plan.agent_name)
-    return await run.perform(operation, partial(_execute, run, operation))
+    return run.perform(operation, partial(_execute, run, operation))
 
 
 async def _execute(run: Run, operation: RunOperation) -> Result[Any]:
@@ -122,7 +123,7 @@ async def _take_step(run: Run, choice: ToolChoice, reader: ObjectReader | None) 
     step = _step_of(reply, run.step_number)
     run.transcript.add_step(step)
 
-    if calls := step.tool_calls:
+    if calls := step.message.tool_calls:
         for call in calls:
             run.exits.emit(call)
         await answer_calls(run, calls, step_plan.tools if choice.mode != "none" else {})

@@ -21,7 +21,7 @@ from legato.run.contracts.events import Sink
 from legato.run.contracts.operations import Operation
 from legato.run.contracts.pause import dump_state
 from legato.run.contracts.result import FinishReason, Result, Tripwire
-from legato.run.contracts.runtime import Runtime
+from legato.run.contracts.runtime import PLAIN_RUNTIME, Runtime
 from legato.run.guards.exits import Exits
 from legato.run.parts.agent import ActiveAgent
 from legato.run.parts.ledger import Ledger
@@ -54,6 +54,9 @@ class ParsedObject(NamedTuple):
 
 class Run:
     """One run. It is the `RunView` that runtimes see, and the `ProcessorHost` that processors' contexts read."""
+
+    agent: ActiveAgent
+    """The agent that is answering. `activate` sets it, when the run is admitted and at each handoff."""
 
     def __init__(
         self, request: RunRequest, runtime: Runtime, origin: Origin, execute: Callable[[Run], Awaitable[Result[Any]]]
@@ -91,7 +94,8 @@ class Run:
         self.is_cut_off = False
         self.object = ParsedObject()
 
-        self._agent: ActiveAgent | None = None
+        self._has_agent = False
+        self._active_plan = plan
         self._warnings: list[str] = []
         self._execute = execute
         self._cancellations_before = 0  # Task.cancelling() when the run started
@@ -103,6 +107,8 @@ class Run:
 
     def perform(self, operation: Operation, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Do something through the seam."""
+        if self.runtime is PLAIN_RUNTIME:  # No layer would read the operation.
+            return work()
         return self.runtime.perform(self, operation, work)
 
     def raise_if_cancelled(self, error: BaseException) -> None:
@@ -117,33 +123,29 @@ class Run:
 
     # The active agent
 
-    @property
-    def agent(self) -> ActiveAgent:
-        """The agent that is answering. There is one from the moment that the run has been admitted."""
-        assert self._agent
-        return self._agent
-
     def activate(self, agent: ActiveAgent) -> None:
         """Let `agent` answer from now on, under its own guards and those of the agent that was called."""
         pipeline = self.plan.pipeline
         if agent.path:
             pipeline = pipeline.extended(agent.plan.pipeline.inputs, agent.plan.pipeline.outputs)
-        if self._agent:  # A guard that checks at the end of the run has yet to see what its agent said.
+        if self._has_agent:  # A guard that checks at the end of the run has yet to see what its agent said.
             still_due = [guard for guard in self.pipeline.process_output_result if guard not in pipeline.outputs]
             pipeline = pipeline.extended((), still_due)
-        self._agent = agent
+        self.agent = agent
+        self._has_agent = True
+        self._active_plan = agent.plan
         self.pipeline = pipeline
         self.exits.guard_with(pipeline)
 
     @property
     def agent_name(self) -> str:
         """The name of the agent that is answering."""
-        return self._agent.plan.agent_name if self._agent else self.plan.agent_name
+        return self._active_plan.agent_name
 
     @property
     def model_name(self) -> str | None:
         """The first model of the agent that is answering."""
-        return name_of(self._agent.step.models[0]) if self._agent else None
+        return name_of(self.agent.step.models[0]) if self._has_agent else None
 
     # What runtimes and processors may read
 
@@ -200,7 +202,7 @@ class Run:
 
     def price_of(self, model: str) -> Price | None:
         """The price that the active agent gives, or else the agent that was called, or else a run above."""
-        for plan in (self._agent.plan if self._agent else self.plan, self.plan):
+        for plan in (self._active_plan, self.plan):
             if plan.prices and (price := plan.prices.get(model)):
                 return price
         return self.parent.price_of(model) if self.parent else None

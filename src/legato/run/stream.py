@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self
 
 from typing_extensions import TypeVar
@@ -63,11 +63,11 @@ class EventBuffer(Generic[EventT]):
             self._emptied.clear()
             await self._emptied.wait()
 
-    async def wait_for_events(self) -> None:
+    def wait_for_events(self) -> Awaitable[object]:
         """For a reader that has taken every event: wait for more events, or for `wake_reader`."""
         self._emptied.set()
         self._filled.clear()
-        await self._filled.wait()
+        return self._filled.wait()
 
     def wake_reader(self) -> None:
         """End the reader's wait, because the run has ended."""

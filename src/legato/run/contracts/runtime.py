@@ -127,7 +127,9 @@ class Layer(Runtime):
         await self.inner.sleep(seconds)
 
 
-_REAL = Runtime()
+PLAIN_RUNTIME = Runtime()
+"""The runtime of a run that nothing observes."""
+
 _replacement: ContextVar[Runtime | None] = ContextVar("legato_runtime", default=None)
 # Threads do not inherit context variables, so each replacement is also listed here, with the thread that made it.
 _replacements_by_thread: list[tuple[int, Runtime]] = []
@@ -140,7 +142,7 @@ def current_runtime() -> Runtime:
     for thread, runtime in reversed(_replacements_by_thread):
         if thread != threading.get_ident():
             return runtime
-    return _REAL
+    return PLAIN_RUNTIME
 
 
 @contextmanager

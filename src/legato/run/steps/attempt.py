@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -35,10 +36,10 @@ class Attempt:
         self._model = model
         self._request = request
 
-    async def make(self, observable_prompt: Sequence[Message]) -> Reply:
+    def make(self, observable_prompt: Sequence[Message]) -> Awaitable[Reply]:
         """Send the request, and give the reply as its guards leave it."""
         operation = ModelOperation(self.model_name, request=self._request, prompt=observable_prompt)
-        return await self._run.perform(operation, lambda: self._ask(operation))
+        return self._run.perform(operation, partial(self._ask, operation))
 
     def keep_delivered_text(self, attempts: int, *, has_failed: bool) -> None:
         """Record as a step what the reader was given of a reply that never ended."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 
 from msgspec.structs import replace
 
@@ -24,9 +24,9 @@ from legato.run.state import Run
 from legato.run.steps.attempt import Attempt
 
 
-async def next_reply(run: Run, step: StepPlan, choice: ToolChoice, asides: Sequence[Message] = ()) -> Reply:
+def next_reply(run: Run, step: StepPlan, choice: ToolChoice, asides: Sequence[Message] = ()) -> Awaitable[Reply]:
     """The model's next reply. `asides` are added to the prompt for this reply only."""
-    return await run.perform(ReplyOperation(), _ReplySearch(run, step, choice, asides).find)
+    return run.perform(ReplyOperation(), _ReplySearch(run, step, choice, asides).find)
 
 
 def aside(role: Role, text: str) -> Message:
