@@ -3,6 +3,7 @@ import itertools
 import socket
 import ssl
 import threading
+import time
 import traceback
 
 import pytest
@@ -309,3 +310,38 @@ async def test_a_client_certificate_is_sent(company):
     authority.configure_trust(context)
     authority.issue_cert("client.test").configure_cert(context)
     assert (await Agent(model=get_model("vllm/x", base_url=url, ssl_context=context)).generate("hi")).text == "ok"
+
+
+async def test_each_request_has_its_own_limit_on_silence(provider):
+    provider.otherwise = {"text": "Do not", "cut": 1, "stall": True}
+    patient = asyncio.create_task(streamed(Agent(model=provider.model(timeout=600))))
+    hasty = [streamed(Agent(model=provider.model(timeout=seconds))) for seconds in (0.6, 0.3, 0.31)]
+    errors = await asyncio.gather(*hasty, return_exceptions=True)
+    assert all(isinstance(error, ModelError) and "in time" in str(error) for error in errors)
+    assert not patient.done()
+    patient.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await patient
+
+
+async def test_a_slow_reader_is_no_silence_of_the_provider(provider):
+    words = "word " * 500
+    provider.script(words)
+    async with Agent(model=provider.model(timeout=0.5)).stream("hi", max_retries=0) as run:
+        first = await anext(run.text_stream)
+        await asyncio.sleep(1)
+        rest = [text async for text in run.text_stream]
+    assert first + "".join(rest) == words
+
+
+async def test_a_reply_that_came_while_the_loop_was_blocked_is_in_time(provider):
+    def answer_late(body):
+        time.sleep(0.1)
+        return "ok"
+
+    provider.otherwise = answer_late
+    run = asyncio.create_task(Agent(model=provider.model(timeout=0.5)).generate("hi", max_retries=0))
+    while not provider.requests:
+        await asyncio.sleep(0.01)
+    time.sleep(1)
+    assert (await run).text == "ok"
