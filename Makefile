@@ -5,16 +5,20 @@ JS_BIN := $(CURDIR)/tests/js/node_modules/.bin
 STUDIO := src/legato/server/studio
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist loadgroup
 
-.PHONY: demo test test-all lint docs bench
+.PHONY: demo test test-all bytecode lint docs bench
 
 demo: $(VENV)/.local
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/.dev
+test: bytecode
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-all: $(VENV)/.dev
+test-all: bytecode
 	$(PYTEST) $(ARGS)
+
+# Many tests start a process. Where Python may not write bytecode, each of them would compile the source again.
+bytecode: $(VENV)/.dev
+	$(BIN)/python -m compileall -q src
 
 lint: $(VENV)/.dev tests/js/node_modules
 	$(BIN)/ruff check .

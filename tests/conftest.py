@@ -23,6 +23,13 @@ settings.register_profile("long", settings.get_profile("seeded"), max_examples=5
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "postgres" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def running_provider():
     return Provider()

@@ -37,7 +37,11 @@ def run_examples(page, folder):
     )
 
 
-@pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=name_of)
+def slow_unless_introductory(page):
+    return page if page.stem in ("README", "tutorial") else pytest.param(page, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("page", [slow_unless_introductory(page) for page in PAGES_WITH_EXAMPLES], ids=name_of)
 def test_a_pages_examples_run_and_print_what_is_shown(page, tmp_path):
     done = run_examples(page, tmp_path)
     if "Could not download" in done.stderr:

@@ -89,6 +89,7 @@ def test_an_event_stream_reads_alike_however_it_is_split(pieces, cuts):
     ("name", "path"), list(zip(MODELS, ["/completions", "/responses", "/messages", ""], strict=True))
 )
 @given(data=st.data())
+@pytest.mark.slow
 def test_any_reply_is_read_or_is_a_model_error(name, path, stream, data):
     protocol, reply = protocol_of(path), calling(("weather", {"city": "a"}), text="Hi there", reasoning="Hm.")
     valid = list(protocol.events(reply)) if stream else protocol.whole(reply)

@@ -86,6 +86,7 @@ def install_as_the_readme_says(copy, venv):
 
 
 @pytest.mark.parametrize("install", [install_a_wheel, pytest.param(install_as_the_readme_says, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_plain_install_runs_the_main_job(install, provider, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)  # The checkout must not stand in for what was installed.
     copy = tmp_path / "copy"

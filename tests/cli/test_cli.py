@@ -58,6 +58,7 @@ def test_run_takes_a_model_stdin_and_json(provider):
         (["hi"], None, 2, "--model"),
     ],
 )
+@pytest.mark.slow
 def test_run_fails_without_a_traceback(arguments, reply, status, said, provider, app):
     provider.script(reply)
     done = legato("run", *arguments, cwd=app)

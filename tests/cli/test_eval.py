@@ -81,6 +81,7 @@ def test_a_file_as_a_spreadsheet_saves_it(evaluate):
         ("a.csv", "Report\n\nid,text\n1,hi", "line 3: the header has no input column, only ['id', 'text']"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_row_names_its_line(name, content, cause, evaluate):
     done = evaluate(name, content)
     assert done.returncode == 2
@@ -108,6 +109,7 @@ def test_a_scorer_of_ones_own_and_on_its_own_scale(evaluate, tmp_path):
         ("--model", "nobody/x"),
     ],
 )
+@pytest.mark.slow
 def test_options_that_would_lose_the_cases_or_pass_anything_are_refused(options, evaluate):
     assert evaluate("a.csv", "input,expected\na,a", *options).returncode == 2
 

@@ -69,6 +69,7 @@ async def pay(app, concurrency, tool_options):
 
 
 @pytest.mark.parametrize("concurrency", [1, 10])
+@pytest.mark.slow
 def test_a_call_that_was_still_waiting_for_its_turn_runs(concurrency, local_shop, provider):
     provider.otherwise = by_step(charging("a", "b", "c"), "done")
     local_shop.run(pay, 1, {}, die_at="in charge b")
@@ -77,6 +78,7 @@ def test_a_call_that_was_still_waiting_for_its_turn_runs(concurrency, local_shop
 
 
 @pytest.mark.parametrize(("concurrency", "tool_options"), [(1, {}), (10, {"requires_approval": True}), (10, None)])
+@pytest.mark.slow
 def test_started_calls_stay_started_whatever_changes_before_recovery(concurrency, tool_options, local_shop, provider):
     provider.otherwise = by_step(charging("hang", "hang", "hang", "slow"), "done")
     local_shop.run(pay, 10, {}, die_at="in charge slow")
@@ -115,6 +117,7 @@ async def buy_the_old_way(app):
 
 
 @pytest.mark.parametrize("siblings", [[], ["a"]])
+@pytest.mark.slow
 def test_a_legacy_run_whose_tool_raised_can_be_retried(siblings, local_shop, provider):
     provider.otherwise = by_step(charging(*siblings, "bad"), "done")
     assert "RuntimeError" in local_shop.run(buy_the_old_way)
@@ -323,6 +326,7 @@ async def buy_plainly(app):
     return outputs(await run) if app.memory else await failure(run)
 
 
+@pytest.mark.slow
 def test_new_code_goes_on_with_old_runs_unless_its_steps_differ(local_shop, provider):
     provider.otherwise = SCRIPT
     local_shop.run(buy_plainly, die_at="after 4")
@@ -404,6 +408,7 @@ async def end_while_starting(app):
     return len(late)
 
 
+@pytest.mark.slow
 def test_a_program_that_ends_while_its_runs_are_starting_exits(local_shop, provider):
     provider.otherwise = "ok"
     assert local_shop.run(end_while_starting) == 60

@@ -102,6 +102,7 @@ async def fill_the_disk(app, stays_full):
 
 
 @pytest.mark.parametrize("stays_full", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_checkpoint_that_cannot_be_stored_is_an_error_and_calling_again_goes_on(stays_full, local_shop, provider):
     provider.otherwise = by_step(charging("a"), calling(("c2", "fill", {})), "done")
     error, (charged, filled) = local_shop.run(fill_the_disk, stays_full)

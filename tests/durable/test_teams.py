@@ -2,6 +2,8 @@
 
 from decimal import Decimal
 
+import pytest
+
 from legato import Answer, Approve
 from legato.processors import RegexFilterProcessor
 from legato.workflows import Workflow
@@ -30,6 +32,7 @@ async def fan_out(app):
     return outputs(result), result.usage.requests, result.cost, result.warnings
 
 
+@pytest.mark.slow
 def test_a_kill_during_a_fan_out_repeats_no_tool_and_loses_no_sub_agent(shop, provider):
     def look(item):
         return calling(("c2", "look", {"item": item}))

@@ -64,6 +64,7 @@ async def test_filters_mean_the_same_on_both_databases(docs, either_way):
         assert "".join(sorted(await found(docs, "shoes", where=where))) == ids, where
 
 
+@pytest.mark.slow
 async def test_the_largest_filters_work(docs, either_way):
     await docs.add("Shoes.", id="a", metadata=METADATA["a"])
     assert await found(docs, "shoes", where={"year": {"$in": list(range(10_000))}}) == ["a"]
@@ -101,6 +102,7 @@ VALUES = st.recursive(
 
 @settings(max_examples=30)
 @given(metadata=st.dictionaries(KEYS, VALUES, max_size=3), where=st.dictionaries(KEYS, VALUES, min_size=1, max_size=2))
+@pytest.mark.slow
 def test_any_filter_is_refused_or_is_the_opposite_of_its_negation(metadata, where):
     docs = Knowledge("sqlite:///:memory:", embedder=WordEmbedder())
     run_sync(docs.add("Shoes.", id="a", metadata=metadata))

@@ -90,6 +90,7 @@ async def test_only_what_can_succeed_later_is_retried(name, status, requests, pr
 
 
 @every_model
+@pytest.mark.slow
 async def test_a_stream_reads_alike_at_every_split(name, provider):
     reply = calling(OSLO, text="Héllo 世界", reasoning="Hm.")
     data = b"".join(map(sse, protocol_of(PATHS[name]).events(reply))).replace(b"\n", b"\r\n")
@@ -211,6 +212,7 @@ def as_the_sdk_reads(name, body):
 
 @every_model
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 async def test_requests_fit_the_official_sdk_types(name, provider):
     provider.script(calling(OSLO, text="Checking.", reasoning="Hm."), '{"mood": "bad"}')
     await Agent(model=provider.model(name), instructions="Be brief.", tools=[weather]).generate(

@@ -41,6 +41,7 @@ CASES = {
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_a_reply_past_a_limit_is_refused(case, provider):
     reply, cause = CASES[case]
     provider.script(reply())

@@ -28,6 +28,7 @@ def weights():
         return missing("SmolLM2-135M from huggingface.co")
 
 
+@pytest.mark.slow
 def test_the_demo_calls_a_tool(weights):
     done = run([sys.executable, ROOT / "examples" / "demo.py"], capture_output=True, text=True, check=True)
     assert "order_status({'order_id': 'B42'})" in done.stdout
@@ -41,6 +42,7 @@ async def test_it_is_greedy_and_streams(weights):
     assert (result.finish_reason, result.usage.output_tokens) == ("length", 8)
 
 
+@pytest.mark.slow
 async def test_a_grammar_holds_it_to_a_schema_and_to_a_forced_call(weights):
     class Verdict(BaseModel):
         mood: Literal["positive", "negative"]
@@ -85,6 +87,7 @@ def server(weights):
 
 
 @pytest.mark.parametrize("provider_name", ["openai-chat", "openai", "anthropic"])
+@pytest.mark.slow
 async def test_a_conversation_with_llama_cpp(provider_name, server):
     model = get_model(f"{provider_name}/smol", base_url=f"{server.listening_address}/v1", api_key="")
     agent = Agent(model=model, default_options={"model_settings": {"temperature": 0, "max_output_tokens": 24}})
@@ -97,6 +100,7 @@ async def test_a_conversation_with_llama_cpp(provider_name, server):
     assert second.usage.input_tokens > first.usage.input_tokens > 0
 
 
+@pytest.mark.slow
 async def test_the_grammar_keeps_to_a_pattern_whatever_the_stop_sequences(weights):
     def deliver(postcode: Annotated[str, Field(pattern=r"^\d{2}[\d]$")]) -> None:
         """Deliver a parcel."""

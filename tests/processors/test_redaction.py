@@ -133,6 +133,7 @@ async def test_personal_data_is_found_without_a_model(text, expected):
         "http://",
     ],
 )
+@pytest.mark.slow
 async def test_our_patterns_finish_on_a_megabyte(unit):
     guard = PIIDetector(
         detection_types=["email", "phone", "credit card", "IBAN", "ssn", "ip_address", "api-key", "url"]

@@ -19,6 +19,7 @@ REGENERATE = {"trigger": "regenerate-message"}
 
 @pytest.mark.parametrize("change", [EDIT, REGENERATE], ids=["edit", "regenerate"])
 @pytest.mark.parametrize("refusal", ["body", "tool choice", "owner", "rate", "input guard", "output guard", "provider"])
+@pytest.mark.slow
 def test_a_refused_edit_leaves_the_thread_as_it_was(refusal, change, serve, provider):
     guard = RegexFilterProcessor(rules=["forbidden"], strategy="block")
     guards = {"input_processors": [guard], "output_processors": [guard]}

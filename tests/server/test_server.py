@@ -102,6 +102,7 @@ def test_authenticate_fixes_the_resource(serve, provider):
         ({"messages": json.loads("[" * 300 + "]" * 300)}, "nested"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_or_forbidden_body_names_its_field(body, field, serve):
     client = serve()
     for route in ("generate", "stream"):
@@ -236,6 +237,7 @@ async def test_a_client_that_leaves_aborts_its_run_and_frees_its_slot(route, ser
     await eventually(lambda: run(client).status_code == 200)
 
 
+@pytest.mark.slow
 async def test_many_streams_half_of_them_dropped(serve, provider, caplog):
     """LEGATO_SOAK_SECONDS=60 gives the long form."""
     provider.otherwise, served = {"text": "word " * 20, "gap": 0.01}, serve().served
@@ -306,6 +308,7 @@ def test_schemathesis_finds_no_server_error(serve, provider, tmp_path):
     assert done.returncode == 0, done.stdout[-5000:]
 
 
+@pytest.mark.slow
 async def test_the_command_lets_a_run_finish_on_sigterm(provider, tmp_path):
     source = f"import legato\nagent = legato.Agent(model=legato.get_model('vllm/x', base_url={provider.url!r}))"
     (tmp_path / "app.py").write_text(source)

@@ -12,7 +12,7 @@ from legato.run.steps import call, calls
 from tests.simulation import Broken, simulate
 
 
-@pytest.mark.parametrize("first", range(0, 600, 100))
+@pytest.mark.parametrize("first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in range(100, 600, 100))])
 def test_the_promises_hold(first):
     assert len({run.ending for seed in range(first, first + 100) for run in simulate(seed).runs}) > 6
 
@@ -70,6 +70,7 @@ BREAKAGES = {
 
 
 @pytest.mark.parametrize("promise", BREAKAGES)
+@pytest.mark.slow
 def test_a_broken_promise_is_caught(promise, monkeypatch):
     owner, name, breakage = BREAKAGES[promise]
     original, caught = getattr(owner, name), {}

@@ -70,6 +70,7 @@ async def test_a_servers_tools(transport, tmp_path):
 
 
 @both_transports
+@pytest.mark.slow
 async def test_an_agent_as_an_mcp_tool(transport, tmp_path):
     script = "['Mild.', {'text': 'Cu', 'finish_reason': 'length'}]"
     (tmp_path / "app.py").write_text(
@@ -84,6 +85,7 @@ async def test_an_agent_as_an_mcp_tool(transport, tmp_path):
             await scout(prompt="More?")
 
 
+@pytest.mark.slow
 def test_two_agents_of_one_name_are_refused(tmp_path):
     (tmp_path / "app.py").write_text(
         "import legato\na, b = (legato.Agent(model=legato.testing.ScriptedModel([])) for _ in 'ab')"
@@ -96,6 +98,7 @@ async def test_a_server_that_cannot_start():
         await Agent(model=ScriptedModel([]), tools=MCPToolset("no-such-program")).generate("hi")
 
 
+@pytest.mark.slow
 def test_a_program_exits_cleanly_without_closing(tmp_path):
     program = "import asyncio, sys\nfrom legato.tools.mcp import MCPToolset\nprint(len(asyncio.run(MCPToolset(sys.executable, sys.argv[1:])())))"
     done = python(program, SERVER, tmp_path)
@@ -146,6 +149,7 @@ print([thread.name for thread in threading.enumerate()].count("legato-mcp"))
 """
 
 
+@pytest.mark.slow
 def test_threads_that_begin_together_share_one_loop(tmp_path):
     done = python(FROM_FOUR_THREADS, SERVER, tmp_path)
     assert (done.returncode, done.stdout, done.stderr) == (0, "7 7 7 7\n1\n", "")

@@ -25,6 +25,7 @@ def snapshot(folder, *, but):
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.slow
 async def test_random_paths_and_links(tmp_path, seed):
     rng = random.Random(seed)
     # Deep enough that no path or chain of links drawn here can climb out of the test's own folder.
