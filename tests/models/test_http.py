@@ -5,6 +5,7 @@ import ssl
 import threading
 import time
 import traceback
+from urllib.parse import quote
 
 import pytest
 import trustme
@@ -176,6 +177,33 @@ async def test_a_long_key_that_is_cut_short_in_a_quotation_is_in_no_error(provid
     provider.script(failing(401, body={"error": {"message": f"Bad key {key}"}}))
     with pytest.raises(ModelError, match=r"Bad key \[redacted\] Check"):
         await Agent(model=provider.model(api_key=lambda: key)).generate("hi")
+
+
+@pytest.mark.parametrize("form", ["message", "document", "page"])
+async def test_no_piece_of_a_key_is_left_where_a_long_error_is_cut(form, provider):
+    for length in range(900, 1010, 5):
+        said = "." * length + "sk-test-secret-key" + "." * 5000
+        bodies = {"message": {"error": {"message": said}}, "document": {"detail": said}, "page": f"<p>{said}</p>"}
+        error = await failure_of(provider, failing(401, body=bodies[form]))
+        assert "sk-" not in str(error)
+        assert str(error).endswith("Check the API key.")
+        assert len(str(error)) < 1100
+
+
+async def test_a_key_in_the_query_of_the_base_url_is_in_no_error(provider):
+    key = "0123456789abcdefgh/tail+end=="
+    base_url = f"{provider.url}/v1?api-version=2024-10-21&code={quote(key, safe='')}"
+    provider.script(lambda _: failing(404, body=f"No route {provider.paths[-1]} for {key}"))
+    with pytest.raises(ModelError) as caught:
+        await Agent(model=provider.model(base_url=base_url)).generate("hi")
+    assert "?api-version=2024-10-21&code=[redacted] for [redacted] Check" in str(caught.value)
+
+
+async def test_two_tokens_with_the_same_start_are_both_in_no_error(provider):
+    first, second = "eyJhbGciOiJSUzI1NiJ9.first", "eyJhbGciOiJSUzI1NiJ9.other-token"
+    provider.script(failing(401, body=f"Bad {first} and {second}"))
+    with pytest.raises(ModelError, match=r"Bad \[redacted\] and \[redacted\] Check"):
+        await Agent(model=provider.model(api_key=first, headers={"x-gateway-token": second})).generate("hi")
 
 
 async def failure_of(provider, reply, name=MODELS[0], stream=False):

@@ -11,11 +11,11 @@ from legato._checks import check_type
 from legato.errors import CredentialsError, ModelError
 from legato.models.providers import Provider
 from legato.models.transport.credentials import ApiKeyOption, Authorization, Cloud, Credentials, HeadersOption
-from legato.models.transport.failures import find_request_id
+from legato.models.transport.failures import find_request_id, text_to_show
 from legato.models.transport.http import Endpoint, check_base_url, join_url
 from legato.models.transport.limits import Limits
 from legato.models.transport.network import default_ssl_context, find_proxy
-from legato.models.transport.redaction import redact, secrets_in
+from legato.models.transport.redaction import secrets_in
 
 if TYPE_CHECKING:
     import ssl
@@ -134,7 +134,7 @@ class HttpRequest:
 
         If the provider refused a cached token, the token is discarded and the error becomes retryable.
         """
-        secrets = secrets_in(self.headers)
+        secrets = secrets_in(self.headers, self._endpoint.url.raw_query_string)
         authorization = self._authorization
         if authorization is not None:
             secrets += authorization.secrets
@@ -142,7 +142,7 @@ class HttpRequest:
                 authorization.discard_token()
                 error.retryable = True
         error.request_id = find_request_id(self._reply_headers) or error.request_id
-        error.args = (f"{model_name}: {redact(str(error), secrets)}",)
+        error.args = (f"{model_name}: {text_to_show(error, secrets)}",)
 
 
 def _refuses_token(error: ModelError) -> bool:

@@ -1,20 +1,24 @@
-"""A provider's error as a `ModelError`: what the error says, whether to retry, and when."""
+"""A provider's error as a `ModelError`: what the error says, whether to retry, and when.
+
+An error quotes its cause whole. Only `text_to_show` shortens it, because half of a credential cannot be recognised.
+"""
 
 from __future__ import annotations
 
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from legato._json import dumps, loads
 from legato.errors import ModelError
+from legato.models.transport.redaction import redact
 
 # What reading a reply raises when the reply has another shape than the protocol's.
 MALFORMED_REPLY_ERRORS = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError)
 
-_MAX_QUOTED_CHARACTERS = 1000
+_MAX_SHOWN_CHARACTERS = 1000
 _MAX_SEARCHED_CHARACTERS = 20_000
 
 # The patterns are compiled at their first use, since most programs start without an error.
@@ -103,8 +107,7 @@ def parse_error_body(body: bytes) -> object:
     try:
         document = loads(body)
     except ValueError:
-        text = body[:_MAX_SEARCHED_CHARACTERS].decode(errors="replace")
-        without_tags = re.sub(r"<[^<>]{0,200}>", " ", text)
+        without_tags = re.sub(r"<[^<>]{0,200}>", " ", body.decode(errors="replace"))
         return " ".join(without_tags.split())
     if isinstance(document, list) and document:  # Google wraps the error of a stream in a list
         return document[0]
@@ -131,12 +134,11 @@ def provider_error(document: object, status: int | None = None, *, name: str | N
     heading = f"HTTP {status}" if status else "an error in the reply"
     if name:
         heading += f" ({name})"
-    quotation = _error_message(fields) or searched
-    advice = _ADVICE.get(status or 0, "")
+    quotation = _error_message(fields) or dumps(fields)
     retry_delay = re.search(_RETRY_DELAY, searched)
     request_id = document.get("request_id") if isinstance(document, dict) else None
     return ModelError(
-        f"{heading}: {quotation[:_MAX_QUOTED_CHARACTERS]} {advice}".rstrip(),
+        f"{heading}: {quotation}",
         status=status,
         retryable=retryable,
         retry_after=_parse_duration(retry_delay[1]) if retry_delay else None,
@@ -148,8 +150,15 @@ def provider_error(document: object, status: int | None = None, *, name: str | N
 def malformed_reply(protocol: str, cause: Exception) -> ModelError:
     """The error for a successful reply that cannot be read."""
     return ModelError(
-        f"the reply is not in the {protocol} protocol; check the base URL ({type(cause).__name__}: {str(cause)[:200]})."
+        f"the reply is not in the {protocol} protocol; check the base URL ({type(cause).__name__}: {cause})."
     )
+
+
+def text_to_show(error: ModelError, secrets: Iterable[str]) -> str:
+    """The error's text without the secrets, shortened, and with the advice for its status."""
+    text = redact(str(error), secrets)[:_MAX_SHOWN_CHARACTERS]
+    advice = _ADVICE.get(error.status or 0, "")
+    return f"{text} {advice}".rstrip()
 
 
 def find_request_id(headers: Mapping[str, str]) -> str | None:

@@ -126,7 +126,7 @@ class Endpoint:
         if isinstance(error, aiohttp.ClientConnectorError):
             cause = str(error)
         else:  # the text of other errors may quote the request
-            cause = str(getattr(error, "message", None) or getattr(error, "strerror", None) or "")[:200]
+            cause = str(getattr(error, "message", None) or getattr(error, "strerror", None) or "")
         return ModelError(
             f"the connection to {origin} failed or was cut off ({type(error).__name__}: {cause}).",
             retryable=not isinstance(error, aiohttp.ClientSSLError | aiohttp.InvalidURL),

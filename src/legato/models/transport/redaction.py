@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from urllib.parse import unquote
 
 REDACTED = "[redacted]"
 _SHORTEST_SECRET = 6
 _RECOGNISABLE_START = 16
 _PUBLIC_HEADERS = ("content-type", "anthropic-version", "anthropic-beta")
+_PUBLIC_PARAMETERS = ("api-version", "alt")
 
 
-def secrets_in(headers: Mapping[str, str]) -> list[str]:
-    """The values in a request's headers that may be secret, each without a scheme such as `Bearer`."""
-    return [value.rpartition(" ")[2] for name, value in headers.items() if name not in _PUBLIC_HEADERS]
+def secrets_in(headers: Mapping[str, str], query: str) -> list[str]:
+    """The values in a request's headers and query that may be secret.
+
+    A header's value comes without a scheme such as `Bearer`. A query's value comes both escaped and unescaped.
+    """
+    secrets = [value.rpartition(" ")[2] for name, value in headers.items() if name not in _PUBLIC_HEADERS]
+    for parameter in query.split("&"):
+        name, _, value = parameter.partition("=")
+        if name not in _PUBLIC_PARAMETERS:
+            secrets += [value, unquote(value)]
+    return secrets
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
-    """`text` without the secrets. The start of a long secret goes too, since quotations are cut short."""
-    for secret in secrets:
-        if len(secret) < _SHORTEST_SECRET:
-            continue
+    """`text` without the secrets. The start of a long secret goes too, since a server may cut its quotation short."""
+    longest_first = sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+    for secret in longest_first:  # Whole secrets go first, because two secrets may have the same start.
+        text = text.replace(secret, REDACTED)
+    for secret in longest_first:
         start, remainder = secret[:_RECOGNISABLE_START], secret[_RECOGNISABLE_START:]
         text, *after_each_start = text.split(start)
         for following in after_each_start:
