@@ -6,6 +6,7 @@ import random
 import pytest
 
 from legato import Agent
+from legato._json import to_data
 from legato.errors import ModelError
 from legato.messages import Message, ToolResult, parse_messages
 from legato.messages.pairing import pair_calls
@@ -92,3 +93,15 @@ async def test_every_recorded_reply_can_be_sent_to_the_other_providers(protocol,
         thread = pair_calls([*parse_messages("hi"), reply, Message("tool", results)], set())
         for name in others:
             check_request(name, ModelRequest(thread))
+
+
+@pytest.mark.parametrize("protocol", PROVIDERS)
+async def test_every_recorded_reply_comes_back_unchanged_from_a_client(protocol, provider):
+    for exchange in EXCHANGES:
+        if exchange["protocol"] != protocol or "error_status" in exchange["expect"]:
+            continue
+        events = await read(provider, exchange, {"body": exchange["body"]})
+        signed = [part for part in events[-1].parts if part.provider_data]
+        if signed:
+            [returned] = parse_messages({"role": "assistant", "parts": to_data(signed)})
+            assert list(returned.parts) == signed

@@ -12,6 +12,7 @@ from legato.errors import MessageError
 from legato.messages.fields import Fields, get_list, get_string, parse_data, parse_fields
 from legato.messages.media import FILES_ONLY_TEXT, parse_file
 from legato.messages.parts import File, Outcome, Part, ProviderPart, Reasoning, Source, Text, ToolCall, ToolResult
+from legato.messages.provider_data import check_pieces
 
 PartT = TypeVar("PartT", bound=Part)
 
@@ -95,6 +96,7 @@ def with_provider_data(part: PartT, fields: Fields) -> PartT:
         provider_data = dict(part.provider_data or {})
         for provider, options in by_provider.items():
             provider_data[provider] = parse_fields(options, f"{key}[{provider!r}]")
+            check_pieces(part.type, provider_data[provider])
         return replace(part, provider_data=provider_data)
     return part
 

@@ -13,6 +13,7 @@ from msgspec.structs import asdict, force_setattr, replace
 
 from legato._json import dumps, map_strings
 from legato.messages.pickling import picklable_error
+from legato.messages.provider_data import readable_values
 
 Role = Literal["system", "user", "assistant", "tool"]
 Outcome = Literal["done", "denied", "not-run", "unknown"]
@@ -257,12 +258,14 @@ def _map_file_content(file: File, change: Callable[[str], str]) -> File:
 
 
 def _changes_provider_text(part: Part, change: Callable[[str], str]) -> bool:
-    """Whether `change` would edit text in the part's provider data: a provider's own block, or citations."""
+    """Whether `change` would edit text in the part's provider data: a provider's own block, citations or reasoning."""
     if not part.provider_data:
         return False
-    texts = list(part.provider_data.values())
-    if type(part) is not ProviderPart:
-        texts = [data["citations"] for data in texts if "citations" in data]
+    if type(part) is ProviderPart:
+        texts = list(part.provider_data.values())
+    else:
+        own_text = part.text if type(part) is Reasoning else None  # `change` has seen this already
+        texts = [value for value in readable_values(part.provider_data) if value != own_text]
     return bool(map_strings(texts, change) != texts)
 
 

@@ -19,8 +19,8 @@ _ANY_ID = CallIdRule(re.compile(".{1,40}"))
 _SHORT_ID = CallIdRule(re.compile("[A-Za-z0-9]{9}"), digest_length=9)
 _USUAL_MEDIA = IMAGES | PDF | OFFICE | AUDIO
 _MAX_CACHE_MARKS = 4  # Gateways hand the marks on to Anthropic.
-# Provider data may come from a client, so it never replaces the fields that say who said what.
-_RESERVED_FIELDS = frozenset({"role", "content", "tool_calls", "id", "type", "function"})
+# Provider data may come from a client. Any other field could change who said what, or hold text that no guard sees.
+_OWN_FIELDS = ("reasoning_details", "extra_content", "cache_control")
 
 
 def prompt_rules(provider: Provider, capabilities: Capabilities) -> PromptRules:
@@ -134,11 +134,9 @@ class MessageEncoder:
         return wire
 
     def _own_fields(self, part: Part) -> Json:
-        """The fields that go back with a part. One provider may speak Responses too, whose data counts its `items`."""
+        """The fields that go back with a part."""
         data = part.data_for(self._provider.name)
-        if "items" in data:
-            return {}
-        return {name: value for name, value in data.items() if name not in _RESERVED_FIELDS}
+        return {name: value for name, value in data.items() if name in _OWN_FIELDS}
 
     def _encode_results(self, message: Message) -> list[Json]:
         """A tool message holds only text, so the results' files follow in a user message."""

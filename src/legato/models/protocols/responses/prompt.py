@@ -115,7 +115,7 @@ class InputEncoder:
             item = part.data_for(self._provider).get("item")
             results = following[0].tool_results if following else []
             for result in results:
-                if item and result.tool_call_id == part.tool_call_id:
+                if item and needs_answer(item, ()) and result.tool_call_id == part.tool_call_id:
                     encoded[part.tool_call_id] = encode_answered_call(item, part, result)
         return encoded
 
