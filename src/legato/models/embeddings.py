@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, Protocol
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 Vectors = Sequence[Vector]
 
 _CONCURRENT_REQUESTS = 4
+_LOCAL_OPTIONS_WARNING = (
+    "The local embedder runs in this process, so it ignores an address, a key, headers and a cloud's options. "
+    "For a server, use get_embedder('openai-chat/<model>', base_url=...)."
+)
 
 
 class Embedder(Protocol):
@@ -64,7 +69,7 @@ def get_embedder(
 ) -> Embedder:
     """The embedder for `"provider/model"`, or for `"local"`: all-MiniLM-L6-v2, in this process.
 
-    The options mean what they mean for `get_model`.
+    The options mean what they mean for `get_model`. The local embedder has no use for them, and warns.
     """
     check_type("An embedder's name", name, str, "a string such as 'openai/text-embedding-3-small'")
     provider_name, model = split_name(name)
@@ -80,6 +85,8 @@ def get_embedder(
     if provider_name == "local":
         if model:
             raise ConfigError(f"There is only one local embedder. Write 'local' alone, not {name!r}.")
+        if any([base_url, api_key, headers, region, project, credentials, ssl_context]):
+            warnings.warn(_LOCAL_OPTIONS_WARNING, stacklevel=2)
         from legato.models.local.embedder import LocalEmbedder
 
         return LocalEmbedder()

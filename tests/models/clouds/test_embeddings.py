@@ -96,3 +96,9 @@ def test_a_model_without_embeddings_is_refused(name):
 def test_the_local_embedder_takes_no_model_name():
     with pytest.raises(ConfigError, match="Write 'local' alone"):
         get_embedder("local/all-MiniLM-L6-v2")
+
+
+@pytest.mark.parametrize("options", [{"base_url": "http://127.0.0.1:1/v1"}, {"api_key": "key"}, {"region": "eu"}])
+def test_the_local_embedder_warns_of_options_that_it_ignores(options):
+    with pytest.warns(UserWarning, match="For a server, use"):
+        get_embedder("local", **options)
