@@ -189,3 +189,26 @@ def test_files_that_libreoffice_saved(target, tmp_path, tmp_path_factory):
         (4, {"user": "ada"}),
         (5, None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'Question,Files,Answer\nTotal?,"one.txt; scans/two.pdf",5\n,one.txt,5\n'),
+        ("a.jsonl", '{"input": "Total?", "files": ["one.txt", "scans/two.pdf"]}\n{"file": "one.txt"}\n'),
+    ],
+)
+def test_a_cases_files_go_with_its_input(name, content, tmp_path):
+    (tmp_path / "scans").mkdir()
+    write(tmp_path, "one.txt", "Total: 5")
+    write(tmp_path, "scans/two.pdf", b"%PDF-1.7")
+    cases = read_cases(write(tmp_path, name, content))
+    [with_text], [alone] = [parse_messages(case.input) for case in cases]
+    assert (with_text.text, [part.filename for part in with_text.parts[1:]]) == ("Total?", ["one.txt", "two.pdf"])
+    assert [part.media_type for part in alone.parts] == ["text/plain"]
+
+    write_cases(tmp_path / "scans" / "copy.jsonl", cases)
+    assert case_keys(read_cases(tmp_path / "scans" / "copy.jsonl")) == case_keys(cases)
+    (tmp_path / "one.txt").unlink()
+    with pytest.raises(ConfigError, match=r"line [12]: Cannot read .*one\.txt"):
+        read_cases(tmp_path / name)

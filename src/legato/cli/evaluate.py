@@ -68,9 +68,9 @@ def evaluate(
 ) -> None:
     """Run an agent on each case of a JSON Lines, JSON, CSV or .xlsx file, and score it.
 
-    A case has an `input`, and may have an `expected`, an `id`, a `resource` and a `request_context`. The scorers are
-    those named, or else the agent's, or else a check that the answer includes `expected`. A run without a whole answer
-    scores 0.
+    A case has an `input`, and may have an `expected`, an `id`, `files`, a `resource` and a `request_context`. The
+    scorers are those named, or else the agent's, or else a check that the answer includes `expected`. A run without a
+    whole answer scores 0.
     """
     from legato import evals
     from legato.evals.cases import case_keys

@@ -13,6 +13,7 @@ from typing import Any
 from legato._json import dumps, jsonable, to_data
 from legato.errors import ConfigError, MessageError
 from legato.evals.files import Row, read_rows
+from legato.evals.files.attachments import attached_paths, with_files
 from legato.evals.files.row import CASE_VERSION, CASE_VERSION_KEY, parse_row
 from legato.messages import File, Message, MessagesLike, parse_messages
 
@@ -65,7 +66,7 @@ def read_cases(path: FilePath) -> list[Case]:
     cases = []
     for row in read_rows(Path(path)):
         try:
-            cases.append(_parse_case(row))
+            cases.append(_parse_case(row, Path(path).parent))
         except MessageError as error:
             raise ConfigError(f"{path}, {row.place}: {error}") from None
     if not cases:
@@ -115,19 +116,22 @@ def _parse_item(number: int, place: str, item: object) -> Case:
         parse_messages(item.input)  # Refuses a bad input before any case has cost money.
         return replace(item, resource=_parse_resource(item.resource), place=item.place or place)
     fields = item if isinstance(item, Mapping) else {"input": item}
-    return _parse_case(parse_row(number, place, fields))
+    return _parse_case(parse_row(number, place, fields), folder=Path())
 
 
-def _parse_case(row: Row) -> Case:
+def _parse_case(row: Row, folder: Path) -> Case:
+    """The paths of the row's files start at `folder`. Their names stay in the metadata, for reports."""
     if row.problem:
         raise MessageError(f"{row.problem}.")
     fields = dict(row.fields)
     given = fields.pop("input", None)
+    if type(given) in (int, float):
+        given = str(given)
+    if paths := attached_paths(row, folder):
+        given = with_files(given, paths)
     if given is None:
         others = ", ".join(repr(name) for name in fields)
         raise MessageError(f"it has no input; it has {others or 'nothing'}.")
-    if type(given) in (int, float):
-        given = str(given)
     parse_messages(given)  # Refuses a bad input before any case has cost money.
 
     expected = fields.pop("expected", None)
