@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from legato import Agent, Tool, tool
+from legato import Agent, Tool, ToolContext, tool
 from legato.testing import ScriptedModel, call
 
 
@@ -124,6 +124,48 @@ async def test_positional_only_and_keyword_catch_all_parameters():
         "Oslo",
     ]
     assert (tool(power)(2, 3), inspect.signature(tool(power))) == (8, inspect.signature(power))
+
+
+async def test_a_typed_star_parameter_is_a_list():
+    def total(*numbers: float) -> float:
+        """Add numbers.
+
+        Args:
+            *numbers: What to add.
+        """
+        return sum(numbers)
+
+    async def join(context: ToolContext, first: str, separator: str = "-", *rest: "str", upper: bool = False) -> str:
+        assert context.run_id
+        joined = separator.join([first, *rest])
+        return joined.upper() if upper else joined
+
+    def move(*point: *tuple[int, str]) -> object:
+        return point
+
+    def lenient(*ignored, city: str) -> str:
+        return city
+
+    class Shop:
+        @tool
+        def count(self, *items: str) -> int:
+            return len(items)
+
+    calls = [
+        call("total", numbers=[1, "2.5"]),
+        call("total"),
+        call("join", first="a", rest=["b", "c"], upper=True),
+        call("move", point=[1, "a"]),
+        call("count", items=["tea", "cup"]),
+        call("lenient", city="Oslo"),
+    ]
+    outputs = [each.output for each in await results([total, join, move, Shop().count, lenient], *calls)]
+    assert outputs == [3.5, 0, "A-B-C", [1, "a"], 2, "Oslo"]
+    numbers = {"type": "array", "items": {"type": "number"}, "description": "What to add.", "default": []}
+    assert tool(total).parameters["properties"] == {"numbers": numbers}
+    assert (tool(total)(1, 2), Shop().count("tea"), Shop().count()) == (3, 1, 0)
+    with pytest.raises(TypeError, match="first"):
+        tool(join)(context=None)
 
 
 class Stop(BaseModel):

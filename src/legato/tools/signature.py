@@ -19,6 +19,8 @@ from legato.tools.context import ToolContext
 from legato.tools.docstrings import parse_docstring
 
 _MAX_LAYERS = 100
+_CATCH_ALL_KINDS = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_POSITIONAL_KINDS = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 
 class Signature:
@@ -68,9 +70,11 @@ class Signature:
         return [parameter for parameter in parameters if parameter.name not in fixed]
 
     def taking_keywords(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function`, or if it has positional-only parameters, a wrapper that also takes them as keywords."""
-        positional = [parameter for parameter in self._parameters if parameter.kind is Parameter.POSITIONAL_ONLY]
-        if not positional:
+        """`function`, or if some arguments go by position only, a wrapper that also takes them as keywords."""
+        starred = next(filter(self._is_typed_star, self._parameters), None)
+        kinds = _POSITIONAL_KINDS if starred else (Parameter.POSITIONAL_ONLY,)
+        positional = [parameter for parameter in self._parameters if parameter.kind in kinds]
+        if not positional and not starred:
             return function
 
         @functools.wraps(function)
@@ -78,10 +82,23 @@ class Signature:
             is_unbound = len(args) == 1 and "self" in inspect.signature(function).parameters
             if args and not is_unbound:  # a direct call, not a model's
                 return function(*args, **keywords)
+            if any(each.default is Parameter.empty and each.name not in keywords for each in positional):
+                return function(*args, **keywords)  # Python's own error names what is missing.
             values = [keywords.pop(parameter.name, parameter.default) for parameter in positional]
+            if starred:
+                values += keywords.pop(starred.name, ())
             return function(*args, *values, **keywords)
 
         return call
+
+    def _is_typed_star(self, parameter: Parameter) -> bool:
+        """Whether this is a `*args` whose type says what it holds."""
+        if parameter.kind is not Parameter.VAR_POSITIONAL:
+            return False
+        try:
+            return not _is_untyped(self._resolve_type(parameter))
+        except SchemaError:  # `arguments_type` reports this, unless the tool has a schema of its own
+            return False
 
     def _resolve_type(self, parameter: Parameter) -> Any:
         """The parameter's annotation, with any names in quotes looked up. Other annotations may be unresolvable."""
@@ -113,16 +130,17 @@ class Signature:
         for parameter in self._parameters:
             if parameter.name == self.context_parameter:
                 continue
-            if parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
+            if parameter.kind not in _CATCH_ALL_KINDS:
                 fields[parameter.name] = self._field_type(parameter)
                 continue
             hint = self._resolve_type(parameter)
-            is_untyped = hint in (Parameter.empty, Any, object)
-            if is_untyped and fields:  # a catch-all beside named parameters gets nothing
-                continue
-            if is_untyped or parameter.kind is Parameter.VAR_POSITIONAL:
+            if _is_untyped(hint):
+                if self._has_named_parameters():  # a catch-all beside them gets nothing
+                    continue
                 raise SchemaError(f"{parameter.name!r} is not a named parameter. Name each one, or pass parameters=.")
-            if typing.get_origin(hint) in (typing.Unpack, typing_extensions.Unpack):
+            if parameter.kind is Parameter.VAR_POSITIONAL:
+                fields[parameter.name] = self._field_type(_as_one_parameter(parameter, hint))
+            elif _is_unpacked(hint):
                 fields |= _typed_dict_fields(typing.get_args(hint)[0])
             else:
                 extra_items = {"extra_items": hint}
@@ -131,6 +149,14 @@ class Signature:
         extra: Any = "allow" if extra_items else "forbid"
         arguments.__pydantic_config__ = ConfigDict(extra=extra, json_schema_extra=_remove_title)
         return typing.cast(type, arguments)
+
+    def _has_named_parameters(self) -> bool:
+        """Whether the model has anything to give, apart from an untyped `*args` or `**kwargs`."""
+        return any(
+            parameter.kind not in _CATCH_ALL_KINDS or self._is_typed_star(parameter)
+            for parameter in self._parameters
+            if parameter.name != self.context_parameter
+        )
 
     def _field_type(self, parameter: Parameter) -> Any:
         """The parameter's type, annotated with its description and its default."""
@@ -157,6 +183,21 @@ class Signature:
         if parameter.default is Parameter.empty or isinstance(parameter.default, FieldInfo):
             return hint
         return NotRequired[Annotated[hint, Field(json_schema_extra={"default": jsonable(parameter.default)})]]
+
+
+def _is_untyped(hint: Any) -> bool:
+    return hint in (Parameter.empty, Any, object) or isinstance(hint, typing.ParamSpecArgs | typing.ParamSpecKwargs)
+
+
+def _is_unpacked(hint: Any) -> bool:
+    return typing.get_origin(hint) in (typing.Unpack, typing_extensions.Unpack)
+
+
+def _as_one_parameter(starred: Parameter, hint: Any) -> Parameter:
+    """`*names: str` as the model sees it: a list that may be left out. `*point: *tuple[int, int]` is that tuple."""
+    if _is_unpacked(hint):
+        return Parameter(starred.name, Parameter.KEYWORD_ONLY, annotation=typing.get_args(hint)[0])
+    return Parameter(starred.name, Parameter.KEYWORD_ONLY, annotation=list[hint], default=[])
 
 
 def _layers(function: Any) -> list[Any]:
