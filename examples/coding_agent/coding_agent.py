@@ -11,6 +11,7 @@ from legato.events import TextDelta, ToolCall
 from legato.workspace import Workspace
 
 SKILLS = Path(__file__).parent / "skills"
+MODEL = "openai/gpt-5-mini"
 MAX_STEPS = 40
 INSTRUCTIONS = """\
 You are a careful programmer who works on the project in your workspace.
@@ -19,9 +20,14 @@ Run the project's tests afterwards. End by saying what you changed and what the 
 """
 
 
+def build_workspace(project: Path) -> Workspace:
+    """File tools for `project`, and a shell that can change nothing else."""
+    return Workspace(project, shell="sandbox", readable=[SKILLS], env={"PYTHONDONTWRITEBYTECODE": "1"})
+
+
 def build_agent(project: Path, model: str) -> Agent:
     """An agent that can change `project` and nothing else."""
-    workspace = Workspace(project, shell="sandbox", readable=[SKILLS], env={"PYTHONDONTWRITEBYTECODE": "1"})
+    workspace = build_workspace(project)
     return Agent(name="coder", instructions=INSTRUCTIONS, model=model, workspace=workspace, skills=SKILLS)
 
 
@@ -51,7 +57,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path, help="the folder to work in")
     parser.add_argument("task", help="what to do")
-    parser.add_argument("--model", default="openai/gpt-5-mini")
+    parser.add_argument("--model", default=MODEL)
     parser.add_argument("--max-steps", type=int, default=MAX_STEPS)
     options = parser.parse_args(arguments)
     try:

@@ -2,10 +2,13 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import pytest
 from coding_agent import main
+from coding_evaluation import agent
 
+from legato.evals import evaluate_sync
 from legato.testing import ScriptedModel, call, override
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")]
@@ -63,3 +66,13 @@ def test_running_out_of_steps_is_a_failure(project: Path, capsys: pytest.Capture
     with override(ScriptedModel([call("list_files"), call("list_files")])):
         assert main([str(project), "Look around.", "--max-steps", "2"]) == 1
     assert "max_steps" in capsys.readouterr().err
+
+
+def test_the_evaluation_scores_each_runs_own_copy() -> None:
+    fix = call("edit_file", path="stats.py", old_string="    return ordered[middle]", new_string=FIX)
+    first_round: list[Any] = [fix, "Fixed.", "Done.", "Done."]
+    second_round = ["Fixed.", "Done.", "Done."]
+    with override(ScriptedModel([*first_round, *second_round])):
+        evaluation = evaluate_sync(agent, Path(__file__).parent / "cases.jsonl", repeat=2, concurrency=1)
+    assert [case.scores["works"] for case in evaluation.cases] == [0.5, 0, 0]
+    assert not any(case.errors for case in evaluation.cases)
