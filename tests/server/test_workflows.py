@@ -13,6 +13,7 @@ import pytest
 from pydantic import BaseModel
 
 from legato import Agent, ToolContext, tool
+from legato.errors import ConfigError
 from legato.messages import Source
 from legato.runlog import RunLog
 from legato.server import create_app
@@ -325,3 +326,8 @@ def test_restart_goes_on_with_a_run_that_no_worker_can_take_over(serve_flow):
         assert client.post(restart).json()["result"] == "ada"
     assert client.post(restart).status_code == 409
     assert paid == [5]
+
+
+def test_a_step_cannot_take_the_place_of_the_runs_input():
+    with pytest.raises(ConfigError, match="another id"):
+        create_app(workflows=[Workflow("flow").parallel([step(add, id="input"), ask])])

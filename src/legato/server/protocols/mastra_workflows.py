@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from legato._json import dumps, jsonable
-from legato.errors import WorkflowError
+from legato.errors import ConfigError, WorkflowError
 from legato.messages import ToolCall, ToolResult
 from legato.models import ReasoningDelta, TextDelta, Usage
 from legato.run.contracts.events import Event
@@ -24,6 +24,15 @@ _WRITTEN_FOR_USERS = ("ToolError", "WorkflowError", "Tripwire")
 def spelled(status: str) -> str:
     """A run's status as Mastra spells it."""
     return {"cancelled": "canceled", "queued": "pending"}.get(status, status)
+
+
+def check_step_ids(graph: Graph) -> None:
+    """Refuse a step that would take the place of the run's input, which Mastra lists among the steps."""
+    if any(step.id == "input" for node in graph.nodes for step in steps_of(node)):
+        raise ConfigError(
+            f"The workflow {graph.id!r} has a step 'input', and the server's replies use that id for the run's input. "
+            "Give the step another id, with step(function, id=...)."
+        )
 
 
 # Descriptions

@@ -11,7 +11,14 @@ from starlette.requests import Request
 from legato.messages.parts import new_id
 from legato.server.host import Host, resource_of, signed_in
 from legato.server.logs import RunLabels
-from legato.server.protocols.mastra_workflows import Data, Encoder, describe_workflow, spelled, step_graph
+from legato.server.protocols.mastra_workflows import (
+    Data,
+    Encoder,
+    check_step_ids,
+    describe_workflow,
+    spelled,
+    step_graph,
+)
 from legato.server.workflows.bodies import ResumeWorkflowBody, StartWorkflowBody, WorkflowBody, check_no_system_message
 from legato.server.workflows.feeds import Feed, Feeds
 from legato.server.workflows.jobs import Observation, Work
@@ -43,6 +50,7 @@ class ServedWorkflow:
         else:
             self.store = DurableStore(workflow, host.run_log)
         self.store.flow.graph.check_not_empty()
+        check_step_ids(self.store.flow.graph)
         self._host = host
         self._flow = self.store.flow
         self._feeds = Feeds()
