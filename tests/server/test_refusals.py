@@ -1,5 +1,8 @@
 """A refused request gets the right status, and changes nothing."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from fastapi import FastAPI, Request
 
@@ -147,3 +150,37 @@ def test_a_client_cannot_widen_the_tools_or_drop_the_agents_context(serve, provi
         run(client, agent=agent, activeTools=["delete_all", "transfer_to_billing"], context="Mine")
     assert ["delete_all" in provider.sent(number) for number in range(4)] == [False] * 4
     assert ["House rules" in provider.sent(0), "Mine" in provider.sent(0)] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("options", "shown"),
+    [
+        ({"authenticate": lambda _: "ada", "allow_instructions": False}, ""),
+        ({"authenticate": lambda _: "ada"}, "Be brief."),
+        ({"allow_instructions": False}, "Be brief."),
+    ],
+)
+def test_end_users_who_may_not_set_instructions_cannot_read_them(options, shown, serve):
+    client = serve(**options)
+    assert client.get("/api/agents").json()["shop"]["instructions"] == shown
+    assert client.get("/api/agents/shop").json()["instructions"] == shown
+
+
+@pytest.mark.parametrize("route", ["approve-tool-call-generate", "approve-tool-call", "resume-generate"])
+def test_the_loser_of_two_answers_at_once_gets_the_status_of_a_late_answer(route, serve, provider, monkeypatch):
+    client = serve()
+    provider.script(calling(("refund", {"order": "A", "amount": 5})), "Refunded.")
+    answer = {"toolCallId": run(client, memory=HERE).json()["suspendPayload"]["toolCallId"], "memory": HERE}
+    if route == "resume-generate":
+        answer["resumeData"] = {"approved": True}
+    read_pending, both_have_read = Memory.pending_tool_calls, asyncio.Barrier(2)
+
+    async def read_together(*arguments, **keywords):
+        pending = await read_pending(*arguments, **keywords)
+        await both_have_read.wait()
+        return pending
+
+    monkeypatch.setattr(Memory, "pending_tool_calls", read_together)
+    with ThreadPoolExecutor() as pool:
+        replies = list(pool.map(lambda _: client.post(f"/api/agents/shop/{route}", json=answer), range(2)))
+    assert (sorted(reply.status_code for reply in replies), client.refunds) == ([200, 404], [5])

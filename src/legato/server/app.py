@@ -67,7 +67,7 @@ def create_app(
     Without `token` or `authenticate`, the application answers only its own machine. `authenticate` gives a request's
     resource, or None to refuse the request. `request_context` gives the context of a request's runs, which lies over
     any context in the body. Both functions may be async. For end users, also pass `allow_instructions=False` and
-    `allow_request_context=False`, so that a body can set neither.
+    `allow_request_context=False`, so that a body can set neither. Otherwise they can also read the instructions.
 
     `max_runs` limits the runs at once in this process. `max_runs_per_resource` limits each resource's runs at once, and
     `max_runs_per_minute` the runs that each resource starts. `send_timeout` is how many seconds a client may stall.

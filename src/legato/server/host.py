@@ -46,7 +46,7 @@ class Host:
     request_context: Callable[[Request], Any] | None
     max_steps: int
     has_end_users: bool
-    """Whether callers are people whom `authenticate` tells apart. They must not see prompts, or each other's runs."""
+    """Whether callers are people whom `authenticate` tells apart. They must not see requests, or each other's runs."""
     allow_instructions: bool
     allow_request_context: bool
     on_shutdown: list[Callable[[], Awaitable[object]]] = field(default_factory=list)

@@ -59,11 +59,11 @@ def agent_routes(host: Host) -> APIRouter:
 
     @router.get("", summary="Describe every agent", response_model=dict[str, reply_models.AgentInfo])
     async def list_agents() -> Response:
-        return Json({name: describe_agent(host.runner(agent).plan) for name, agent in host.agents.items()})
+        return Json({name: _describe(host, agent) for name, agent in host.agents.items()})
 
     @router.get("/{agent_id}", summary="Describe an agent", response_model=reply_models.AgentInfo)
     async def get_agent(agent_id: str) -> Response:
-        return Json(describe_agent(host.runner(host.agent(agent_id)).plan))
+        return Json(_describe(host, host.agent(agent_id)))
 
     @router.get(
         "/{agent_id}/suspended-runs",
@@ -116,6 +116,12 @@ def agent_routes(host: Host) -> APIRouter:
     add("resume-stream", "Answer a waiting call, and stream the rest", _resume_endpoint, _STREAM)
     add("resume-generate", "Answer a waiting call, and give the result", _resume_endpoint, _GENERATE)
     return router
+
+
+def _describe(host: Host, agent: Agent[Any]) -> Data:
+    """End users who may not replace the instructions may not read them either."""
+    shows_instructions = host.allow_instructions or not host.has_end_users
+    return describe_agent(host.runner(agent).plan, shows_instructions=shows_instructions)
 
 
 async def _waiting_runs(agent: Agent[Any], resource: str | None, thread_id: str | None) -> list[WaitingRun]:
