@@ -94,15 +94,19 @@ class Endpoint:
                 if (response.content_length or 0) > self._max_bytes:
                     raise self._too_large()
                 received = 0
-                while True:
-                    with silence_limit:
-                        chunk = await response.content.readany()
-                    if not chunk:
-                        break
+                has_all_arrived = False
+                while not has_all_arrived:
+                    has_all_arrived = response.content.is_eof()
+                    if has_all_arrived:
+                        chunk = response.content.read_nowait()
+                    else:
+                        with silence_limit:
+                            chunk = await response.content.readany()
                     received += len(chunk)
                     if received > self._max_bytes:
                         raise self._too_large()
-                    yield chunk
+                    if chunk:
+                        yield chunk
         except TimeoutError:
             raise ModelError(f"no data from {self.url.origin()} in time (see timeout=).", retryable=True) from None
         except self._connection_errors as error:
