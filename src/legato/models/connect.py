@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from legato._checks import check_number, check_type, parse_keys, suggest
 from legato.errors import ConfigError
 from legato.models.capabilities import Capabilities
-from legato.models.clouds.base import CloudOptions
+from legato.models.clouds.options import CloudOptions
 from legato.models.providers import PROVIDERS, Provider
 from legato.models.transport.connection import Connection
 from legato.models.transport.credentials import ApiKeyOption, Cloud, HeadersOption
@@ -23,17 +24,19 @@ _PROVIDER_FIELDS = frozenset(each.name for each in dataclasses.fields(Provider))
 _CAPABILITY_FIELDS = frozenset(each.name for each in dataclasses.fields(Capabilities))
 
 
-@dataclass(frozen=True, kw_only=True)
-class ConnectionOptions:
+class ConnectionOptions(Struct, frozen=True, kw_only=True):
     """The options that `get_model` and `get_embedder` share."""
 
     base_url: str | None
-    api_key: ApiKeyOption | None = field(repr=False)
-    headers: HeadersOption | None = field(repr=False)
+    api_key: ApiKeyOption | None
+    headers: HeadersOption | None
     timeout: float
     limits: Limits
     cloud: CloudOptions
     ssl_context: ssl.SSLContext | None
+
+    def __repr__(self) -> str:
+        return "ConnectionOptions(...)"  # The fields hold secrets.
 
     def __post_init__(self) -> None:
         check_number("timeout", self.timeout, 0.001)

@@ -11,7 +11,7 @@ from legato._checks import check_type
 from legato._json import dumps_for_wire, loads
 from legato._tasks import for_each
 from legato.errors import ConfigError, ModelError, OptionError
-from legato.models.clouds.base import CloudOptions
+from legato.models.clouds.options import CloudOptions
 from legato.models.connect import ConnectionOptions, connect, find_provider, split_name
 from legato.models.embedding_apis import Vector, embedding_api_of
 from legato.models.transport.connection import Connection

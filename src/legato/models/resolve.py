@@ -11,7 +11,7 @@ from legato._tasks import call_off_loop
 from legato.errors import ConfigError, OptionError
 from legato.models.adapter import HttpModel, ResponsesForTools
 from legato.models.capabilities import capabilities_of
-from legato.models.clouds.base import CloudOptions
+from legato.models.clouds.options import CloudOptions
 from legato.models.connect import ConnectionOptions, connect, find_provider, split_name
 from legato.models.contract import LegacyModel, Model, ModelEvent, ModelRequest, ModelResponse, name_of, whole_reply
 from legato.models.providers import Provider

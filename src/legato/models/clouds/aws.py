@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from legato._tasks import in_thread
 from legato.errors import CredentialsError, OptionError
-from legato.models.clouds.base import CloudOptions, TokenCloud, parse_region, read_variable
+from legato.models.clouds.base import TokenCloud, parse_region, read_variable
+from legato.models.clouds.options import CloudOptions
 from legato.models.clouds.sigv4 import AwsKeys, sign_post
 from legato.models.transport.credentials import Authorization
 from legato.models.transport.tokens import Token

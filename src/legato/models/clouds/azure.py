@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 from legato._tasks import is_async
 from legato.errors import CredentialsError, OptionError
-from legato.models.clouds.base import CloudOptions, TokenCloud, read_variable, token_server_authorities
+from legato.models.clouds.base import TokenCloud, read_variable, token_server_authorities
+from legato.models.clouds.options import CloudOptions
 from legato.models.transport.credentials import Authorization
 from legato.models.transport.headers import key_headers
 from legato.models.transport.http import check_base_url

@@ -7,11 +7,11 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
-from legato._checks import check_type, needs_extra
-from legato.errors import ConfigError, CredentialsError, MissingExtraError
+from legato._checks import needs_extra
+from legato.errors import CredentialsError, MissingExtraError
+from legato.models.clouds.options import CloudOptions
 from legato.models.transport.credentials import Authorization
 from legato.models.transport.redaction import REDACTED, redact
 from legato.models.transport.tokens import Token, TokenCache, shared_cache
@@ -29,25 +29,6 @@ _MAX_QUOTED_CHARACTERS = 2000
 
 class MissingCloudLibraryError(CredentialsError, MissingExtraError):
     """There is no key, and the library that would find the cloud's credentials is not installed."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class CloudOptions:
-    """What the user gave to `get_model` or `get_embedder` for a cloud."""
-
-    region: str | None = None
-    project: str | None = None
-    credentials: object = field(default=None, repr=False)
-
-    def __post_init__(self) -> None:
-        check_type("region", self.region or "", str, "a string")
-        check_type("project", self.project or "", str, "a string")
-
-    def check_only(self, provider: str, *allowed: str) -> None:
-        """Refuse an option that would have no effect on this provider."""
-        for name, value in vars(self).items():
-            if value is not None and name not in allowed:
-                raise ConfigError(f"{provider} takes no {name}=. Leave it out.")
 
 
 class TokenCloud(ABC, Generic[T]):

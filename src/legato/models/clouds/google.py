@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 from legato.errors import CredentialsError, OptionError
-from legato.models.clouds.base import CloudOptions, TokenCloud, parse_region, read_variable, token_server_authorities
+from legato.models.clouds.base import TokenCloud, parse_region, read_variable, token_server_authorities
+from legato.models.clouds.options import CloudOptions
 from legato.models.transport.credentials import Authorization
 from legato.models.transport.tokens import Token
 
