@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Unpack, overload
@@ -167,7 +166,7 @@ class Agent(Generic[OutputT]):
 
     @run_log.setter
     def run_log(self, run_log: RunLog | None) -> None:
-        self._runner = dataclasses.replace(self._runner, run_log=_check_run_log(run_log))
+        self._runner = replace(self._runner, run_log=_check_run_log(run_log))
 
     @overload
     async def generate(self, messages: MessagesLike, **options: Unpack[OptionsWithoutSchema]) -> Result[OutputT]: ...
@@ -291,7 +290,7 @@ class Agent(Generic[OutputT]):
         return self._runner.prepare(resumed_run(plan, decisions, messages, state))
 
     def _change_plan(self, **fields: Any) -> None:
-        self._set_runner(dataclasses.replace(self._runner, plan=replace(self._runner.plan, **fields)))
+        self._set_runner(replace(self._runner, plan=replace(self._runner.plan, **fields)))
 
     def _set_runner(self, runner: Runner) -> None:
         self._runner = runner

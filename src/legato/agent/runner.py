@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from legato.agent.scoring import SampledScorer, score_later
 from legato.models.prices import Charge
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 _FROM_THE_PROGRAM = Origin()
 
 
-class Enclosure(NamedTuple):
+class Enclosure(Struct, frozen=True):
     """A workflow's function step. An agent that the function runs counts towards the step, and is observed in it."""
 
     pay: Callable[[Charge], None]
@@ -38,8 +39,7 @@ class Enclosure(NamedTuple):
 enclosure: ContextVar[Enclosure | None] = ContextVar("legato_enclosure", default=None)
 
 
-@dataclass(frozen=True)
-class Runner:
+class Runner(Struct, frozen=True):
     """An agent's own plan, and what watches its runs from outside the loop.
 
     Starting a run takes three steps: `plan_call` merges the call's options, `NewRun` or `resumed_run` makes the

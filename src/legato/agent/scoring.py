@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Required, TypedDict
+from typing import TYPE_CHECKING, Any, Protocol, Required, TypedDict
+
+from msgspec import Struct
 
 from legato._checks import check_number, check_type, parse_choice, parse_keys
 from legato._tasks import in_background, log, maybe_await
@@ -38,7 +40,7 @@ class ScorerOption(TypedDict, total=False):
 Scorers = Sequence[RunScorer | ScorerOption] | Mapping[str, RunScorer | ScorerOption]
 
 
-class SampledScorer(NamedTuple):
+class SampledScorer(Struct, frozen=True):
     """A `ScorerOption`, checked."""
 
     scorer: RunScorer

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 import os
 import stat
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from legato import Agent, Answer, Approve, Deny, Message, PendingCall, Result, Stream, get_model, parse_messages
 from legato._json import dumps, jsonable, loads
@@ -77,7 +77,7 @@ class _Settings:
             return Agent(model=model)
         agent = load_agent(target)
         runner = runner_of(agent)
-        return with_runner(agent, dataclasses.replace(runner, plan=merge(runner.plan, {"model": model})))
+        return with_runner(agent, replace(runner, plan=merge(runner.plan, {"model": model})))
 
     def call_options(self, agent: Agent[Any]) -> dict[str, Any]:
         """The options for each call of the agent."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TypedDict, Unpack
+
+from msgspec.structs import replace
 
 from legato._checks import as_list, check_number, check_type, parse_keys
 from legato._json import jsonable
@@ -113,7 +114,7 @@ def _runner_for(agent: Agent, *, model: ModelLike | None, instructions: str | No
     """The agent's runner with these replacements, and without the agent's scorers, which the evaluation runs itself."""
     runner = runner_of(agent)
     plan = merge(runner.plan, {"model": model, "instructions": instructions})
-    return dataclasses.replace(runner, plan=plan, scorers=())
+    return replace(runner, plan=plan, scorers=())
 
 
 def _case_result(case: Case, key: str, trials: list[Trial]) -> CaseResult:

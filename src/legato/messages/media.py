@@ -5,8 +5,10 @@ from __future__ import annotations
 import base64
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
+
+from msgspec import Struct
 
 from legato.errors import MessageError
 from legato.messages.parts import File
@@ -22,7 +24,7 @@ _SIGNATURES = {
 }
 
 
-class _Content(NamedTuple):
+class _Content(Struct, frozen=True):
     """Base64 data or else a URL, and the media type that a `data:` URL declares."""
 
     data: str | None = None

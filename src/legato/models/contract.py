@@ -44,8 +44,7 @@ class ModelSettings(Sampling, total=False):
     """The most tokens in one reply."""
 
 
-@dataclass(slots=True)
-class AttemptReport:
+class AttemptReport(Struct):
     """What an adapter has learned so far about one attempt. The run reads it even after a failure."""
 
     usage: Usage | None = None

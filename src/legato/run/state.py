@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from legato._tasks import log
@@ -33,7 +34,7 @@ T = TypeVar("T")
 _HELPER = Plan(agent_name="helper")
 
 
-class Origin(NamedTuple):
+class Origin(Struct, frozen=True):
     """Where a run comes from, if it does not come from the program itself."""
 
     parent: Run | None = None
@@ -43,7 +44,7 @@ class Origin(NamedTuple):
     is_helper: bool = False
 
 
-class ParsedObject(NamedTuple):
+class ParsedObject(Struct, frozen=True):
     """A run's structured output."""
 
     value: Any = None

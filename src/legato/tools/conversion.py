@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import collections
 import concurrent.futures
-import dataclasses
 import datetime
 import decimal
 import enum
@@ -18,6 +17,7 @@ import uuid
 from collections.abc import AsyncIterable, Iterable, Iterator, Sequence, Set
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from legato._frames import libraries_of, unique_key, unpack_frame
@@ -60,14 +60,13 @@ _STANDARD_SCALARS = (
 )
 
 
-@dataclasses.dataclass(slots=True)
-class Converted:
+class Converted(Struct):
     """A value as JSON data, the files and sources that were in the value, and what could not be shown."""
 
     data: Any = None
-    files: list[File] = dataclasses.field(default_factory=list)
-    sources: list[Source] = dataclasses.field(default_factory=list)
-    problems: list[str] = dataclasses.field(default_factory=list)
+    files: list[File] = []
+    sources: list[Source] = []
+    problems: list[str] = []
 
 
 async def convert_value(value: object, *, files: Sequence[File] = (), attach_files: bool = True) -> Converted:

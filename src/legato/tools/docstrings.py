@@ -9,7 +9,8 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Collection
-from typing import NamedTuple
+
+from msgspec import Struct
 
 _HEADING = re.compile(r"(?:(?:keyword|other) )?(?:args|arguments|parameters|params|attributes):?", re.IGNORECASE)
 _UNDERLINE = re.compile(r"-{3,}")
@@ -23,7 +24,7 @@ _TYPE_ENTRY = re.compile(r"[:@]type (?P<names>\w+) *:(?P<type>.*)(?P<text>)")
 _TYPE_WITH_DETAILS = re.compile(r"""[{'"\d]|default""")
 
 
-class Docstring(NamedTuple):
+class Docstring(Struct, frozen=True):
     """The description of a function, and of its parameters by name."""
 
     description: str

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 from legato._checks import check_type
@@ -25,15 +24,15 @@ HeadersOption = Headers | Callable[[], Headers | Awaitable[Headers]]
 _TOKEN_VARIABLE_ENDINGS = ("AUTH_TOKEN", "_AD_TOKEN")
 
 
-@dataclass(slots=True)
 class Authorization:
     """The headers for one request."""
 
-    headers: Mapping[str, str] = field(repr=False)
-    secrets: tuple[str, ...] = field(default=(), repr=False)
-    """What must stay out of errors, beside the values of the headers."""
-    discard_token: Callable[[], None] | None = None
-    """Set when the headers rest on a cached token. After a call, the next request gets a new token."""
+    def __init__(self, headers: Mapping[str, str], secrets: tuple[str, ...] = ()) -> None:
+        self.headers = headers
+        self.secrets = secrets
+        """What must stay out of errors, beside the values of the headers."""
+        self.discard_token: Callable[[], None] | None = None
+        """Set when the headers rest on a cached token. After a call, the next request gets a new token."""
 
 
 class Cloud(Protocol):

@@ -8,7 +8,9 @@ import contextlib
 import os
 import socket
 from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from legato.models.transport.watchdog import Watchdog
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 _KEEPALIVE_SECONDS = 60
 
 
-class Pool(NamedTuple):
+class Pool(Struct, frozen=True):
     """What the requests of one event loop share."""
 
     session: aiohttp.ClientSession

@@ -115,7 +115,7 @@ def _changes_for(plan: Plan, name: str, value: Any) -> dict[str, Any]:
         case "stop_when":
             value = values.parse_stop_conditions(value)
         case "telemetry":
-            value = (plan.telemetry or TelemetryPlan())._replace(**values.parse_telemetry(value))
+            value = replace(plan.telemetry or TelemetryPlan(), **values.parse_telemetry(value))
         case _:
             raise AssertionError(f"The option {name!r} is declared, but nothing reads it.")
     return {name: value}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
@@ -28,7 +28,7 @@ FromContext = Callable[[Any], Any]
 AnyTool = Tool | ProviderTool
 
 
-class ToolChoice(NamedTuple):
+class ToolChoice(Struct, frozen=True):
     """Whether the model may, or must, call tools: `mode` is `auto`, `none` or `required`."""
 
     mode: str = "auto"
@@ -45,7 +45,7 @@ AUTO = ToolChoice()
 WITHOUT_TOOLS = ToolChoice("none", offers_tools=False)
 
 
-class TelemetryPlan(NamedTuple):
+class TelemetryPlan(Struct, frozen=True):
     """The `telemetry` option, checked."""
 
     is_enabled: bool = False

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from legato._checks import check_function, check_number, check_type, parse_choice, parse_keys
 from legato._json import jsonable
@@ -16,8 +17,7 @@ from legato.schemas import Schema, schema_of
 _NOT_GIVEN: Any = object()
 
 
-@dataclass(frozen=True)
-class OutputPlan:
+class OutputPlan(Struct, frozen=True):
     """How a run gets its `object`. `StructuredOutput` describes the fields."""
 
     schema: Schema

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
+from msgspec import Struct
 from typing_extensions import TypedDict
 
 from legato.messages import Message
@@ -15,8 +15,7 @@ from legato.run.contracts.result import Step
 from legato.tools import ToolsLike
 
 
-@dataclass(frozen=True, slots=True)
-class NextStep:
+class NextStep(Struct, frozen=True):
     """The step that is about to begin, as `prepare_step` sees it."""
 
     number: int

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 from msgspec.structs import replace
@@ -121,7 +120,7 @@ class ObjectReader:
         options = {
             "model": output.model,
             "instructions": output.instructions or _RESTATE,
-            "structured_output": dataclasses.replace(output, model=None, instructions=None, error_strategy="strict"),
+            "structured_output": replace(output, model=None, instructions=None, error_strategy="strict"),
             "input_processors": run.pipeline.process_input_step,
             "output_processors": run.pipeline.outputs,
             "max_retries": min(run.plan.error_retry_cap, DEFAULT_RETRIES),
