@@ -34,7 +34,7 @@ class PartialObjects:
             value = jsonable(event.result.object)
         elif isinstance(event, TextDelta) and self._from_text:
             value = self._after_text(event.text)
-        if value == self._last:
+        if value is self._last or value == self._last:  # `==` walks a list or a dict even to compare it with itself.
             return NO_NEWS
         self._last = value
         return value
