@@ -177,7 +177,8 @@ def test_the_loser_of_two_answers_at_once_gets_the_status_of_a_late_answer(route
 
     async def read_together(*arguments, **keywords):
         pending = await read_pending(*arguments, **keywords)
-        await both_have_read.wait()
+        if pending:
+            await both_have_read.wait()
         return pending
 
     monkeypatch.setattr(Memory, "pending_tool_calls", read_together)

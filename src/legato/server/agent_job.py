@@ -9,7 +9,7 @@ from typing import Any
 from starlette.responses import Response
 
 from legato.agent.runner import Runner
-from legato.errors import StoreError
+from legato.errors import MessageError, StoreError
 from legato.memory import Memory
 from legato.memory.serving import ServedMemory
 from legato.messages import Message
@@ -60,13 +60,23 @@ class AgentJob(Job):
     async def run(self, stream: BodyStream) -> Response | None:
         """See `Job`. A held pause is answered once, unless the run ends before it has come to the pause's calls."""
         if self._held is None:
-            return await self._answer(stream)
+            return await self._answer_unless_overtaken(stream)
         self._pauses.claim(self._held)
         try:
             return await self._answer(stream)
         except BaseException:
             if not self.had_effects:
                 self._pauses.give_back(self._held)
+            raise
+
+    async def _answer_unless_overtaken(self, stream: BodyStream) -> Response | None:
+        """Another request may answer a thread's call after this one found it waiting. This answer is then late."""
+        try:
+            return await self._answer(stream)
+        except MessageError:
+            if self._info.decisions and not self.had_effects:
+                paused = await self._pauses.find(self._execution.plan, run_id=None)
+                paused.check_waiting(self._info.decisions)
             raise
 
     @abstractmethod

@@ -136,6 +136,11 @@ class PausedRun:
                 return call
         raise not_pending()
 
+    def check_waiting(self, decisions: Decisions) -> None:
+        """Raise a 404 if it is known that one of the decided calls does not wait."""
+        for call_id in decisions:
+            self.call(call_id)
+
     def awaited(self, results: Collection[ToolResult]) -> list[ToolResult]:
         """Those results that a client tool's call waits for. A client's transcript also has every earlier result."""
         if self.pending is None:
@@ -145,8 +150,7 @@ class PausedRun:
 
     def resume(self, decisions: Decisions, results: Sequence[ToolResult] = ()) -> ResumedRun:
         """The request for the run that goes on with these answers."""
-        for call_id in decisions:
-            self.call(call_id)
+        self.check_waiting(decisions)
         if self.pending is not None:
             check_pending_answers(self.pending, decisions, [result.tool_call_id for result in results])
         messages = [Message("tool", tuple(results))] if results else []

@@ -24,7 +24,6 @@ from legato.errors import (
     ThreadAccessError,
     ToolError,
 )
-from legato.run.contracts.pause import NotPendingError
 
 _SEE_THE_LOG = "The server's log has the cause."
 _MOST_ISSUES = 20
@@ -77,8 +76,6 @@ def _client_fault(error: BaseException) -> Failure | None:
             return Failure(error.status_code, error.detail, headers=error.headers)
         case CredentialsError() | MissingExtraError():  # These two are faults of the deployment.
             return None
-        case NotPendingError():  # Another request answered the call after this one had found it waiting.
-            return Failure(404, str(error))
         case MessageError():
             return _bad_request(_issue_in(str(error), default_field="messages"))
         case ConfigError():

@@ -21,10 +21,6 @@ STATE_VERSION = 1
 _MAX_STATE_DEPTH = 1000  # A state wraps tool results, which may be as deeply nested as any JSON that Legato accepts.
 
 
-class NotPendingError(MessageError):
-    """A decision is for a call that does not wait."""
-
-
 @dataclass(frozen=True)
 class Approve:
     """Let a pending call run: with the arguments that were shown, or with `args` in their place."""
@@ -177,7 +173,7 @@ def check_pending_answers(
     by_id = {call.tool_call_id: call for call in pending}
     for call_id, decision in decisions.items():
         if call_id not in by_id:
-            raise NotPendingError(f"The call {call_id!r} is not pending: it was never made, or is answered already.")
+            raise MessageError(f"The call {call_id!r} is not pending: it was never made, or is answered already.")
         _check_decision(by_id[call_id], decision)
     for call_id in result_ids:
         needs_decision = call_id in outer_ids or (call_id in by_id and by_id[call_id].needs_approval)
