@@ -1,4 +1,7 @@
 import datetime
+import math
+import re
+from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
@@ -46,6 +49,17 @@ CASES = [
     ({"$and": [{"tags": "y"}, {"draft": False}]}, "b"),
     ({"$nor": [{"year": 2024}, {"draft": False}]}, "cd"),
     ({"$not": {"tags": "y", "draft": True}}, "bcd"),
+    ({"tags": {"$all": []}}, ""),
+    ({"tags": {"$nin": []}}, "abcd"),
+    ({"tags": []}, ""),
+    ({"tags": {"$eq": []}}, "c"),
+    ({"$and": []}, "abcd"),
+    ({"$or": []}, ""),
+    ({"$nor": []}, "abcd"),
+    ({"year": {"$in": range(2020, 2025)}}, "a"),
+    ({"tags": {"$nin": {"x": 1}.keys()}}, "bcd"),
+    ({"year": {"$gt": -math.inf, "$lt": 10**400}}, "ab"),
+    ({"year": {"$gt": "\0\ud800"}}, "c"),
     ({"year'; --": "' OR 1=1"}, ""),
 ]
 
@@ -81,6 +95,15 @@ async def test_the_largest_filters_work(docs, either_way):
         ({"year": {"$gt": None}}, "takes a number"),
         ({"year": {"$exists": "no"}}, "true or false"),
         ({"$and": [1]}, "take filters"),
+        ({"team": {"$in": None}}, "takes a list, not None"),
+        ({"team": {"$or": None}}, "takes a list, not None"),
+        ({"$not": []}, "cannot be empty"),
+        ({"parts": {"$elemMatch": {}}}, "cannot be empty"),
+        ({"": {}}, "cannot be empty"),
+        ({"year": math.nan}, "compared with nan"),
+        ({"name": re.compile("A.*")}, "compared with re.compile"),
+        ({"price": {"$gt": Decimal(5)}}, "stored as text"),
+        ({"team": {"$ne": object()}}, "type object"),
         ("year > 1", "must be a dict"),
         ({"year": list(range(10_001))}, "at most 10,000 values"),
         (nested(50), "nested at most"),

@@ -7,15 +7,19 @@ are rows under the list's own path, so a test of a list passes if any of its ite
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
+import math
+import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NamedTuple, Protocol
 
-from legato._checks import as_list, check_type
-from legato._json import jsonable
+from legato._checks import check_type
 from legato.errors import ConfigError
+from legato.knowledge.metadata import as_metadata
 from legato.knowledge.sql import Parameters
 from legato.storage import as_key
 
@@ -25,6 +29,8 @@ _MAX_VALUES = 10_000
 _COMPARISONS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 _COMBINATIONS = ("$and", "$or", "$nor", "$not")
 _OPERATORS = ("$eq", "$ne", *_COMPARISONS, "$in", "$nin", "$all", "$exists", "$elemMatch", *_COMBINATIONS)
+_NEED_A_LIST = ("$in", "$nin", "$all", "$and", "$or", "$nor")
+_NEED_A_TEST = ("$not", "$elemMatch")
 _OPERATORS_BY_LOWER_CASE = {operator.lower(): operator for operator in _OPERATORS}
 _OPERATORS_WITHOUT_SIGN = ("eq", "ne", "gt", "gte", "lt", "lte", "in", "nin")
 
@@ -152,12 +158,14 @@ class _Parser:
         if depth > _MAX_DEPTH:
             raise ConfigError(f"where may be nested at most {_MAX_DEPTH} deep.")
         if path and (not isinstance(given, Mapping) or not given):
-            return self._is_one_of(path, as_list(given))
+            return self._is_one_of(path, [given] if given is None else _items_of(given))
         if not isinstance(given, Mapping):
             raise ConfigError(f"In where, {', '.join(_COMBINATIONS)} take filters, which are dicts, not {given!r}.")
         parts = []
         for key, operand in given.items():
             name = str(key)
+            if not path and not name:
+                raise ConfigError("In where, the name of a field cannot be empty.")
             if name.lstrip().startswith("$"):
                 parts.append(self._apply(_parse_operator(name), operand, path=path, depth=depth, in_item=in_item))
             elif path and name.strip().lower() in _OPERATORS_WITHOUT_SIGN:
@@ -170,8 +178,12 @@ class _Parser:
         return _Joined("AND", parts)
 
     def _apply(self, operator: str, operand: object, *, path: str, depth: int, in_item: bool) -> Filter:
+        if operator in _NEED_A_TEST and isinstance(operand, Mapping | list | tuple) and not operand:
+            raise ConfigError(f"In where, {operator} cannot be empty.")
+        if operator in _NEED_A_LIST and operand is None:
+            raise ConfigError(f"In where, {operator} takes a list, not None.")
         if operator in _COMBINATIONS:
-            parts = [self.parse(part, path=path, depth=depth + 1, in_item=in_item) for part in as_list(operand)]
+            parts = [self.parse(part, path=path, depth=depth + 1, in_item=in_item) for part in _items_of(operand)]
             if operator == "$and":
                 return _Joined("AND", parts)
             return _Joined("OR", parts) if operator == "$or" else _Not(_Joined("OR", parts))
@@ -192,29 +204,33 @@ class _Parser:
             case "$ne":
                 return _Not(self._is_one_of(path, [operand]))
             case "$in":
-                return self._is_one_of(path, as_list(operand))
+                return self._is_one_of(path, _items_of(operand))
             case "$nin":
-                return _Not(self._is_one_of(path, as_list(operand)))
+                return _Not(self._is_one_of(path, _items_of(operand)))
             case "$all":
-                return _Joined("AND", [self._is_one_of(path, [value]) for value in as_list(operand)])
+                tests = [self._is_one_of(path, [value]) for value in _items_of(operand)]
+                return _Joined("AND", tests) if tests else self._is_one_of(path, [])  # nothing passes, as in MongoDB
             case "$exists":
                 check_type("In where, the value of $exists", operand, bool, "true or false")
                 return self._has(path) if operand else _Not(self._has(path))
             case _:
-                return self._compare(operator, jsonable(operand), path)
+                return self._compare(operator, operand, path)
 
-    def _compare(self, operator: str, value: object, path: str) -> Filter:
+    def _compare(self, operator: str, operand: object, path: str) -> Filter:
+        if isinstance(operand, Decimal):
+            raise ConfigError(f"In where, {operator} cannot take a Decimal, which is stored as text. Use floats.")
+        value = operand if isinstance(operand, float) and math.isinf(operand) else _parse_value(operand)
         if _as_number(value) is not None:
             return self._has(path, f"as_number {_COMPARISONS[operator]}", [_as_number(value)])
         if isinstance(value, str):
             return self._has(path, f"as_text {_COMPARISONS[operator]}", [_as_text(value)])
-        raise ConfigError(f"In where, {operator} takes a number, a string or a date, not {value!r}.")
+        raise ConfigError(f"In where, {operator} takes a number, a string or a date, not {operand!r}.")
 
     def _is_one_of(self, path: str, given: list[Any]) -> Filter:
         self._values += len(given)
         if self._values > _MAX_VALUES:
             raise ConfigError(f"where may have at most {_MAX_VALUES:,} values.")
-        values = [jsonable(value) for value in given]
+        values = [_parse_value(value) for value in given]
         is_equal = self._has(path, "digest IN", [_digest(value) for value in values])
         if None in values:  # a field that is missing counts as null
             return _Joined("OR", [is_equal, _Not(self._has(path))])
@@ -225,6 +241,23 @@ class _Parser:
         if self._tests > _MAX_TESTS:
             raise ConfigError(f"where may have at most {_MAX_TESTS} tests. Use $in for a long list of values.")
         return _Has(path, test, operands)
+
+
+def _items_of(operand: object) -> list[Any]:
+    """The items of any collection, such as a range or a dict's keys. One value alone stands for a list of it."""
+    if isinstance(operand, Collection | Iterator) and not isinstance(operand, str | bytes | Mapping):
+        return list(itertools.islice(operand, _MAX_VALUES + 1))  # More would be refused anyway.
+    return [operand]
+
+
+def _parse_value(value: object) -> Any:
+    """A value in the form that metadata has. A value that would come to mean something else is refused."""
+    if isinstance(value, re.Pattern) or (isinstance(value, float) and not math.isfinite(value)):
+        raise ConfigError(f"In where, nothing can be compared with {value!r}.")
+    try:
+        return as_metadata(value)
+    except ValueError as error:
+        raise ConfigError(f"where has a value that is not JSON data: {error}") from None
 
 
 def _parse_operator(name: str) -> str:
