@@ -186,3 +186,69 @@ async def test_two_folders_that_become_one_keep_each_file_once(local_docs, folde
         "policies/b.txt",
         "policies/old/c.md",
     ]
+
+
+async def ids(docs):
+    return [document.id for document in await docs.documents()]
+
+
+def next_release(folder):
+    """A copy of the folder under the same name, with one file changed and one file gone."""
+    copy = shutil.copytree(folder, Path("next/policies"), ignore=shutil.ignore_patterns("old"))
+    (copy / "a.md").write_text("Boots.")
+    return copy.absolute()
+
+
+AFTER_A_RELEASE = SyncReport(updated=["policies/a.md"], unchanged=["policies/b.txt"], removed=["policies/old/c.md"])
+
+
+async def test_a_folder_that_has_moved_keeps_its_documents(docs, folder, monkeypatch):
+    await docs.sync("policies")
+    release = next_release(folder)
+    shutil.rmtree(folder)
+    monkeypatch.chdir(release.parent)
+    assert await docs.sync("policies") == AFTER_A_RELEASE
+    (release / "b.txt").unlink()
+    assert (await docs.sync(release)).removed == ["policies/b.txt"]
+
+
+async def test_another_folder_of_the_same_name_replaces_nothing_unasked(docs, folder, monkeypatch):
+    await docs.sync("policies")
+    monkeypatch.chdir(next_release(folder).parent)
+    with pytest.raises(DocumentError, match=r"nothing was changed.*still exists.*name='policies'"):
+        await docs.sync("policies")
+    assert {hit.text for hit in await docs.search("shoes")} == {"Shoes.", "Hats.", "Coats."}
+    assert await docs.sync("policies", name="policies") == AFTER_A_RELEASE
+
+
+async def test_names_keep_two_folders_apart_and_let_each_move(docs, folder):
+    release = next_release(folder)
+    await docs.sync(folder.absolute(), name="policies/")
+    assert await docs.sync(release, name="policies") == AFTER_A_RELEASE
+    assert (await docs.sync(folder, name="archive")).added == ["archive/a.md", "archive/b.txt", "archive/old/c.md"]
+    assert len(await ids(docs)) == 5
+
+
+async def test_a_name_changes_the_ids_of_the_files_that_can_be_read(local_docs, folder):
+    await local_docs.sync(folder)
+    (folder / "a.md").write_bytes(bytes(range(256)))
+    await local_docs.sync(folder, name="rules")
+    assert await ids(local_docs) == ["policies/a.md", "rules/b.txt", "rules/old/c.md"]
+
+
+async def test_a_folder_that_shares_no_file_with_a_lost_folder_removes_nothing(local_docs, folder, monkeypatch, caplog):
+    await local_docs.sync("policies")
+    shutil.rmtree(folder)
+    Path("elsewhere/policies").mkdir(parents=True)
+    monkeypatch.chdir("elsewhere")
+    assert await local_docs.sync("policies") == SyncReport()
+    assert (len(await ids(local_docs)), "that folder is gone" in caplog.text) == (3, True)
+
+
+async def test_a_folder_and_its_subfolder_share_their_documents(docs, folder):
+    await docs.add("By hand.", id="policies/a.md")
+    await docs.sync("policies/old")
+    expected = SyncReport(added=["policies/b.txt"], updated=["policies/a.md"], unchanged=["policies/old/c.md"])
+    assert await docs.sync("policies") == expected
+    (folder / "old/c.md").unlink()
+    assert (await docs.sync("policies")).removed == ["policies/old/c.md"]

@@ -86,13 +86,21 @@ def add(
 @knowledge.command()
 @_store
 @click.argument("folder")
+@click.option("--name", help="What the ids begin with. A folder with a name is the same folder wherever it is.")
 @_metadata
 @_owner
 @_embedder
-def sync(store: str, folder: str, metadata: dict[str, Any] | None, resource: str | None, embedder: str | None) -> None:
+def sync(
+    store: str,
+    folder: str,
+    name: str | None,
+    metadata: dict[str, Any] | None,
+    resource: str | None,
+    embedder: str | None,
+) -> None:
     """Add a folder's new and changed files, and remove those that are gone. The exit status is 1 if one was skipped."""
     docs = _open(store, embedder, may_create=True)
-    report = run_sync(docs.sync(folder, metadata=metadata, resource=resource, on_progress=_show_progress))
+    report = run_sync(docs.sync(folder, name=name, metadata=metadata, resource=resource, on_progress=_show_progress))
     for id in report.removed:
         note(f"removed {id}")
     note(", ".join(f"{len(ids):,} {outcome}" for outcome, ids in asdict(report).items()) + ".")

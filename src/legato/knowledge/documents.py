@@ -46,22 +46,16 @@ class Listed(NamedTuple):
     fingerprint: str
     passages: int
     folder: str | None
-    """The folder whose documents were asked for."""
+    """The folder that `sync` added the document from."""
 
 
-def list_documents(db: Transaction, owner: str, folder: str | None = None) -> list[Listed]:
-    """The owner's documents, or only those that were synced from one folder."""
-    sql = "SELECT details, fingerprint, passages FROM legato_knowledge_documents WHERE owner = $1"
-    rows = db.rows(sql, owner) if folder is None else db.rows(f"{sql} AND folder = $2", owner, as_key(folder))
+def list_documents(db: Transaction, owner: str) -> list[Listed]:
+    """The owner's documents."""
+    sql = "SELECT details, fingerprint, passages, folder FROM legato_knowledge_documents WHERE owner = $1"
     return [
-        Listed(decode_as(Details, details), fingerprint, passages, folder) for details, fingerprint, passages in rows
+        Listed(decode_as(Details, details), fingerprint, passages, None if folder is None else from_key(folder))
+        for details, fingerprint, passages, folder in db.rows(sql, owner)
     ]
-
-
-def list_folders(db: Transaction, owner: str) -> list[str]:
-    """The folders that the owner's documents were synced from."""
-    sql = "SELECT DISTINCT folder FROM legato_knowledge_documents WHERE owner = $1 AND folder IS NOT NULL"
-    return sorted(from_key(folder) for (folder,) in db.rows(sql, owner))
 
 
 def list_owners(db: Transaction) -> list[str]:
@@ -143,6 +137,14 @@ def remove_synced(db: Transaction, owner: str, id: str, folder: str) -> None:
     sql = "SELECT 1 FROM legato_knowledge_documents WHERE owner = $1 AND id = $2 AND folder = $3"
     if db.row(sql, owner, as_key(id), as_key(folder)):
         remove(db, owner, id)
+
+
+def move_synced(db: Transaction, owner: str, moved: Sequence[Listed], folder: str) -> None:
+    """Note that these documents come from `folder` now. A document that has been replaced meanwhile is left alone."""
+    sql = """UPDATE legato_knowledge_documents SET folder = $4, details = $5
+             WHERE owner = $1 AND id = $2 AND fingerprint = $3 AND folder IS NOT NULL"""
+    rows = [(owner, as_key(each.details.id), each.fingerprint, as_key(folder), dumps(each.details)) for each in moved]
+    db.execute_many(sql, rows)
 
 
 def _change_statistics(db: Transaction, owner: str, terms_of_passages: Sequence[str], *, sign: int) -> None:

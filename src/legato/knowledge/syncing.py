@@ -14,6 +14,7 @@ from legato._tasks import for_each, in_thread, maybe_await
 from legato.errors import DocumentError, ModelError
 from legato.knowledge import documents
 from legato.knowledge.documents import Details, Listed
+from legato.knowledge.folders import Folder, file_of, find_holdings
 from legato.knowledge.indexing import Indexer
 from legato.knowledge.results import Outcome, SyncProgress, SyncReport
 
@@ -66,17 +67,13 @@ def _list_into(listing: _Listing, subfolder: Path) -> None:
             listing.unreadable[path] = f"cannot be read: {error.strerror}"
 
 
-def _file_of(document: Listed) -> Path:
-    return Path(document.details.file or "")
-
-
 class FolderSync:
     """One call of `sync`."""
 
     def __init__(
         self,
         indexer: Indexer,
-        folder: Path,
+        folder: Folder,
         *,
         owner: str,
         metadata: dict[str, Any],
@@ -89,24 +86,32 @@ class FolderSync:
         self._on_progress = on_progress
         self._report = SyncReport()
         self._done = 0
+        self._earlier_ids: set[str] = set()
 
     async def run(self) -> SyncReport:
         """Add what is new or changed, and then remove what is gone."""
         report = self._report
-        listing = await in_thread(_list_folder, self._folder)
-        listed = await self._stored_documents(listing.root)
-        stored = {_file_of(document): document for document in listed}
+        folder = self._folder
+        listing = await in_thread(_list_folder, folder.path)
+        listed = await self._take_documents(listing)
+        # A stored document keeps its id, however the folder's path is spelled this time. Only a name changes ids.
+        stored = {
+            file_of(document): document
+            for document in listed
+            if folder.name is None or document.details.id == folder.id_for(file_of(document))
+        }
 
         for path, reason in listing.unreadable.items():
-            self._skip(self._new_id(path), f"{self._folder / path} {reason}.")
+            self._skip(folder.id_for(path), f"{folder.path / path} {reason}.")
         await for_each(listing.files, lambda file: self._sync_file(file, stored.get(file), listing), _FILES_AT_ONCE)
 
         present = set(listing.files)
+        synced_ids = {*report.added, *report.updated, *report.unchanged}
         for document in listed:
-            file = _file_of(document)
+            file = file_of(document)
             is_gone = file not in present and not listing.may_have(file)
-            is_duplicate = stored[file] is not document  # Two folders were synced apart, and are one folder now.
-            if is_gone or is_duplicate:
+            has_other_id = self._id_of(file, stored.get(file)) in synced_ids  # Two folders became one, or it was named.
+            if document.details.id not in synced_ids and (is_gone or has_other_id):
                 await self._remove(document)
         try:
             await self._indexer.vectorizer.catch_up(self._owner)
@@ -116,15 +121,17 @@ class FolderSync:
             ids.sort()
         return report
 
-    async def _stored_documents(self, root: Path) -> list[Listed]:
-        """The documents that were synced from any path that leads to `root` now. A link may have led elsewhere then."""
+    async def _take_documents(self, listing: _Listing) -> list[Listed]:
+        """The folder's documents. Those that came from another place are first noted as coming from here."""
         database = self._indexer.database
-        listed = []
-        for folder in await database.read(partial(documents.list_folders, owner=self._owner), long=True):
-            if await in_thread(os.path.realpath, folder) == str(root):
-                read = partial(documents.list_documents, owner=self._owner, folder=folder)
-                listed += await database.read(read, long=True)
-        return listed
+        everything = await database.read(partial(documents.list_documents, owner=self._owner), long=True)
+        self._earlier_ids = {document.details.id for document in everything}
+        holdings = await in_thread(find_holdings, self._folder, listing.files, everything)
+        here = str(self._folder.path.absolute())
+        if holdings.inherited:
+            move = partial(documents.move_synced, owner=self._owner, moved=holdings.inherited, folder=here)
+            await database.write(move, lock=self._owner, long=True)
+        return [document._replace(folder=here) for document in holdings.inherited] + holdings.own
 
     async def _remove(self, document: Listed) -> None:
         assert document.folder is not None
@@ -132,26 +139,25 @@ class FolderSync:
         await self._indexer.database.write(remove, lock=self._owner, long=True)
         self._report.removed.append(document.details.id)
 
-    def _new_id(self, file: Path) -> str:
-        return (self._folder / file).as_posix()
+    def _id_of(self, file: Path, stored: Listed | None) -> str:
+        return self._folder.id_for(file) if stored is None else stored.details.id
 
     async def _sync_file(self, file: Path, stored: Listed | None, listing: _Listing) -> None:
-        # A stored document keeps its id and its folder, however the folder's path is spelled this time.
-        id = self._new_id(file) if stored is None else stored.details.id
+        id = self._id_of(file, stored)
         outcome: Outcome
         try:
             passages = await self._indexer.add_file(
-                self._folder / file,
+                self._folder.path / file,
                 owner=self._owner,
                 details=Details(id=id, metadata=self._metadata, file=file.as_posix()),
-                folder=str(self._folder.absolute()) if stored is None else stored.folder,
+                folder=str(self._folder.path.absolute()) if stored is None else stored.folder,
                 unless=None if stored is None else stored.fingerprint,
             )
         except DocumentError as error:
             outcome = "skipped"
             self._skip(id, str(error))
         else:
-            outcome = self._record(id, is_new=stored is None, is_changed=passages is not None)
+            outcome = self._record(id, is_new=id not in self._earlier_ids, is_changed=passages is not None)
         self._done += 1
         if self._on_progress is not None:
             progress = SyncProgress(document=id, outcome=outcome, done=self._done, total=len(listing.files))
