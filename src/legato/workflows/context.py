@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Generator, Mapping
 from typing import Any, Generic, NoReturn
 
 from typing_extensions import TypeVar
@@ -10,7 +10,7 @@ from typing_extensions import TypeVar
 from legato._checks import check_function, check_type
 from legato.context import AbortSignal
 from legato.workflows.attempt import Attempt, Bail, Question, StateChange, Suspend, store_or_refuse
-from legato.workflows.values import Value
+from legato.workflows.values import StateView, Value
 
 ContextT = TypeVar("ContextT", default=Any)
 
@@ -72,7 +72,7 @@ class StepContext(Generic[ContextT]):
     @property
     def state(self) -> Mapping[str, Any]:
         """A read-only copy of the run's state, with this step's own changes."""
-        return _State(self._attempt.run.progress.state | self._attempt.changed_state())
+        return StateView(self._attempt.run.progress.state | self._attempt.changed_state())
 
     def set_state(self, changes: Mapping[str, Any]) -> None:
         """Set these keys of the state when the step ends. The changes of a failing attempt are dropped."""
@@ -122,28 +122,6 @@ class StepContext(Generic[ContextT]):
         """Send `data` to the run's stream. An async step may await the result, to wait for a slow reader."""
         self._attempt.emit(data)
         return _Sent(self._attempt)
-
-
-class _State(Mapping[str, Any]):
-    """Loads only the keys that are read."""
-
-    def __init__(self, stored: Mapping[str, Value]) -> None:
-        self._stored = stored
-
-    def __getitem__(self, key: str) -> Any:
-        return self._stored[key].load()
-
-    def __setitem__(self, key: str, value: object) -> NoReturn:
-        raise TypeError(f"The state is read-only. Use context.set_state({{{key!r}: ...}}).")
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._stored)
-
-    def __len__(self) -> int:
-        return len(self._stored)
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
 
 
 class _Sent:

@@ -6,14 +6,15 @@ the run was interrupted, and no step can change what another step gave.
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import functools
 import math
-import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NoReturn
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -22,9 +23,12 @@ from pydantic import BaseModel, TypeAdapter
 
 from legato._json import MAX_DEPTH, dumps, jsonable, to_data
 from legato.workflows.classes import find_class, remember_class
+from legato.workflows.instances import attributes_of, build, checksum_of, fields_of, set_attributes
 
 _SCALARS = frozenset({str, int, bool, type(None)})
 _COLLECTIONS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+_SPECIAL_DICTS: dict[str, Any] = {"Counter": Counter, "OrderedDict": OrderedDict}
+_ATTRIBUTES = "__attributes__"  # Among the fields of an instance: whatever else the instance holds.
 
 
 class Shape(Struct, frozen=True, omit_defaults=True):
@@ -33,7 +37,7 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     kind: str
     """A collection's name, `float`, `datetime`, `dict`, `pairs` (a dict with other keys), `fields` or `whole`."""
     name: str | None = None
-    """For `fields` and `whole`: the class, as `module:name`. For `datetime`: the time zone, if it has a name."""
+    """The class of `fields` and `whole`, or a `defaultdict`'s factory, as `module:name`. Or a `datetime`'s zone."""
     parts: dict[str, Shape] = {}
     """The shapes of the members that have one, by key or index."""
     each: Shape | None = None
@@ -42,6 +46,10 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     """The fields of a pydantic model that were left to their defaults."""
     checksum: int | None = None
     """For `fields`: what shows whether the class has changed since."""
+    inner: Shape | None = None
+    """For a `Counter`, an `OrderedDict`, a `defaultdict` or a `deque`: the shape of the plain dict or list."""
+    max_length: int | None = None
+    """For a `deque`: its `maxlen`."""
 
 
 class Value(Struct, frozen=True, omit_defaults=True):
@@ -64,6 +72,28 @@ class Value(Struct, frozen=True, omit_defaults=True):
         if not isinstance(self.data, list) or (shape and shape.kind not in ("list", "tuple")):
             return None
         return [Value(item, _shape_of_item(shape, index)) for index, item in enumerate(self.data)]
+
+
+class StateView(Mapping[str, Any]):
+    """A run's state as a step reads it. This loads only the keys that are read."""
+
+    def __init__(self, stored: Mapping[str, Value]) -> None:
+        self._stored = stored
+
+    def __getitem__(self, key: str) -> Any:
+        return self._stored[key].load()
+
+    def __setitem__(self, key: str, value: object) -> NoReturn:
+        raise TypeError(f"The state is read-only. Use context.set_state({{{key!r}: ...}}).")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stored)
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 def store(value: object) -> Value:
@@ -92,6 +122,10 @@ def dict_of(members: Mapping[str, Value]) -> Value:
 # Storing
 
 
+class _MemberError(ValueError):
+    """Names the innermost field or attribute that cannot be stored."""
+
+
 def _encode(value: Any, depth: int) -> Value:
     kind = type(value)
     if kind in _SCALARS:
@@ -105,6 +139,9 @@ def _encode(value: Any, depth: int) -> Value:
     if kind in (set, frozenset):  # A set's own order differs between processes, which compare stored inputs.
         members = [_encode(member, depth + 1) for member in value]
         return list_of(sorted(members, key=dumps), kind.__name__)
+    if kind is deque:
+        plain = _encode(list(value), depth)
+        return Value(plain.data, Shape("deque", inner=plain.shape, max_length=value.maxlen))
     if isinstance(value, enum.Enum):
         return _encode_whole(value)
     if isinstance(value, float):
@@ -112,17 +149,21 @@ def _encode(value: Any, depth: int) -> Value:
     if kind is datetime:
         zone = value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
         return Value(value.isoformat(), Shape("datetime", zone))
-    if isinstance(value, Mapping):
+    if kind in (dict, MappingProxyType, StateView):  # A read-only view stands for the dict that it shows.
         return _encode_mapping(value, depth)
-    fields = _fields_of(value)
+    if kind in (Counter, OrderedDict, defaultdict):
+        plain = _encode_mapping(value, depth)
+        return Value(plain.data, Shape(kind.__name__, _factory_name(value), inner=plain.shape))
+    fields = fields_of(value)
     if fields is None:
         return _encode_whole(value)
     try:
         return _encode_fields(value, fields, depth)
     except ValueError:
-        if not isinstance(value, BaseModel):
-            raise
-    return _encode_whole(value)  # The model may have a serializer of its own for the field.
+        if isinstance(value, BaseModel):  # The model may have a serializer of its own for the field.
+            with suppress(ValueError):
+                return _encode_whole(value)
+        raise
 
 
 def _is_flat_json(items: list[Any]) -> bool:
@@ -137,28 +178,39 @@ def _encode_mapping(mapping: Mapping[Any, Any], depth: int) -> Value:
     return list_of([_encode([key, member], depth) for key, member in mapping.items()], "pairs")
 
 
-def _fields_of(value: Any) -> dict[str, Any] | None:
-    """The fields of a pydantic model, a dataclass or a named tuple."""
-    if isinstance(value, BaseModel):
-        return {name: getattr(value, name) for name in type(value).model_fields} | (value.model_extra or {})
-    if dataclasses.is_dataclass(type(value)):
-        declared = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        derived = {name: member for name, member in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
-        return declared | derived
-    if isinstance(value, tuple) and hasattr(value, "_asdict"):
-        return dict(value._asdict())
-    return None
+def _factory_name(mapping: Mapping[Any, Any]) -> str | None:
+    factory = getattr(mapping, "default_factory", None)
+    if factory is None:
+        return None
+    if not isinstance(factory, type):
+        raise ValueError("a defaultdict comes back only if its factory is a class, such as list or int")
+    return remember_class(factory)
 
 
 def _encode_fields(value: Any, fields: Mapping[str, Any], depth: int) -> Value:
     """Field by field, so that loading runs no validator a second time, and a field keeps its own class."""
-    members = dict_of({name: _encode(member, depth + 1) for name, member in fields.items()})
+    kind: Any = type(value)
+    encoded = _encode_members(kind, fields, depth)
+    if attributes := attributes_of(value, fields):
+        encoded[_ATTRIBUTES] = dict_of(_encode_members(kind, attributes, depth))
+    members = dict_of(encoded)
     unset: tuple[str, ...] = ()
     if isinstance(value, BaseModel):
         unset = tuple(name for name in fields if name not in value.model_fields_set)
     parts = members.shape.parts if members.shape else {}
-    kind: Any = type(value)
-    return Value(members.data, Shape("fields", remember_class(kind), parts, unset=unset, checksum=_checksum_of(kind)))
+    return Value(members.data, Shape("fields", remember_class(kind), parts, unset=unset, checksum=checksum_of(kind)))
+
+
+def _encode_members(kind: type, members: Mapping[str, Any], depth: int) -> dict[str, Value]:
+    encoded = {}
+    for name, member in members.items():
+        try:
+            encoded[name] = _encode(member, depth + 1)
+        except _MemberError:
+            raise
+        except ValueError as error:
+            raise _MemberError(f"in {kind.__name__}.{name}, {error}") from None
+    return encoded
 
 
 def _encode_whole(value: Any) -> Value:
@@ -169,12 +221,20 @@ def _encode_whole(value: Any) -> Value:
             data = to_data(value)
         else:
             data = _adapter(kind).dump_python(value, mode="json", round_trip=True)
-        comes_back = bool(_decode_whole(kind, data) == value)
+        comes_back = _is_same(_decode_whole(kind, data), value)
     except Exception:  # Pydantic has many errors for a class that it does not know.
         comes_back = False
     if not comes_back:
         raise ValueError(f"a value of type {kind.__name__} cannot be written as JSON and read back")
     return Value(data, Shape("whole", remember_class(kind)))
+
+
+def _is_same(loaded: Any, value: Any) -> bool:
+    if isinstance(value, BaseModel):  # Pydantic's own comparison leaves out the attributes that are not declared.
+        fields = type(value).model_fields
+        if attributes_of(loaded, fields) != attributes_of(value, fields):
+            return False
+    return type(loaded) is type(value) and bool(loaded == value)
 
 
 @functools.lru_cache(maxsize=512)
@@ -201,13 +261,20 @@ def _decode(data: Any, shape: Shape | None) -> Any:
         return dict(_decode_items(data, shape))
     if shape.kind in _COLLECTIONS:
         return _COLLECTIONS[shape.kind](_decode_items(data, shape))
+    if shape.kind in _SPECIAL_DICTS:
+        return _SPECIAL_DICTS[shape.kind](_decode(data, shape.inner))
+    if shape.kind == "defaultdict":
+        return defaultdict(find_class(shape.name) if shape.name else None, _decode(data, shape.inner))
+    if shape.kind == "deque":
+        return deque(_decode(data, shape.inner), shape.max_length)
 
     # A class that is gone leaves plain data, which the next step's own type then validates.
     kind = find_class(shape.name or "")
     if shape.kind == "whole":
         return _decode_whole(kind, data) if kind else _copy(data)
     fields = _decode_members(data, shape)
-    return _build(kind, fields, shape) if kind else fields
+    attributes = fields.pop(_ATTRIBUTES, {})
+    return _build(kind, fields, attributes, shape) if kind else fields
 
 
 def _copy(data: Any) -> Any:
@@ -239,44 +306,16 @@ def _decode_whole(kind: Any, data: Any) -> Any:
     return _adapter(kind).validate_json(dumps(data), by_name=True)
 
 
-def _build(kind: Any, fields: dict[str, Any], shape: Shape) -> Any:
+def _build(kind: Any, fields: dict[str, Any], attributes: dict[str, Any], shape: Shape) -> Any:
     """An instance with these fields. If the class has changed, they are validated, or else given as a dict."""
-    if shape.checksum != _checksum_of(kind):
-        try:
-            return _adapter(kind).validate_python(fields, by_name=True)
-        except (ValueError, TypeError):
-            return fields
-    if issubclass(kind, BaseModel):
-        return _build_model(kind, fields, shape)
-    if issubclass(kind, tuple):
-        return kind(**fields)
-    instance = object.__new__(kind)
-    for name, member in fields.items():
-        object.__setattr__(instance, name, member)  # `__post_init__` has run once, and a dataclass may be frozen.
+    if shape.checksum == checksum_of(kind):
+        instance = build(kind, fields, shape.unset)
+        set_attributes(instance, attributes)
+        return instance
+    try:
+        instance = _adapter(kind).validate_python(fields, by_name=True)
+        declared = fields_of(instance) or ()
+        set_attributes(instance, {name: member for name, member in attributes.items() if name not in declared})
+    except (ValueError, TypeError, AttributeError):
+        return fields
     return instance
-
-
-def _build_model(kind: type[BaseModel], fields: dict[str, Any], shape: Shape) -> BaseModel:
-    """Fields are set again, as `model_construct` takes no `cls`, prefers aliases and runs `model_post_init`."""
-    arguments = {name: member for name, member in fields.items() if name != "cls"}
-    instance = kind.model_construct(_fields_set=fields.keys() - shape.unset, **arguments)
-    declared = kind.model_fields
-    for name, member in fields.items():
-        holder = vars(instance) if name in declared else instance.model_extra
-        if holder is not None:
-            holder.pop(name, None)  # This keeps the fields in their order.
-            holder[name] = member
-    return instance
-
-
-@functools.lru_cache(maxsize=512)
-def _checksum_of(kind: Any) -> int:
-    """A number that changes when the class's fields or their types change."""
-    declared: list[object]
-    if issubclass(kind, BaseModel):
-        declared = [(name, field.annotation) for name, field in kind.model_fields.items()]
-    elif dataclasses.is_dataclass(kind):
-        declared = [(field.name, field.type) for field in dataclasses.fields(kind)]
-    else:
-        declared = list(getattr(kind, "_fields", ()))
-    return zlib.crc32(ascii(declared).encode())
