@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -17,7 +18,7 @@ from legato._tasks import in_thread
 from legato.errors import ConfigError
 from legato.memory import calls, history, observing, resources, threads, working, writing
 from legato.memory.store import NO_RESOURCE, Session, Store
-from legato.messages import Message
+from legato.messages import Message, ToolResult
 from legato.messages.parts import new_id
 from legato.run.contracts.memory import parse_id
 from legato.run.contracts.pause import Pause
@@ -26,6 +27,13 @@ from legato.storage import as_key, from_key
 _FORMAT = "legato-memory"
 _VERSION = 1  # an added optional field needs no new version, because readers skip the fields that they do not know
 _HEADER = {"format": _FORMAT, "version": _VERSION}
+
+# A call that a run is answering has no result yet, and must not wait for a second approval. It gets a stand-in.
+_STAND_IN_PREFIX = "unfinished-at-export-"
+_STAND_IN_TEXT = (
+    "This call was running when the thread was exported, and its outcome is unknown: "
+    "it may or may not have had its effect."
+)
 
 
 class _ResourceLine(Struct, tag="resource"):
@@ -93,11 +101,33 @@ def _export_thread(db: Session, thread: threads.Thread, file: TextIO) -> int:
     )
     _write_line(file, head)
     count = 0
-    sql = f"SELECT turn, position, observed, body FROM legato_messages WHERE thread = $1 {history.OLDEST_FIRST}"
-    for turn, position, observed, body in db.execute(sql, as_key(thread.id)):
-        _write_line(file, _MessageLine(turn, position, bool(observed), decode_as(Message, body)))
+    for line in _message_lines(db, thread.id):
+        _write_line(file, line)
         count += 1
     return count
+
+
+def _message_lines(db: Session, thread: str) -> Iterator[_MessageLine]:
+    stand_ins = _stand_ins(db, thread)
+    sql = f"SELECT turn, position, observed, body FROM legato_messages WHERE thread = $1 {history.OLDEST_FIRST}"
+    for turn, rows in groupby(db.execute(sql, as_key(thread)), key=lambda row: row[0]):
+        position = 0
+        for _, position, observed, body in rows:
+            yield _MessageLine(turn, position, bool(observed), decode_as(Message, body))
+        for offset, message in enumerate(stand_ins.get(turn, ()), 1):
+            yield _MessageLine(turn, position + offset, False, message)
+
+
+def _stand_ins(db: Session, thread: str) -> dict[int, list[Message]]:
+    """A result for each call that a run has claimed, by turn."""
+    sql = """SELECT turn, pause FROM legato_calls
+             WHERE thread = $1 AND pause IS NOT NULL AND owner IS NOT NULL ORDER BY seq"""
+    by_turn: dict[int, list[Message]] = {}
+    for turn, pause in db.rows(sql, as_key(thread)):
+        call = decode_as(Pause, pause).call
+        result = ToolResult(call.tool_call_id, call.tool_name, _STAND_IN_TEXT, is_error=True, outcome="unknown")
+        by_turn.setdefault(turn, []).append(Message("tool", (result,), id=_STAND_IN_PREFIX + call.tool_call_id))
+    return by_turn
 
 
 def _write_line(file: TextIO, line: object) -> None:
@@ -195,7 +225,8 @@ def _import_thread(db: Session, head: _ThreadLine, lines: list[_MessageLine]) ->
     added: list[Message] = []
     for file_turn, messages in messages_by_turn.items():
         turn = None if is_new else history.turn_of(db, thread.id, messages)
-        stored_turns[file_turn], new_messages = writing.add(db, thread.id, messages, turn)
+        to_add = messages if turn is None else _keep_one_result_each(db, thread.id, turn, messages)
+        stored_turns[file_turn], new_messages = writing.add(db, thread.id, to_add, turn)
         added += new_messages
 
     added_call_ids = {call.tool_call_id for message in added for call in message.tool_calls}
@@ -209,3 +240,28 @@ def _import_thread(db: Session, head: _ThreadLine, lines: list[_MessageLine]) ->
         sql = "UPDATE legato_threads SET created_at = $2, updated_at = $3 WHERE id = $1"
         db.execute(sql, as_key(thread.id), thread.created_at.timestamp(), thread.updated_at.timestamp())
     return len(added)
+
+
+def _keep_one_result_each(db: Session, thread: str, turn: int, messages: list[Message]) -> list[Message]:
+    """The file's messages for a stored turn, without a second result for any call. A stored stand-in gives way."""
+    results = [result for message in messages if not _is_stand_in(message) for result in message.tool_results]
+    replaced = history.seqs_by_id(db, thread, [_STAND_IN_PREFIX + result.tool_call_id for result in results])
+    if replaced:
+        writing.delete(db, thread, replaced)
+    stored = history.messages_of(history.whole_turn(db, thread, turn))
+    # The run that has claimed a call will store its result.
+    answered = [*stored, *_stand_ins(db, thread).get(turn, ())]
+    answered_ids = {result.tool_call_id for message in answered for result in message.tool_results}
+
+    kept = []
+    for message in messages:
+        second_results = [result for result in message.tool_results if result.tool_call_id in answered_ids]
+        if not second_results:
+            kept.append(message)
+        elif other_parts := [part for part in message.parts if part not in second_results]:
+            kept.append(message.with_parts(other_parts))
+    return kept
+
+
+def _is_stand_in(message: Message) -> bool:
+    return message.id.startswith(_STAND_IN_PREFIX)
