@@ -412,3 +412,17 @@ async def end_while_starting(app):
 def test_a_program_that_ends_while_its_runs_are_starting_exits(local_shop, provider):
     provider.otherwise = "ok"
     assert local_shop.run(end_while_starting) == 60
+
+
+async def answer_as_another_agent(app):
+    await app.durable.generate("Refund.", run_id="r")
+    other, decisions = app.durably(app.plain_agent("other")), {"c1": Approve()}
+    errors = [await failure(resume(decisions, run_id="r")) for resume in (other.resume, other.enqueue_resume)]
+    return errors, await other.status("r"), outputs(await app.durable.resume(decisions, run_id="r"))
+
+
+def test_only_the_agent_that_started_a_run_can_resume_it(local_shop, provider):
+    provider.otherwise = by_step(calling(("refund", {"item": "a"})), "done")
+    errors, status, results = local_shop.run(answer_as_another_agent)
+    assert all("belongs to the agent 'shop'" in str(error) for error in errors)
+    assert (status, results, local_shop.effects()) == ("paused", ["a ok"], {"refund a": 1})

@@ -71,6 +71,11 @@ class AgentRuns:
     ) -> tuple[Call, list[Job]]:
         """The call that answers a run's pause, and the run's jobs. The same answer again is the same call."""
         chain = await self.chain(run_id)
+        if chain and chain[0].header.agent != self.agent.name:
+            raise ConfigError(
+                f"The run {run_id!r} belongs to the agent {chain[0].header.agent!r}, not to {self.agent.name!r}. "
+                "Resume it with the agent that started it."
+            )
         if chain and is_refused(chain[-1]):
             await self.engine.call(Database.delete, [chain.pop()])
         if not chain or not is_paused(chain[0]):
