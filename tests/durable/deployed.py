@@ -13,6 +13,7 @@ app = App(**settings)
 agent = app.agent
 stranger = Agent(name="stranger", model=app.model)
 unpriced = Agent(name="unpriced", model=get_model("openai-chat/home-made", base_url=settings["provider_url"]))
+brief = app.plain_agent("brief", default_options={"stop_when": lambda steps: True})
 flows = [app.orders(), app.naps(), app.questions()]
 
 

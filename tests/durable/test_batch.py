@@ -118,3 +118,11 @@ async def test_ctrl_c_lets_the_rows_under_way_finish(local_shop, provider):
         was_heard.set()
         assert "2 done, 0 with errors, 1 pending" in job.stderr.read()
     assert (statuses(local_shop), local_shop.effects()) == (["done", "done", "pending"], {"charge a": 1, "charge b": 1})
+
+
+def test_a_row_that_stop_when_ended_is_done(local_shop, provider):
+    provider.otherwise = calling(("charge", {"item": "a"}))
+    (local_shop.folder / "in.jsonl").write_text('"a"')
+    assert local_shop.batch(*FILES, "--redo", name="brief").returncode == 0
+    [row] = results(local_shop)
+    assert (row["status"], row["finish_reason"]) == ("done", "stop-condition")

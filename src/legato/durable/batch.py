@@ -183,7 +183,7 @@ class Batch:
 def _problem_of(job: Job) -> str | None:
     """Why a run that has a result is not done."""
     stored = parse_result(job, job.output)
-    if stored.finish_reason != "stop":
+    if stored.finish_reason not in ("stop", "stop-condition"):
         cause = stored.tripwire.reason if stored.tripwire else stored.finish_reason
         return f"the run did not finish ({cause})"
     if stored.has_unknown_outcome:
