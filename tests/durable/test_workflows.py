@@ -7,16 +7,18 @@ import random
 import signal
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
 from croniter import croniter
 
-from legato import Approve, Deny
+from legato import Agent, Approve, Deny
 from legato.durable import Schedule
 from legato.durable.log import CheckpointLog
 from legato.durable.workflows.schedule import firing_of
 from legato.errors import ConfigError
+from legato.testing import ScriptedModel, call
 from legato.workflows import Workflow, step
 from tests.durable.app import failure
 from tests.durable.shop import by_step
@@ -88,6 +90,25 @@ class Context(dict):
     """Plain data, as a durable run demands of a request context, with the attributes of a `World`."""
 
 
+def new_world(seed):
+    world = Context()
+    vars(world).update(vars(drawing.World(seed, suspends=True)))
+    return world
+
+
+async def answer_to_the_end(durable, seed, run_id, world):
+    """Start a drawn run or go on with it, and give random sets of answers at once until it has ended."""
+    options = {"run_id": run_id, "request_context": world}
+    result = await durable.start(seed, state={"sum": 0}, **options)
+    while result.status == "suspended":
+        chosen = world.rng.sample(result.suspended, world.rng.randint(1, len(result.suspended)))
+        answers = [durable.resume(each.payload + 1, at=each.id, **options) for each in chosen]
+        for outcome in await asyncio.gather(*answers, return_exceptions=True):
+            assert not isinstance(outcome, Exception) or "was cancelled" in str(outcome), outcome
+        result = await durable.wait(run_id, timeout=60)
+    return result
+
+
 async def advance_drawn_runs(app, seeds, writes):
     """Take every run as far as it goes, answering at random, and die after so many checkpoints."""
     put, numbers = CheckpointLog.put, itertools.count(1)
@@ -103,14 +124,8 @@ async def advance_drawn_runs(app, seeds, writes):
     CheckpointLog.put = put_and_count
     for seed in seeds:
         flow, _, expected = await drawing.undisturbed(seed)
-        durable, world, run_id = app.durably(flow), Context(), str(seed)
-        vars(world).update(vars(drawing.World(seed, suspends=True)))
-        options = {"run_id": run_id, "request_context": world}
-        result = await durable.start(seed, state={"sum": 0}, **options)
-        while result.status == "suspended":
-            chosen = world.rng.sample(result.suspended, world.rng.randint(1, len(result.suspended)))
-            await asyncio.gather(*(durable.resume(each.payload + 1, at=each.id, **options) for each in chosen))
-            result = await durable.wait(run_id)
+        run_id = str(seed)
+        result = await answer_to_the_end(app.durably(flow), seed, run_id, new_world(seed))
         assert (result.result, result.state) == (expected.result, expected.state), seed
 
 
@@ -121,6 +136,44 @@ def test_drawn_graphs_end_the_same_after_kills_and_answers_at_once(local_shop):
         local_shop.run(advance_drawn_runs, seeds, rng.randint(1, 9), die_at="a drawn checkpoint")
     local_shop.run(advance_drawn_runs, seeds, None)
     assert set(local_shop.effects().values()) == {1}
+
+
+async def interrupt_drawn_runs(app, seeds):
+    """Cancel each run's callers at drawn steps, which changes nothing. Then cancel a second run for good."""
+    loop = asyncio.get_running_loop()
+    for seed in seeds:
+        flow, calm, expected = await drawing.undisturbed(seed)
+        durable, rng = app.durably(flow), random.Random(seed)
+
+        world = new_world(seed)
+        while True:
+            caller = asyncio.create_task(answer_to_the_end(durable, seed, "r", world))
+            world.stop = partial(loop.call_soon_threadsafe, caller.cancel)
+            world.stop_at = world.begun + rng.randint(1, 6)
+            await asyncio.wait([caller])
+            if not caller.cancelled():
+                break
+        result = caller.result()
+        assert (result.result, result.state, world.finished) == (expected.result, expected.state, calm.finished), seed
+        await durable.delete("r")
+
+        if calm.begun:
+            await cancel_at_a_step(durable, seed, rng.randint(1, calm.begun))
+
+
+async def cancel_at_a_step(durable, seed, number):
+    loop, world, run_id = asyncio.get_running_loop(), new_world(seed), f"cancelled-{seed}"
+    world.stop_at = number
+    world.stop = lambda: asyncio.run_coroutine_threadsafe(durable.cancel(run_id), loop).result(60)
+    result = await answer_to_the_end(durable, seed, run_id, world)
+    assert (result.status, result.suspended, await durable.status(run_id)) == ("cancelled", [], "cancelled"), seed
+    again = await durable.start(seed, state={"sum": 0}, run_id=run_id, request_context=new_world(seed))
+    assert (again.status, set(world.finished.values()) <= {1}) == ("cancelled", True), seed
+
+
+@pytest.mark.slow
+def test_drawn_graphs_outlive_a_cancelled_caller_and_stay_stopped_after_a_cancel(shop):
+    shop.run(interrupt_drawn_runs, range(int(os.environ.get("LEGATO_DRAWN_GRAPHS", 8))))
 
 
 async def answer_in_many_ways(app):
@@ -262,3 +315,21 @@ async def leave_a_resumed_stream_at_once(app):
 
 def test_a_run_goes_on_when_its_resumed_stream_is_left_at_once(local_shop):
     assert local_shop.run(leave_a_resumed_stream_at_once) == "yes"
+
+
+async def edit_badly_and_then_well(app, refuser):
+    agent = app.new_agent(name="clerk", memory=None)
+    if refuser == "sub-agent":
+        agent = Agent(name="desk", model=ScriptedModel([call("agent-clerk", prompt="go"), "done"]), agents=[agent])
+    durable = app.durably(Workflow("ask").then(agent))
+    [waiting] = (await durable.start("go", run_id="r")).suspended
+    for wrong in ({"item": "CANARY"}, {"item": "CANARY"}, {"amount": 5}):
+        assert "ResumeError" in await failure(durable.resume(Approve(args=wrong), run_id="r", at=waiting))
+        assert (await durable.status("r"), (await durable.result("r")).suspended) == ("suspended", [waiting])
+    return (await durable.resume(Approve(args={"item": "b"}), run_id="r", at=waiting)).result
+
+
+@pytest.mark.parametrize("refuser", ["guard", "sub-agent"])
+def test_a_refused_answer_raises_and_makes_room_for_another(refuser, shop, provider):
+    provider.otherwise = by_step(calling(("refund", {"item": "a"})), "done")
+    assert (shop.run(edit_badly_and_then_well, refuser), shop.effects()) == ("done", {"refund b": 1})

@@ -222,13 +222,47 @@ async def test_edited_arguments_that_a_guard_refuses_leave_every_call_waiting(ha
     flow = Workflow("w").then(step(agent, options=options))
     paused = await flow.start("Refund both.")
 
-    refused = await flow.resume(Approve(args={"amount": 666}), snapshot=paused.snapshot, at=paused.suspended[0])
-    assert [waiting.payload for waiting in refused.suspended] == [waiting.payload for waiting in paused.suspended]
-    assert refused.suspended[1].id == paused.suspended[1].id
-    assert "refused the decision" in refused.warnings[0]
+    with pytest.raises(ResumeError, match=r"'clerk'.*an output guard removes"):
+        await flow.resume(Approve(args={"amount": 666}), snapshot=paused.snapshot, at=paused.suspended[0])
 
-    done = await flow.resume_many({waiting.id: Approve() for waiting in refused.suspended}, snapshot=refused.snapshot)
+    done = await flow.resume_many({waiting.id: Approve() for waiting in paused.suspended}, snapshot=paused.snapshot)
     assert (done.result, sorted(paid)) == ("Done.", [1, 2])
+
+
+def desk_with_a_clerk(paid, **options):
+    refund = refund_tool(paid, requires_approval=True)
+    clerk = Agent(name="clerk", model=ScriptedModel([call("refund", amount=1), "Paid."]), tools=[refund])
+    return Agent(
+        name="desk", model=ScriptedModel([call("agent-clerk", prompt="Pay."), "Done."]), agents=[clerk], **options
+    )
+
+
+@pytest.mark.parametrize("has_thread", [False, True])
+async def test_edited_arguments_that_a_sub_agent_refuses_raise(has_thread):
+    paid = []
+    desk = desk_with_a_clerk(paid, memory=Memory("sqlite:///:memory:") if has_thread else None)
+    options = {"memory": {"thread": "t", "resource": "ada"}} if has_thread else None
+    flow = Workflow("w").then(Workflow("inner").then(step(desk, options=options)))
+    paused = await flow.start("Refund.")
+
+    with pytest.raises(ResumeError, match="amount"):
+        await flow.resume(Approve(args={"amount": "lots"}), snapshot=paused.snapshot)
+    done = await flow.resume(Approve(args={"amount": 2}), snapshot=paused.snapshot)
+    assert (done.result, paid) == ("Done.", [2])
+
+
+async def test_a_refusal_does_not_lose_the_work_of_another_answer():
+    paid = []
+    direct = Workflow("direct").map(lambda _: 5).then(refund_tool(paid, requires_approval=True))
+    flow = Workflow("w").parallel([desk_with_a_clerk(paid), direct])
+    paused = await flow.start("Refund.")
+    by_desk, by_tool = paused.suspended
+
+    answers = {by_desk.id: Approve(args={"amount": "lots"}), by_tool.id: Approve()}
+    partly = await flow.resume_many(answers, snapshot=paused.snapshot)
+    assert (partly.suspended, paid, "lots" in partly.snapshot) == ([by_desk], [5], False)
+    assert "refused the decision" in partly.warnings[0]
+    assert ((await flow.resume(Approve(), snapshot=partly.snapshot)).status, paid) == ("success", [5, 1])
 
 
 @pytest.mark.parametrize("source", ["function", "handoff"])

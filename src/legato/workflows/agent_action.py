@@ -149,12 +149,20 @@ def _output_of(attempt: Attempt, execution: Execution, result: Result[Any]) -> A
         raise Trip(result.tripwire)
     if result.pending_tool_calls:
         attempt.agent = AgentProgress(state=result.state)
+        attempt.refusals = _refusals_by_children(attempt, result)
         tools = execution.waiting_tools
         raise Suspend([_question_of(call, tools.get(call.tool_call_id)) for call in result.pending_tool_calls])
     if result.finish_reason not in ("stop", "stop-condition"):
         _keep_finished_tools(attempt, execution, result)
         raise UnfinishedAgentError(f"The agent did not finish: it ended with {result.finish_reason}.")
     return result.object if execution.plan.output else result.text
+
+
+def _refusals_by_children(attempt: Attempt, result: Result[Any]) -> dict[str, str]:
+    """A sub-agent that refuses a decision leaves its call pending, and says why in a warning."""
+    pending_ids = {call.tool_call_id for call in result.pending_tool_calls}
+    refused = [answered.wait for answered in attempt.answered if answered.wait.call_id in pending_ids]
+    return {wait.id: " ".join(result.warnings) for wait in refused}
 
 
 def _question_of(call: PendingCall, tool: Tool | None) -> Question:
@@ -168,6 +176,7 @@ def _question_of(call: PendingCall, tool: Tool | None) -> Question:
 def _ask_again(attempt: Attempt, refusal: MessageError) -> NoReturn:
     """The agent refused the decisions before it did anything, so all of its calls go on waiting."""
     attempt.warn(f"The step {'.'.join(attempt.visit.path)!r} refused the decision, so it still waits: {refusal}")
+    attempt.refusals = {answered.wait.id: str(refusal) for answered in attempt.answered}
     recorded = attempt.run.progress.records[attempt.visit.key].waits
     waits = recorded or [answered.wait for answered in attempt.answered]
     questions = [Question(wait.kind, wait.payload, wait.call_id, wait.answer_schema, wait.parameters) for wait in waits]

@@ -60,7 +60,7 @@ def make_answer(graph: Graph, suspension_id: str, data: object) -> StepAnswer:
         value = data.value if isinstance(data, Answer) else data
         return StepAnswer(suspension_id, store((step.resume_type or ANY).validate(value, strict=True)))
     except ValueError as error:
-        raise _invalid(suspension_id, error) from None
+        raise invalid_answer(suspension_id, error) from None
 
 
 def _find_wait(waits: Mapping[str, Wait], at: Any) -> Wait:
@@ -80,7 +80,7 @@ def _find_wait(waits: Mapping[str, Wait], at: Any) -> Wait:
 def _answer_to(graph: Graph, wait: Wait, data: object) -> StepAnswer:
     is_decision = isinstance(data, Approve | Deny)
     if wait.kind != "question" and not is_decision:
-        raise _invalid(wait.id, "it takes Approve() or Deny()")
+        raise invalid_answer(wait.id, "it takes Approve() or Deny()")
     is_agents_question = wait.kind == "question" and wait.call_id is not None
     if is_agents_question and isinstance(data, Deny):
         return make_answer(graph, wait.id, data)
@@ -93,7 +93,7 @@ def _answer_to(graph: Graph, wait: Wait, data: object) -> StepAnswer:
         elif answer.verdict == "approve" and answer.value.data is not None:
             _check_edited_arguments(graph, wait, answer.value.data)
     except (ValueError, ToolError) as error:
-        raise _invalid(wait.id, error) from None
+        raise invalid_answer(wait.id, error) from None
     return answer
 
 
@@ -105,7 +105,8 @@ def _check_edited_arguments(graph: Graph, wait: Wait, arguments: dict[str, Any])
         step.body.check_edited_arguments(wait, arguments)
 
 
-def _invalid(suspension_id: str, reason: object) -> ResumeError:
+def invalid_answer(suspension_id: str, reason: object) -> ResumeError:
+    """The error for an answer that its step does not take."""
     path = ".".join(path_of(key_of_suspension(suspension_id)))
     return ResumeError(f"Invalid resume data for the step {path!r}: {reason}")
 

@@ -69,6 +69,7 @@ class Attempt:
         "charges",
         "is_over",
         "number",
+        "refusals",
         "run",
         "sources",
         "state_changes",
@@ -91,6 +92,8 @@ class Attempt:
         """Counts the step's attempts from 1, those before a suspension included."""
         self.answered = answered
         self.agent = agent
+        self.refusals: dict[str, str] = {}
+        """Why the step did not take an answer, by the id of the suspension, which goes on waiting."""
         self.state_changes: list[StateChange] = []
         self.charges: list[Charge] = []
         self.warnings: list[str] = []

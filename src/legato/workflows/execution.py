@@ -15,11 +15,13 @@ from legato.messages.parts import new_id
 from legato.run.contracts.operations import WorkflowOperation
 from legato.run.contracts.runtime import Runtime, current_runtime
 from legato.run.steps.call import RunningCall, current_call
+from legato.workflows.answers import invalid_answer
 from legato.workflows.changes import check_fit
 from legato.workflows.events import WorkflowFinished, WorkflowSink, WorkflowStarted
 from legato.workflows.executor import Executor
 from legato.workflows.graph import Graph
 from legato.workflows.journal import Journal
+from legato.workflows.keys import key_of_suspension
 from legato.workflows.observing import note_outcome
 from legato.workflows.outcomes import Outcome, Pending
 from legato.workflows.progress import SNAPSHOT_VERSION, Progress, Start, StepAnswer
@@ -149,8 +151,12 @@ class WorkflowExecution:
         await run.emit(WorkflowStarted(graph.id, run.run_id))
         operation = WorkflowOperation(graph.id, input=run.progress.start.input.as_json)
         result = await run.runtime.perform(run, operation, partial(self._walk, operation))
+        self._check_result(result)
         await run.emit(WorkflowFinished(result))
         return result
+
+    def _check_result(self, result: WorkflowResult[Any]) -> None:
+        """A subclass may raise in place of giving this result."""
 
     async def _walk(self, operation: WorkflowOperation) -> WorkflowResult[Any]:
         run = self.view
@@ -178,3 +184,20 @@ class WorkflowExecution:
         finally:
             current_call.reset(outer_call)
         return WorkflowResult(outcome, scope, run.progress, run.warnings)
+
+
+class Resumption(WorkflowExecution):
+    """An execution for a caller who holds the snapshot. A guard or a sub-agent can refuse an answer only as it runs."""
+
+    def __init__(self, graph: Graph, progress: Progress, *, answers: Iterable[StepAnswer], **options: Any) -> None:
+        super().__init__(graph, progress, answers=answers, **options)
+        self._earlier_records = dict(progress.records)
+
+    def _check_result(self, result: WorkflowResult[Any]) -> None:
+        """Raise for a refused answer, unless other work was done. The caller's snapshot would repeat that work."""
+        run = self.view
+        if not run.refusals or run.answers or result.status != "suspended":
+            return
+        changed = {key for key, record in run.progress.records.items() if record is not self._earlier_records.get(key)}
+        if changed == {key_of_suspension(suspension_id) for suspension_id in run.refusals}:
+            raise invalid_answer(*next(iter(run.refusals.items())))

@@ -47,7 +47,7 @@ class WorkflowRun:
     """One execution, from a start or a resume to where it stops. It is also the `RunView` that runtimes see."""
 
     progress: Progress
-    answers: Mapping[str, StepAnswer]
+    answers: dict[str, StepAnswer]
     journal: Journal
     runtime: Runtime
     runtime_in_functions: Runtime
@@ -74,6 +74,8 @@ class WorkflowRun:
     charges: list[Charge] = field(default_factory=list)
     """The requests of this execution."""
     warnings: list[str] = field(default_factory=list)
+    refusals: dict[str, str] = field(default_factory=dict)
+    """Why a step did not take an answer, by the id of its suspension."""
     thread_id: str | None = None
     is_helper: bool = False
 
@@ -84,6 +86,12 @@ class WorkflowRun:
         await self.journal.save(record)
         self.progress.apply(record)
         self.new_outline = None
+
+    def take_back(self, refusals: Mapping[str, str]) -> None:
+        """Forget the answers that a step has refused, so that their suspensions wait as before."""
+        self.refusals.update(refusals)
+        for suspension_id in refusals:
+            self.answers.pop(suspension_id, None)
 
     async def emit(self, event: WorkflowEvent) -> None:
         """Send an event, and wait if the reader is behind."""

@@ -142,7 +142,7 @@ class StepRunner:
             status="success",
             started_at=earlier.started_at,
             ended_at=time.time(),
-            answered=earlier.answered,
+            answered=tuple(each for each in earlier.answered if each.wait.id not in attempt.refusals),
             suspensions=earlier.suspensions,
             attempts=attempt.number,
             state=state or {},
@@ -160,6 +160,7 @@ class StepRunner:
         elif isinstance(ending, Suspend):
             record.status = "suspended"
             record.agent = attempt.agent
+            self._run.take_back(attempt.refusals)
             self._add_waits(record, ending.questions)
             outcome = Pending(suspended=[record.key], is_new=True)
         else:

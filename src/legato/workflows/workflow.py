@@ -26,7 +26,7 @@ from legato.workflows.answers import check_answers
 from legato.workflows.as_tool import workflow_tool
 from legato.workflows.context import StepContext
 from legato.workflows.description import describe, to_mermaid
-from legato.workflows.execution import WorkflowExecution, new_start
+from legato.workflows.execution import Resumption, WorkflowExecution, new_start
 from legato.workflows.functions import UserFunction
 from legato.workflows.graph import ForEach, Fork, Graph, InputT, Loop, Node, OutputT, Sleep, Then, WorkflowStep
 from legato.workflows.progress import Progress, parse_snapshot
@@ -319,7 +319,7 @@ class Workflow(Generic[InputT, OutputT]):
     async def resume_many(
         self, answers: Mapping[str, object], *, snapshot: str, **options: Unpack[RunOptions]
     ) -> WorkflowResult[OutputT]:
-        """Answer several suspensions, each under its id, and go on. If any answer is refused, none takes effect."""
+        """Answer several suspensions, each under its id, and go on. If any answer is invalid, none takes effect."""
         check_type("answers", answers, Mapping, "a dict by suspension id")
         return await self._resuming("resume_many", list(answers.items()), snapshot, options).run()
 
@@ -352,7 +352,7 @@ class Workflow(Generic[InputT, OutputT]):
     ) -> WorkflowExecution:
         check_keywords(method, options, RunOptions.__annotations__, {"step": "Use at=, with a suspension's id."})
         progress = parse_snapshot(snapshot)
-        return WorkflowExecution(self.graph, progress, answers=check_answers(self.graph, progress, given), **options)
+        return Resumption(self.graph, progress, answers=check_answers(self.graph, progress, given), **options)
 
     # Other forms
 

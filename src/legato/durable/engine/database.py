@@ -184,6 +184,17 @@ class Database:
 
         return self._exclusively(add)
 
+    def replace_input(self, job_id: str, old: tuple[str, str], new: tuple[str, str]) -> None:
+        """Put another id and text in the place of an input, if the job still has that input."""
+
+        def replace() -> None:
+            job = self._read(job_id)
+            if job is not None and old in job.inputs.items():
+                inputs = [new if each == old else each for each in job.inputs.items()]
+                self.client.update_workflow_attributes(job_id, {INPUTS: inputs}, merge=True)
+
+        self._exclusively(replace)
+
     def cancel(self, job_id: str) -> None:
         """Stop a job for good."""
 

@@ -9,7 +9,16 @@ from legato.durable.engine import Database, Job, RunningJob
 from legato.durable.engine.executions import off_loop
 from legato.durable.engine.job import WAKINGS
 from legato.durable.journal import stored_records
-from legato.durable.workflows.records import Output, answers_of, output_of, request_of, status_of
+from legato.durable.workflows.records import (
+    Output,
+    answers_of,
+    input_id_of,
+    output_of,
+    position_of,
+    refusal_input,
+    request_of,
+    status_of,
+)
 from legato.workflows import WorkflowResult
 from legato.workflows.execution import WorkflowExecution
 from legato.workflows.graph import Graph
@@ -40,6 +49,8 @@ class WorkflowHost:
         # A replay keeps the key, so that observers record it once.
         execution.view.key = f"{request.key}-{job.stored.attributes.get(WAKINGS, 0)}"
         result = await execution.run(job.sink)
+        for suspension_id, reason in execution.view.refusals.items():
+            await off_loop(_take_back, job.database, job.stored, suspension_id, reason)
         job.signal.raise_if_aborted()
         return result
 
@@ -74,6 +85,14 @@ class CallersHost(WorkflowHost):
             return None
         output, result = self._latest
         return result if output == output_of(job) else None
+
+
+def _take_back(database: Database, job: Job, suspension_id: str, reason: str) -> None:
+    """Make room for a better answer. Arguments that a guard refused must not stay in the database either."""
+    input_id = input_id_of(suspension_id)
+    if input_id in job.inputs:
+        refusal = refusal_input(position_of(job, suspension_id), reason)
+        database.replace_input(job.id, (input_id, job.inputs[input_id]), refusal)
 
 
 def read_progress(database: Database, job: Job) -> Progress:

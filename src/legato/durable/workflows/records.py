@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from legato._json import to_data
 from legato.durable.engine import Job, NewJob
-from legato.durable.records import Standby, decode, parse_record
+from legato.durable.records import Standby, decode, encode, parse_record
 from legato.messages.parts import new_id
 from legato.storage import as_key
 from legato.workflows.progress import Start, StepAnswer
@@ -18,6 +18,7 @@ from legato.workflows.progress import Start, StepAnswer
 Status = Literal["queued", "running", "waiting", "suspended", "success", "failed", "tripwire", "cancelled"]
 UNSETTLED = ("queued", "running", "waiting")
 """A run with one of these statuses goes on without anyone's help."""
+_REFUSED = "refused:"
 
 
 class Request(Struct, omit_defaults=True):
@@ -87,7 +88,24 @@ def input_id_of(suspension_id: str) -> str:
 
 
 def _by_suspension(job: Job) -> list[tuple[str, str]]:
-    return [(json.loads(input_id), text) for input_id, text in job.inputs.items()]
+    answers = [(input_id, text) for input_id, text in job.inputs.items() if not input_id.startswith(_REFUSED)]
+    return [(json.loads(input_id), text) for input_id, text in answers]
+
+
+def position_of(job: Job, suspension_id: str) -> int:
+    """The place of a suspension's answer among the job's inputs."""
+    return list(job.inputs).index(input_id_of(suspension_id))
+
+
+def refusal_input(position: int, reason: str) -> tuple[str, str]:
+    """The id and the text that take the place of a refused answer. Inputs are counted, so none is ever removed."""
+    return f"{_REFUSED}{position}", encode(reason)
+
+
+def refusal_at(job: Job, position: int) -> str | None:
+    """Why the answer that had this place was refused, or None if it was not."""
+    text = job.inputs.get(f"{_REFUSED}{position}")
+    return None if text is None else str(decode(text))
 
 
 def status_of(job: Job) -> Status:

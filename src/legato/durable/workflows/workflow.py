@@ -18,7 +18,7 @@ from legato.durable import calls
 from legato.durable.calls import RunSummary
 from legato.durable.engine import Caller, Database, Engine, Job, engine_for, parse_durable_url
 from legato.durable.relay import Relay
-from legato.durable.workflows.answers import store_answer
+from legato.durable.workflows.answers import StoredAnswer, store_answer
 from legato.durable.workflows.host import CallersHost, read_progress
 from legato.durable.workflows.records import (
     UNSETTLED,
@@ -128,8 +128,8 @@ class DurableWorkflow(Generic[InputT, OutputT]):
 
     async def enqueue_resume(self, data: object, *, run_id: str, at: str | Suspension | None = None) -> None:
         """`resume`, for the workers."""
-        job = await self._answer(data, run_id, at, None)
-        await self._engine.enqueue_again(job)
+        answer = await self._answer(data, run_id, at, None)
+        await self._engine.enqueue_again(answer.job)
 
     # Reading
 
@@ -179,7 +179,7 @@ class DurableWorkflow(Generic[InputT, OutputT]):
 
     async def purge(self, *, older_than: timedelta) -> int:
         """Delete this workflow's runs that ended longer ago than that. Runs that wait stay. Gives how many."""
-        return await self._engine.call(_purge, self.flow.id, calls.cutoff_for(older_than))
+        return await self._engine.call_at_length(_purge, self.flow.id, calls.cutoff_for(older_than))
 
     @property
     def _engine(self) -> Engine:
@@ -223,26 +223,29 @@ class DurableWorkflow(Generic[InputT, OutputT]):
         host = CallersHost(self.flow.graph)
         caller = Caller(host, request_context, sink)
 
-        async def answer_and_take() -> Job:
-            job = await self._answer(data, run_id, at, request_context)
-            if job.is_due:
-                await self._engine.take_here(job, caller)
-            return job
+        async def answer_and_take() -> StoredAnswer:
+            answer = await self._answer(data, run_id, at, request_context)
+            if answer.job.is_due:
+                await self._engine.take_here(answer.job, caller)
+            return answer
 
         with self._engine.attending(caller):
-            job = await uninterrupted(answer_and_take())  # Nothing else would take up an answer that is only stored.
-            job = await self._settle_here(job, caller, retry=True)
+            answer = await uninterrupted(answer_and_take())  # Nothing else would take up an answer that is only stored.
+            job = await self._settle_here(answer.job, caller, retry=True)
+        answer.raise_if_refused(job)
         return host.result_for(job) or await self._final_result(job)
 
-    async def _answer(self, data: object, run_id: str, at: str | Suspension | None, request_context: Any) -> Job:
+    async def _answer(
+        self, data: object, run_id: str, at: str | Suspension | None, request_context: Any
+    ) -> StoredAnswer:
         job = await self._known(run_id)
         header = job.header
         if header.needs_context and request_context is None:
             raise OptionError("This run has a request_context, which is never stored. Pass it to resume() again.")
-        job = await self._engine.call(store_answer, self.flow.graph, job, data, at)
-        if not job.has_ended and not header.needs_context:  # The execution under way may not have seen the answer.
+        answer = await self._engine.call(store_answer, self.flow.graph, job, data, at)
+        if not answer.job.has_ended and not header.needs_context:  # The execution under way may not have seen it.
             await self._engine.call(Database.wake_later, job.id, header, 0)
-        return job
+        return answer
 
     async def _settle_here(self, job: Job, caller: Caller, *, retry: bool) -> Job:
         """Take the run through its sleeps and its answers, until it has ended or is suspended."""
