@@ -7,10 +7,11 @@ import signal
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 from dbos import DBOS
 
-from legato.durable.engine import Database
+from legato.durable.engine import Database, engine
 from tests.durable.app import failure, outputs
 from tests.durable.shop import Shop, by_step
 from tests.durable.test_agents import charging
@@ -82,6 +83,30 @@ def test_a_caller_hears_of_a_stalled_checkpoint_and_the_result_is_kept(local_sho
     provider.otherwise = by_step(calling(("lock", {})), "done")
     error, results = local_shop.run(lock_during_a_tool)
     assert ("within 3 s" in error, results) == (True, ["locked"])
+
+
+async def lock_postgres_during_a_tool(app):
+    await greet(app, "first")
+    with psycopg.connect(app.url) as other:
+
+        def lock():
+            other.execute("LOCK TABLE dbos.workflow_status")
+            Database.timeout, engine._LAST_ATTEMPT_SECONDS = 1, 1
+            return "locked"
+
+        durable = app.durably(app.plain_agent("shop", tools=[lock]))
+        async with asyncio.timeout(60):
+            errors = [await failure(durable.generate("hi", run_id="r")), await failure(durable.wait("r"))]
+        Database.timeout = 60
+    return errors, outputs(await durable.generate("hi", run_id="r"))
+
+
+@pytest.mark.slow
+def test_a_caller_hears_of_a_postgres_that_gives_no_answer(provider, postgres, tmp_path):
+    provider.script("first", calling(("lock", {})), "done")
+    errors, results = Shop(provider, tmp_path, postgres.new_database()).run(lock_postgres_during_a_tool)
+    assert all(error.startswith("StoreError") for error in errors)
+    assert (results, len(provider.requests)) == (["locked"], 3)
 
 
 async def fill_the_disk(app, stays_full):

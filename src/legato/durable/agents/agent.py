@@ -112,7 +112,7 @@ class DurableAgent:
 
     async def purge(self, *, older_than: timedelta) -> int:
         """Delete this agent's runs that ended longer ago than that. Paused runs stay. Gives how many were deleted."""
-        return await self._runs.engine.call(purge_runs, self.agent.name, cutoff_for(older_than))
+        return await self._runs.engine.call_at_length(purge_runs, self.agent.name, cutoff_for(older_than))
 
     async def _run(self, call: Call, sink: Relay[Event] | None = None) -> Result[Any]:
         chain = await self._runs.chain(call.run_id) if call.plan.run_id else []

@@ -26,6 +26,7 @@ from legato.storage import IN_MEMORY, DatabaseUrl, as_key, parse_database_url
 
 T = TypeVar("T")
 _RECHECK_SECONDS = 2  # how often a caller who waits checks that the job's process is alive
+_LAST_ATTEMPT_SECONDS = 15  # how long after `Database.timeout` an attempt may still end, and name its own error
 
 
 class Engine:
@@ -53,8 +54,24 @@ class Engine:
         return self._database
 
     async def call(self, work: Callable[..., T], /, *args: Any) -> T:
-        """Call a blocking function with the database and these arguments."""
+        """Call a blocking function with the database and these arguments. Raises `StoreError` if that stalls."""
+        return await self._within_deadline(lambda: work(self.database(), *args))
+
+    async def call_at_length(self, work: Callable[..., T], /, *args: Any) -> T:
+        """`call` without a deadline, for work whose time grows with the database."""
         return await off_loop(lambda: work(self.database(), *args))
+
+    async def _within_deadline(self, work: Callable[..., T], /, *args: Any) -> T:
+        """A Postgres that is frozen, or whose tables are locked, gives no error. Its thread is left to finish."""
+        seconds = Database.timeout + _LAST_ATTEMPT_SECONDS
+        try:
+            async with asyncio.timeout(seconds):
+                return await off_loop(work, *args)
+        except TimeoutError:
+            raise StoreError(
+                f"The database {self.url!r} gave no answer within {seconds:g} s. A write that had begun may still be "
+                "completed, and a run that had begun goes on when the database does. Call again."
+            ) from None
 
     # Executing in this process
 
@@ -77,7 +94,7 @@ class Engine:
 
         If another caller was first, the job that is given has that caller's request.
         """
-        executor = self._executor or await off_loop(self._launch)
+        executor = self._executor or await self._within_deadline(self._launch)
         caller.new_key = job.request["key"]
         self._executions.callers[job.request["key"]] = caller
         ended: Future[Job | BaseException] = Future()
@@ -131,7 +148,7 @@ class Engine:
     async def take_here(self, job: Job, caller: Caller) -> None:
         """Have this process execute a job for the caller, unless a live process has the job."""
         self._executions.callers[job.header.key] = caller  # Another caller of the same job may have come and gone.
-        await off_loop(self._take_if_free, job)
+        await self._within_deadline(self._take_if_free, job)
 
     def _raise_if_stalled(self, job: Job) -> None:
         """DBOS waits without end to store a step. That loses nothing, but the caller has to hear of it."""
@@ -192,7 +209,8 @@ class Engine:
     async def ending(self, job: Job) -> Job:
         """Wait until the job has ended, wherever it executes."""
         while not job.has_ended:
-            job = await self._watcher.ending(job.id, None) or await self.existing(job.id)
+            # The watcher may itself be waiting for the database, which only a call with a deadline shows.
+            job = await self._watcher.ending(job.id, Database.timeout) or await self.existing(job.id)
         return job
 
     async def cancel(self, job: Job) -> None:

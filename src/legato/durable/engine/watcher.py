@@ -43,7 +43,7 @@ class Watcher:
         """Whether anyone waits for a job."""
         return bool(self._waiters)
 
-    async def ending(self, job_id: str, seconds: float | None) -> Job | None:
+    async def ending(self, job_id: str, seconds: float) -> Job | None:
         """Wait until the job has ended, and give it whole. Gives None after `seconds`, or if the job is gone."""
         future: Future[Job | None] = Future()
         self._waiters[future] = job_id
