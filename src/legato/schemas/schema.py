@@ -8,7 +8,6 @@ from typing import Any
 
 from legato._json import check_depth, dumps, dumps_for_wire, loads
 from legato.errors import SchemaError
-from legato.schemas.extract import json_values
 from legato.schemas.problems import validation_error
 from legato.schemas.readings import convert_types, restore_defaults
 from legato.schemas.walk import Json, map_children, nodes, resolve
@@ -57,6 +56,8 @@ class Schema:
 
     def parse(self, text: str) -> Any:
         """The typed value in a model's answer, which may have a code fence or prose around it."""
+        from legato.schemas.extract import json_values  # loaded with the first structured answer
+
         errors = []
         for data in json_values(text):
             for candidate in self._unwrap(data):

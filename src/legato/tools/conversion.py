@@ -24,7 +24,7 @@ from legato._frames import libraries_of, unique_key, unpack_frame
 from legato._json import MAX_DEPTH, dumps, jsonable, to_data
 from legato.errors import MessageError
 from legato.messages import File, Source
-from legato.messages.media import parse_file, sniff_media_type
+from legato.messages.media import FILES_ONLY_TEXT, parse_file, sniff_media_type
 from legato.tools.iterators import MAX_ITEMS, CutList, read_async_iterable, read_iterable
 from legato.tools.objects import (
     declared_fields,
@@ -67,6 +67,24 @@ class Converted(Struct):
     files: list[File] = []
     sources: list[Source] = []
     problems: list[str] = []
+
+
+async def convert_output(value: Any, *, files: Sequence[File], attach_nested_files: bool) -> Converted:
+    """Convert an output. A file that is returned alone or directly in a list needs no label to mark its place."""
+    items = value if type(value) in (list, tuple) else [value]
+    if File not in map(type, items):
+        return await convert_value(value, files=files, attach_files=attach_nested_files)
+    attached = await convert_value([item for item in items if type(item) is File], files=files)
+    rest: Any = [item for item in items if type(item) is not File]
+    if attached.problems:
+        rest += attached.data  # the labels say which files are missing
+    if not rest:
+        rest = FILES_ONLY_TEXT
+    elif len(rest) == 1:
+        rest = rest[0]
+    converted = await convert_value(rest, files=attached.files, attach_files=attach_nested_files)
+    converted.problems += attached.problems
+    return converted
 
 
 async def convert_value(value: object, *, files: Sequence[File] = (), attach_files: bool = True) -> Converted:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from legato._tasks import maybe_await
-from legato.messages import File, ToolCall, ToolResult
-from legato.messages.media import FILES_ONLY_TEXT
-from legato.tools.conversion import Converted, convert_value
+from legato.messages import ToolCall, ToolResult
 from legato.tools.iterators import read_if_lazy
 
 
@@ -18,13 +16,16 @@ async def make_result(
     """The result of `call`, whose tool returned `returned`. `warn` is told of whatever cannot be shown."""
     if to_model_output is None and type(returned) is str:
         return ToolResult(call.tool_call_id, call.tool_name, returned)
+
+    from legato.tools.conversion import Converted, convert_output  # loaded with the first result that is not text
+
     returned = await read_if_lazy(returned)
     # With `to_model_output`, the model sees what that function returns, so nested files stay in the whole output.
-    whole = await _convert_output(returned, files=(), attach_nested_files=to_model_output is None)
+    whole = await convert_output(returned, files=(), attach_nested_files=to_model_output is None)
     short = Converted(files=whole.files)
     if to_model_output is not None:
         shortened = await read_if_lazy(await maybe_await(to_model_output(returned)))
-        short = await _convert_output(shortened, files=whole.files, attach_nested_files=True)
+        short = await convert_output(shortened, files=whole.files, attach_nested_files=True)
     for problem in dict.fromkeys([*whole.problems, *short.problems]):
         warn(f"Part of the result of {call.tool_name!r} cannot be shown: {problem}.")
     new_sources = [source for source in short.sources if source not in whole.sources]
@@ -36,21 +37,3 @@ async def make_result(
         files=tuple(short.files),
         sources=(*whole.sources, *new_sources),
     )
-
-
-async def _convert_output(value: Any, *, files: Sequence[File], attach_nested_files: bool) -> Converted:
-    """Convert an output. A file that is returned alone or directly in a list needs no label to mark its place."""
-    items = value if type(value) in (list, tuple) else [value]
-    if File not in map(type, items):
-        return await convert_value(value, files=files, attach_files=attach_nested_files)
-    attached = await convert_value([item for item in items if type(item) is File], files=files)
-    rest: Any = [item for item in items if type(item) is not File]
-    if attached.problems:
-        rest += attached.data  # the labels say which files are missing
-    if not rest:
-        rest = FILES_ONLY_TEXT
-    elif len(rest) == 1:
-        rest = rest[0]
-    converted = await convert_value(rest, files=attached.files, attach_files=attach_nested_files)
-    converted.problems += attached.problems
-    return converted

@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Concatenate, Generic, NotRequired, Self, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, NotRequired, Self, TypedDict, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
@@ -16,7 +16,9 @@ from legato._checks import check_number, check_type, parse_keys, snake_case
 from legato._json import dumps, jsonable
 from legato.errors import ConfigError, OptionError, SchemaError
 from legato.schemas import Schema, schema_of
-from legato.tools.signature import Signature
+
+if TYPE_CHECKING:
+    from legato.tools.signature import Signature
 
 # A tool's parameters and return type. The defaults let a bare `Tool` stand for any tool.
 P = ParamSpec("P", default=...)
@@ -73,6 +75,8 @@ class Tool(Generic[P, R]):
         self.context_parameter: str | None = None
         signature = None
         if execute is not None:
+            from legato.tools.signature import Signature  # loaded with the first tool
+
             signature = Signature(execute)
             self.execute = signature.taking_keywords(execute)
             self.context_parameter = signature.context_parameter
