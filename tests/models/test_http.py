@@ -99,6 +99,24 @@ def test_importing_loads_nothing_heavy():
     assert not loaded & {"aiohttp", "pydantic", "jsonschema_rs", "opentelemetry", "numpy", "sqlite3", "click", "rich"}
 
 
+def test_a_first_plain_run_loads_no_feature_that_is_off(provider):
+    provider.otherwise = "ok"
+    program = """
+import sys, legato
+legato.Agent(model=legato.get_model("vllm/x", base_url=sys.argv[1])).generate_sync("hi")
+print(*sys.modules)
+"""
+    loaded = set(python(program, provider.url).stdout.split())
+    assert "legato.models.protocols.chat" in loaded
+    assert not loaded & {"pydantic", "jsonschema_rs", "opentelemetry", "numpy", "sqlite3", "regex", "genai_prices"}
+    features = [
+        *("durable", "evals", "knowledge", "memory", "processors", "scorers", "server", "storage", "workflows"),
+        *("models.clouds.base", "models.local", "models.protocols.responses", "models.transport.tokens"),
+        *("runlog.observer", "schemas.extract", "telemetry.spans", "tools.conversion", "tools.signature", "workspace"),
+    ]
+    assert [feature for feature in features if f"legato.{feature}" in loaded] == []
+
+
 async def test_a_server_that_stops_reading_a_large_request_times_out():
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         model = get_model("vllm/x", base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}", timeout=0.3)

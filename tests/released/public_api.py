@@ -52,8 +52,8 @@ KEYED = [
 ]
 
 
-def parameters(label, function):
-    for position, each in enumerate(inspect.signature(function).parameters.values()):
+def parameters(label, function, first_position=0):
+    for position, each in enumerate(inspect.signature(function).parameters.values(), first_position):
         if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL) and each.name != "self" and each.name[0] != "_":
             default = (
                 ""
@@ -77,6 +77,8 @@ def members(label, kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("legato")]
     names = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
     names |= {name for base in ours for name in instance_attributes(base)}
+    if kind.__name__ in STRUCTS_BUILT_BY_USERS:
+        yield from parameters(f"{label}.__init__", kind, first_position=1)
     for name in names:
         member = inspect.getattr_static(kind, name, None)
         if f"{kind.__name__}.{name}" in INTERNAL:
@@ -95,6 +97,7 @@ INTERNAL = {
     "WorkflowStep.escaped_id",
     "WorkflowStep.resume_type",
 }
+STRUCTS_BUILT_BY_USERS = {"Capabilities"}  # A struct has no `__init__` to inspect.
 BUILT_BY_US = {
     "StepContext",
     "WorkflowStream",

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import re
 import typing
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from legato._checks import check_number, check_type, parse_choice, parse_keys, snake_case
 
@@ -33,8 +34,7 @@ OFFICE = WORD_AND_EXCEL | {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Capabilities:
+class Capabilities(Struct, frozen=True, kw_only=True):
     """What a model can do. The defaults are the guess for a model of no known family.
 
     `get_model(quirks={...})` overrides any of these fields for one adapter.
@@ -105,7 +105,10 @@ class Host(Protocol):
 
 
 class _Row:
-    """Facts for the models whose name matches a pattern, on every provider or only on those named in `on`."""
+    """Facts for the models whose name matches a pattern, on every provider or only on those named in `on`.
+
+    A pattern that begins with `claude` is not even compiled for a name without that word.
+    """
 
     def __init__(self, pattern: str, *, on: tuple[str, ...] = (), **facts: object) -> None:
         self.pattern = pattern
@@ -114,6 +117,8 @@ class _Row:
 
     def applies(self, host_names: set[str | None], model: str) -> bool:
         if self.hosts and host_names.isdisjoint(self.hosts):
+            return False
+        if self.pattern.startswith("claude") and "claude" not in model:
             return False
         return re.search(self.pattern, model) is not None
 
@@ -231,14 +236,14 @@ _TABLE = (
 )
 
 # A minor version has one or two digits, which tells it from a date.
-_CLAUDE_NAME = re.compile(r"claude-(?:([a-z]+)-)?v?(\d+)(?:[-.](\d{1,2})(?!\d))?(?:-(opus|sonnet|haiku))?")
+_CLAUDE_NAME = r"claude-(?:([a-z]+)-)?v?(\d+)(?:[-.](\d{1,2})(?!\d))?(?:-(opus|sonnet|haiku))?"
 
 
 def capabilities_of(provider: Host, model: str) -> Capabilities:
     """What a model can do on a provider: the table's facts, under the user's overrides."""
     found = _look_up(provider.name, provider.family, provider.protocol, model)
     if provider.capabilities:
-        return dataclasses.replace(found, **provider.capabilities)
+        return replace(found, **provider.capabilities)
     return found
 
 
@@ -255,7 +260,7 @@ def _look_up(provider: str, family: str | None, protocol: str, model: str) -> Ca
 def _normalize(model: str) -> str:
     """A model's name in the one spelling that the table uses. A fine-tuned model counts as its base model."""
     model = model.strip().lower().removeprefix("ft:")
-    found = _CLAUDE_NAME.search(model)
+    found = re.search(_CLAUDE_NAME, model) if "claude" in model else None
     if found is None:
         return model
     tier_before, major, minor, tier_after = found.groups()

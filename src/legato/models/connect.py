@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import ssl
 
 _PROVIDER_FIELDS = frozenset(each.name for each in dataclasses.fields(Provider))
-_CAPABILITY_FIELDS = frozenset(each.name for each in dataclasses.fields(Capabilities))
+_CAPABILITY_FIELDS = frozenset(Capabilities.__struct_fields__)
 
 
 class ConnectionOptions(Struct, frozen=True, kw_only=True):

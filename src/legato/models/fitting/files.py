@@ -12,7 +12,7 @@ from legato.messages.parts import file_text
 from legato.models.capabilities import Capabilities
 from legato.models.fitting.rules import PromptRules
 
-_PNG_HEADER = re.compile("iVBORw0KGgo[A-Za-z0-9+/]{21}")  # the first 24 bytes, as base64
+_PNG_HEADER = "iVBORw0KGgo[A-Za-z0-9+/]{21}"  # the first 24 bytes, as base64
 
 
 class UnsupportedFileError(MessageError, ModelError):
@@ -58,7 +58,7 @@ def _find_size_obstacle(media_type: str, data: str, capabilities: Capabilities) 
 
 def _longest_side_of_png(data: str) -> int:
     """Screenshots of whole pages are PNGs, whose width and height are in bytes 16 to 24. Any other image gives 0."""
-    if not _PNG_HEADER.match(data):
+    if not re.match(_PNG_HEADER, data):
         return 0
     width, height = struct.unpack(">II", base64.b64decode(data[:32])[16:24])
     return int(max(width, height))

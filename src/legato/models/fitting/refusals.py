@@ -15,9 +15,8 @@ from legato.models.fitting.files import note_for
 # Routers answer 404 when no host takes images, and servers that run a model themselves often answer 500.
 _STATUSES = (400, 404, 415, 422, 500)
 _TOO_LARGE = 413
-_ABOUT_FILES = re.compile(
-    r"image|vision|multi-?modal|audio|video|document(?!ation)|pdf|mime|media.?type|\bfiles?(\b|_)|must be a string",
-    re.IGNORECASE,
+_ABOUT_FILES = (
+    r"(?i)image|vision|multi-?modal|audio|video|document(?!ation)|pdf|mime|media.?type|\bfiles?(\b|_)|must be a string"
 )
 
 
@@ -25,7 +24,7 @@ def may_be_about_files(error: ModelError) -> bool:
     """Whether the same prompt might be taken without its files."""
     if error.status == _TOO_LARGE:
         return True
-    return error.status in _STATUSES and not error.context_overflow and bool(_ABOUT_FILES.search(str(error)))
+    return error.status in _STATUSES and not error.context_overflow and bool(re.search(_ABOUT_FILES, str(error)))
 
 
 def without_files(messages: Sequence[Message], kept_ids: Collection[str]) -> list[Message]:

@@ -20,7 +20,7 @@ from legato.models.transport.redaction import secrets_in
 if TYPE_CHECKING:
     import ssl
 
-_EXPIRED_TOKEN = re.compile(r"ExpiredToken|token included in the request is expired")  # AWS says so with a 403
+_EXPIRED_TOKEN = r"ExpiredToken|token included in the request is expired"  # AWS says so with a 403
 
 
 class Connection:
@@ -146,4 +146,4 @@ class HttpRequest:
 
 
 def _refuses_token(error: ModelError) -> bool:
-    return error.status == 401 or (error.status == 403 and _EXPIRED_TOKEN.search(str(error)) is not None)
+    return error.status == 401 or (error.status == 403 and re.search(_EXPIRED_TOKEN, str(error)) is not None)

@@ -6,10 +6,11 @@ import re
 from collections.abc import Mapping
 
 from legato._checks import check_type
+from legato._json import well_formed
 from legato.errors import ConfigError
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_FORBIDDEN_IN_VALUE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 def parse_headers(given: Mapping[str, str | None]) -> dict[str, str]:
@@ -22,7 +23,7 @@ def parse_headers(given: Mapping[str, str | None]) -> dict[str, str]:
         if value is None:
             continue
         check_type(f"The header {name!r}", value, str, "a string")
-        if _FORBIDDEN_IN_VALUE.search(value):
+        if _CONTROL_CHARACTER.search(value) or well_formed(value) != value:
             raise ConfigError(f"The header {name!r} holds a line break or a control character. Remove it.")
         headers[name.strip().lower()] = value.strip()
     return headers

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -22,8 +21,7 @@ from legato.tools import Tool
 _MAX_ID_LENGTH = 256
 
 
-@dataclass(frozen=True)
-class ThreadRequest:
+class ThreadRequest(Struct, frozen=True):
     """The thread that a run asks for: a call's `memory` option, checked."""
 
     thread: str

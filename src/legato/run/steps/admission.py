@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 from functools import partial
+
+from msgspec.structs import replace
 
 from legato.errors import MessageError
 from legato.messages import Message
@@ -45,7 +46,7 @@ async def admit(run: Run) -> Admission:
 async def _open_thread(run: Run) -> None:
     plan = run.plan
     if plan.thread and plan.memory is not None:
-        wanted = dataclasses.replace(plan.thread, agent=plan.agent_name, abort_signal=plan.abort_signal)
+        wanted = replace(plan.thread, agent=plan.agent_name, abort_signal=plan.abort_signal)
         run.thread = OpenThread(await plan.memory.open_turn(wanted, run.key))
 
 

@@ -24,7 +24,7 @@ _ANTHROPIC_MAX_OPTIONAL = 24
 _ANTHROPIC_MAX_UNIONS = 16
 _GEMINI_KEYWORDS = {"format", "prefixItems", *_BOUNDS}
 _SHORTHANDS = {r"\d": "0-9", r"\w": "A-Za-z0-9_", r"\s": r" \t\n\r"}
-_CLASS_OR_ESCAPE = re.compile(r"\[(?:[^\]\\]|\\.)*\]|\\.")
+_CLASS_OR_ESCAPE = r"\[(?:[^\]\\]|\\.)*\]|\\."
 
 
 def openai_strict(root: Json) -> Json | None:
@@ -100,7 +100,7 @@ def as_given(root: Json) -> Json:
     def convert(node: Json) -> Json:
         node = map_children(node, convert)
         if "pattern" in node:
-            node["pattern"] = _CLASS_OR_ESCAPE.sub(_spell_out_shorthand, node["pattern"])
+            node["pattern"] = re.sub(_CLASS_OR_ESCAPE, _spell_out_shorthand, node["pattern"])
         return node
 
     return convert(_require_tags(root))

@@ -14,8 +14,8 @@ from legato.schemas.schema import Schema
 from legato.schemas.walk import Json, alternatives, map_children
 
 _REFUSED_AT_ROOT = {"anyOf", "oneOf", "allOf", "enum", "const", "not"}
-_LOOKAROUND = re.compile(r"\(\?<?[=!]")
-_ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_LOOKAROUND = r"\(\?<?[=!]"
+_ARGUMENT_NAME = r"[A-Za-z0-9_.-]{1,64}"
 
 
 @functools.lru_cache(maxsize=2048)
@@ -31,7 +31,7 @@ def anthropic_parameters(schema: Schema) -> tuple[Json, Mapping[str, str]]:
     fields = root.get("properties", {})
     renamed: dict[str, str] = {}
     for name in fields:
-        if not _ARGUMENT_NAME.fullmatch(name):
+        if not re.fullmatch(_ARGUMENT_NAME, name):
             renamed[name] = _free_name(name, taken={*fields, *renamed.values()})
     if not renamed:
         return root, renamed
@@ -76,7 +76,7 @@ def _flatten_root(root: Json) -> Json:
 
 def _fit_for_openai(node: Json) -> Json:
     refused = {"propertyNames"}
-    if _LOOKAROUND.search(str(node.get("pattern", ""))):
+    if re.search(_LOOKAROUND, str(node.get("pattern", ""))):
         refused.add("pattern")
     node = map_children(describe_instead(node, refused), _fit_for_openai)
     types = node.get("type", ())

@@ -1,6 +1,5 @@
 """Answering the AI SDK's `useChat`: on Legato's own route, and from a route of the user's."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Unpack
@@ -175,7 +174,7 @@ async def _superseding(plan: Plan, post: _Post, question: Message) -> Plan:
     if regenerates:
         superseded = _after_finished_tools(superseded[1:])
     replaces = tuple(message.id for message in superseded)
-    return replace(plan, thread=dataclasses.replace(plan.thread, replaces=replaces))
+    return replace(plan, thread=replace(plan.thread, replaces=replaces))
 
 
 def _after_finished_tools(replies: list[Message]) -> list[Message]:
