@@ -202,3 +202,12 @@ async def test_a_run_that_a_users_callback_breaks_is_counted_at_the_agents_own_p
     evaluation = await evaluate(agent, [Case("a", "a")])
     assert (evaluation.means, evaluation.cost) == ({"includes": 0}, Decimal("0.02"))
     assert "ZeroDivisionError" in evaluation.cases[0].errors[0]
+
+
+async def test_the_model_gets_a_cases_files_and_the_results_name_them(tmp_path):
+    (tmp_path / "bill.txt").write_text("Total: 5")
+    model = ScriptedModel(["5"])
+    case = {"input": "Total?", "files": [tmp_path / "bill.txt"], "expected": "5"}
+    evaluation = await evaluate(Agent(model=model), [case])
+    assert model.requests[0].messages[-1].parts[1].media_type == "text/plain"
+    assert evaluation.cases[0].input == "Total? [bill.txt]"

@@ -20,7 +20,7 @@ from legato.errors import ConfigError
 from legato.evals.cases import Case, Cases, case_keys, parse_cases
 from legato.evals.results import CaseResult, Evaluation, Trial
 from legato.evals.trial import run_trial
-from legato.messages import parse_messages
+from legato.messages import File, parse_messages
 from legato.models.resolve import ModelLike
 from legato.run.config.merge import merge
 from legato.scorers import checks
@@ -122,8 +122,17 @@ def _case_result(case: Case, key: str, trials: list[Trial]) -> CaseResult:
         key=key,
         place=case.place or "",
         id=None if case.id is None else str(case.id),
-        input="\n".join(message.text for message in parse_messages(case.input)),
+        input=_input_text(case),
         expected=jsonable(case.expected),
         metadata=jsonable(case.metadata),
         trials=trials,
     )
+
+
+def _input_text(case: Case) -> str:
+    """The input for reports: each message's text, and the names of its files."""
+    lines = []
+    for message in parse_messages(case.input):
+        names = [f"[{part.filename}]" for part in message.parts if isinstance(part, File) and part.filename]
+        lines.append(" ".join(filter(None, [message.text, *names])))
+    return "\n".join(lines)
