@@ -106,3 +106,23 @@ async def test_recall_comes_after_the_history_so_the_start_of_the_prompt_repeats
     for previous, current in pairwise(prompts):
         assert (current[-2][0], "<recalled>" in current[-2][1]) == ("user", True)
         assert current[: len(previous) - 2] == previous[:-2]
+
+
+@pytest.mark.parametrize(
+    ("options", "recalled_count"),
+    [
+        ({"semantic_recall": True}, 12),
+        ({"semantic_recall": True, "history_tokens": 100_000}, 12),
+        ({"semantic_recall": True, "history_tokens": 7000}, 5),
+        ({"semantic_recall": True, "history_tokens": 100}, 3),
+        ({"semantic_recall": {"top_k": 8, "message_range": 0}, "history_tokens": 100}, 8),
+    ],
+)
+async def test_default_recall_takes_a_tenth_of_history_tokens(options, recalled_count):
+    model = ScriptedModel(["ok"])
+    memory = Memory("sqlite://", embedder=lambda texts: [[1.0]] * len(texts), **options)
+    await memory.append("old", [f"fact {number} {'word ' * 80}" for number in range(30)], resource="u")
+    await Agent(model=model, memory=memory).generate("17?", memory=HERE)
+    recalled = model.requests[0].messages[0].text
+    assert recalled.count("fact ") == recalled_count
+    assert "fact 17 " in recalled

@@ -18,10 +18,14 @@ DEFAULT_TEMPLATE = (
 )
 _DOCUMENT_FORMS = ("template", "schema")  # working memory has one or the other
 _LARGEST_WINDOW = 2**31
+_RECALLED_SHARE_OF_HISTORY = 0.1  # Recalled text changes with each turn, so a provider never has it in its cache.
 
 
 class RecallOptions(TypedDict, total=False):
-    """`semantic_recall`. With neither number given, it is the 12 best messages, neighbours included."""
+    """`semantic_recall`. With neither number given, it is the 12 best messages, neighbours included.
+
+    Under `history_tokens` it is as many of those as fit in a tenth of that limit, and at least three.
+    """
 
     top_k: int
     """How many messages to find. Default 4."""
@@ -93,6 +97,7 @@ class RecallSettings:
     before: int
     after: int
     scope: str
+    max_tokens: float | None = None
 
 
 @dataclass(frozen=True)
@@ -134,7 +139,7 @@ class Settings:
             check_number("history_tokens", self.history_tokens, 1, _LARGEST_WINDOW, whole=True)
         check_type("read_only", given.get("read_only", False), bool, "True or False")
         self.read_only: bool = is_disabled or given.get("read_only", False)
-        self.semantic_recall = _parse_recall(given)
+        self.semantic_recall = _parse_recall(given, self.history_tokens)
         self.working_memory = _parse_working_memory(given)
         self.observational_memory = _parse_observation(given)
         self.generate_title = _parse_title(given)
@@ -182,13 +187,14 @@ def _parse_model(options: Mapping[str, Any]) -> ModelLike | None:
     return parse_models(model)
 
 
-def _parse_recall(given: Mapping[str, Any]) -> RecallSettings | None:
+def _parse_recall(given: Mapping[str, Any], history_tokens: int | None) -> RecallSettings | None:
     options = _feature_options(given, "semantic_recall", RecallOptions)
     if options is None:
         return None
     scope = _parse_scope("semantic_recall", options)
     if "top_k" not in options and "message_range" not in options:
-        return RecallSettings(top_k=12, before=0, after=0, scope=scope)
+        max_tokens = None if history_tokens is None else history_tokens * _RECALLED_SHARE_OF_HISTORY
+        return RecallSettings(top_k=12, before=0, after=0, scope=scope, max_tokens=max_tokens)
     top_k = options.get("top_k", 4)
     check_number("top_k", top_k, 1, whole=True)
     sides = options.get("message_range", 1)

@@ -16,6 +16,7 @@ from legato.errors import ModelError
 from legato.memory import history, threads
 from legato.memory.recall.cache import IndexCache
 from legato.memory.recall.index import Index
+from legato.memory.recall.prompt import count_within
 from legato.memory.recall.ranking import score_messages
 from legato.memory.recall.vectors import VectorWriter, delete_vectors
 from legato.memory.settings import RecallSettings
@@ -117,8 +118,11 @@ class Recaller:
             after=settings.after,
             max_batches=_BATCHES_IN_A_RUN,
         )
+        hits = await self._best_hits(search)
+        if settings.max_tokens is not None:
+            hits = hits[: count_within([hit.message for hit in hits], settings.max_tokens)]
         found: dict[int, Message] = {}
-        for hit in await self._best_hits(search):
+        for hit in hits:
             found.update(hit.with_neighbours)
         return [found[position] for position in sorted(found)]
 
