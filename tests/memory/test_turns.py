@@ -8,6 +8,7 @@ import pytest
 
 from legato import AbortSignal, Agent, Approve, Memory, tool
 from legato.errors import MessageError
+from legato.memory.serving import ServedMemory
 from legato.messages import Message, Text, ToolCall, ToolResult, parse_messages
 from legato.run.contracts.memory import ThreadRequest
 from legato.run.contracts.pause import Pause
@@ -86,6 +87,15 @@ async def test_a_handoff_is_kept_for_the_agent_that_made_it(new_memory, open_tur
     for each in (new_memory(), copy):
         assert [(await open_turn(each, agent=name)).agent_path for name in ("desk", "other")] == [("billing",), ()]
         assert [(thread.agent, thread.metadata) for thread in await each.threads(resource="u")] == [("desk", {})]
+
+
+async def test_an_edited_message_keeps_the_ending_that_follows_it(new_memory):
+    memory = new_memory()
+    await Agent(model=ScriptedModel(["Helo."]), memory=memory).generate("Hi.", memory=HERE)
+    reply = (await memory.messages("t", resource="u"))[-1]
+    await memory.edit_message("t", reply.id, "Hello.", resource="u")
+    [placed] = await ServedMemory(memory).endings_following("t", [reply.id], resource="u")
+    assert placed.ending.finish_reason == "stop"
 
 
 KILLED_IN_ITS_TOOL = """

@@ -60,10 +60,15 @@ def delete(db: Session, thread: str, message_ids: Iterable[str]) -> int:
     """Delete messages, with their vectors, their pauses and any notes made from them. Returns how many there were."""
     if threads.find(db, thread) is None:
         return 0
-    key = as_key(thread)
     seqs_by_id = history.seqs_by_id(db, thread, message_ids)
-    seqs = list(seqs_by_id.values())
     endings.delete_following(db, thread, list(seqs_by_id))
+    _remove(db, thread, list(seqs_by_id.values()))
+    return len(seqs_by_id)
+
+
+def _remove(db: Session, thread: str, seqs: Sequence[int]) -> None:
+    """Remove messages, and all that was made from their content."""
+    key = as_key(thread)
     notes_are_stale = False
     for seq in seqs:
         sql = "DELETE FROM legato_messages WHERE seq = $1 RETURNING turn, position, body, starts_group, observed"
@@ -80,17 +85,16 @@ def delete(db: Session, thread: str, message_ids: Iterable[str]) -> int:
         db.execute("UPDATE legato_threads SET observations = NULL WHERE id = $1", key)
         db.execute("UPDATE legato_messages SET observed = 0 WHERE thread = $1 AND observed = 1", key)
     resources.record_deletion(db, seqs)
-    return len(seqs)
 
 
 def edit(db: Session, thread: str, message_id: str, text: str) -> None:
-    """Give a message other text. It keeps its place and its files."""
+    """Give a message other text. It keeps its place, its files and the endings that follow it."""
     threads.require(db, thread)
     old = history.find(db, thread, message_id)
     if old is None or old.message.role == "tool" or old.message.tool_calls:
         raise StoreError(f"The thread has no message {message_id!r} that can be edited: calls and results cannot.")
     files = [part for part in old.message.parts if isinstance(part, File)]
-    delete(db, thread, [message_id])
+    _remove(db, thread, [old.seq])
     _insert(db, thread, old.place, [old.message.with_parts([Text(text), *files])])
 
 
