@@ -5,6 +5,8 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import dataclass
+from datetime import date
 
 import pytest
 
@@ -241,6 +243,38 @@ async def test_titles_metadata_and_pages(new_memory):
     assert listed == [("Given", {}), ("The title", {"a": 1, "b": 2})]
     assert [thread.id for thread in await memory.threads(resource="u", page=1, per_page=1)] == ["t"]
     assert [message.text for message in await memory.messages("t", resource="u", page=1, per_page=3)] == ["b"]
+
+
+@dataclass
+class Holder:
+    held: object
+
+
+@pytest.mark.parametrize("wrap", [lambda value: value, lambda value: [Holder(value)], lambda value: {"\ud83d": value}])
+async def test_an_object_that_is_not_data_is_refused_and_not_stored_as_its_repr(wrap):
+    memory, data = Memory("sqlite://"), {"a": wrap(object())}
+    await memory.create_thread("t", resource="u")
+    agent = Agent(model=ScriptedModel([]), memory=memory)
+    for attempt in [
+        memory.set_working_memory(data, resource="u"),
+        memory.create_thread("t", resource="u", metadata=data),
+        memory.update_thread("t", resource="u", metadata=data),
+        agent.generate("hi", memory=HERE | {"thread": {"id": "t", "metadata": data}}),
+    ]:
+        with pytest.raises(ConfigError, match="a value of type object"):
+            await attempt
+    assert await memory.working_memory(resource="u") is None
+    assert (await memory.thread("t", resource="u")).metadata == {}
+
+
+async def test_models_dates_and_objects_with_a_text_of_their_own_are_stored_as_data():
+    class Key:
+        def __str__(self):
+            return "65a1"
+
+    given = {"a": Holder(date(2027, 1, 2)), "b": Key(), "c": (n for n in (1, 2)), "\ud83d": 1}
+    thread = await Memory("sqlite://").create_thread("t", resource="u", metadata=given)
+    assert thread.metadata == {"a": {"held": "2027-01-02"}, "b": "65a1", "c": [1, 2], "\ud83d": 1}
 
 
 async def test_a_failed_title_is_a_warning(new_memory):

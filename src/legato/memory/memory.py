@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
 from legato._checks import as_list, check_number, check_type, parse_keys
-from legato._json import jsonable
 from legato._tasks import log
 from legato.errors import ConfigError, OptionError
 from legato.memory import calls, claims, observing, paging, resources, threads, transfer, working, writing
@@ -21,7 +20,7 @@ from legato.memory.threads import NO_LIMIT, Thread, ThreadQuery
 from legato.memory.turn import ThreadTurn
 from legato.messages import Message, MessagesLike, parse_messages
 from legato.models.embeddings import Embedder, embedding_function, get_embedder
-from legato.run.contracts.memory import ThreadRequest, parse_id
+from legato.run.contracts.memory import ThreadRequest, parse_data, parse_id
 from legato.run.contracts.pause import PendingCall
 from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database
 
@@ -174,7 +173,8 @@ class Memory:
 
     async def set_working_memory(self, document: Any, *, resource: str, thread: str | None = None) -> None:
         """Replace the working memory. None clears it."""
-        write = partial(working.write_document, thread=_parse_optional_thread(thread), document=jsonable(document))
+        document = parse_data("Working memory", document)
+        write = partial(working.write_document, thread=_parse_optional_thread(thread), document=document)
         await self._write(resource, write)
 
     async def observations(self, thread: str, *, resource: str) -> str:
@@ -262,4 +262,4 @@ def _parse_title(title: str | None) -> str | None:
 
 def _parse_metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
     check_type("metadata", metadata or {}, Mapping, "a dict")
-    return dict(jsonable(dict(metadata or {})))
+    return dict(parse_data("A thread's metadata", dict(metadata or {})))
