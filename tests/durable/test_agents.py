@@ -41,7 +41,7 @@ async def buy(app):
 @pytest.mark.slow
 def test_one_run_is_killed_after_every_checkpoint(shop, provider):
     provider.otherwise = by_step(LOOK, calling(("c2", "look", {"item": "b"})), '{"total": 3}')
-    for _ in ("load", "reply", "start", "look", "reply", "start", "look", "reply", "save", "upkeep"):
+    for _ in ("load", "reply", "start", "look", "reply", "start", "look", "reply", "save"):
         shop.run(buy, die_at="after 1")
     assert shop.run(buy) == shop.run(buy) == (Total(total=3), ["a ok", "b ok"], 6, 3, [])
     assert (len(provider.requests), shop.effects()) == (3, {"look a": 1, "look b": 1})

@@ -79,7 +79,7 @@ async def test_a_write_that_loses_its_connection_counts_once(is_committed, new_m
     await memory.set_working_memory("- Name:", resource="u")
     transact, tried = Database.transact, set()
 
-    def lose_each_first_attempt(database, work, lock):
+    def lose_each_first_attempt(database, work, lock, synced=True):
         if lock is None or work in tried:
             return transact(database, work, lock)
         tried.add(work)

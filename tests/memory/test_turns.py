@@ -12,7 +12,9 @@ from legato.memory.serving import ServedMemory
 from legato.messages import Message, Text, ToolCall, ToolResult, parse_messages
 from legato.run.contracts.memory import ThreadRequest
 from legato.run.contracts.pause import Pause
-from legato.testing import ScriptedModel
+from legato.storage import Database
+from legato.testing import ScriptedModel, call
+from tests.support import weather
 
 HERE = {"thread": "t", "resource": "u"}
 CALL = ToolCall("c", "refund", {"amount": 5})
@@ -96,6 +98,61 @@ async def test_an_edited_message_keeps_the_ending_that_follows_it(new_memory):
     await memory.edit_message("t", reply.id, "Hello.", resource="u")
     [placed] = await ServedMemory(memory).endings_following("t", [reply.id], resource="u")
     assert placed.ending.finish_reason == "stop"
+
+
+@pytest.fixture
+def transactions(monkeypatch):
+    """What SQLite was set to for each transaction that is committed."""
+    seen, transact = [], Database.transact
+
+    def watch(database, work, lock, *synced):
+        def watched(db):
+            seen.append("read" if lock is None else {1: "write", 2: "synced write"}[db.value("PRAGMA synchronous")])
+            return work(db)
+
+        return transact(database, watched, lock, *synced)
+
+    monkeypatch.setattr(Database, "transact", watch)
+    return seen
+
+
+@pytest.mark.parametrize(("options", "reservation"), [({}, "write"), ({"run_id": "durable"}, "synced write")])
+async def test_the_transactions_of_a_turn(options, reservation, transactions, tmp_path):
+    memory = Memory(f"sqlite:///{tmp_path}/a.db")
+    await memory.create_thread("t", resource="u", agent="desk")
+    model = ScriptedModel([call("weather", city="Oslo"), "Mild."])
+    transactions.clear()
+    await Agent(name="desk", model=model, tools=[weather], memory=memory).generate("Oslo?", memory=HERE, **options)
+    assert transactions == ["read", reservation, "synced write"]
+
+
+@pytest.mark.parametrize("during", ["guard", "instructions"])
+async def test_a_message_that_is_deleted_while_a_run_is_admitted_is_not_in_its_prompt(during, new_memory):
+    memory, model = new_memory(), ScriptedModel(["ok"])
+    await memory.append("t", [said("user", "Forget this.", "old")], resource="u")
+
+    async def delete(_):
+        await memory.delete_messages("t", ["old"], resource="u")
+        return "Be brief."
+
+    class Guard:
+        id = "deleting"
+
+        async def process_input(self, messages, context):
+            await delete(context)
+            return messages
+
+    options = {"input_processors": [Guard()]} if during == "guard" else {"instructions": delete}
+    await Agent(model=model, memory=memory, **options).generate("Hi.", memory=HERE)
+    assert [message.text for message in model.requests[0].messages if message.role == "user"] == ["Hi."]
+
+
+async def test_a_run_that_answers_the_call_that_it_paused_ends_the_pause(new_memory, open_turn):
+    turn = await open_turn(memory := new_memory())
+    made = await turn.reserve_ids(Message("assistant", (CALL,), "made"))
+    number = await turn.save([said("user", "Refund.", "asked"), made], [Pause(CALL, needs_approval=True)], None)
+    await turn.save([made, Message("tool", (ToolResult("c", "refund", "Not run."),))], [], number)
+    assert await memory.pending_tool_calls("t", resource="u") == []
 
 
 KILLED_IN_ITS_TOOL = """

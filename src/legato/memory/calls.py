@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -40,11 +40,16 @@ def reserve_ids(db: Session, thread: str, wanted_ids: Iterable[str], owner: str)
     return reserved
 
 
-def record(db: Session, thread: str, message: Message) -> None:
-    """Record the calls that a stored message makes, and the calls that it answers."""
-    for call in message.tool_calls:
-        db.execute(_TAKE_ID, as_key(thread), as_key(call.tool_call_id), None)
-    end_pauses(db, thread, [result.tool_call_id for result in message.tool_results])
+def record(db: Session, thread: str, messages: Sequence[Message], reserved_ids: Container[str]) -> None:
+    """Record the calls that newly stored messages make, and the calls that they answer."""
+    made_ids = [call.tool_call_id for message in messages for call in message.tool_calls]
+    answered_ids = [result.tool_call_id for message in messages for result in message.tool_results]
+    # A reserved call has its row already, and cannot have waited before its message was stored.
+    settled_ids = {call_id for call_id in made_ids if call_id in reserved_ids}
+    for call_id in made_ids:
+        if call_id not in settled_ids:
+            db.execute(_TAKE_ID, as_key(thread), as_key(call_id), None)
+    end_pauses(db, thread, [call_id for call_id in answered_ids if call_id not in settled_ids])
 
 
 def is_known(db: Session, thread: str, call_id: str) -> bool:

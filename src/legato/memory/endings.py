@@ -8,6 +8,7 @@ from typing import NamedTuple
 from legato._json import decode_as, dumps
 from legato.memory.history import NEWEST_FIRST
 from legato.memory.store import Session
+from legato.memory.threads import NO_LIMIT
 from legato.run.contracts.memory import RunEnding
 from legato.storage import as_key, from_key
 
@@ -21,15 +22,11 @@ class PlacedEnding(NamedTuple):
 
 def record(db: Session, thread: str, run_key: str, ending: RunEnding, turn: int | None) -> None:
     """Put the ending after the last message of its turn or, if the run stored no message, of the thread."""
-    key = as_key(thread)
-    if turn is None:
-        after = db.value(f"SELECT id FROM legato_messages WHERE thread = $1 {NEWEST_FIRST} LIMIT 1", key)
-    else:
-        sql = f"SELECT id FROM legato_messages WHERE thread = $1 AND turn = $2 {NEWEST_FIRST} LIMIT 1"
-        after = db.value(sql, key, turn)
-    sql = """INSERT INTO legato_endings (thread, run, message, body) VALUES ($1, $2, $3, $4)
-             ON CONFLICT (thread, run) DO UPDATE SET message = excluded.message, body = excluded.body"""
-    db.execute(sql, key, run_key, after or "", dumps(ending))
+    first_turn, last_turn = (0, NO_LIMIT) if turn is None else (turn, turn)
+    after = f"SELECT id FROM legato_messages WHERE thread = $1 AND turn BETWEEN $4 AND $5 {NEWEST_FIRST} LIMIT 1"
+    sql = f"""INSERT INTO legato_endings (thread, run, message, body) VALUES ($1, $2, coalesce(({after}), ''), $3)
+              ON CONFLICT (thread, run) DO UPDATE SET message = excluded.message, body = excluded.body"""
+    db.execute(sql, as_key(thread), run_key, dumps(ending), first_turn, last_turn)
 
 
 def following(db: Session, thread: str, message_ids: Sequence[str]) -> list[PlacedEnding]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from legato._json import decode_as
 from legato.memory.store import Session
 from legato.memory.threads import NO_LIMIT
@@ -28,7 +30,7 @@ class Place(NamedTuple):
 END = Place(NO_LIMIT, NO_LIMIT)
 
 
-class StoredMessage(NamedTuple):
+class StoredMessage(Struct, frozen=True):
     """A message, with its number in the whole store and its place in its thread."""
 
     seq: int

@@ -19,8 +19,10 @@ _LONGEST_WAIT_SECONDS = 5.0
 class LiveTurn:
     """One run on one thread. It has to be made in the run's task."""
 
-    def __init__(self, thread: str, abort_signal: AbortSignal | None) -> None:
+    def __init__(self, thread: str, abort_signal: AbortSignal | None, *, is_first: bool) -> None:
         self.thread = thread
+        self.is_first = is_first
+        """Whether the thread had no other live turn when this turn began."""
         self._abort_signal = abort_signal
         self._task = asyncio.current_task()
         self._cancellations_at_start = self._cancellations()
@@ -52,9 +54,10 @@ class LiveTurns:
         """Register the current task's run."""
         if self._process != os.getpid():  # the parent's runs never end in a forked child
             self._reset()
-        turn = LiveTurn(thread, abort_signal)
         with self._lock:
-            self._by_thread.setdefault(thread, []).append(turn)
+            turns = self._by_thread.setdefault(thread, [])
+            turn = LiveTurn(thread, abort_signal, is_first=not turns)
+            turns.append(turn)
         return turn
 
     def end(self, turn: LiveTurn) -> None:
@@ -70,6 +73,8 @@ class LiveTurns:
 
     async def wait_for_stopped(self, turn: LiveTurn) -> None:
         """Wait until the stopped runs that began before this run, on its thread, have ended."""
+        if turn.is_first:
+            return
         with self._lock:
             turns = self._by_thread.get(turn.thread, [])
             earlier = turns[: turns.index(turn)] if turn in turns else []

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from legato.memory import history, intake, observing, threads, window, writing
+from msgspec import Struct
+
+from legato.memory import history, intake, observing, window, writing
 from legato.memory.settings import Settings
 from legato.memory.store import Session
 from legato.memory.window import Window, WindowStart
@@ -23,9 +24,11 @@ class Loaded(NamedTuple):
     new_window_start: WindowStart | None
 
 
-@dataclass(frozen=True)
-class Loader:
-    """Reads one thread for one input. Most inputs change nothing yet, and need no write transaction."""
+class Loader(Struct, frozen=True):
+    """Reads one thread for one input. Most inputs change nothing yet, and need no write transaction.
+
+    The caller has checked the thread's owner in the same transaction.
+    """
 
     thread: str
     owner: str
@@ -65,7 +68,6 @@ class Loader:
         db.execute("ROLLBACK TO SAVEPOINT superseded")
 
     def _sort_input(self, db: Session) -> intake.Intake:
-        threads.check_access(db, self.thread, must_exist=False)
         return intake.sort_input(db, self.thread, self.messages, self.decisions, self.owner)
 
     def _read(self, db: Session, sorted_input: intake.Intake, pauses: list[Pause]) -> Loaded:

@@ -47,8 +47,9 @@ class Store:
         *,
         abort_signal: AbortSignal | None = None,
         long: bool = False,
+        synced: bool = True,
     ) -> T:
         """See `Database.write`."""
         return await self.database.write(
-            lambda db: work(Session(db, resource)), lock=resource, abort_signal=abort_signal, long=long
+            lambda db: work(Session(db, resource)), lock=resource, abort_signal=abort_signal, long=long, synced=synced
         )

@@ -82,6 +82,16 @@ def check_access(db: Session, thread: str, *, must_exist: bool) -> None:
         raise _missing(thread)
 
 
+def creation_time(db: Session, thread: str) -> datetime:
+    """When the thread was created. This makes the checks of `require`."""
+    row = db.row("SELECT resource, created_at FROM legato_threads WHERE id = $1", as_key(thread))
+    if row is None:
+        raise _missing(thread)
+    owner, created_at = row
+    _check_owner(db, thread, owner)
+    return datetime.fromtimestamp(created_at, UTC)
+
+
 def _check_owner(db: Session, thread: str, owner_key: str) -> None:
     if owner_key != db.resource:
         raise ThreadAccessError(f"The thread {thread!r} belongs to another resource.")

@@ -12,7 +12,7 @@ from legato._tasks import log, wait_until_done
 from legato.errors import AbortError, ConfigError, LegatoError, StoreError
 from legato.memory import calls, claims, endings, history, threads, titles, window, working, writing
 from legato.memory.backend import Backend
-from legato.memory.loading import Loader
+from legato.memory.loading import Loaded, Loader
 from legato.memory.observing import Observer
 from legato.memory.recall.prompt import recall_prompt
 from legato.memory.settings import RecallSettings, Settings
@@ -37,6 +37,8 @@ class _Opening(NamedTuple):
     agent_path: tuple[str, ...]
     working_memory: WorkingMemory | None
     has_expired_claims: bool
+    loaded: Loaded | None
+    """What `load` needs, if that could be read as well."""
 
 
 class ThreadTurn:
@@ -54,11 +56,14 @@ class ThreadTurn:
         self._working_memory: WorkingMemory | None = None
         self._stored_agent_path: tuple[str, ...] = ()
         self._new_window_start: window.WindowStart | None = None
+        self._loaded_early: Loaded | None = None
+        self._reserved_ids: set[str] = set()
         self._renewing_claims: asyncio.Task[None] | None = None
         self.tools: Sequence[Tool] = ()
         self.agent_path: tuple[str, ...] = ()
         self.ending: RunEnding | None = None
         self.saves_per_step = settings.observational_memory is None
+        self.has_upkeep = settings.generate_title is not None or settings.observational_memory is not None
 
     async def open(self) -> None:
         """Check the thread's owner, and create or update the thread if need be."""
@@ -72,6 +77,7 @@ class ThreadTurn:
             await self.close()
             raise
         self.agent_path = self._stored_agent_path = opening.agent_path
+        self._loaded_early = opening.loaded
         self._working_memory = opening.working_memory
         if self._working_memory is not None and not self._settings.read_only:
             self.tools = [self._working_memory.tool()]
@@ -79,11 +85,18 @@ class ThreadTurn:
     def _read_opening(self, db: Session) -> _Opening:
         thread = threads.find(db, self._thread_id)
         working_settings = self._settings.working_memory
+        has_expired_claims = bool(claims.expired(db, self._thread_id, except_owner=self._owner))
+        messages = self._request.final_input
+        loaded = None
+        # Closing a claim changes the history. So does an earlier run that turns out to be stopping.
+        if messages is not None and not has_expired_claims and self._live.is_first:
+            loaded = self._loader(messages, {}).try_without_writing(db)
         return _Opening(
             thread=thread,
             agent_path=tuple(threads.agent_paths(db, self._thread_id).get(self._request.agent or "", ())),
             working_memory=WorkingMemory.read(db, self._thread_id, working_settings) if working_settings else None,
-            has_expired_claims=bool(claims.expired(db, self._thread_id, except_owner=self._owner)),
+            has_expired_claims=has_expired_claims,
+            loaded=loaded,
         )
 
     def _changes(self, thread: Thread | None) -> bool:
@@ -114,16 +127,7 @@ class ThreadTurn:
             raise
 
     async def _load(self, messages: Sequence[Message], decisions: Decisions) -> LoadedContext:
-        loader = Loader(
-            thread=self._thread_id,
-            owner=self._owner,
-            settings=self._settings,
-            messages=messages,
-            decisions=decisions,
-            superseded_ids=self._superseded_ids,
-        )
-        await self._backend.live_turns.wait_for_stopped(self._live)
-        loaded = await self._read(loader.try_without_writing) or await self._write(loader.load)
+        loaded = self._loaded_early or await self._load_now(self._loader(messages, decisions))
         if decisions and self._renewing_claims is None:
             renewing = claims.keep_renewing(self._backend.store, self._request.resource, self._thread_id, self._owner)
             self._renewing_claims = asyncio.create_task(renewing)
@@ -134,6 +138,28 @@ class ThreadTurn:
         if self._settings.semantic_recall:
             context.recalled = await self._recall(context, self._settings.semantic_recall)
         return context
+
+    def _loader(self, messages: Sequence[Message], decisions: Decisions) -> Loader:
+        return Loader(
+            thread=self._thread_id,
+            owner=self._owner,
+            settings=self._settings,
+            messages=messages,
+            decisions=decisions,
+            superseded_ids=self._superseded_ids,
+        )
+
+    async def _load_now(self, loader: Loader) -> Loaded:
+        def read(db: Session) -> Loaded | None:
+            threads.check_access(db, self._thread_id, must_exist=False)
+            return loader.try_without_writing(db)
+
+        def write(db: Session) -> Loaded:
+            threads.check_access(db, self._thread_id, must_exist=False)
+            return loader.load(db)
+
+        await self._backend.live_turns.wait_for_stopped(self._live)
+        return await self._read(read) or await self._write(write)
 
     async def _recall(self, context: LoadedContext, settings: RecallSettings) -> list[Message]:
         user_texts = [message.text for message in [*context.history, *context.new] if message.role == "user"]
@@ -159,12 +185,17 @@ class ThreadTurn:
             await self._write(amend_calls)
 
     async def reserve_ids(self, message: Message) -> Message:
-        """`message`, with call ids that the thread has never had."""
+        """`message`, with call ids that the thread has never had.
+
+        The reservation matters only while the run lives, and the run's save syncs it to disk too.
+        """
         if self._settings.read_only:
             return message
         wanted_ids = [call.tool_call_id for call in message.tool_calls]
-        reserved_ids = await self._write(lambda db: calls.reserve_ids(db, self._thread_id, wanted_ids, self._owner))
-        return rename_calls(message, reserved_ids)
+        reserve = partial(calls.reserve_ids, thread=self._thread_id, wanted_ids=wanted_ids, owner=self._owner)
+        reserved_ids = await self._write(reserve, synced=self._request.may_be_replayed)
+        self._reserved_ids.update(reserved_ids)
+        return message if reserved_ids == wanted_ids else rename_calls(message, reserved_ids)
 
     async def save(self, messages: Sequence[Message], pauses: Sequence[Pause], turn: int | None) -> int | None:
         """Add to the turn, all or nothing."""
@@ -192,7 +223,7 @@ class ThreadTurn:
             call_ids = [result.tool_call_id for message in messages for result in message.tool_results]
             call_ids += [pause.call.tool_call_id for pause in pauses]
             claims.retract_unknown_outcomes(db, thread, call_ids, self._owner)
-        added = writing.add(db, thread, messages, turn)
+        added = writing.add(db, thread, messages, turn, reserved_ids=self._reserved_ids)
         for pause in pauses:
             calls.set_pause(db, thread, pause, added.turn, owner=self._owner)
         if self.ending is not None:
@@ -205,8 +236,8 @@ class ThreadTurn:
 
     def _check_same_thread(self, db: Session) -> None:
         """A thread that was made anew under the same id counts its turns anew, so this run has no place in it."""
-        stored = threads.require(db, self._thread_id)
-        if self._thread is None or stored.created_at != self._thread.created_at:
+        created_at = threads.creation_time(db, self._thread_id)
+        if self._thread is None or created_at != self._thread.created_at:
             raise StoreError(f"The thread {self._thread_id!r} was deleted during this run.")
 
     def _delete_superseded(self, db: Session) -> None:
@@ -269,5 +300,6 @@ class ThreadTurn:
     async def _read(self, work: Callable[[Session], T]) -> T:
         return await self._backend.store.read(self._request.resource, work)
 
-    async def _write(self, work: Callable[[Session], T]) -> T:
-        return await self._backend.store.write(self._request.resource, work, abort_signal=self._request.abort_signal)
+    async def _write(self, work: Callable[[Session], T], *, synced: bool = True) -> T:
+        request = self._request
+        return await self._backend.store.write(request.resource, work, abort_signal=request.abort_signal, synced=synced)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -26,8 +26,13 @@ class Added(NamedTuple):
     messages: list[Message]
 
 
-def add(db: Session, thread: str, messages: Sequence[Message], turn: int | None) -> Added:
-    """Add messages to the end of a turn, or without a turn as the next turn. An id that is stored is skipped."""
+def add(
+    db: Session, thread: str, messages: Sequence[Message], turn: int | None, *, reserved_ids: Container[str] = ()
+) -> Added:
+    """Add messages to the end of a turn, or without a turn as the next turn. An id that is stored is skipped.
+
+    `reserved_ids` are the call ids that the writer has reserved.
+    """
     by_id = {message.id: message for message in messages}
     stored_ids = history.seqs_by_id(db, thread, by_id)
     new = [message for message in by_id.values() if message.id not in stored_ids]
@@ -39,6 +44,7 @@ def add(db: Session, thread: str, messages: Sequence[Message], turn: int | None)
         sql = "SELECT max(position) FROM legato_messages WHERE thread = $1 AND turn = $2"
         last_position = db.value(sql, as_key(thread), turn) or 0
         _insert(db, thread, Place(turn, last_position + 1), new)
+    calls.record(db, thread, new, reserved_ids)
     return Added(turn, new)
 
 
@@ -152,5 +158,3 @@ def _insert_after(
         new_groups,
         time.time(),
     )
-    for message in messages:
-        calls.record(db, thread, message)

@@ -71,18 +71,22 @@ class Database:
         lock: str = "",
         abort_signal: AbortSignal | None = None,
         long: bool = False,
+        synced: bool = True,
     ) -> T:
         """Run `work`, all or nothing. Writes with the same `lock` take turns, whichever process makes them.
 
         An abort or a cancellation does not stop the write, but shortens its wait for a stalled database.
         `long` means the same as for `read`.
+
+        Without `synced`, SQLite does not wait for the disk. Every process sees the write, and it outlasts a process
+        that is killed. But a crash of the whole machine may undo it, unless a synced write has followed.
         """
         deadline = Deadline(self._timeout, abort_signal=abort_signal, defers_cancellation=True)
         lock = f"{self._component.name}:{lock}"
         lane_name = "write" if self.url.is_sqlite else ("write", lock)
         try:
             await self._ensure_migrated(deadline)
-            result = await self._retry(partial(self.transact, work, lock), lane_name, deadline, long=long)
+            result = await self._retry(partial(self.transact, work, lock, synced), lane_name, deadline, long=long)
             self._commits += 1
             return result
         finally:
@@ -110,13 +114,12 @@ class Database:
             await closing.wait(_CHECK_SECONDS)
         closing.result()
 
-    def transact(self, work: Callable[[Transaction], T], lock: str | None) -> T:
+    def transact(self, work: Callable[[Transaction], T], lock: str | None, synced: bool = True) -> T:
         """Make one attempt, on the calling thread. Every transaction passes through here."""
-        with self._driver.transaction(lock) as db:
-            try:
-                return work(db)
-            except StopIteration as error:  # a coroutine cannot raise this exception
-                raise RuntimeError("A transaction raised StopIteration.") from error
+        try:
+            return self._driver.transact(work, lock, synced)
+        except StopIteration as error:  # a coroutine cannot raise this exception
+            raise RuntimeError("A transaction raised StopIteration.") from error
 
     async def _ensure_migrated(self, deadline: Deadline) -> None:
         if not self._is_migrated:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
+T = TypeVar("T")
 Row = tuple[Any, ...]
 
 # How long one attempt waits for a lock. Longer waits happen between attempts, and hold no thread or connection.
@@ -70,7 +70,7 @@ class Transaction(ABC):
         """Insert rows, many to a statement. On Postgres that costs much less than `execute_many`."""
         for start in range(0, len(rows), _ROWS_IN_AN_INSERT):
             batch = rows[start : start + _ROWS_IN_AN_INSERT]
-            values = [value for row in batch for value in row]
+            values = itertools.chain.from_iterable(batch)
             self.execute(_insert_statement(table, tuple(columns), len(batch)), *values)
 
     def rows(self, sql: str, *values: object) -> list[Row]:
@@ -103,9 +103,10 @@ class Driver(Protocol):
 
     max_connections: int
 
-    def transaction(self, lock: str | None) -> AbstractContextManager[Transaction]:
-        """A transaction that writes while it holds `lock`, or that only reads if `lock` is None.
+    def transact(self, work: Callable[[Transaction], T], lock: str | None, synced: bool) -> T:
+        """Run `work` in a transaction that writes while it holds `lock`, or that only reads if `lock` is None.
 
+        Without `synced`, the commit need only last until this machine goes down.
         The database's own errors are raised as `TransientError` or `StoreError`.
         """
 

@@ -10,9 +10,9 @@ import hashlib
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from legato._checks import needs_extra
 from legato.errors import StoreError
@@ -24,6 +24,8 @@ with needs_extra("postgres"):
     from psycopg import errors
     from psycopg.conninfo import conninfo_to_dict
     from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
+
+T = TypeVar("T")
 
 # With these, a server that vanishes is noticed in about a minute. The system's defaults take hours.
 _DEFAULT_SETTINGS = {
@@ -76,14 +78,13 @@ class PostgresDriver:
         self._opening = threading.Lock()
         self._pool: _Pool | None = None
 
-    @contextmanager
-    def transaction(self, lock: str | None) -> Iterator[Transaction]:
-        """See `Driver`."""
+    def transact(self, work: Callable[[Transaction], T], lock: str | None, synced: bool) -> T:
+        """See `Driver`. Every commit is synced, because the server can crash while this machine goes on."""
         # The driver's errors are not chained, because they can quote the URL.
         try:
             with self._connection() as connection:
                 connection.execute(_begin_statements(lock, self._set_local))
-                yield PostgresTransaction(connection)
+                return work(PostgresTransaction(connection))
         except _CONFLICTS as error:
             raise TransientError(self._url.scrub(error)) from None
         except (PoolTimeout, PoolClosed):

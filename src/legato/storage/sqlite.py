@@ -7,13 +7,15 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from queue import SimpleQueue
+from typing import TypeVar
 
 from legato.errors import StoreError
 from legato.storage.driver import LOCK_WAIT_SECONDS, Cursor, Dialect, Transaction, TransientError
 from legato.storage.url import IN_MEMORY, DatabaseUrl
+
+T = TypeVar("T")
 
 _APPLICATION_ID = int.from_bytes(b"Lgto")
 _BUSY_ERRORS = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL")
@@ -60,20 +62,24 @@ class SqliteDriver:
         with _forking:
             _drivers.add(self)
 
-    @contextmanager
-    def transaction(self, lock: str | None) -> Iterator[Transaction]:
+    def transact(self, work: Callable[[Transaction], T], lock: str | None, synced: bool) -> T:
         """See `Driver`."""
         self._slots.get()
         try:
             connection = self._take_connection()
             try:
-                connection.execute("BEGIN" if lock is None else "BEGIN IMMEDIATE")
-                yield SqliteTransaction(connection)
+                if lock is None:
+                    connection.execute("BEGIN")
+                else:
+                    connection.execute("PRAGMA synchronous = FULL" if synced else "PRAGMA synchronous = NORMAL")
+                    connection.execute("BEGIN IMMEDIATE")
+                result = work(SqliteTransaction(connection))
                 connection.commit()
             except BaseException:
                 self._roll_back(connection)
                 raise
             self._idle.append(connection)
+            return result
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorname", "").startswith(_BUSY_ERRORS):
                 raise TransientError(str(error)) from None

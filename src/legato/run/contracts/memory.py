@@ -38,6 +38,13 @@ class ThreadRequest(Struct, frozen=True):
 
     The run does not see these messages. They are deleted with its first save, so a refused run changes nothing.
     """
+    may_be_replayed: bool = True
+    """Whether the run might be a durable run, which goes on after a crash of the machine."""
+    final_input: Sequence[Message] | None = None
+    """The user's new messages, if `load` will be given just these, and none of the program's code runs before that.
+
+    Memory can then read the history together with the thread's owner.
+    """
 
 
 class RunEnding(Struct, frozen=True, omit_defaults=True):
@@ -56,6 +63,8 @@ class Turn(Protocol):
 
     tools: Sequence[Tool]
     saves_per_step: bool
+    has_upkeep: bool
+    """Whether `finish` has anything to do."""
     agent_path: tuple[str, ...]
     """The names of the agents that the thread was handed to, in order. The run may set it, and `save` stores it."""
     ending: RunEnding | None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -46,8 +47,26 @@ async def admit(run: Run) -> Admission:
 async def _open_thread(run: Run) -> None:
     plan = run.plan
     if plan.thread and plan.memory is not None:
-        wanted = replace(plan.thread, agent=plan.agent_name, abort_signal=plan.abort_signal)
+        wanted = replace(
+            plan.thread,
+            agent=plan.agent_name,
+            abort_signal=plan.abort_signal,
+            # A durable run and a workflow's agent are given their ids. A sub-agent is replayed with its parent.
+            may_be_replayed=plan.run_id is not None or run.parent is not None,
+            final_input=_final_input(run),
+        )
         run.thread = OpenThread(await plan.memory.open_turn(wanted, run.key))
+
+
+def _final_input(run: Run) -> Sequence[Message] | None:
+    """See `ThreadRequest.final_input`. A guard or a function may take long, and the thread may change meanwhile."""
+    plan, request = run.plan, run.request
+    has_functions = callable(plan.model) or callable(plan.instructions) or plan.tool_functions or plan.handoffs
+    if has_functions or run.pipeline.process_input or request.admission or isinstance(request, ResumedRun):
+        return None
+    if any(message.role != "user" for message in request.messages):
+        return None
+    return request.messages
 
 
 def _stored_agent_path(run: Run) -> tuple[str, ...]:

@@ -78,6 +78,8 @@ async def give_back(run: Run, pauses: Sequence[Pause]) -> None:
 async def finish_turn(run: Run) -> None:
     """Let memory do its upkeep on a turn that is stored."""
     assert run.thread
+    if not run.thread.turn.has_upkeep:
+        return
     transcript = run.exits.release()
     messages = [*transcript.input, *transcript.messages]
     await run.perform(UpkeepOperation(), partial(run.thread.turn.finish, messages, RunContext(run)))
