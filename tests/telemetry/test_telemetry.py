@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from legato import Agent
 from legato.errors import ModelError
-from legato.processors import CompactionProcessor, ModerationProcessor, RegexFilterProcessor
+from legato.processors import CompactionProcessor, ModerationProcessor, PIIDetector, RegexFilterProcessor
 from legato.testing import ScriptedModel, call
 
 EXPORTER = InMemorySpanExporter()
@@ -113,3 +113,37 @@ async def test_a_summary_of_results_is_not_recorded_as_input(spans):
         "QUESTION", telemetry={"is_enabled": True, "record_outputs": False}
     )
     assert markers(spans()) == {"QUESTION"}
+
+
+class ForgetsAtStepThree:
+    def process_input_step(self, messages, context):
+        return [messages[0], *messages[3:]] if context.step == 3 else None
+
+
+async def test_each_request_has_its_own_whole_prompt(spans):
+    replies = [
+        call("look", query="é"),
+        ModelError("busy", status=503),
+        call("look", query="b"),
+        call("look", query="c"),
+    ]
+    model = ScriptedModel([*replies, "REPLY"])
+    await Agent(model=model, tools=[look], input_processors=[ForgetsAtStepThree()]).generate(
+        "half a pair: \ud83d", telemetry={"is_enabled": True}
+    )
+    texts = [span.attributes.get("gen_ai.input.messages") for span in spans() if span.name == "chat scripted"]
+    prompts = [json.loads(text.encode()) for text in texts if text]
+    queries = [[each["parts"][0]["arguments"]["query"] for each in prompt[1::2]] for prompt in prompts]
+    assert queries == [[], ["é"], ["b"], ["é", "b", "c"]]
+    assert [len(prompt) for prompt in prompts] == [1, 3, 3, 7]
+
+
+async def test_a_guard_with_nothing_left_to_check_has_no_span(spans):
+    guarded = agent(input_processors=[PIIDetector()], output_processors=[PIIDetector()])
+    await guarded.generate("hi", telemetry={"is_enabled": True})
+    assert [span.attributes["legato.guard.method"] for span in spans() if span.name == "guard pii-detector"] == [
+        "process_input",
+        "process_output_step",
+        "process_tool_result",
+        "process_output_stream",
+    ]

@@ -13,6 +13,7 @@ T = TypeVar("T")
 SHORT_TEXT = 4096
 """The number of characters that may be scanned on the event loop in one go."""
 _COST_OF_A_STRING = 16  # in characters, so that very many tiny strings count as a long text
+_PACKAGE_PREFIX = f"{__package__}."
 
 
 class Pace(Protocol):
@@ -54,10 +55,15 @@ class _ThreadPace:
             time.sleep(0)  # hands over the GIL
 
 
+def is_built_in(guard: object, method: str) -> bool:
+    """Whether the guard's method is Legato's own, and not one that the user has put in its place."""
+    module = getattr(getattr(guard, method), "__module__", None) or ""
+    return module.startswith(_PACKAGE_PREFIX)
+
+
 def is_called_by_run(guard: object, method: str, context: object) -> bool:
     """Whether the run called this method itself, with none of the user's code in between, and so will await it."""
-    is_built_in = getattr(guard, method).__module__.startswith(f"{__package__}.")
-    return is_built_in and getattr(context, "processor", None) is guard
+    return is_built_in(guard, method) and getattr(context, "processor", None) is guard
 
 
 def run_scan(scan: Callable[[Pace], T], *, in_thread_if_long: bool) -> T | Awaitable[T]:

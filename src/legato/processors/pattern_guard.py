@@ -12,13 +12,14 @@ from legato._json import map_strings
 from legato.messages import Message, Reasoning, Text, ToolResult
 from legato.messages.parts import map_part
 from legato.processors.escapes import decode_escapes, is_json_with_escapes, restore_escapes, split_unfinished_escape
-from legato.processors.pacing import SHORT_TEXT, Pace, is_called_by_run, run_scan
+from legato.processors.pacing import SHORT_TEXT, Pace, is_built_in, is_called_by_run, run_scan
 from legato.processors.rules import Rule, RuleSet
 from legato.processors.scanning import Replace, Scanner, replace_matches
 from legato.run.contracts.processor import ProcessorContext
 
 T = TypeVar("T")
 Clean = Callable[[str], str]
+_STREAMED_PARTS = (Text, Reasoning)
 
 
 class _Matches:
@@ -129,9 +130,7 @@ class PatternGuard:
 
     def process_output_step(self, message: Message, context: ProcessorContext) -> Message | Awaitable[Message] | None:
         """Check the parts of the reply that `process_output_stream` has not seen, such as tool arguments."""
-        streamed = [
-            part.text for part in message.parts if isinstance(part, Text | Reasoning) and not part.provider_data
-        ]
+        streamed = _streamed_texts(message)
         if len(streamed) == len(message.parts):
             return None
 
@@ -145,6 +144,12 @@ class PatternGuard:
         is_awaited = is_called_by_run(self, "process_tool_result", context)
         return self._scan(self._rules, context, lambda clean: cast(ToolResult, map_part(result, clean)), is_awaited)
 
+    def would_pass(self, value: Message | ToolResult, passed_by: object) -> bool:
+        """Whether `value` is a reply of which `process_output_stream` has seen everything."""
+        if not isinstance(value, Message):
+            return False
+        return len(_streamed_texts(value)) == len(value.parts) and is_built_in(self, "process_output_step")
+
     def _scan(
         self, rules: RuleSet, context: ProcessorContext, visit: Callable[[Clean], T], is_awaited: bool
     ) -> T | Awaitable[T]:
@@ -155,6 +160,10 @@ class PatternGuard:
             return visit(lambda text: _clean_text(text, rules, matches.replace, pace))
 
         return matches.report(self.id, run_scan(scan, in_thread_if_long=is_awaited))
+
+
+def _streamed_texts(reply: Message) -> list[str]:
+    return [part.text for part in reply.parts if isinstance(part, _STREAMED_PARTS) and not part.provider_data]
 
 
 def clean_message(message: Message, clean: Clean) -> Message:

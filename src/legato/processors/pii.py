@@ -14,6 +14,7 @@ from legato.errors import ConfigError
 from legato.messages import Message, ToolResult
 from legato.models.resolve import ModelLike
 from legato.processors.inspector import InspectorOptions, check_options
+from legato.processors.pacing import is_built_in
 from legato.processors.pattern_guard import PatternGuard, clean_message
 from legato.processors.patterns import ALL_KINDS, PERSONAL_KINDS, built_in_rules
 from legato.processors.phones import parse_regions
@@ -48,7 +49,9 @@ class PIIDetector(PatternGuard):
         check_options(self, options)
         check_number("threshold", threshold, 0, 1)
         kinds = _parse_kinds(detection_types, has_model=bool(model))
-        super().__init__(built_in_rules(kinds, parse_regions(phone_regions)), strategy, self._replacement_for)
+        regions = parse_regions(phone_regions)
+        super().__init__(built_in_rules(kinds, regions), strategy, self._replacement_for)
+        self._sought = (frozenset(kinds), regions)
         self._method = parse_choice("redaction_method", redaction_method, ("mask", "placeholder", "remove", "hash"))
         self._preserve_format = preserve_format
         self._hash_key = os.urandom(16)
@@ -80,6 +83,18 @@ class PIIDetector(PatternGuard):
         if self._finder is None:
             return super().process_tool_result(result, context)
         return self._inspect_result(self._finder, result, context)
+
+    def would_pass(self, value: Message | ToolResult, passed_by: object) -> bool:
+        """Whether the patterns have seen all of `value`: on the stream, or in a detector with the same settings."""
+        if self._finder is not None:
+            return False
+        if isinstance(passed_by, PIIDetector) and passed_by._settings() == self._settings():  # noqa: SLF001
+            return is_built_in(self, "process_tool_result") and is_built_in(passed_by, "process_tool_result")
+        return super().would_pass(value, passed_by)
+
+    def _settings(self) -> object:
+        """What decides whether a text is changed, blocked or warned of."""
+        return self._sought, self._strategy, self.id
 
     def _replacement_for(self, rule: Rule, found: str) -> str:
         match self._method:

@@ -45,6 +45,8 @@ def as_result(returned: Any, given: ToolResult) -> ToolResult:
     """What `process_tool_result` may return."""
     if not isinstance(returned, ToolResult):
         raise OptionError(f"process_tool_result must return a ToolResult or None, not {type(returned).__name__}.")
+    if returned is given:
+        return given
     return replace(returned, tool_call_id=given.tool_call_id)
 
 

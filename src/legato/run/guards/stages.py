@@ -49,7 +49,8 @@ async def guard_reply(run: ProcessorHost, pipeline: Pipeline, message: Message) 
     retry = None
     for guard in pipeline.process_output_step:
         try:
-            message = await _apply(run, [guard], "process_output_step", message, as_message)
+            if not _would_pass(run, guard, message, passed_by=None):
+                message = await _call_guard(run, guard, "process_output_step", message, as_message)
         except Trip as trip:
             if retry:
                 raise retry from None
@@ -120,7 +121,7 @@ async def _guard_text(run: ProcessorHost, guard: object, text: str) -> str:
         text = await guard_chunk(run, guard, text, context)
     if has_method(guard, "process_output_step"):
         message = Message("assistant", (Text(text),))
-        text = (await _apply(run, [guard], "process_output_step", message, as_message)).text
+        text = (await _call_guard(run, guard, "process_output_step", message, as_message)).text
     return text
 
 
@@ -132,10 +133,14 @@ def _json_or_text(text: str) -> Any:
 
 
 async def _apply_to_result(run: ProcessorHost, guards: Sequence[object], result: ToolResult) -> ToolResult:
+    passed_by = None
     for guard in guards:
+        if _would_pass(run, guard, result, passed_by):
+            continue
         # A guard may edit `output` in place. It gets a copy where the change has to be noticed.
         given = result if result.model_output is None else replace(result, output=copy.deepcopy(result.output))
-        guarded = await _apply(run, [guard], "process_tool_result", given, as_result)
+        guarded = await _call_guard(run, guard, "process_tool_result", given, as_result)
+        passed_by = guard if guarded is given else None
         if _has_stale_model_output(guard, guarded, result):
             guarded = replace(guarded, model_output=None)
         result = guarded
@@ -153,15 +158,31 @@ def _has_stale_model_output(guard: object, new: ToolResult, old: ToolResult) -> 
 
 async def _apply(run: ProcessorHost, guards: Sequence[object], method: str, value: T, read: Callable[[Any, T], T]) -> T:
     for guard in guards:
-        value = await _call_as_operation(run, guard, method, value, ProcessorContext(run, guard), read)
+        value = await _call_guard(run, guard, method, value, read)
     return value
 
 
-async def _call_as_operation(
+def _would_pass(run: ProcessorHost, guard: object, value: Message | ToolResult, passed_by: object) -> bool:
+    """Whether the guard says that it need not be called. `passed_by` is a guard that has just given `value` back."""
+    # The class is asked, because a wrapper that forwards unknown attributes would get the wrapped guard's answer.
+    would_pass = getattr(type(guard), "would_pass", None)
+    if would_pass is None:
+        return False
+    try:
+        return would_pass(guard, value, passed_by) is True
+    except Exception as error:
+        raise _unavailable(run, guard, "would_pass", error) from None
+
+
+def _call_guard(run: ProcessorHost, guard: object, method: str, value: T, read: Callable[[Any, T], T]) -> Awaitable[T]:
+    return _call_as_operation(run, guard, method, value, ProcessorContext(run, guard), read)
+
+
+def _call_as_operation(
     run: ProcessorHost, guard: object, method: str, value: T, context: ProcessorContext, read: Callable[[Any, T], T]
-) -> T:
+) -> Awaitable[T]:
     operation = GuardOperation(id_of(guard), method)
-    return await run.runtime.perform(run, operation, lambda: _call(run, guard, method, value, context, read))
+    return run.runtime.perform(run, operation, lambda: _call(run, guard, method, value, context, read))
 
 
 async def _call(
@@ -171,17 +192,21 @@ async def _call(
     given = list(value) if isinstance(value, list) else value  # The guard may edit its list in place.
     try:
         returned = getattr(guard, method)(given, context)
-        if type(returned) is not type(
-            value
-        ):  # Asking whether a value is awaitable is slow, and every delta comes here.
+        # Asking whether a value is awaitable is slow, and every delta comes here.
+        if returned is not None and type(returned) is not type(value):
             returned = await maybe_await(returned)
         return read(given if returned is None else returned, value)
     except (Trip, AbortError, ConfigError):
         raise
     except Exception as error:
-        run.raise_if_cancelled(error)
-        cause = type(error).__name__
-        # Only the frames are logged: the error's own text may quote what the guard was there to remove.
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        log.error("%s.%s raised %s:\n%s", id_of(guard), method, cause, frames)
-        raise Trip(Tripwire(f"guard unavailable: {method} raised {cause}", id_of(guard))) from None
+        raise _unavailable(run, guard, method, error) from None
+
+
+def _unavailable(run: ProcessorHost, guard: object, method: str, error: Exception) -> Trip:
+    """Log that a guard's method raised, and give the trip for that."""
+    run.raise_if_cancelled(error)
+    cause = type(error).__name__
+    # Only the frames are logged: the error's own text may quote what the guard was there to remove.
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    log.error("%s.%s raised %s:\n%s", id_of(guard), method, cause, frames)
+    return Trip(Tripwire(f"guard unavailable: {method} raised {cause}", id_of(guard)))
