@@ -114,6 +114,16 @@ async def test_html_loses_its_markup_and_keeps_its_headings(local_docs, tmp_path
     assert (hit.heading, hit.text) == ("Fees", "## Fees\n\nA snake_case fee & tax")
 
 
+async def test_a_page_that_is_laid_out_in_a_table_keeps_its_headings_and_its_own_tables(local_docs, tmp_path):
+    prices = "<table><tr><th>Zone<th>Price<tr><td>Islands<td>12</table>"
+    content = f"<h2>Fees in C#<a href='#fees'> &para;</a></h2><pre>pay()\nwait()</pre>{prices}"
+    (tmp_path / "old.html").write_text(f"<table><tr><td>Menu<td><table><tr><td>{content}</table></table>")
+    await local_docs.add_file(tmp_path / "old.html")
+    [hit] = await local_docs.search("fees", limit=1)
+    assert hit.heading == "Fees in C#"
+    assert hit.text.endswith("pay()\nwait()\n```\n\n| Zone | Price |\n| --- | --- |\n| Islands | 12 |")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 async def test_text_as_windows_saves_it(local_docs, tmp_path, encoding):
     text = "# Café\n\nThe crème brûlée costs €5, and it’s served à la carte.\n"

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from bs4 import UnicodeDammit
+from bs4 import BeautifulSoup, UnicodeDammit
 
 from legato._checks import needs_extra
 from legato.errors import DocumentError, MissingExtraError
@@ -24,6 +24,8 @@ _PAGE_BREAK = "\n\n"
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # the container of old Word files, and of new ones that have a password
 _MAX_EXPANSION = 4  # how many times `max_bytes` a Word file may hold once it is unpacked
 _NOT_CONTENT = "script, style, template, noscript, svg, nav, [role=navigation]"
+_PERMALINK_MARKS = ("#", "¶", "§", "🔗", "\uf0c1")  # The last is the link icon of Read the Docs.
+_NOT_DATA = ["h1", "h2", "h3", "h4", "h5", "h6", "pre", "table"]  # A cell that holds these is part of a layout.
 _NOT_TEXT = "is damaged, or is not text. If it is text, save it as UTF-8."
 _pdfium_lock = threading.Lock()  # PDFium may be used by only one thread at a time
 
@@ -90,19 +92,42 @@ def _parse_html(path: Path, data: bytes, max_bytes: int) -> Content:
     html = UnicodeDammit(data, user_encodings=["utf-8"], is_html=True).unicode_markup
     if html is None or "\0" in html:
         raise _UnreadableError(_NOT_TEXT)
-    return parse_markdown(_html_to_markdown(html))
+    page = _body_of(html)
+    _remove_permalinks(page)
+    _flatten_layout_tables(page)
+    return parse_markdown(_to_markdown(page))
 
 
-def _html_to_markdown(html: str) -> str:
-    from markdownify import MarkdownConverter
+def _body_of(html: str) -> BeautifulSoup:
     from selectolax.lexbor import LexborHTMLParser
 
     # This parser closes the tags that a page left open, as a browser does. The converter's own would nest them.
     page = LexborHTMLParser(html)
     for element in reversed(page.css(_NOT_CONTENT)):  # inner elements first
         element.decompose()
-    if page.body is None:  # a frameset
-        return ""
+    body = "" if page.body is None else page.body.html  # a frameset has none
+    return BeautifulSoup(body or "", "html.parser")
+
+
+def _remove_permalinks(page: BeautifulSoup) -> None:
+    """Generated manuals put a sign after each heading, as a link to that heading."""
+    for link in page.find_all("a", href=re.compile("#")):
+        if link.get_text().strip() in _PERMALINK_MARKS:
+            link.clear()
+
+
+def _flatten_layout_tables(page: BeautifulSoup) -> None:
+    """A Markdown cell is one line, so a page that is laid out in a table would lose its headings and paragraphs."""
+    layouts = [cell.find_parent("table") for cell in page.find_all("td") if cell.find(_NOT_DATA)]
+    layout_ids = {id(table) for table in layouts}
+    parts = [part for part in page.find_all(["tr", "td", "th"]) if id(part.find_parent("table")) in layout_ids]
+    for element in filter(None, [*layouts, *parts]):
+        element.name = "div"
+
+
+def _to_markdown(page: BeautifulSoup) -> str:
+    from markdownify import MarkdownConverter
+
     converter = MarkdownConverter(
         heading_style="atx",
         strip=["a", "img", "b", "strong", "i", "em"],
@@ -110,7 +135,7 @@ def _html_to_markdown(html: str) -> str:
         escape_underscores=False,
         table_infer_header=True,
     )
-    return str(converter.convert(page.body.html or "")).strip()
+    return str(converter.convert_soup(page)).strip()
 
 
 def _parse_word(path: Path, data: bytes, max_bytes: int) -> Content:
@@ -124,7 +149,7 @@ def _parse_word(path: Path, data: bytes, max_bytes: int) -> Content:
         raise _UnreadableError(f"is too large: it unpacks to {unpacked_size:,} bytes, and max_bytes is {max_bytes:,}.")
     without_picture = mammoth.images.img_element(lambda image: {})
     html = mammoth.convert_to_html(io.BytesIO(data), convert_image=without_picture).value
-    markdown = _html_to_markdown(html)
+    markdown = _to_markdown(_body_of(html))
     if not markdown and "<img" in html:
         raise _UnreadableError("has pictures and no text. If it was scanned, run OCR on it first.")
     return parse_markdown(markdown)
