@@ -5,7 +5,7 @@ import multiprocessing
 import resource
 import signal
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import psycopg
 import pytest
@@ -83,6 +83,25 @@ def test_a_caller_hears_of_a_stalled_checkpoint_and_the_result_is_kept(local_sho
     provider.otherwise = by_step(calling(("lock", {})), "done")
     error, results = local_shop.run(lock_during_a_tool)
     assert ("within 3 s" in error, results) == (True, ["locked"])
+
+
+KEPT_OPEN = ExitStack()  # until the scenario's process has ended
+
+
+async def end_while_locked(app):
+    await status(app)
+
+    def lock():
+        KEPT_OPEN.enter_context(connect(app)).execute("BEGIN EXCLUSIVE")
+        Database.timeout = 1
+
+    return await failure(app.durably(app.plain_agent("shop", tools=[lock])).generate("hi"))
+
+
+@pytest.mark.slow
+def test_a_process_ends_though_its_checkpoint_cannot_be_stored(local_shop, provider):
+    provider.script(calling(("lock", {})))
+    assert "StoreError" in local_shop.run(end_while_locked)
 
 
 async def lock_postgres_during_a_tool(app):

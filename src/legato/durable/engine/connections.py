@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import time
 import weakref
 from contextlib import closing, suppress
 from typing import Any
@@ -107,6 +108,17 @@ def _hide_lock_from_dbos(context: ExceptionContext) -> None:
     """DBOS retries for ever when it sees SQLite's own error for a locked file."""
     if _is_locked_file(context.original_exception):
         raise TransientError("another connection holds the file's lock")
+
+
+def stop_retries_after(pool: sqlalchemy.Engine, seconds: float) -> None:
+    """From then on, DBOS sees no error that it would retry. Its endless retries would keep the process from ending."""
+    deadline = time.monotonic() + seconds
+
+    def hide_error(context: ExceptionContext) -> None:
+        if time.monotonic() > deadline:
+            raise TransientError("the process is ending")
+
+    sqlalchemy.event.listen(pool, "handle_error", hide_error)
 
 
 def _connect_to_postgres(url: DatabaseUrl) -> psycopg.Connection[Any]:

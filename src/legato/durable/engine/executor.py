@@ -110,6 +110,7 @@ class Executor:
 
     def stop(self, grace: int) -> None:
         """Take no more jobs, give those under way `grace` seconds, and leave the rest for another process."""
+        connections.stop_retries_after(self._pool, grace + self._database.timeout)
         drains = bool(grace and self._executions.running)
         if drains:
             DBOS.destroy(workflow_completion_timeout_sec=grace)
