@@ -13,7 +13,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from legato._checks import as_list
 from legato._json import dumps, jsonable, to_data
 from legato._tasks import in_thread, wait_until_done
 from legato.durable.agents.chain import parse_result, status_of
@@ -22,6 +21,7 @@ from legato.durable.agents.runs import AgentRuns
 from legato.durable.engine import Job
 from legato.errors import LegatoError, MessageError, StoreError
 from legato.evals.files import Row
+from legato.evals.files.attachments import attached_paths, with_files
 from legato.messages import Message, parse_messages
 from legato.models import Usage
 from legato.models.prices import Price, total_cost
@@ -95,10 +95,10 @@ class Batch:
     async def _task_or_error(self, row: Row) -> _Task | MessageError:
         if row.problem or not {"input", "files"} & row.fields.keys():
             return MessageError(f"{row.problem or 'it has no input'}.")
-        paths = self._paths_of(row)
+        paths = attached_paths(row, self._settings.folder)
         text = row.fields.get("input")
         try:
-            messages = await in_thread(_with_files, text, paths) if paths else parse_messages(text or "")
+            messages = await in_thread(with_files, text, paths) if paths else parse_messages(text or "")
         except MessageError as error:
             return error
         request_context = row.fields.get("request_context")
@@ -108,11 +108,6 @@ class Batch:
         digest = hashlib.sha256(dumps(content).encode()).hexdigest()[:32]
         self._times_seen[digest] += 1
         return _Task(f"batch-{digest}-{self._times_seen[digest]}", messages, paths, request_context)
-
-    def _paths_of(self, row: Row) -> list[Path]:
-        given = row.fields.get("files") or []
-        names = [str(name).strip() for name in (given.split(";") if isinstance(given, str) else as_list(given))]
-        return [self._settings.folder / name for name in names if name]
 
     async def _outcome(self, row: Row, task: _Task | MessageError) -> Outcome:
         outcome = {"line": row.number, "id": row.fields.get("id")}
@@ -189,14 +184,3 @@ def _problem_of(job: Job) -> str | None:
     if stored.has_unknown_outcome:
         return "a tool was interrupted, and may or may not have had its effect"
     return None
-
-
-def _with_files(text: Any, paths: list[Path]) -> list[Message]:
-    """The row's input, with its files on its last message if that is the user's."""
-    [attachments] = parse_messages({"role": "user", "content": [{"type": "file", "data": path} for path in paths]})
-    if not text:
-        return [attachments]
-    *earlier, last = parse_messages(text)
-    if last.role != "user":
-        return [*earlier, last, attachments]
-    return [*earlier, last.with_parts([*last.parts, *attachments.parts])]
