@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PUBLISHED = ("*.md", "docs/*.md", "docs/*.png", "docs/*.svg", "examples/*.py", "examples/*/README.md")
+PUBLISHED = ("*.md", "docs/*.md", "docs/*.css", "docs/*.png", "docs/*.svg", "examples/*.py", "examples/*/README.md")
 INLINE_CODE = re.compile(r"`[^`\n]+`")
 
 

@@ -1,10 +1,18 @@
 # Zensical's settings, in the format of MkDocs. To read the site after `make docs`: python -m http.server -d build/site
 site_name: Legato
 docs_dir: site-pages
+extra_css: [docs/site.css]
 
 theme:
   font: false # The site loads no fonts from other hosts.
   features: [content.code.copy, navigation.footer, navigation.sections]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      toggle: { icon: lucide/sun, name: Switch to dark }
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      toggle: { icon: lucide/moon, name: Switch to light }
 
 nav:
   - Legato: README.md
