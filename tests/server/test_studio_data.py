@@ -4,7 +4,7 @@ import asyncio
 from html.parser import HTMLParser
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from legato import Agent, parse_messages, tool
@@ -30,9 +30,10 @@ class Inspector(HTMLParser):
         assert tag not in ("script", "style", "iframe")
         assert attributes.keys() <= {"href", "title", "target", "rel", "src", "alt", "align", "class", "start"}
         assert attributes.get("src", "data:image/").startswith("data:image/")
-        assert attributes.get("href", "https://").startswith(("https://", "data:image/png", "mailto:"))
+        assert attributes.get("href", "https://").startswith(("https://", "mailto:"))
 
 
+@example("[a](data:image/png;x)")
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_markdown_runs_nothing_and_loads_nothing(text):
     Inspector().feed(render_markdown(text))
@@ -47,6 +48,11 @@ def test_a_remote_image_in_a_link_leaves_the_link_whole():
 
 def test_a_very_long_reply_is_shown_whole_as_plain_text():
     assert render_markdown("<*" * LONGEST_MARKDOWN) == f'<p class="verbatim">{"&lt;*" * LONGEST_MARKDOWN}</p>'
+
+
+@pytest.mark.parametrize("text", ["[1] is a note", '{"cut": "of', '["\ud800"]', "[" * 500 + "]" * 500])
+def test_what_cannot_be_indented_as_json_is_read_as_markdown(text):
+    assert render_markdown(text).startswith("<p>")
 
 
 async def endings_of(memory):

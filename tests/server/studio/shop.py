@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import sqlite3
+from contextlib import closing, contextmanager
 from typing import Literal
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -35,7 +37,8 @@ class Shop:
         self.provider = provider
         self.effects = []
         self.may_go_on = True
-        self.memory = Memory(f"sqlite:///{folder}/memory.db", working_memory=True)
+        self.memory_file = folder / "memory.db"
+        self.memory = Memory(f"sqlite:///{self.memory_file}", working_memory=True)
         self.log = RunLog(f"sqlite:///{folder}/runs.db")
 
     def agent(self, name, **options):
@@ -62,6 +65,13 @@ class Shop:
         ]
         return create_app(agents, **{"run_log": self.log, "workflows": workflows} | options)
 
+    @contextmanager
+    def memory_locked(self):
+        """Memory can be read, and its writes wait."""
+        with closing(sqlite3.connect(self.memory_file)) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield
+
     async def held_up(self):
         while not self.may_go_on:
             await asyncio.sleep(0.01)
@@ -78,7 +88,8 @@ class Shop:
             """Search the handbook."""
             await context.emit("read 3 of 9 pages")
             await self.held_up()
-            return [dict(context.request_context), Source("https://example.com/returns", "Returns")]
+            passages = [Source(f"https://example.com/returns#{number}", "Returns") for number in (1, 2)]
+            return [dict(context.request_context), *passages]
 
         return [weather, refund, search]
 
@@ -155,9 +166,12 @@ class User:
         await self.type(text)
         await self.wait()
 
+    async def next_frame(self):
+        await self.page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
     async def wait(self):
         """Until no run is under way."""
-        await self.page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        await self.next_frame()
         await expect(self.log).to_have_attribute("aria-busy", "false")
 
     async def picture(self, name):

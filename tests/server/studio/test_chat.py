@@ -4,6 +4,7 @@ import base64
 
 import pytest
 from playwright.async_api import expect
+from pydantic import BaseModel
 
 from legato import Agent, Tool, get_model, tool
 from legato.errors import ModelError
@@ -40,6 +41,11 @@ MARKDOWN = r"""1. Run this:
 """
 
 
+class Query(BaseModel):
+    sql: str
+    id: int
+
+
 async def attach(user, name, media_type, content):
     await user.page.locator("input[type=file]").set_input_files(
         {"name": name, "mimeType": media_type, "buffer": content}
@@ -61,6 +67,20 @@ async def test_commonmark_with_tables_and_code_to_copy(agent, user, provider):
     await user.button("Copy").click()
     await expect(user.button("Copied")).to_be_visible()
     assert await user.page.evaluate("navigator.clipboard.readText()") == "one = 1\n\ntwo = 2"
+
+
+@pytest.mark.parametrize("has_memory", [True, False])
+async def test_a_structured_answer_is_shown_once_with_every_character(has_memory, user, shop, provider):
+    answer = r'{ "sql": "SELECT 2*3*4 AS \"<n>\"", "id": 9007199254740993 }'
+    provider.script(answer)
+    options = {"structured_output": {"schema": Query}}
+    agent = shop.agent("analyst", default_options=options, memory=shop.memory if has_memory else None)
+    with serving(create_app(agent)) as served:
+        user.url = served.url
+        await user.open("analyst")
+        await user.say("How many?")
+        await expect(user.log.locator(".markdown pre")).to_have_text(answer)
+        await expect(user.log.locator("pre")).to_have_count(1)
 
 
 async def test_markup_stays_text_in_the_chat_and_in_the_log(user, provider):
@@ -208,7 +228,9 @@ async def test_reasoning_progress_sources_and_the_request_context(user, shop, pr
     await user.page.reload()
     await user.log.get_by_text("Reasoning").click()
     await expect(user.log).to_contain_text("The handbook knows.")
-    await expect(user.log.get_by_role("link", name="Returns")).to_have_attribute("href", "https://example.com/returns")
+    await expect(user.log.get_by_role("link", name="Returns")).to_have_attribute(
+        "href", "https://example.com/returns#1"
+    )
     assert r"\"plan\":\"pro\"" in provider.sent()
 
 

@@ -5,10 +5,13 @@ import re
 from playwright.async_api import expect
 
 from legato import Agent
+from legato.runlog import RunLog
+from legato.server import create_app
 from legato.testing import ScriptedModel, call
 from tests.server.studio.shop import IN_THE_BROWSER
 from tests.support import weather
 from tests.support.provider import calling, failing
+from tests.support.serving import serving
 
 pytestmark = IN_THE_BROWSER
 
@@ -88,3 +91,22 @@ async def test_a_run_of_500_steps_can_be_read(user, shop):
     await expect(user.page.locator("[data-role=reply]")).to_contain_text("Done at last.")
     await user.page.get_by_role("button", name="more messages").click()
     await expect(user.page.locator("[data-role=tool]")).to_have_count(499)
+
+
+async def test_only_runs_that_the_view_has_are_linked(user, shop, tmp_path):
+    def agent(name, log):
+        return Agent(name=name, model=ScriptedModel(["Hello."]), run_log=log)
+
+    other_log = RunLog(f"sqlite:///{tmp_path}/other.db")
+    app = create_app([agent("first", shop.log), agent("second", other_log)], workflows=shop.workflows())
+    with serving(app) as served:
+        user.url = served.url
+        for name, links in [("first", 1), ("second", 0)]:
+            await user.open(name)
+            await user.say("Hi.")
+            await expect(user.page.get_by_role("link", name="View run")).to_have_count(links)
+        await user.visit(view="workflows")
+        await user.button("Start").click()
+        await expect(user.page.locator("#run-status")).to_have_text("suspended")
+        await expect(user.page.get_by_role("link", name="View timeline")).to_have_count(0)
+    await other_log.aclose()

@@ -118,8 +118,10 @@ async def test_a_wrong_token_is_refused_clearly_and_signing_out_forgets_the_righ
         await user.page.keyboard.press("Enter")
         await expect(user.box).to_be_visible()
         await user.page.reload()
+        await user.page.evaluate("sessionStorage.cart = 'of the app around the studio'")
         await user.button("Sign out").click()
         await expect(dialog).to_be_visible()
+        assert await user.page.evaluate("Object.keys(sessionStorage)") == ["cart"]
 
 
 async def test_an_expired_token_loses_nothing_and_an_end_user_sees_no_prompt(user, shop, provider):
@@ -151,6 +153,22 @@ async def test_an_expired_token_loses_nothing_and_an_end_user_sees_no_prompt(use
             assert reply.status == 404
         url = f"{served.url}/api/studio/messages?agent=shop&thread=t&resource=someone-else"
         assert (await user.page.request.get(url, headers={"authorization": "Bearer second"})).status == 403
+
+
+async def test_another_user_who_signs_in_sees_none_of_the_conversation(user, shop, provider):
+    users = {"Bearer first": user.resource, "Bearer second": "someone-else"}
+    provider.script("Hello.")
+    with serving(shop.app(authenticate=lambda request: users.get(request.headers.get("authorization")))) as served:
+        await user.page.goto(f"{served.url}/#agent=plain")
+        await user.page.get_by_label("Token").fill("first")
+        await user.page.keyboard.press("Enter")
+        await user.say("Private.")
+        del users["Bearer first"]
+        await user.page.evaluate("dispatchEvent(new Event('focus'))")
+        await user.page.get_by_label("Token").fill("second")
+        await user.page.keyboard.press("Enter")
+        await expect(user.page.locator(".account")).to_contain_text("someone-else")
+        await expect(user.log).not_to_contain_text("Private.")
 
 
 async def test_it_works_mounted_and_outlasts_a_server_that_goes_away(user, shop, provider):

@@ -1,5 +1,7 @@
 """Starting, watching and answering workflows."""
 
+import asyncio
+
 from playwright.async_api import expect
 
 from tests.server.studio.shop import IN_THE_BROWSER
@@ -57,7 +59,7 @@ async def test_input_that_does_not_fit_is_refused_and_kept(user):
 async def test_a_failed_step_says_why(user):
     await start_return(user, "[]")
     await expect(step(user, "price")).to_contain_text("failed")
-    await expect(user.page.get_by_label("Run", exact=True).locator(".notice")).to_contain_text("order is empty")
+    await expect(user.page.get_by_label("Run", exact=True).locator(".notice.bad")).to_contain_text("order is empty")
 
 
 async def test_a_run_is_cancelled(user, shop):
@@ -77,3 +79,38 @@ async def test_an_agents_call_is_approved_with_other_arguments(user, shop, provi
     await user.button("Approve").click()
     await expect(user.page.locator("#run-status")).to_have_text("success")
     assert shop.effects == [("A17", 4)]
+
+
+async def test_many_long_runs_leave_the_page_its_connections_and_outlast_a_reload(user, shop):
+    shop.may_go_on = False
+    for _ in range(7):  # A browser opens at most six connections to a server.
+        await start_return(user, "[1]")
+        await expect(step(user, "price")).to_contain_text("running")
+    await step(user, "price").click()
+    await user.page.reload()
+    await expect(user.page.get_by_label("Selected step")).to_contain_text("pricing")
+    shop.may_go_on = True
+    await expect(user.page.locator("#run-status")).to_have_text("suspended")
+
+
+async def test_an_answer_from_another_client_shows(user):
+    await start_return(user, "[1]")
+    await expect(user.page.locator("#run-status")).to_have_text("suspended")
+    await user.page.reload()  # No read is left over from the start.
+    await expect(user.button("Answer")).to_be_enabled()
+    url = f"{user.url}/api/workflows/returns/resume-async?runId={user.address['run']}"
+    await user.page.request.post(url, data={"resumeData": True})
+    await expect(user.page.locator("#run-status")).to_have_text("success")
+    await expect(user.button("Answer")).to_have_count(0)
+
+
+async def test_a_slow_start_does_not_take_the_user_from_another_view(user):
+    held = asyncio.Queue()
+    await user.page.route("**/workflows/returns/st*", held.put_nowait)
+    await start_return(user, "[1]")
+    starting = await held.get()
+    await user.page.get_by_role("link", name="Chat").click()
+    await expect(user.box).to_be_visible()
+    async with user.page.expect_response("**/workflows/returns/runs?*"):
+        await starting.continue_()
+    assert "workflow" not in user.address

@@ -7,24 +7,41 @@ from collections.abc import Sequence
 from functools import cache
 from html import escape
 
+import msgspec
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
 
+from legato._json import loads
+
 LONGEST_MARKDOWN = 100_000
 """A longer text is shown plainly, since the parser would need seconds for it."""
 
+_DEEPEST_JSON = 32  # Indenting deeper JSON could turn a reply into many megabytes.
 _IN_LINK = "in_link"  # A link cannot hold another link.
 _LINKABLE = re.compile(r"https?://|mailto:|data:image/(gif|png|jpeg|webp);", re.IGNORECASE)
 
 
 def render_markdown(text: str) -> str:
-    """CommonMark with tables and strikethrough. HTML in the text stays text."""
+    """CommonMark with tables and strikethrough. HTML in the text stays text, and JSON is shown as code."""
     if len(text) > LONGEST_MARKDOWN:
         return f'<p class="verbatim">{escape(text)}</p>'
+    if indented := _as_indented_json(text):
+        return f"<pre><code>{escape(indented)}</code></pre>"
     html: str = _parser().render(text)
     return html
+
+
+def _as_indented_json(text: str) -> str | None:
+    """A structured answer is JSON. Read as Markdown, it would lose its asterisks and backslashes."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        loads(text, _DEEPEST_JSON)
+        return msgspec.json.format(text, indent=2)
+    except (ValueError, msgspec.DecodeError):
+        return None
 
 
 class _Parser(MarkdownIt):
@@ -64,6 +81,8 @@ class _Renderer(RendererHTML):
 
 
 def _opening_link(url: str) -> str:
+    if url.lower().startswith("data:"):  # Only an image may have such an address.
+        return "<a>"
     return f'<a href="{escape(url)}" title="{escape(url)}" target="_blank" rel="noopener noreferrer">'
 
 

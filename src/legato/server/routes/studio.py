@@ -1,6 +1,7 @@
 """What only the studio needs. These routes change with the page, and are no part of the public API."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -16,6 +17,7 @@ from legato.server.host import Host, resource_of, signed_in
 from legato.server.protocols.markdown import render_markdown
 from legato.server.protocols.studio_messages import THREAD_START, as_studio_messages
 from legato.server.replies import Json
+from legato.workflows import Workflow
 
 _PER_PAGE = 50
 
@@ -32,14 +34,15 @@ def studio_routes(host: Host) -> APIRouter:
 
     @router.get("")
     async def describe_server(request: Request) -> Response:
-        logged = [name for name, agent in host.agents.items() if agent.run_log or host.run_log]
+        logged_agents = [name for name, agent in host.agents.items() if _shows_runs(host, [agent.run_log])]
+        logged_workflows = [name for name, flow in host.workflows.items() if _shows_runs(host, _logs_of(flow))]
         return Json(
             {
                 "signedIn": signed_in(request),
                 "agentsWithThreads": [name for name, agent in host.agents.items() if _keeps_threads(agent)],
-                "agentsWithRunLog": [] if host.has_end_users else logged,
+                "agentsWithRunLog": logged_agents,
+                "workflowsWithRunLog": logged_workflows,
                 "hasRunLog": _run_log(host) is not None,
-                "hasWorkflows": bool(host.workflows),
                 "allowsRequestContext": host.allow_request_context,
             }
         )
@@ -84,6 +87,18 @@ def _run_log(host: Host) -> RunLog | None:
         return None
     logs = [host.run_log, *(agent.run_log for agent in host.agents.values())]
     return next((log for log in logs if log is not None), None)
+
+
+def _shows_runs(host: Host, own_logs: Sequence[RunLog | None]) -> bool:
+    """Whether the runs view has the runs of an agent or a workflow that writes to these logs."""
+    shown = _run_log(host)
+    # A log's repr names its database, which two logs may share.
+    return shown is not None and repr(shown) in [repr(log) for log in (host.run_log, *own_logs)]
+
+
+def _logs_of(workflow: Any) -> Sequence[RunLog | None]:
+    flow: Workflow = workflow if isinstance(workflow, Workflow) else workflow.flow
+    return flow.graph.run_logs
 
 
 async def _read_run(host: Host, run_id: str) -> RunRecord:

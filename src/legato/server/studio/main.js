@@ -6,7 +6,7 @@ import { button, el, fill } from './lib/dom.js';
 import { runsPage } from './runs/page.js';
 import { header } from './shell/header.js';
 import { signInDialog, signOut } from './shell/sign-in.js';
-import { problem } from './widgets/status.js';
+import { notice, problem } from './widgets/status.js';
 import { workflowsPage } from './workflows/page.js';
 
 /** @import { Page, Server } from './types.js' */
@@ -21,28 +21,55 @@ const VIEWS = [
 const links = new Map(VIEWS.map(({ name, label }) => [name, el('a', { href: hrefOf({ view: name }) }, label)]));
 const account = el('span', { class: 'account' });
 const outlet = el('div', { class: 'outlet' });
+const staleNotice = notice(
+  'warning',
+  "The server's agents or workflows have changed since this page was loaded.",
+  button('Reload', () => location.reload(), { class: 'small' }),
+);
+const banner = el('div', { class: 'banner', role: 'status' });
 const dialog = signInDialog(connect);
 /** @type {Map<string, Page>} Pages are kept, so that a run goes on while another view is shown. */
 const pages = new Map();
-/** @type {Server | null} */
+/** @type {Page | null} */
+let shownPage = null;
+/** @type {Server | null} As it was when the page was loaded. The views are built from this. */
 let server = null;
 
+/** @returns {Promise<Server>} */
+async function describeServer() {
+  const [about, agents, workflows] = await Promise.all([
+    requestJson('studio'),
+    requestJson('agents'),
+    requestJson('workflows'),
+  ]);
+  return { ...about, agents, workflows };
+}
+
 async function connect() {
-  const previousUser = server?.signedIn;
   try {
-    const [about, agents] = await Promise.all([requestJson('studio'), requestJson('agents')]);
-    server = /** @type {Server} */ ({ ...about, agents });
+    const described = await describeServer();
+    if (server && server.signedIn !== described.signedIn) {
+      location.reload(); // The views hold another user's conversations.
+      return;
+    }
+    server ??= described;
   } catch (error) {
     fill(outlet, el('main', { class: 'page' }, el('h1', {}, 'Not connected'), problem(error, connect)));
     return;
   }
-  if (server.signedIn !== previousUser) pages.clear();
   fill(
     account,
     server.signedIn && el('span', { class: 'quiet' }, server.signedIn),
     hasToken() && button('Sign out', signOut, { class: 'bare' }),
   );
   show();
+}
+
+/** `legato dev` starts again whenever a file changes. A reload would stop the chat's run, so the user decides. */
+async function lookForChanges() {
+  if (!server) return;
+  const described = await describeServer().catch(() => null); // Each view reports its own failures.
+  if (described) fill(banner, JSON.stringify(described) !== JSON.stringify(server) && staleNotice);
 }
 
 function show() {
@@ -52,6 +79,8 @@ function show() {
   const view = VIEWS.find(({ name }) => name === (address.view ?? home)) ?? VIEWS[0];
   const page = pages.get(view.name) ?? view.create(server);
   pages.set(view.name, page);
+  if (page !== shownPage) shownPage?.hide?.();
+  shownPage = page;
   if (!page.element.isConnected) fill(outlet, page.element);
   page.show(address);
   document.title = `${view.label} · Legato studio`;
@@ -59,9 +88,10 @@ function show() {
   if (view.name === 'chat') links.get('chat')?.setAttribute('href', location.hash); // This leads back to the open thread.
 }
 
-document.body.append(header([...links.values(), el('a', { href: 'docs' }, 'API')], account), outlet, dialog);
+document.body.append(header([...links.values(), el('a', { href: 'docs' }, 'API')], account), banner, outlet, dialog);
 credentials.addEventListener('refused', () => {
   if (!dialog.open) dialog.showModal();
 });
 addEventListener('hashchange', show);
+addEventListener('focus', lookForChanges);
 await connect();

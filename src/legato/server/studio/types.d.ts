@@ -1,5 +1,6 @@
 // What every view shares.
 import type { Address } from './lib/address.js';
+import type { Workflow } from './workflows/types.js';
 
 export interface Agent {
   name: string;
@@ -18,12 +19,15 @@ export interface Server {
   agents: Record<string, Agent>;
   agentsWithThreads: string[];
   agentsWithRunLog: string[];
+  workflows: Record<string, Workflow>;
+  workflowsWithRunLog: string[];
   hasRunLog: boolean;
-  hasWorkflows: boolean;
   allowsRequestContext: boolean;
 }
 
 export interface Page {
   element: HTMLElement;
   show(address: Address): void;
+  /** Called when another page takes this page's place. */
+  hide?(): void;
 }

@@ -1,6 +1,7 @@
 // One conversation. A reply is shown as it streams, and afterwards the stored thread takes its place.
 import { newId } from '../lib/address.js';
 import { messageOf, path, readRecords, request } from '../lib/api.js';
+import { sleep } from '../lib/time.js';
 import { readRequestContext } from '../widgets/request-context.js';
 import { describeEnding } from './endings.js';
 import { Outbox } from './outbox.js';
@@ -9,7 +10,7 @@ import { applyChunk, closeCalls, isCall, waits } from './reply.js';
 import { StoredThread } from './stored-thread.js';
 
 /** @import { Server } from '../types.js' */
-/** @import { Activity, Call, Decision, Draft, Ending, Message, Place } from './types.js' */
+/** @import { Activity, AskedRun, Call, Decision, Draft, Ending, Message, Place } from './types.js' */
 
 // After a stop, the server needs a moment to store what the run has finished.
 const WAITS_FOR_STORAGE = [0, 50, 100, 200, 400, 800, 1600];
@@ -41,6 +42,7 @@ export class Conversation extends EventTarget {
     this.stored = server.agentsWithThreads.includes(place.agent) ? new StoredThread(place) : null;
     this.outbox = new Outbox(JSON.stringify(place));
     this.#server = server;
+    for (const run of this.outbox.underWay) this.#enqueue(run, () => this.#recover(run));
   }
 
   /** The other agent that the thread belongs to, if there is one. */
@@ -68,17 +70,23 @@ export class Conversation extends EventTarget {
     this.problem = null;
     try {
       await read(this.stored);
-      if (this.phase === 'idle') this.messages = this.stored.messages;
+      if (this.phase === 'idle') this.#adopt(this.stored);
     } catch (error) {
       this.problem = error;
     }
     this.changed();
   }
 
+  /** @param {StoredThread} stored */
+  #adopt({ messages }) {
+    this.messages = messages;
+    this.outbox.discard(messages); // A message may have arrived although its reply did not.
+  }
+
   /** @param {Draft} draft */
   send({ text, files }) {
     const parts = text ? [...files, { type: 'text', text }] : files;
-    this.#enqueue(() => this.#ask({ id: newId(), role: 'user', parts, endings: [] }));
+    this.#submit({ id: newId(), role: 'user', parts, endings: [] });
   }
 
   /**
@@ -86,8 +94,15 @@ export class Conversation extends EventTarget {
    * @param {Message} message
    */
   resend(message) {
-    this.outbox.discard(message);
-    this.#enqueue(() => this.#ask({ ...message, unsent: undefined }));
+    this.outbox.discard([message]);
+    this.#submit({ ...message, unsent: undefined });
+  }
+
+  /** @param {Message} question */
+  #submit(question) {
+    const run = { runId: newId(), question };
+    this.outbox.begin(run);
+    this.#enqueue(run, () => this.#ask(question, run.runId));
   }
 
   /**
@@ -95,7 +110,10 @@ export class Conversation extends EventTarget {
    * @param {Decision} decision
    */
   decide(call, decision) {
-    if (this.phase === 'idle') this.#enqueue(() => this.#answer(call, decision));
+    if (this.phase !== 'idle') return;
+    const run = { runId: newId() };
+    this.outbox.begin(run);
+    this.#enqueue(run, () => this.#answer(call, decision, run.runId));
   }
 
   stop() {
@@ -105,29 +123,54 @@ export class Conversation extends EventTarget {
     this.changed();
   }
 
+  /** The run is stopped first, since it would otherwise store its turn in a new thread of the same id. */
+  async delete() {
+    this.stop();
+    await this.#work;
+    await this.stored?.delete();
+    this.outbox.clear();
+  }
+
   /**
    * A run starts only after the run before it is stored, so that turns keep their order.
-   * @param {() => Promise<void>} run
+   * @param {AskedRun} run
+   * @param {() => Promise<void>} carryOut
    */
-  #enqueue(run) {
+  #enqueue(run, carryOut) {
     this.#work = this.#work.then(async () => {
       this.phase = 'running';
       this.problem = null;
       try {
-        await run();
+        await carryOut();
       } catch (error) {
         this.problem = error;
       }
+      this.outbox.end(run);
       this.phase = 'idle';
       this.changed();
       this.dispatchEvent(new Event('stored'));
     });
   }
 
-  /** @param {Message} question */
-  async #ask(question) {
+  /**
+   * A reload has stopped this run. The server may still be storing it, or may never have heard of it.
+   * @param {AskedRun} run
+   */
+  async #recover({ runId, question }) {
+    this.phase = 'closing';
+    this.changed();
+    await this.#showStored({ runId, finishReason: 'aborted' }, true);
+    if (!question || this.#has(question)) return;
+    this.#keepUnsent(question, 'The page was reloaded before the reply came.', null);
+  }
+
+  /**
+   * @param {Message} question
+   * @param {string} runId
+   */
+  async #ask(question, runId) {
     const before = this.messages;
-    const ending = this.#newEnding();
+    const ending = this.#newEnding(runId);
     /** @type {Message} */
     const reply = { id: `reply:${question.id}`, role: 'assistant', parts: [], endings: [ending] };
     const earlier = this.stored ? before : before.map(abandoned);
@@ -135,24 +178,38 @@ export class Conversation extends EventTarget {
 
     const hasStarted = await this.#stream([...earlier, question], reply);
     const isStored = await this.#showStored(ending, hasStarted);
-    const hasArrived = isStored ? this.messages.some(({ id }) => id === question.id) : hasStarted && !wasRefused(reply);
+    const hasArrived = isStored ? this.#has(question) : hasStarted && !wasRefused(reply);
     if (hasArrived) return;
     if (!isStored) this.messages = before;
-    const after = this.messages.findLast(({ isPlaceholder }) => !isPlaceholder)?.id ?? null;
     const reason = hasStarted ? describeEnding(ending)?.text : ending.detail;
-    const runId = hasStarted ? ending.runId : null;
-    this.outbox.keep({ ...question, unsent: { reason: reason ?? 'It was stopped.', after, runId } });
+    this.#keepUnsent(question, reason ?? 'It was stopped.', hasStarted ? runId : null);
     this.problem = null;
+  }
+
+  /** @param {Message} message */
+  #has(message) {
+    return this.messages.some(({ id }) => id === message.id);
+  }
+
+  /**
+   * @param {Message} question
+   * @param {string} reason
+   * @param {string | null} runId The run that refused the question, if it got so far.
+   */
+  #keepUnsent(question, reason, runId) {
+    const after = this.messages.findLast(({ isPlaceholder }) => !isPlaceholder)?.id ?? null;
+    this.outbox.keep({ ...question, unsent: { reason, after, runId } });
   }
 
   /**
    * @param {Call} call
    * @param {Decision} decision
+   * @param {string} runId
    */
-  async #answer(call, decision) {
+  async #answer(call, decision, runId) {
     const index = this.messages.findLastIndex(({ parts }) => parts.some((part) => isSameCall(part, call)));
     const asking = this.messages[index];
-    const ending = this.#newEnding();
+    const ending = this.#newEnding(runId);
     const parts = asking.parts.map((part) => (isSameCall(part, call) ? decided(call, decision) : part));
     const reply = { ...asking, parts, endings: [...asking.endings, ending] };
 
@@ -167,10 +224,13 @@ export class Conversation extends EventTarget {
     if (!hasStarted && ending.detail) this.problem = isWaiting ? `Not sent. ${ending.detail}` : ending.detail;
   }
 
-  /** @returns {Ending} */
-  #newEnding() {
+  /**
+   * @param {string} runId
+   * @returns {Ending}
+   */
+  #newEnding(runId) {
     const agentName = this.messages.flatMap(({ endings }) => endings).at(-1)?.agentName ?? this.place.agent;
-    return { runId: newId(), agentName };
+    return { runId, agentName };
   }
 
   /**
@@ -237,7 +297,7 @@ export class Conversation extends EventTarget {
     const mayStillRun = ending.finishReason === 'aborted' || (hasStarted && ending.finishReason === 'disconnected');
     try {
       for (const milliseconds of mayStillRun ? WAITS_FOR_STORAGE : [0]) {
-        await new Promise((resolve) => setTimeout(resolve, milliseconds));
+        await sleep(milliseconds);
         await stored.readLatest();
         if (stored.hasEnded(ending.runId)) break;
       }
@@ -245,7 +305,7 @@ export class Conversation extends EventTarget {
       this.problem = error;
       return false;
     }
-    this.messages = stored.messages;
+    this.#adopt(stored);
     await stored.ensureTitle().catch(console.warn); // The next turn tries again.
     return true;
   }

@@ -74,8 +74,9 @@ export function messageList(conversation, server, focusComposer) {
     const messages = conversation.outbox.mergedInto(conversation.messages);
     const earlier = conversation.stored?.earlier ?? 0;
     earlierButton.hidden = earlier === 0;
+    earlierButton.disabled = conversation.phase !== 'idle';
     earlierButton.textContent = `Show earlier (${counted(earlier, 'message')})`;
-    greeting.hidden = messages.length > 0;
+    greeting.hidden = messages.length > 0 || conversation.stored?.isRead === false;
     element.ariaBusy = String(conversation.phase !== 'idle'); // A screen reader then reads a reply once, whole.
     show(messages);
   }
@@ -167,7 +168,7 @@ function unsentView(message, conversation, hasRunLog, focusComposer) {
       { class: 'row' },
       action('Retry', () => conversation.resend(message)),
       action('Edit', () => conversation.outbox.edit(message)),
-      action('Discard', () => conversation.outbox.discard(message)),
+      action('Discard', () => conversation.outbox.discard([message])),
       hasRunLog && message.unsent?.runId && runLink(message.unsent.runId, 'View run'),
     ),
   );

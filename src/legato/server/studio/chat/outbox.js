@@ -1,7 +1,8 @@
-// What the user has written and the conversation does not have: the draft, and the messages that were not sent.
+// What the user has written and the conversation does not have yet: the draft, and messages that are unsent or on their way.
 import { tabSlot } from '../lib/storage.js';
 
-/** @import { Draft, FilePart, Message } from './types.js' */
+/** @import { AskedRun, Draft, FilePart, Message } from './types.js' */
+/** @typedef {{ text?: string, unsent?: Message[], underWay?: AskedRun[] }} Stored */
 
 /** Text survives a reload. Files last as long as the page, since a browser stores only a few megabytes. */
 export class Outbox {
@@ -9,14 +10,29 @@ export class Outbox {
   draft;
   /** @type {Message[]} */
   unsent;
+  /** @type {AskedRun[]} The runs whose outcome the page has yet to learn. */
+  underWay;
   #slot;
 
   /** @param {string} key Names the conversation. */
   constructor(key) {
-    this.#slot = tabSlot(`outbox.${key}`, { text: '', unsent: /** @type {Message[]} */ ([]) });
-    const { text, unsent } = this.#slot.read();
+    this.#slot = tabSlot(`outbox.${key}`, /** @type {Stored} */ ({}));
+    const { text = '', unsent = [], underWay = [] } = this.#slot.read();
     this.draft = { text, files: [] };
     this.unsent = unsent;
+    this.underWay = underWay;
+  }
+
+  /** @param {AskedRun} run */
+  begin(run) {
+    this.underWay = [...this.underWay, run];
+    this.#store();
+  }
+
+  /** @param {AskedRun} run */
+  end(run) {
+    this.underWay = this.underWay.filter(({ runId }) => runId !== run.runId);
+    this.#store();
   }
 
   /** @param {Partial<Draft>} changes */
@@ -31,9 +47,10 @@ export class Outbox {
     this.#store();
   }
 
-  /** @param {Message} message */
-  discard(message) {
-    this.unsent = this.unsent.filter(({ id }) => id !== message.id);
+  /** @param {Message[]} messages */
+  discard(messages) {
+    const ids = new Set(messages.map(({ id }) => id));
+    this.unsent = this.unsent.filter(({ id }) => !ids.has(id));
     this.#store();
   }
 
@@ -45,17 +62,16 @@ export class Outbox {
     const texts = [...message.parts.map((part) => part.text), this.draft.text];
     const files = /** @type {FilePart[]} */ (message.parts.filter(({ type }) => type === 'file'));
     this.draft = { text: texts.filter(Boolean).join('\n'), files: [...files, ...this.draft.files] };
-    this.discard(message);
+    this.discard([message]);
   }
 
   /**
-   * The conversation, with each unsent message where it was written. A message that did arrive is shown once.
+   * The conversation, with each unsent message where it was written.
    * @param {Message[]} messages
    */
   mergedInto(messages) {
     const merged = [...messages];
-    const missing = this.unsent.filter((message) => !messages.some(({ id }) => id === message.id));
-    for (const message of missing.reverse()) {
+    for (const message of this.unsent.toReversed()) {
       const after = message.unsent?.after;
       const position = merged.findIndex(({ id }) => id === after) + 1;
       merged.splice(after && position === 0 ? messages.length : position, 0, message);
@@ -63,13 +79,30 @@ export class Outbox {
     return merged;
   }
 
-  #store() {
-    const withoutFiles = this.unsent.map((message) => ({
-      ...message,
-      parts: message.parts.filter((part) => part.text),
-    }));
-    const unsent = withoutFiles.filter(({ parts }) => parts.length > 0);
-    const { text } = this.draft;
-    this.#slot.write(text || unsent.length > 0 ? { text, unsent } : null);
+  /** Forget what was written, because the thread is deleted. */
+  clear() {
+    this.draft = { text: '', files: [] };
+    this.unsent = [];
+    this.#store();
   }
+
+  #store() {
+    const { text } = this.draft;
+    const unsent = this.unsent.map(withoutFiles).filter((message) => message !== undefined);
+    const underWay = this.underWay.map(({ runId, question }) => ({
+      runId,
+      question: question && withoutFiles(question),
+    }));
+    const isEmpty = !text && unsent.length === 0 && underWay.length === 0;
+    this.#slot.write(isEmpty ? null : { text, unsent, underWay });
+  }
+}
+
+/**
+ * Undefined for a message that has only files.
+ * @param {Message} message
+ */
+function withoutFiles(message) {
+  const parts = message.parts.filter((part) => part.text);
+  return parts.length > 0 ? { ...message, parts } : undefined;
 }

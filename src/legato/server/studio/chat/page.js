@@ -69,7 +69,7 @@ function chatView(server) {
   /** @type {Pane | null} */
   let current = null;
 
-  const threads = threadList();
+  const threads = threadList(deleteThread);
   const about = aboutPanel(server);
   const agentChoice = select(
     Object.keys(server.agents).map((name) => [name, name]),
@@ -141,6 +141,12 @@ function chatView(server) {
   }
 
   /** @param {Place} place */
+  async function deleteThread(place) {
+    await paneFor(place).conversation.delete();
+    panes.delete(hrefOf(place));
+  }
+
+  /** @param {Place} place */
   function open(place) {
     amendAddress(place);
     current = paneFor(place);
@@ -162,9 +168,10 @@ function chatView(server) {
   element.addEventListener('click', ({ target }) => {
     if (target instanceof Element && target.matches('.thread-list a')) showPanel('Messages');
   });
-  addEventListener('keydown', ({ key, target }) => {
+  addEventListener('keydown', ({ key, target, isComposing }) => {
     const isInDialog = target instanceof Element && target.closest('dialog');
-    if (key === 'Escape' && element.isConnected && !isInDialog) current?.conversation.stop();
+    if (key !== 'Escape' || isInDialog || isComposing) return; // Escape also closes a dialog or an input method.
+    if (element.isConnected) current?.conversation.stop();
   });
   for (const event of ['focus', 'online']) {
     addEventListener(event, () => element.isConnected && current?.conversation.refresh());

@@ -1,5 +1,6 @@
 // The parts of a message. A call holds its sub-agent's reply, which has parts in turn.
 import { button, el, fill } from '../lib/dom.js';
+import { parseJson } from '../lib/json.js';
 import { keyedList, redrawn } from '../lib/views.js';
 import { answerForm, approvalControls } from '../widgets/decision.js';
 import { markdownView } from '../widgets/markdown.js';
@@ -33,9 +34,35 @@ export function partsView(setting) {
     element,
     update(message) {
       role = message.role;
-      show(message.parts.filter((part) => isCall(part) || part.text || part.url || part.type === 'data-object'));
+      show(shownParts(message.parts));
     },
   };
+}
+
+/**
+ * The parts that have something to show. The sources become one part, at the end.
+ * @param {Part[]} parts
+ * @returns {Part[]}
+ */
+function shownParts(parts) {
+  const sources = parts.filter(({ type }) => type === 'source-url');
+  const shown = parts.filter((part) => {
+    if (part.type === 'data-object') return !parts.some(({ text }) => isJsonOf(text, part.data));
+    return isCall(part) || part.text || part.type === 'file';
+  });
+  return sources.length > 0 ? [...shown, { type: 'sources', sources }] : shown;
+}
+
+/**
+ * @param {string | undefined} text
+ * @param {unknown} value
+ */
+function isJsonOf(text, value) {
+  try {
+    return JSON.stringify(parseJson(text ?? '')) === JSON.stringify(value);
+  } catch {
+    return false;
+  }
 }
 
 /**
@@ -43,7 +70,8 @@ export function partsView(setting) {
  * @param {number} index
  */
 function keyOf(part, index) {
-  return isCall(part) ? `call ${part.toolCallId}` : `${part.type} ${index}`;
+  if (isCall(part)) return `call ${part.toolCallId}`;
+  return part.type === 'sources' ? 'sources' : `${part.type} ${index}`;
 }
 
 /**
@@ -56,16 +84,28 @@ function partView(part, role, setting) {
   if (isCall(part)) return callView(part, setting);
   if (part.type === 'reasoning') return reasoningView();
   if (part.type === 'text' && role === 'assistant') return markdownView();
-  return redrawn(({ text, url }) => [text, url], drawPlainPart);
+  return redrawn(({ text, url, sources }) => [text, url, sources?.length], drawPlainPart);
 }
 
 /** @param {Part} part */
 function drawPlainPart(part) {
-  const { type, text, url = '', title } = part;
+  const { type, text, sources } = part;
   if (type === 'file') return fileView(/** @type {FilePart} */ (part));
   if (type === 'data-object') return namedValue('Object', part.data);
-  if (url) return el('p', { class: 'quiet' }, 'Source: ', externalLink(url, title || url));
+  if (sources) return drawSources(sources);
   return el('p', { class: 'verbatim' }, text);
+}
+
+/**
+ * Passages of one document differ only after the `#` of their addresses, and are listed once.
+ * @param {Part[]} sources
+ */
+function drawSources(sources) {
+  const byDocument = Map.groupBy(sources, ({ url = '', title }) => `${url.split('#')[0]} ${title}`);
+  const chips = [...byDocument.values()].map(([{ url = '', title }]) =>
+    el('span', { class: 'chip' }, externalLink(url, title || url)),
+  );
+  return el('p', { class: 'quiet row' }, 'Sources', chips);
 }
 
 /** @returns {View<Part>} */

@@ -12,6 +12,7 @@ export class StoredThread {
   earlier = 0;
   /** @type {{ title: string, agent: string | null } | null} Null until the thread exists. */
   about = null;
+  isRead = false;
   #place;
   #total = 0;
   #perPage = 1;
@@ -32,6 +33,7 @@ export class StoredThread {
     if (overlap <= 0) this.earlier = page.earlier;
     this.messages = [...this.messages.slice(0, Math.max(overlap, 0)), ...page.messages];
     this.about = page.thread;
+    this.isRead = true;
     this.#total = page.total;
     this.#perPage = page.perPage;
   }
@@ -56,10 +58,18 @@ export class StoredThread {
     const text = userParts.find((part) => part.text)?.text;
     if (!text) return;
     const title = [...text.replace(/\s+/g, ' ').trim()].slice(0, TITLE_LENGTH).join('');
-    const { agent, resource, thread } = this.#place;
-    const query = { agentId: agent, resourceId: resource };
-    await request(path`memory/threads/${thread}`, { method: 'PATCH', query, body: { title } });
+    await this.#request({ method: 'PATCH', body: { title } });
     this.about.title = title;
+  }
+
+  async delete() {
+    await this.#request({ method: 'DELETE' });
+  }
+
+  /** @param {{ method: string, body?: object }} options */
+  #request(options) {
+    const { agent, resource, thread } = this.#place;
+    return request(path`memory/threads/${thread}`, { ...options, query: { agentId: agent, resourceId: resource } });
   }
 
   /**

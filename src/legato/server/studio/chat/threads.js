@@ -1,6 +1,6 @@
 // The threads that an agent has with a resource: paged, and searched on the server.
 import { goTo, hrefOf } from '../lib/address.js';
-import { path, request, requestJson } from '../lib/api.js';
+import { requestJson } from '../lib/api.js';
 import { button, el, fill } from '../lib/dom.js';
 import { keyedList, redrawn } from '../lib/views.js';
 import { problem } from '../widgets/status.js';
@@ -11,7 +11,8 @@ import { problem } from '../widgets/status.js';
 const PER_PAGE = 50;
 const TYPING_PAUSE_MILLISECONDS = 150;
 
-export function threadList() {
+/** @param {(place: Place) => Promise<void>} deleteThread */
+export function threadList(deleteThread) {
   /** @type {Place} */
   let place = { agent: '', thread: '' };
   let wantedCount = PER_PAGE;
@@ -34,10 +35,6 @@ export function threadList() {
     () => redrawn(({ id, title }) => [title, id === place.thread], drawThread, el('li')),
   );
 
-  function scope() {
-    return { agentId: place.agent, resourceId: place.resource };
-  }
-
   /** @param {Thread} thread */
   function drawThread(thread) {
     const title = thread.title || 'Untitled';
@@ -52,7 +49,8 @@ export function threadList() {
   async function refresh() {
     latestRead += 1;
     const thisRead = latestRead;
-    const query = { ...scope(), onlyAgent: 'true', search: search.value.trim(), perPage: wantedCount };
+    const scope = { agentId: place.agent, resourceId: place.resource };
+    const query = { ...scope, onlyAgent: 'true', search: search.value.trim(), perPage: wantedCount };
     try {
       const { threads, hasMore } = await requestJson('memory/threads', { query });
       if (thisRead !== latestRead) return;
@@ -87,7 +85,7 @@ export function threadList() {
   async function remove(thread, title) {
     if (!confirm(`Delete “${title}” and its messages?`)) return;
     try {
-      await request(path`memory/threads/${thread}`, { method: 'DELETE', query: scope() });
+      await deleteThread({ ...place, thread });
     } catch (error) {
       fill(note, problem(error));
       return;

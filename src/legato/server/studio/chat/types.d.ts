@@ -19,6 +19,8 @@ export interface Part {
   title?: string;
   mediaType?: string;
   data?: unknown;
+  /** Set on the part that the page makes of all of a reply's sources. */
+  sources?: Part[];
   id?: string;
   providerMetadata?: unknown;
 }
@@ -82,6 +84,12 @@ export interface Message {
   isInterrupted?: boolean;
   /** Set on a user's message that is not part of the conversation. */
   unsent?: { reason: string; after: string | null; runId: string | null };
+}
+
+/** A run that the page has asked for. Without a question, the run takes up a decision on a call. */
+export interface AskedRun {
+  runId: string;
+  question?: Message;
 }
 
 /** What a call reported while it ran. The thread does not store this. */

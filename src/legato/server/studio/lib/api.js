@@ -117,6 +117,14 @@ async function overNetwork(work, message) {
   }
 }
 
+/**
+ * Whether a request failed only because the page gave it up.
+ * @param {unknown} error
+ */
+export function isAbort(error) {
+  return error instanceof DOMException && error.name === 'AbortError';
+}
+
 /** @param {unknown} error */
 export function messageOf(error) {
   return error instanceof Error ? error.message : String(error);

@@ -1,6 +1,8 @@
 // What the page keeps in the browser. A browser may refuse to store, and the page then goes on without.
 import { parseJson } from './json.js';
 
+const TAB_PREFIX = 'legato.studio.';
+
 /**
  * A JSON value that lasts as long as the tab, reloads included.
  * @template T
@@ -8,7 +10,7 @@ import { parseJson } from './json.js';
  * @param {T} fallback
  */
 export function tabSlot(name, fallback) {
-  const key = `legato.studio.${name}`;
+  const key = TAB_PREFIX + name;
   return {
     /** @returns {T} */
     read: () => orNull(() => parseJson(sessionStorage.getItem(key) ?? 'null')) ?? fallback,
@@ -18,6 +20,14 @@ export function tabSlot(name, fallback) {
       if (value !== null) orNull(() => sessionStorage.setItem(key, JSON.stringify(value)));
     },
   };
+}
+
+/** Empty every `tabSlot`. An app that mounts the studio may have keys of its own, which stay. */
+export function clearTabSlots() {
+  const keys = orNull(() => Object.keys(sessionStorage)) ?? [];
+  for (const key of keys) {
+    if (key.startsWith(TAB_PREFIX)) sessionStorage.removeItem(key);
+  }
 }
 
 /**

@@ -176,7 +176,7 @@ function runRow(run) {
     'tr',
     {},
     el('td', {}, el('a', { href: hrefOf({ view: 'runs', run: run.key }) }, formatMoment(run.started_at))),
-    el('td', {}, run.agent, run.answered_by !== run.agent && ` → ${run.answered_by}`),
+    el('td', { class: 'name' }, run.agent, run.answered_by !== run.agent && ` → ${run.answered_by}`),
     el('td', { class: 'wide-only' }, run.resource),
     el('td', {}, badge(run.finish_reason)),
     el('td', { class: 'number' }, formatDuration(secondsBetween(run.started_at, run.ended_at))),

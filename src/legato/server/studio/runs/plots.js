@@ -101,7 +101,7 @@ function plot(buckets, { name, headline, note, tone = 'busy', measure, format })
       ' ',
       el('span', { class: 'quiet' }, note),
     ),
-    el('p', { class: 'axis' }, `peak ${format(highest)}`),
+    el('p', { class: 'axis' }, highest > 0 && `peak ${format(highest)}`),
     el('div', { class: `bars ${tone}`, role: 'img', 'aria-label': description }, bars),
     el('p', { class: 'axis' }, el('span', {}, buckets[0].label), el('span', {}, buckets[buckets.length - 1].label)),
   );

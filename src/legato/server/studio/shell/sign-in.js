@@ -1,6 +1,7 @@
 // Asking for the server's token. The page stays as it is behind the dialog, so nothing that was typed is lost.
 import { RequestError, request, setToken } from '../lib/api.js';
 import { el, fill, form, labelled } from '../lib/dom.js';
+import { clearTabSlots } from '../lib/storage.js';
 import { problem } from '../widgets/status.js';
 
 /** @param {() => unknown} onSignedIn */
@@ -45,13 +46,14 @@ export function signInDialog(onSignedIn) {
 function parseToken(typed) {
   const token = typed.trim().replace(/^Bearer\s+/i, '');
   const stray = token.match(/[^ -~]/u);
-  if (stray)
+  if (stray) {
     throw new Error(`A token cannot contain the character ${stray[0]}. It may have come along when you copied.`);
+  }
   return token;
 }
 
 /** Forget the token and every draft. */
 export function signOut() {
-  sessionStorage.clear();
+  clearTabSlots();
   location.reload();
 }

@@ -1,6 +1,7 @@
 // Markdown, which the server renders with raw HTML off and remote images as links.
 import { requestJson } from '../lib/api.js';
 import { el, fill } from '../lib/dom.js';
+import { sleep } from '../lib/time.js';
 import { codeBlock } from './values.js';
 
 /** @import { View } from '../lib/views.js' */
@@ -38,7 +39,7 @@ export function markdownView() {
       const rendered = await requestJson('studio/markdown', { body: { text } }).catch(() => ({ html: '' }));
       if (shownText !== wantedText) show(text, rendered.html);
       const pause = SHORTEST_PAUSE_MILLISECONDS + text.length / CHARACTERS_PER_MILLISECOND;
-      await new Promise((resolve) => setTimeout(resolve, pause));
+      await sleep(pause);
     }
     isRendering = false;
   }

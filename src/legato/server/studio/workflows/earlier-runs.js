@@ -44,7 +44,7 @@ export function earlierRuns(workflowId) {
     const thisRead = latestRead;
     try {
       const page = await requestJson(path`workflows/${workflowId}/runs`, {
-        query: { page: 0, perPage: pageCount * PER_PAGE },
+        query: { perPage: pageCount * PER_PAGE, summary: 'true' },
       });
       if (thisRead !== latestRead) return;
       runs = page.runs;
@@ -52,7 +52,7 @@ export function earlierRuns(workflowId) {
       moreButton.hidden = runs.length >= page.total;
       fill(note, runs.length === 0 && 'No runs yet.');
     } catch (error) {
-      fill(note, problem(error, read));
+      if (thisRead === latestRead) fill(note, problem(error, read));
     }
   }
 

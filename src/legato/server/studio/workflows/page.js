@@ -1,8 +1,7 @@
 // The workflows view. Its address names the workflow, the run and the selected step.
-import { hrefOf } from '../lib/address.js';
-import { requestJson } from '../lib/api.js';
+import { currentAddress, hrefOf } from '../lib/address.js';
 import { el, fill } from '../lib/dom.js';
-import { emptyState, problem } from '../widgets/status.js';
+import { emptyState } from '../widgets/status.js';
 import { codeBlock } from '../widgets/values.js';
 import { workflowView } from './workflow.js';
 
@@ -14,53 +13,46 @@ import { workflowView } from './workflow.js';
  * @returns {Page}
  */
 export function workflowsPage(server) {
-  const element = el('main', { class: 'page' });
-  const choices = el('nav', { class: 'row choices', 'aria-label': 'Workflows' });
-  /** @type {Map<string, Page> | null} */
-  let views = null;
+  const ids = Object.keys(server.workflows);
+  if (ids.length === 0) return { element: withoutWorkflows(), show() {} };
 
-  async function load() {
-    /** @type {Record<string, { graph: import('./types.js').Graph }>} */
-    const workflows = await requestJson('workflows');
-    return new Map(Object.entries(workflows).map(([id, { graph }]) => [id, workflowView(graph, server)]));
-  }
+  const views = new Map(ids.map((id) => [id, workflowView(server.workflows[id], server)]));
+  const links = new Map(ids.map((id) => [id, el('a', { href: hrefOf({ view: 'workflows', workflow: id }) }, id)]));
+  const choices = el('nav', { class: 'row choices', 'aria-label': 'Workflows' }, [...links.values()]);
+  const slot = el('div', { class: 'contents' });
+  const element = el('main', { class: 'page' }, choices, slot);
+  /** @type {Page | undefined} */
+  let shownView;
 
   /** @param {Address} address */
-  async function show(address) {
-    if (!server.hasWorkflows) {
-      const example = codeBlock('create_app(agent, workflows=[flow])');
-      fill(
-        element,
-        el('h1', {}, 'Workflows'),
-        emptyState('This server has no workflows', el('p', {}, 'Give the app some:'), example),
-      );
-      return;
-    }
-    try {
-      views ??= await load();
-    } catch (error) {
-      fill(
-        element,
-        el('h1', {}, 'Workflows'),
-        problem(error, () => show(address)),
-      );
-      return;
-    }
-    if (!element.isConnected) return;
-    const ids = [...views.keys()];
+  function show(address) {
     const wanted = address.workflow ?? ids[0];
-    const view = views.get(wanted);
-    fill(
-      choices,
-      ids.map((id) =>
-        el('a', { href: hrefOf({ view: 'workflows', workflow: id }), 'aria-current': id === wanted && 'page' }, id),
-      ),
-    );
-    choices.hidden = view !== undefined && ids.length === 1;
-    if (!view?.element.isConnected)
-      fill(element, choices, view?.element ?? el('h1', {}, `There is no workflow named ${wanted}`));
-    view?.show(address);
+    hide();
+    shownView = views.get(wanted);
+    for (const [id, link] of links) link.ariaCurrent = id === wanted ? 'page' : null;
+    choices.hidden = shownView !== undefined && ids.length === 1;
+    const content = shownView?.element ?? el('h1', {}, `There is no workflow named ${wanted}`);
+    if (content.parentElement !== slot) fill(slot, content);
+    shownView?.show(address);
   }
 
-  return { element, show };
+  function hide() {
+    shownView?.hide?.();
+  }
+
+  // A view watches its run only while the tab is visible.
+  document.addEventListener('visibilitychange', () => {
+    if (element.isConnected) show(currentAddress());
+  });
+  return { element, show, hide };
+}
+
+function withoutWorkflows() {
+  const example = codeBlock('create_app(agent, workflows=[flow])');
+  return el(
+    'main',
+    { class: 'page' },
+    el('h1', {}, 'Workflows'),
+    emptyState('This server has no workflows', el('p', {}, 'Give the app some:'), example),
+  );
 }

@@ -1,5 +1,6 @@
 // Beside the graph: how a run stands, what it waits for, and the step that is selected.
 import { hrefOf } from '../lib/address.js';
+import { messageOf } from '../lib/api.js';
 import { button, el } from '../lib/dom.js';
 import { formatDuration } from '../lib/format.js';
 import { keyedList, redrawn } from '../lib/views.js';
@@ -18,7 +19,19 @@ import { namedValue } from '../widgets/values.js';
  * @returns {View<string | undefined>} It is updated with the path of the selected step.
  */
 export function runPanel(run, server) {
-  const heading = redrawn(() => [run.state?.status, run.problem], drawHeading, el('div', { class: 'stack' }));
+  const { isDurable } = server.workflows[run.workflowId];
+  const hasRunLog = server.workflowsWithRunLog.includes(run.workflowId);
+  const heading = redrawn(() => [run.state?.status], drawHeading, el('div', { class: 'row' }));
+  const trouble = redrawn(
+    (/** @type {string[]} */ messages) => messages,
+    (messages) => messages.map((message) => problem(message)),
+    el('div', { class: 'stack' }),
+  );
+  const restartOffer = notice(
+    'warning',
+    'This server is not executing the run. A worker may be, or else a restart has interrupted the run.',
+    button('Continue here', restart, { class: 'small' }),
+  );
   const outcome = redrawn(() => [run.state?.status], drawOutcome, el('div', { class: 'stack' }));
   const step = redrawn(
     (/** @type {string} */ stepPath) => [
@@ -34,6 +47,8 @@ export function runPanel(run, server) {
     'section',
     { class: 'stack', 'aria-label': 'Run', tabindex: -1 },
     heading.element,
+    trouble.element,
+    restartOffer,
     questions,
     step.element,
     outcome.element,
@@ -45,21 +60,21 @@ export function runPanel(run, server) {
     const cancelButton = button('Cancel the run', cancel, { class: 'small' });
     const logLink = el('a', { class: 'quiet', href: hrefOf({ view: 'runs', run: run.runId }) }, 'View timeline');
     return [
-      el(
-        'div',
-        { class: 'row' },
-        el('h2', {}, 'Run'),
-        el('span', { role: 'status', id: 'run-status' }, status && badge(status)),
-        server.hasRunLog && status && !run.isUnderWay && logLink,
-        (run.isUnderWay || status === 'suspended') && cancelButton,
-      ),
-      run.problem !== null && problem(run.problem),
+      el('h2', {}, 'Run'),
+      el('span', { role: 'status', id: 'run-status' }, status && badge(status)),
+      hasRunLog && status && !run.isUnderWay && logLink,
+      run.isOpen && cancelButton,
     ];
   }
 
   function cancel() {
     element.focus({ preventScroll: true });
     void run.cancel();
+  }
+
+  function restart() {
+    element.focus({ preventScroll: true });
+    void run.restart();
   }
 
   function drawOutcome() {
@@ -94,7 +109,7 @@ export function runPanel(run, server) {
     return {
       element: card,
       update() {
-        card.disabled = run.isStreaming;
+        card.disabled = run.isSending;
       },
     };
   }
@@ -102,7 +117,10 @@ export function runPanel(run, server) {
   return {
     element,
     update(selected) {
+      const errors = [run.refusal, run.readProblem].filter((error) => error !== null);
       heading.update(null);
+      trouble.update([...new Set(errors.map(messageOf))]);
+      restartOffer.hidden = !isDurable || !run.mayNeedRestart;
       showQuestions(run.state?.status === 'canceled' ? [] : (run.state?.suspensions ?? []));
       step.update(selected ?? '');
       outcome.update(null);
@@ -115,8 +133,9 @@ export function runPanel(run, server) {
  * @param {(answer: unknown) => void} send
  */
 function questionContent({ kind, payload, answerSchema }, send) {
-  if (kind === 'approval')
+  if (kind === 'approval') {
     return [namedValue(`Call of ${payload.tool_name}`, payload.args), approvalControls(payload.args, send)];
+  }
   if (kind === 'interrupted') {
     const explanation =
       'A crash interrupted this step, so its outcome is unknown. Approve runs it again, and Deny fails the run.';

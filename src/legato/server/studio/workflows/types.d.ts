@@ -1,6 +1,11 @@
 // Workflows and their runs, as the workflow routes give them.
 import type { Schema } from '../lib/schema.js';
 
+export interface Workflow {
+  graph: Graph;
+  isDurable: boolean;
+}
+
 export interface Graph {
   id: string;
   description: string | null;
@@ -61,7 +66,7 @@ export interface WorkflowRun {
   steps: Record<string, StepState>;
 }
 
-/** What a step reported while it ran. The server does not store this. */
+/** What a step reported while it ran. The server keeps only the events of a run's latest start or answer. */
 export interface StepReports {
   emitted: unknown[];
   /** What the step's agent has written so far. */

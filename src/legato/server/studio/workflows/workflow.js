@@ -11,28 +11,28 @@ import { WatchedRun } from './watched-run.js';
 
 /** @import { Address } from '../lib/address.js' */
 /** @import { Page, Server } from '../types.js' */
-/** @import { Graph } from './types.js' */
-
-const POLL_MILLISECONDS = 1000;
+/** @import { Graph, Workflow } from './types.js' */
 
 /**
- * @param {Graph} graph
+ * @param {Workflow} workflow
  * @param {Server} server
  * @returns {Page}
  */
-export function workflowView(graph, server) {
+export function workflowView({ graph }, server) {
   const home = { view: 'workflows', workflow: graph.id };
-  /** @type {Map<string, { run: WatchedRun, panel: ReturnType<typeof runPanel> }>} */
-  const watched = new Map();
+  /** @type {Map<string, { run: WatchedRun, panel: ReturnType<typeof runPanel> }>} Kept for what was typed in them. */
+  const opened = new Map();
   /** @type {Address} */
   let address = home;
   let listedStatus = '';
-  let pollTimer = 0;
 
   const drawing = graphView(graph, selectStep);
-  const history = earlierRuns(graph.id);
-  const starter = startForm(graph, server, start);
-  const side = el('div');
+  const earlier = earlierRuns(graph.id);
+  const starter = startForm(graph, start);
+  const slot = el('div');
+  const contextField =
+    server.allowsRequestContext &&
+    disclosure('More options', () => requestContextField(`workflow.${graph.id}`), { class: 'quiet' });
   const newRunLink = el('a', { href: hrefOf(home) }, 'New run');
   const element = el(
     'div',
@@ -43,26 +43,33 @@ export function workflowView(graph, server) {
       el('div', { class: 'row spread' }, el('h1', {}, graph.id), newRunLink),
       el('p', { class: 'quiet' }, graph.description),
     ),
-    el('div', { class: 'workflow' }, el('div', { class: 'workflow-side' }, side), drawing.element, history.element),
+    el(
+      'div',
+      { class: 'workflow' },
+      el('div', { class: 'stack' }, slot, contextField),
+      drawing.element,
+      earlier.element,
+    ),
   );
 
   /** @param {string} runId */
-  function watch(runId) {
-    let found = watched.get(runId);
+  function open(runId) {
+    let found = opened.get(runId);
     if (!found) {
       const run = new WatchedRun(graph.id, runId, server);
       run.addEventListener('change', draw);
       found = { run, panel: runPanel(run, server) };
-      watched.set(runId, found);
+      opened.set(runId, found);
     }
     return found;
   }
 
   /** @param {unknown} input */
   async function start(input) {
-    const { run } = watch(newId());
+    const { run } = open(newId());
     await run.start(input);
-    goTo({ ...home, run: run.runId });
+    if (starter.isConnected) goTo({ ...home, run: run.runId });
+    else earlier.show(address.run); // The user has gone elsewhere meanwhile.
   }
 
   /** @param {string} stepPath */
@@ -70,49 +77,46 @@ export function workflowView(graph, server) {
     address = { ...address, step: address.step === stepPath ? undefined : stepPath };
     amendAddress(address);
     draw();
-    side.querySelector('[aria-label="Selected step"]')?.scrollIntoView({ block: 'nearest' });
+    slot.querySelector('[aria-label="Selected step"]')?.scrollIntoView({ block: 'nearest' });
   }
 
   function draw() {
-    const { run, panel } = address.run ? watch(address.run) : {};
+    const { run, panel } = address.run ? open(address.run) : {};
     const shown = panel?.element ?? starter;
-    if (shown.parentElement !== side) fill(side, shown);
+    if (shown.parentElement !== slot) fill(slot, shown);
     panel?.update(address.step);
     newRunLink.hidden = !run;
     drawing.update({ steps: run?.state?.steps ?? {}, reports: run?.reports ?? new Map(), selected: address.step });
 
-    const status = `${address.run} ${run?.state?.status}`;
-    if (status !== listedStatus) history.show(address.run);
+    const status = `${address.run} ${run?.state?.status} ${Boolean(run?.readProblem)}`;
+    if (status !== listedStatus) earlier.show(address.run);
     listedStatus = status;
-
-    // A run that another tab or a worker drives has no stream here.
-    clearTimeout(pollTimer);
-    if (run?.isUnderWay && !run.isStreaming && element.isConnected)
-      pollTimer = setTimeout(() => run.refresh(), POLL_MILLISECONDS);
   }
 
-  return {
-    element,
-    show(opened) {
-      address = { ...opened, ...home };
-      amendAddress(address);
-      listedStatus = '';
-      draw();
-      if (!address.run) return;
-      const { run, panel } = watch(address.run);
-      if (document.activeElement === document.body) panel.element.focus({ preventScroll: true });
-      run.problem = null;
-      void run.refresh();
-    },
-  };
+  /** @param {Address} wanted */
+  function show(wanted) {
+    address = { ...wanted, ...home };
+    amendAddress(address);
+    listedStatus = '';
+    draw();
+    if (!address.run || document.hidden) return;
+    const { run, panel } = open(address.run);
+    if (document.activeElement === document.body) panel.element.focus({ preventScroll: true });
+    run.watch();
+  }
+
+  function hide() {
+    if (address.run) open(address.run).run.unwatch();
+  }
+
+  return { element, show, hide };
 }
 
 /**
  * @param {Graph} graph
- * @param {Server} server
  * @param {(input: unknown) => Promise<void>} start
  */
-function startForm(graph, server, start) {
+function startForm(graph, start) {
   const refusal = el('div');
   let isStarting = false;
 
@@ -131,7 +135,5 @@ function startForm(graph, server, start) {
     el('h2', {}, 'Start a run'),
     answerForm({ name: 'Input', schema: graph.input_schema, submitLabel: 'Start' }, submit),
     refusal,
-    server.allowsRequestContext &&
-      disclosure('More options', () => requestContextField(`workflow.${graph.id}`), { class: 'quiet' }),
   );
 }
