@@ -1,6 +1,7 @@
 """One seed's agent, faults and runs."""
 
 import asyncio
+import contextvars
 import itertools
 import logging
 import random
@@ -49,9 +50,17 @@ class Observed:
         return type(self.error).__name__ if self.error else self.result.finish_reason if self.result else "left"
 
 
+# An agent that has no function of the request context names this model, and gets those of the run that is played.
+STAND_IN = ScriptedModel([])
+played_run = contextvars.ContextVar("played_run")
+
+
 class Seeded(Runtime):
     def __init__(self, rng):
         self.rng = rng
+
+    def choose_models(self, models):
+        return played_run.get().models if models[0] is STAND_IN else models
 
     def new_id(self):
         return f"{self.rng.getrandbits(96):024x}"
@@ -83,7 +92,9 @@ class World(logging.Handler):
             "strategy": rng.choice([None, None, None, "strict", "warn", "fallback"]),
             "max_retries": rng.randint(0, 2),
             "max_steps": rng.randint(1, 4),
+            "plain input": rng.random() < 0.25,  # Memory then reads the history together with the thread's owner.
         }
+        self.input_marker = "plainly" if self.setup["plain input"] else MARKER
 
     def emit(self, record):
         self.logs.append(self.format(record))
@@ -142,12 +153,12 @@ class World(logging.Handler):
             output_processors=rng.choice([[], [AtTheEnd()], [RegexFilterProcessor([MARKER])]]),
         )
         return Agent(
-            model=lambda run: run.models,
+            model=STAND_IN if setup["plain input"] else lambda run: run.models,
             tools=tools,
             run_log=RunLog("sqlite://") if setup["run log"] else None,
             handoffs=[specialist] if setup["team"] else None,
             memory=Memory("sqlite://", last_messages=rng.choice([2, 3, 50])) if setup["memory"] else None,
-            input_processors=[RegexFilterProcessor([MARKER])],
+            input_processors=[] if setup["plain input"] else [RegexFilterProcessor([MARKER])],
             output_processors=make_guards(setup["guard"], rng),
         )
 
@@ -205,7 +216,7 @@ class World(logging.Handler):
             if call.needs_approval:
                 decisions[call.tool_call_id] = rng.choice([Approve(), Approve(), Deny(), self._edited(call)])
             else:
-                results.append({"role": "tool", "tool_call_id": call.tool_call_id, "content": MARKER})
+                results.append({"role": "tool", "tool_call_id": call.tool_call_id, "content": self.input_marker})
         times = 1 if paused.state else rng.randint(1, 2)
         answer = {"decisions": decisions, "messages": results, "state": paused.state}
         runs = await asyncio.gather(
@@ -234,7 +245,9 @@ class World(logging.Handler):
         )
         self.models += [run.judge, run.childs, *run.models]
         signal, how = AbortSignal(), rng.choice([None] * 5 + ["abort", "cancel", "leave", "shut down"])
-        arguments = (arguments or {"messages": [awkward.question(rng, f"{run.tag} asks {MARKER}")]}) | self.options
+        arguments = (
+            arguments or {"messages": [awkward.question(rng, f"{run.tag} asks {self.input_marker}")]}
+        ) | self.options
         if self.setup["steering"] and method != "generate_legacy":
             arguments |= self._steering(run)
         arguments |= {
@@ -261,6 +274,7 @@ class World(logging.Handler):
         return run
 
     async def _call(self, run, arguments, leave_after):
+        played_run.set(run)
         try:
             called = getattr(self.agent, run.method)
             if run.method == "generate_legacy":  # past the DeprecationWarning
