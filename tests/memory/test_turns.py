@@ -14,7 +14,7 @@ from legato.run.contracts.memory import ThreadRequest
 from legato.run.contracts.pause import Pause
 from legato.storage import Database
 from legato.testing import ScriptedModel, call
-from tests.support import weather
+from tests.support import python, weather
 
 HERE = {"thread": "t", "resource": "u"}
 CALL = ToolCall("c", "refund", {"amount": 5})
@@ -116,14 +116,39 @@ def transactions(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize(("options", "reservation"), [({}, "write"), ({"run_id": "durable"}, "synced write")])
-async def test_the_transactions_of_a_turn(options, reservation, transactions, tmp_path):
+async def test_the_transactions_of_a_turn(transactions, tmp_path):
     memory = Memory(f"sqlite:///{tmp_path}/a.db")
     await memory.create_thread("t", resource="u", agent="desk")
     model = ScriptedModel([call("weather", city="Oslo"), "Mild."])
     transactions.clear()
-    await Agent(name="desk", model=model, tools=[weather], memory=memory).generate("Oslo?", memory=HERE, **options)
-    assert transactions == ["read", reservation, "synced write"]
+    await Agent(name="desk", model=model, tools=[weather], memory=memory).generate("Oslo?", memory=HERE)
+    assert transactions == ["read", "write", "synced write"]
+
+
+DURABLE_TURN = """
+import asyncio, sys
+from legato import Agent, Memory
+from legato.durable import DurableAgent
+from legato.memory import calls
+from legato.testing import ScriptedModel, call
+
+def reserve_and_tell(db, reserve=calls.reserve_ids, **arguments):
+    print(db.value("PRAGMA synchronous"))
+    return reserve(db, **arguments)
+
+calls.reserve_ids = reserve_and_tell
+model = ScriptedModel([call("any"), "Done."])
+memory = Memory(f"sqlite:///{sys.argv[1]}/chat.db")
+agent = Agent(model=model, memory=memory, default_options={"telemetry": {"is_enabled": True}})
+durable = DurableAgent(agent, f"sqlite:///{sys.argv[1]}/runs.db")
+asyncio.run(durable.generate("Go.", memory={"thread": "t", "resource": "u"}))
+"""
+
+
+@pytest.mark.slow
+def test_a_durable_run_syncs_its_call_ids(tmp_path):
+    done = python(DURABLE_TURN, str(tmp_path))
+    assert done.stdout.split() == ["2"], done.stderr  # 2 is SQLite's FULL
 
 
 @pytest.mark.parametrize("during", ["guard", "instructions"])

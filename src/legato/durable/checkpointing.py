@@ -139,6 +139,10 @@ class Checkpointing(Layer):
         self._is_withheld = False
         self._repeatable_reply: str | None = None  # the last reply's key, unless a tool has had its effect since
 
+    @property
+    def is_durable(self) -> bool:
+        return True
+
     def new_id(self) -> str:
         """The run's key, which a replay must not change: message ids and idempotency keys are made from it."""
         if not self._scope:

@@ -193,7 +193,7 @@ class ThreadTurn:
             return message
         wanted_ids = [call.tool_call_id for call in message.tool_calls]
         reserve = partial(calls.reserve_ids, thread=self._thread_id, wanted_ids=wanted_ids, owner=self._owner)
-        reserved_ids = await self._write(reserve, synced=self._request.may_be_replayed)
+        reserved_ids = await self._write(reserve, synced=self._request.is_durable)
         self._reserved_ids.update(reserved_ids)
         return message if reserved_ids == wanted_ids else rename_calls(message, reserved_ids)
 

@@ -38,8 +38,8 @@ class ThreadRequest(Struct, frozen=True):
 
     The run does not see these messages. They are deleted with its first save, so a refused run changes nothing.
     """
-    may_be_replayed: bool = True
-    """Whether the run might be a durable run, which goes on after a crash of the machine."""
+    is_durable: bool = False
+    """Whether the run goes on after a crash of the machine."""
     final_input: Sequence[Message] | None = None
     """The user's new messages, if `load` will be given just these, and none of the program's code runs before that.
 

@@ -84,6 +84,11 @@ class Runtime:
         finally:
             operation.ended_at = time.time()
 
+    @property
+    def is_durable(self) -> bool:
+        """Whether the run is replayed after a crash, even a crash of the whole machine."""
+        return False
+
     def choose_models(self, models: Sequence[Model]) -> Sequence[Model]:
         """The models to call, given those that the run names."""
         return models
@@ -113,6 +118,10 @@ class Layer(Runtime):
 
     async def perform(self, run: RunView, operation: Operation, work: Callable[[], Awaitable[T]]) -> T:
         return await self.inner.perform(run, operation, work)
+
+    @property
+    def is_durable(self) -> bool:
+        return self.inner.is_durable
 
     def choose_models(self, models: Sequence[Model]) -> Sequence[Model]:
         return self.inner.choose_models(models)

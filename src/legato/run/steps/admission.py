@@ -51,8 +51,7 @@ async def _open_thread(run: Run) -> None:
             plan.thread,
             agent=plan.agent_name,
             abort_signal=plan.abort_signal,
-            # A durable run and a workflow's agent are given their ids. A sub-agent is replayed with its parent.
-            may_be_replayed=plan.run_id is not None or run.parent is not None,
+            is_durable=run.runtime.is_durable,
             final_input=_final_input(run),
         )
         run.thread = OpenThread(await plan.memory.open_turn(wanted, run.key))
