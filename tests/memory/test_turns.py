@@ -172,6 +172,22 @@ async def test_a_message_that_is_deleted_while_a_run_is_admitted_is_not_in_its_p
     assert [message.text for message in model.requests[0].messages if message.role == "user"] == ["Hi."]
 
 
+async def test_a_thread_that_is_deleted_while_a_run_opens_it_is_not_in_its_prompt(new_memory, monkeypatch):
+    memory, model = new_memory(), ScriptedModel(["ok"])
+    await memory.append("t", [said("user", "Forget this.", "old")], resource="u")
+    write = Database.write
+
+    async def write_after_a_deletion(*args, **options):
+        monkeypatch.setattr(Database, "write", write)
+        await memory.delete_thread("t", resource="u")
+        return await write(*args, **options)
+
+    monkeypatch.setattr(Database, "write", write_after_a_deletion)
+    thread = {"id": "t", "metadata": {"seen": "today"}}
+    await Agent(model=model, memory=memory).generate("Hi.", memory={"thread": thread, "resource": "u"})
+    assert [message.text for message in model.requests[0].messages] == ["Hi."]
+
+
 async def test_a_run_that_answers_the_call_that_it_paused_ends_the_pause(new_memory, open_turn):
     turn = await open_turn(memory := new_memory())
     made = await turn.reserve_ids(Message("assistant", (CALL,), "made"))

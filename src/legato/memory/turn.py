@@ -73,6 +73,8 @@ class ThreadTurn:
             self._thread = opening.thread
             if not self._settings.read_only and (opening.has_expired_claims or self._changes(opening.thread)):
                 self._thread = await self._write(self._prepare_thread)
+                if opening.thread is not None and opening.thread.created_at != self._thread.created_at:
+                    opening = await self._read(self._read_opening)  # what was read has been deleted since
         except BaseException:
             await self.close()
             raise
