@@ -1,5 +1,7 @@
 """A guard is spared a call only where the call could have changed nothing."""
 
+import functools
+
 import pytest
 from msgspec.structs import replace
 
@@ -66,7 +68,15 @@ class ShoutingWrapper(Shouting):
         return getattr(self.wrapped, name)
 
 
-@pytest.mark.parametrize("kind", [ShoutingDetector, ShoutingWrapper])
+def decorated_detector():
+    detector = PIIDetector()
+    for name in ("process_output_step", "process_tool_result"):
+        look_like_original = functools.wraps(getattr(detector, name))
+        setattr(detector, name, look_like_original(functools.partial(getattr(Shouting, name), detector)))
+    return detector
+
+
+@pytest.mark.parametrize("kind", [ShoutingDetector, ShoutingWrapper, decorated_detector])
 async def test_the_methods_of_a_subclass_or_a_wrapper_are_always_called(kind):
     result = await run([PIIDetector()], [kind()], found="nothing")
     assert result.text == "DONE."

@@ -57,7 +57,10 @@ class _ThreadPace:
 
 def is_built_in(guard: object, method: str) -> bool:
     """Whether the guard's method is Legato's own, and not one that the user has put in its place."""
-    module = getattr(getattr(guard, method), "__module__", None) or ""
+    function = getattr(guard, method)
+    if hasattr(function, "__wrapped__"):  # `functools.wraps` gives the user's function the original's module
+        return False
+    module = getattr(function, "__module__", None) or ""
     return module.startswith(_PACKAGE_PREFIX)
 
 
