@@ -14,6 +14,7 @@ from aiohttp import web
 from legato import Agent, get_model, parse_messages
 from legato.errors import ConfigError, CredentialsError, ModelError
 from legato.models import ModelRequest
+from legato.models.transport.http import Endpoint, join_url
 from tests.support import python, streamed, weather
 from tests.support.provider import MODELS, Provider, calling, failing
 from tests.support.wire import Chat
@@ -39,6 +40,29 @@ async def test_an_html_error_page_is_read_as_text(provider):
     provider.script(failing(502, body="<html><body><h1>Bad Gateway</h1></body></html>"))
     with pytest.raises(ModelError, match="HTTP 502: Bad Gateway"):
         await Agent(model=provider.model()).generate("hi", max_retries=0)
+
+
+async def test_a_broken_chunk_is_a_model_error():
+    has_read, has_hung_up = asyncio.Event(), asyncio.Event()
+
+    async def answer(reader, writer):
+        await reader.readuntil(b"{}")
+        writer.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nab\r\n")
+        await has_read.wait()
+        writer.write(b"not a size\r\n")
+        await reader.read()
+        has_hung_up.set()
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        url = join_url(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "/")
+        endpoint = Endpoint(url, proxy=None, ssl_context=None, timeout=30, max_bytes=100)
+        body = endpoint.post({}, b"{}", on_reply=lambda _: None)
+        await anext(body)
+        has_read.set()
+        await has_hung_up.wait()
+        with pytest.raises(ModelError, match="cut off"):
+            await anext(body)
 
 
 @pytest.fixture

@@ -100,8 +100,11 @@ class Endpoint:
                     if has_all_arrived:
                         chunk = response.content.read_nowait()
                     else:
-                        with silence_limit:
-                            chunk = await response.content.readany()
+                        try:
+                            with silence_limit:
+                                chunk = await response.content.readany()
+                        except RuntimeError as error:  # aiohttp has hung up on a chunk that it could not parse
+                            raise self._connection_error(error) from None
                     received += len(chunk)
                     if received > self._max_bytes:
                         raise self._too_large()
@@ -141,7 +144,7 @@ async def _read_error_body(response: aiohttp.ClientResponse, limit: WaitLimit) -
     import aiohttp
 
     body = b""
-    with contextlib.suppress(aiohttp.ClientError, TimeoutError), limit:  # the status says enough
+    with contextlib.suppress(aiohttp.ClientError, TimeoutError, RuntimeError), limit:  # the status says enough
         while len(body) < _MAX_ERROR_BYTES:
             chunk = await response.content.readany()
             if not chunk:
