@@ -25,10 +25,17 @@ def build_workspace(project: Path) -> Workspace:
     return Workspace(project, shell="sandbox", readable=[SKILLS], env={"PYTHONDONTWRITEBYTECODE": "1"})
 
 
-def build_agent(project: Path, model: str) -> Agent:
+def build_agent(project: Path, model: str, max_steps: int = MAX_STEPS) -> Agent:
     """An agent that can change `project` and nothing else."""
     workspace = build_workspace(project)
-    return Agent(name="coder", instructions=INSTRUCTIONS, model=model, workspace=workspace, skills=SKILLS)
+    return Agent(
+        name="coder",
+        instructions=INSTRUCTIONS,
+        model=model,
+        workspace=workspace,
+        skills=SKILLS,
+        default_options={"max_steps": max_steps},
+    )
 
 
 def show(text: str) -> None:
@@ -37,9 +44,9 @@ def show(text: str) -> None:
     print("".join(printable), end="", flush=True)
 
 
-async def work(agent: Agent, task: str, max_steps: int) -> bool:
+async def work(agent: Agent, task: str) -> bool:
     """Do one task. Returns whether the agent finished, rather than reaching a limit."""
-    async with agent.stream(task, max_steps=max_steps) as run:
+    async with agent.stream(task) as run:
         async for event in run:
             if isinstance(event, TextDelta):
                 show(event.text)
@@ -61,8 +68,8 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--max-steps", type=int, default=MAX_STEPS)
     options = parser.parse_args(arguments)
     try:
-        agent = build_agent(options.project, options.model)
-        finished = asyncio.run(work(agent, options.task, options.max_steps))
+        agent = build_agent(options.project, options.model, options.max_steps)
+        finished = asyncio.run(work(agent, options.task))
     except LegatoError as error:
         print(error, file=sys.stderr)
         return 1

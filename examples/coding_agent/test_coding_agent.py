@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from coding_agent import main
+from coding_agent import MODEL, build_agent, main
 from coding_evaluation import agent
 
 from legato.evals import evaluate_sync
@@ -66,6 +66,12 @@ def test_running_out_of_steps_is_a_failure(project: Path, capsys: pytest.Capture
     with override(ScriptedModel([call("list_files"), call("list_files")])):
         assert main([str(project), "Look around.", "--max-steps", "2"]) == 1
     assert "max_steps" in capsys.readouterr().err
+
+
+def test_the_agent_has_room_for_a_long_task_whoever_calls_it(project: Path) -> None:
+    script: list[Any] = [*[call("list_files")] * 10, "Done."]
+    with override(ScriptedModel(script)):
+        assert build_agent(project, MODEL).generate_sync("Look around.").text == "Done."
 
 
 def test_the_evaluation_scores_each_runs_own_copy() -> None:
