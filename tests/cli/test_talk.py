@@ -1,9 +1,12 @@
 """What `legato run` passes to a run, and shows of it."""
 
 import json
+import os
+import sys
 
 import pytest
 
+from legato.tools.mcp import MCPToolset
 from tests.support import legato
 
 APP = """
@@ -18,6 +21,13 @@ async def look(context: ToolContext) -> str:
 
 billing = Agent(name="billing", model=ScriptedModel([call("look"), "Paid."]), tools=[look])
 desk = Agent(name="desk", model=ScriptedModel([call("transfer_to_billing")]), handoffs=[billing])
+
+stopper = Agent(
+    name="stopper",
+    model=ScriptedModel([["Looking.", call("look")]]),
+    tools=[look],
+    default_options={"stop_when": lambda steps: True},
+)
 
 @dataclass
 class User:
@@ -40,6 +50,18 @@ flow = Workflow("scale").then(scale)
 def run(tmp_path):
     (tmp_path / "app.py").write_text(APP)
     return lambda *arguments: legato("run", *arguments, cwd=tmp_path)
+
+
+def test_a_run_that_stop_when_ends_is_a_success(run):
+    done = run("app:stopper", "Look")
+    assert (done.returncode, done.stdout) == (0, "Looking.\n")
+
+
+async def test_a_run_that_stop_when_ends_is_no_error_over_mcp(tmp_path):
+    (tmp_path / "app.py").write_text(APP)
+    command = ["-m", "legato", "mcp", "app:stopper"]
+    async with MCPToolset(sys.executable, command, cwd=tmp_path, env=dict(os.environ)) as [ask]:
+        assert await ask(prompt="Look") == "Looking."
 
 
 def test_handoffs_and_progress_are_shown(run):

@@ -15,7 +15,7 @@ from legato._checks import as_list, needs_extra
 from legato._json import dumps, jsonable
 from legato._tasks import log
 from legato.cli.target import load, load_agents
-from legato.cli.terminal import note
+from legato.cli.terminal import has_finished, note
 from legato.errors import ConfigError, LegatoError
 from legato.tools.tool import safe_name
 
@@ -155,7 +155,7 @@ def _asking_tool(agent: Agent[Any]) -> Callable[[str], Awaitable[str]]:
         except LegatoError as error:
             log.error("The run failed: %s", error)
             raise ToolError(f"The agent failed with {type(error).__name__}.") from None
-        if result.finish_reason != "stop":
+        if not has_finished(result):
             raise ToolError(f"The agent did not finish: it ended with {result.finish_reason}.")
         return result.text if result.object is None else dumps(jsonable(result.object))
 

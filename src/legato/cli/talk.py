@@ -20,7 +20,7 @@ from legato._tasks import run_sync
 from legato.agent import runner_of, with_runner
 from legato.cli.following import follow
 from legato.cli.target import TARGET, load, load_agent
-from legato.cli.terminal import ending, note, printable, tolerate_any_text
+from legato.cli.terminal import ending, has_finished, note, printable, tolerate_any_text
 from legato.context import RequestContext
 from legato.errors import ConfigError, LegatoError
 from legato.run.config.merge import merge
@@ -122,7 +122,8 @@ def _parse_request_context(parts: Sequence[str]) -> Any:
 def run(words: tuple[str, ...], input_json: str | None, as_json: bool, **given: Any) -> None:
     """Answer one prompt, or run a workflow. Text on standard input is added to the prompt.
 
-    The answer goes to standard output, and all else to standard error. The exit status is 0 only for a whole answer.
+    The answer goes to standard output, and all else to standard error. The exit status is 0 only for a whole answer,
+    or for a run that its stop_when ended.
     """
     tolerate_any_text()
     settings = _Settings(**given)
@@ -147,7 +148,7 @@ def run(words: tuple[str, ...], input_json: str | None, as_json: bool, **given: 
         click.echo(json.dumps(result.to_dict()))
     elif not shows_text:
         _print_answer(result)
-    if result.finish_reason != "stop":
+    if not has_finished(result):
         note(ending(result), "red")
         sys.exit(1)
 

@@ -56,6 +56,11 @@ def progress(label: str, total: int) -> Iterator[Callable[[], None]]:
         yield lambda: bar.advance(task)
 
 
+def has_finished(result: Result[Any]) -> bool:
+    """Whether a run ended as it was meant to: with an answer, or because its own `stop_when` said so."""
+    return result.finish_reason in ("stop", "stop-condition")
+
+
 def ending(result: Result[Any]) -> str:
     """Why a run gave no whole answer."""
     sentence = f"The run ended with {result.finish_reason}."
