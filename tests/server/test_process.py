@@ -82,6 +82,32 @@ async def test_runs_that_outlast_the_grace_are_stored_and_not_retried(start, pro
     await memory.aclose()
 
 
+SLEEPERS = """
+from legato.durable import DurableWorkflow
+from legato.workflows import Workflow
+
+plain = Workflow("nap").sleep(600)
+durable = DurableWorkflow(plain, "sqlite:///runs.db")
+"""
+
+
+@pytest.mark.parametrize("target", ["sleepers:plain", "sleepers:durable"])
+def test_an_observer_does_not_delay_a_shutdown(target, tmp_path):
+    (tmp_path / "sleepers.py").write_text(SLEEPERS)
+    with (
+        start_legato("serve", target, "--port", 0, cwd=tmp_path, stderr=subprocess.PIPE) as server,
+        httpx2.Client(base_url=address_in(server.stderr.readline()), trust_env=False, timeout=30) as client,
+    ):
+        client.post("/api/workflows/nap/start?runId=r").raise_for_status()
+        client.post("/api/workflows/nap/restart?runId=r")  # A durable run now has two requests in the background.
+        with client.stream("POST", "/api/workflows/nap/observe?runId=r") as reply:
+            texts = reply.iter_text()
+            next(text for text in texts if "workflow-step-waiting" in text)
+            server.send_signal(signal.SIGTERM)
+            assert "workflow-finish" not in "".join(texts)
+        assert (server.communicate(timeout=30)[1], server.returncode) == ("", 0)
+
+
 async def test_workers_share_pauses_and_quotas_and_are_replaced(start, provider):
     provider.otherwise = lambda body: calling(("refund", {})) if body["messages"][-1]["role"] == "user" else "Done."
     with start("--workers", 2, "--max-runs-per-minute", 3) as server:

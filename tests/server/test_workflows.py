@@ -15,12 +15,14 @@ from pydantic import BaseModel
 from legato import Agent, ToolContext, tool
 from legato.errors import ConfigError
 from legato.messages import Source
+from legato.processors import RegexFilterProcessor
 from legato.runlog import RunLog
 from legato.server import create_app
 from legato.server.workflows import stores
 from legato.testing import ScriptedModel, call
 from legato.workflows import StepContext, Workflow, step
 from tests.support import ROOT, missing
+from tests.support.provider import eventually
 
 RECORDED = json.loads((ROOT / "tests" / "cases" / "workflow-http.json").read_text())
 EXCHANGES = {exchange["name"]: exchange for exchange in RECORDED["exchanges"] + RECORDED["errors"]}
@@ -235,6 +237,108 @@ def test_a_background_run_shows_its_live_status_and_can_be_cancelled(serve_flow)
     client.post(f"{W}/runs/r/cancel")
     assert ended.wait(30)
     assert client.get(f"{W}/runs?status=canceled&summary=true").json()["total"] == 1
+    statuses = {step_id: each["status"] for step_id, each in client.get(f"{W}/runs/r").json()["steps"].items()}
+    assert statuses == {"add": "success", "inner": "canceled", "inner.work": "canceled"}
+
+
+def wait_for_run(client, holds):
+    """The run `r`, once the condition holds for it."""
+    asyncio.run(eventually(lambda: holds(client.get(f"{W}/runs/r").json()), 30))
+    return client.get(f"{W}/runs/r").json()
+
+
+def test_a_resume_replies_while_another_branch_runs(serve_flow):
+    release = threading.Event()
+
+    def slow(number: Number, context: StepContext) -> int:
+        release.wait(60)
+        context.emit("released")
+        return 0
+
+    client = serve_flow(Workflow("approval").parallel([ask, slow]))
+    client.post(f"{W}/start?runId=r", json={"inputData": {"n": 1}})
+    wait_for_run(client, lambda run: "suspensions" in run)
+    try:
+        assert client.post(f"{W}/resume?runId=r", json={"resumeData": {"extra": 2}}, timeout=10).status_code == 200
+        assert "suspensions" not in client.get(f"{W}/runs/r").json()
+        assert client.post(f"{W}/resume?runId=r", json={"resumeData": {"extra": 3}}).status_code == 409
+    finally:
+        release.set()
+
+    records = records_of(client.post(f"{W}/observe?runId=r"))
+    assert records[-1]["payload"]["finalWorkflowResult"] == {"ask": {"n": 3}, "slow": 0}
+    kinds = [record["type"] for record in records]
+    assert [kinds.count(f"workflow-{kind}") for kind in ("start", "step-output", "finish")] == [1, 1, 1]
+
+
+def test_a_cancel_drops_an_answer_that_waits_for_another_branch(serve_flow, caplog):
+    client = serve_flow(Workflow("approval").parallel([ask, add]))
+    client.post(f"{W}/start?runId=r", json={"inputData": {"n": 1000}})
+    wait_for_run(client, lambda run: "suspensions" in run)
+    assert client.post(f"{W}/resume?runId=r", json={"resumeData": {"extra": 2}}, timeout=10).status_code == 200
+    client.post(f"{W}/runs/r/cancel")
+
+    assert records_of(client.post(f"{W}/observe?runId=r"))[-1]["payload"]["workflowStatus"] == "canceled"
+    assert client.get(f"{W}/runs/r").json()["steps"]["ask"]["status"] == "canceled"
+    assert "Traceback" not in caplog.text
+
+
+def test_a_restart_replies_while_the_run_sleeps(serve_flow):
+    client = serve_flow(Workflow("approval").then(add).sleep(600))
+    client.post(f"{W}/start?runId=r", json={"inputData": {"n": 1}})
+    wait_for_run(client, lambda run: run["status"] == "waiting")
+    assert client.post(f"{W}/restart?runId=r", timeout=10).status_code == (200 if DURABLE_URL in os.environ else 409)
+
+
+@pytest.mark.parametrize("status", ["waiting", "suspended"])
+def test_a_run_that_is_cancelled_while_it_waits_is_logged_as_cancelled(status, serve_flow, tmp_path):
+    log = RunLog(f"sqlite:///{tmp_path}/log.db")
+    client = serve_flow(APPROVAL if status == "suspended" else Workflow("approval").then(add).sleep(600), run_log=log)
+    client.post(f"{W}/start?runId=r", json={"inputData": {"n": 1}, "resourceId": "ada"})
+    wait_for_run(client, lambda run: run["status"] == status)
+    for _ in range(2):
+        client.post(f"{W}/runs/r/cancel")
+    client.post(f"{W}/observe?runId=r")  # Ends when the run does.
+
+    asyncio.run(log.flush())
+    newest, *earlier = records = asyncio.run(log.runs(run_id="r", resource="ada"))
+    assert newest.finish_reason == "cancelled"
+    assert [record.finish_reason for record in earlier] in ([], [status])
+    assert records[-1].spans[0].name == "add"
+
+
+@pytest.mark.parametrize("refuser", ["guard", "sub-agent"])
+def test_edited_arguments_that_are_refused_as_the_run_goes_on_leave_it_suspended(refuser, serve_flow, caplog):
+    paid = []
+
+    @tool(requires_approval=True)
+    def pay(amount: int) -> str:
+        paid.append(amount)
+        return "paid"
+
+    guard = RegexFilterProcessor(rules=["666"], strategy="redact")
+    clerk = {"name": "clerk", "model": ScriptedModel([call("pay", amount=9), "Done."]), "tools": [pay]}
+    if refuser == "guard":
+        agent, amount = Agent(**clerk, output_processors=[guard]), 666
+    else:
+        model = ScriptedModel([call("agent-clerk", prompt="Pay."), "Done."])
+        agent, amount = Agent(model=model, agents=[Agent(**clerk)]), "lots"
+    client = serve_flow(Workflow("approval").then(agent))
+    waiting = client.post(f"{W}/start-async?runId=r", json={"inputData": "Pay."}).json()["suspensions"]
+    body = {"resumeData": {"approved": True, "args": {"amount": amount}}}
+
+    refused = client.post(f"{W}/resume-async?runId=r", json=body)
+    assert (refused.status_code, "Invalid resume data" in refused.text) == (400, True)
+    streamed = records_of(client.post(f"{W}/resume-stream?runId=r", json=body))
+    assert "Invalid resume data" in streamed[-1]["payload"]["metadata"]["errorMessage"]
+    assert client.post(f"{W}/resume?runId=r", json=body).status_code == 200
+    client.post(f"{W}/observe?runId=r")  # Ends when the run waits again.
+    run = client.get(f"{W}/runs/r").json()
+    assert (run["status"], run["suspensions"], bool(run["warnings"])) == ("suspended", waiting, True)
+    assert "Traceback" not in caplog.text
+
+    body = {"resumeData": {"approved": True, "args": {"amount": 5}}}
+    assert (client.post(f"{W}/resume-async?runId=r", json=body).json()["result"], paid) == ("Done.", [5])
 
 
 def test_an_agents_approval_is_answered_with_json(serve_flow):

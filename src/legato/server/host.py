@@ -50,6 +50,8 @@ class Host:
     """Whether callers are people whom `authenticate` tells apart. They must not see requests, or each other's runs."""
     allow_instructions: bool
     allow_request_context: bool
+    on_grace: list[Callable[[], None]] = field(default_factory=list)
+    """What routers want called when `legato serve` begins to wait for its requests, to end those that only watch."""
     on_shutdown: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
     """What routers want awaited, in order, once no request is left."""
 

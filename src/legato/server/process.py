@@ -14,6 +14,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from legato._tasks import log
+from legato.server.host import Host
 from legato.server.limits import Limits
 from legato.server.logs import LogFormatter, RepeatFilter
 
@@ -92,10 +93,23 @@ def listen(host: str, port: int, *, send_timeout: float) -> socket.socket:
     return listener
 
 
+class _Server(uvicorn.Server):
+    """ASGI tells an application of a shutdown only after the grace. This server tells the host before the grace."""
+
+    def __init__(self, config: uvicorn.Config, host: Host) -> None:
+        super().__init__(config)
+        self._host = host
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for hook in self._host.on_grace:
+            hook()
+        await super().shutdown(sockets)
+
+
 def serve(app: FastAPI, listener: socket.socket, settings: Settings) -> None:
     """Serve until a signal comes, and then until the runs have ended or the grace is over."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises the signal again once it has drained.
     config = uvicorn.Config(
         app, log_config=None, log_level="warning", access_log=False, timeout_graceful_shutdown=settings.grace
     )
-    uvicorn.Server(config).run([listener])
+    _Server(config, app.state.host).run([listener])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import threading
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
@@ -79,6 +80,21 @@ async def read_result(graph: Graph, progress: Progress, answered: Collection[str
     check_fit(graph, progress)
     scope = _top_scope(graph, progress)
     return WorkflowResult(await Reader(progress, answered).graph(graph, scope), scope, progress)
+
+
+async def report_cancel(graph: Graph, start: Start, *, resource: str | None, key: str | None = None) -> None:
+    """Tell the run log and telemetry of a run that was cancelled while nothing executed it, as in a suspension."""
+
+    async def report() -> None:
+        progress = Progress(start)
+        progress.is_cancelled = True
+        execution = WorkflowExecution(graph, progress, resource=resource)
+        execution.view.key = key or execution.view.key
+        execution.view.continued_run_id = start.run_id
+        await execution.run()
+
+    # In a context of its own, the run does not count as a part of the tool call or the step that cancels it.
+    await asyncio.create_task(report(), context=contextvars.Context())
 
 
 def _top_scope(graph: Graph, progress: Progress) -> Scope:

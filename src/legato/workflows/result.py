@@ -152,12 +152,7 @@ class StepResult:
 
 
 def _step_results(scope: Scope, progress: Progress) -> dict[str, StepResult]:
-    results = {}
-    for step_id, visit in scope.visits.items():
-        is_only_due = isinstance(visit.outcome, Pending) and not progress.has_begun(visit.key)
-        if not (is_only_due and progress.is_cancelled):
-            results[step_id] = StepResult(visit, progress)
-    return results
+    return {step_id: StepResult(visit, progress) for step_id, visit in scope.visits.items()}
 
 
 class WorkflowResult(Generic[T]):

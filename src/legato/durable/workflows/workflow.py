@@ -36,8 +36,8 @@ from legato.durable.workflows.stream import DurableStream, StreamedRun
 from legato.errors import OptionError
 from legato.storage import as_key
 from legato.workflows import Suspension, Workflow, WorkflowResult, WorkflowStream
-from legato.workflows.events import WorkflowEvent
-from legato.workflows.execution import new_start, read_result
+from legato.workflows.events import WorkflowEvent, WorkflowStarted
+from legato.workflows.execution import new_start, read_result, report_cancel
 
 InputT = TypeVar("InputT", default=Any)
 OutputT = TypeVar("OutputT", default=Any)
@@ -169,8 +169,13 @@ class DurableWorkflow(Generic[InputT, OutputT]):
     async def cancel(self, run_id: str) -> None:
         """Stop a run for good, in whichever process, also if it is suspended or asleep. An ended run stays as it is."""
         job = await self._known(run_id)
-        if not job.has_output or job.standby.is_open:
-            await self._engine.cancel(job)
+        if job.has_output and not job.standby.is_open:
+            return
+        await self._engine.cancel(job)
+        later = await self._find(run_id)
+        if later and _was_idle_at_cancel(job, later):
+            request = request_of(job)
+            await report_cancel(self.flow.graph, request.start, resource=request.resource, key=f"{request.key}-cancel")
 
     async def delete(self, run_id: str) -> None:
         """Delete a run, and stop it if it is under way. Its `run_id` is then free."""
@@ -208,6 +213,7 @@ class DurableWorkflow(Generic[InputT, OutputT]):
             stored = await self._find(request.start.run_id)
             job = stored or await self._engine.start_here(request.to_job(), caller)
             _check_same_run(request, job)
+            self._announce(request.start.run_id, sink)
             job = await self._settle_here(job, caller, retry=stored is not None)
         return host.result_for(job) or await self._final_result(job)
 
@@ -231,9 +237,15 @@ class DurableWorkflow(Generic[InputT, OutputT]):
 
         with self._engine.attending(caller):
             answer = await uninterrupted(answer_and_take())  # Nothing else would take up an answer that is only stored.
+            self._announce(run_id, sink)
             job = await self._settle_here(answer.job, caller, retry=True)
         answer.raise_if_refused(job)
         return host.result_for(job) or await self._final_result(job)
+
+    def _announce(self, run_id: str, sink: Relay[WorkflowEvent] | None) -> None:
+        """Tell a stream that its request is stored. The next step may be hours away, or run in another process."""
+        if sink:
+            sink.put(WorkflowStarted(self.flow.id, run_id))
 
     async def _answer(
         self, data: object, run_id: str, at: str | Suspension | None, request_context: Any
@@ -295,6 +307,13 @@ class DurableWorkflow(Generic[InputT, OutputT]):
 def _check_same_run(request: Request, job: Job) -> None:
     if not request.matches(request_of(job)):
         raise calls.id_in_use(request.start.run_id)
+
+
+def _was_idle_at_cancel(before: Job, after: Job) -> bool:
+    """Whether a cancel ended the run, but met no execution. An execution reports its cancel itself."""
+    if before.was_cancelled or status_of(after) != "cancelled":
+        return False
+    return not before.is_running or after.has_output
 
 
 def _summary_of(job: Job) -> RunSummary:

@@ -11,7 +11,7 @@ from typing import Any
 from starlette.responses import Response
 
 from legato._tasks import log, wait_until_done
-from legato.errors import ConfigError
+from legato.errors import ConfigError, ResumeError
 from legato.server.jobs import BodyStream, Job
 from legato.server.limits import Limits
 from legato.server.logs import RunLabels, current_labels
@@ -20,7 +20,7 @@ from legato.server.replies import Json
 from legato.server.workflows.feeds import Feed, Feeds
 from legato.server.workflows.stores import Conflict
 from legato.workflows import WorkflowResult, WorkflowStream
-from legato.workflows.events import WorkflowEvent
+from legato.workflows.events import WorkflowEvent, WorkflowStarted
 
 _RECORDS = {"content-type": "text/plain; charset=utf-8", "x-content-type-options": "nosniff"}
 
@@ -36,11 +36,13 @@ class Work:
     has_begun: bool = False
 
     async def run(self, on_event: Callable[[WorkflowEvent], Awaitable[None]] | None = None) -> WorkflowResult[Any]:
-        """Run until the workflow ends or waits. A refusal is raised before the first event."""
+        """Run until the workflow ends or waits. Most refusals are raised before the first event."""
         feed = None
         try:
             async with await self.open_stream() as stream:
                 async for event in stream:
+                    if self.has_begun and isinstance(event, WorkflowStarted):
+                        continue  # An answer that had to wait for its turn was announced when it was accepted.
                     self.has_begun = True
                     feed = feed or self.feeds.open(self.labels.run_id)
                     feed.add(event)
@@ -49,7 +51,7 @@ class Work:
                 result = await stream.result()
         finally:
             if feed:
-                feed.close()
+                feed.leave()
         if result.error:
             log.warning("The workflow failed: %s", result.error, exc_info=result.error.__cause__)
         return result
@@ -151,6 +153,10 @@ class Background:
             try:
                 with self._limits.slot(work.labels.resource):
                     await work.run(note_beginning)
+            except (Conflict, ResumeError) as refusal:
+                if not work.has_begun:
+                    raise
+                log.warning("An answer was accepted, but could not take effect: %s", refusal)
             except Exception:
                 if not work.has_begun:
                     raise

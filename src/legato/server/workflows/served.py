@@ -54,6 +54,7 @@ class ServedWorkflow:
         self._host = host
         self._flow = self.store.flow
         self._feeds = Feeds()
+        host.on_grace.append(self._feeds.close)
 
     def describe(self) -> Data:
         """Mastra's description, with the graph in Legato's own terms beside it."""
@@ -144,7 +145,7 @@ class ServedWorkflow:
             if result := await self.store.result(run_id):
                 feed.add(WorkflowStarted(self._flow.id, run_id))
                 feed.add(WorkflowFinished(result))
-            feed.close()
+            feed.leave()
         return Observation(self._labels(row), self._encoder(request, row), feed, offset)
 
     async def delete(self, request: Request, run_id: str) -> None:

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 from starlette.exceptions import HTTPException
 
 from legato.context import RequestContext
+from legato.errors import ResumeError
 from legato.runlog import RunLog
 from legato.workflows import Workflow, WorkflowResult, WorkflowStream
-from legato.workflows.answers import check_answer
-from legato.workflows.events import WorkflowSink
-from legato.workflows.execution import WorkflowExecution, read_result
+from legato.workflows.answers import check_answer, invalid_answer
+from legato.workflows.events import WorkflowSink, WorkflowStarted
+from legato.workflows.execution import WorkflowExecution, read_result, report_cancel
 from legato.workflows.progress import Progress, Start, parse_snapshot
 from legato.workflows.workflow import logged_to
 
@@ -132,6 +133,22 @@ class _HeldRun:
     """Set while the run is executing."""
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Lets one request at a time execute the run, so that answers which arrive together all take effect."""
+    queued_answers: dict[_Turn, str] = field(default_factory=dict)
+    """For each resume that waits for the lock, the id of the suspension that it answers."""
+
+    @property
+    def answered(self) -> set[str]:
+        """The ids of the suspensions whose answer is under way."""
+        executing = self.execution.view.answers if self.execution else ()
+        return {*executing, *self.queued_answers.values()}
+
+
+class _HeldResumption(WorkflowExecution):
+    """Raises for a refused answer even after other work. The server holds the run, so that work is not lost."""
+
+    def _check_result(self, result: WorkflowResult[Any]) -> None:
+        if self.view.refusals and result.status == "suspended":
+            raise invalid_answer(*next(iter(self.view.refusals.items())))
 
 
 class _Turn:
@@ -163,9 +180,36 @@ class _Turn:
                 result = await execution.run(sink)
                 status = result.status
                 return result
+            except ResumeError:
+                status = "suspended"
+                raise
             finally:
                 held.execution = None
                 _set_status(self._row, status)
+
+
+class _AnswerTurn(_Turn):
+    """The turn of a resume. If other steps still run, the answer is accepted at once, and takes effect after them."""
+
+    def __init__(self, row: RunRow, held: _HeldRun, prepare: Callable[[], WorkflowExecution], at: str) -> None:
+        super().__init__(row, held, prepare)
+        self._at = at
+
+    def cancel(self, reason: object = None) -> None:
+        self._held.queued_answers.pop(self, None)
+        super().cancel(reason)
+
+    async def run(self, sink: WorkflowSink | None = None) -> WorkflowResult[Any]:
+        held = self._held
+        if self._at in held.answered:
+            raise not_suspended()
+        if sink and held.progress and held.lock.locked():
+            held.queued_answers[self] = self._at
+            sink.put(WorkflowStarted(held.progress.start.workflow_id, self.run_id))
+        try:
+            return await super().run(sink)
+        finally:
+            held.queued_answers.pop(self, None)
 
 
 def _set_status(row: RunRow, status: str) -> None:
@@ -190,8 +234,7 @@ class MemoryStore(RunStore):
         held = self._held.get(run_id)
         if held is None or held.progress is None:
             return None
-        answered = held.execution.view.answers if held.execution else ()
-        return await read_result(self.flow.graph, held.progress, answered)
+        return await read_result(self.flow.graph, held.progress, held.answered)
 
     def start(self, row: RunRow, start: Start, request_context: Any) -> WorkflowStream:
         graph = self.flow.graph
@@ -212,11 +255,11 @@ class MemoryStore(RunStore):
                 raise not_suspended()
             progress = parse_snapshot(held.progress.dump())  # An earlier request may still be reading the original.
             answers = [check_answer(graph, progress, data, at)]
-            return WorkflowExecution(
+            return _HeldResumption(
                 graph, progress, answers=answers, request_context=request_context, resource=row.resource
             )
 
-        return WorkflowStream(_Turn(row, held, prepare))
+        return WorkflowStream(_AnswerTurn(row, held, prepare, at))
 
     async def cancel(self, row: RunRow) -> None:
         held = self._held.get(row.run_id) or _HeldRun()
@@ -227,6 +270,7 @@ class MemoryStore(RunStore):
                 _set_status(row, "cancelled")
                 if held.progress:
                     held.progress.is_cancelled = True
+                    await report_cancel(self.flow.graph, held.progress.start, resource=row.resource)
 
 
 class DurableStore(RunStore):
