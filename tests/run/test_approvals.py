@@ -194,3 +194,25 @@ async def test_resuming_without_the_tool_is_a_warning():
     paused = await agent.generate("hi", toolsets={"admin": [wipe]})
     result = await agent.resume({paused.pending_tool_calls[0].tool_call_id: Approve()}, state=paused.state)
     assert result.warnings == ["The approved call of 'wipe' was not run: resume() was not given that tool."]
+
+
+async def test_a_sub_agent_that_pauses_again_in_a_run_that_then_fails_gets_a_result(new_memory, refund, refunds):
+    class FailsWhenResumed:
+        def process_output_result(self, messages, context):
+            if refunds and messages == []:
+                context.abort("no more")
+
+    child = Agent(
+        name="clerk", model=ScriptedModel([call("refund", amount=50), call("refund", amount=60)]), tools=[refund]
+    )
+    parent = Agent(
+        model=ScriptedModel([call("clerk", prompt="Refund.")]),
+        tools=[child.as_tool()],
+        memory=new_memory(),
+        output_processors=[FailsWhenResumed()],
+    )
+    [pending] = (await parent.generate("Refund.", memory=HERE)).pending_tool_calls
+    result = await parent.resume({pending.tool_call_id: Approve()}, memory=HERE)
+    assert (result.finish_reason, refunds) == ("tripwire", [50])
+    [stored] = (await parent.memory.messages("t", resource="u"))[-1].tool_results
+    assert (stored.tool_name, stored.outcome) == ("clerk", "unknown")

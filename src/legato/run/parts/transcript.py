@@ -13,6 +13,7 @@ from legato.run.contracts.pause import Carryover, Pause
 from legato.run.contracts.result import Step
 
 NOT_RUN = "Not run: the run ended first."
+INTERRUPTED = "The call was interrupted, and its outcome is unknown: it may or may not have had its effect."
 
 
 class Transcript:
@@ -24,6 +25,7 @@ class Transcript:
     def __init__(self, run_key: str) -> None:
         self._run_key = run_key
         self._call_ids: set[str] = set()
+        self._undecided_ids: set[str] = set()
         self.is_open = False
         """Whether the prompt has been put together."""
         self.system: Sequence[Message] = ()
@@ -105,17 +107,25 @@ class Transcript:
             self.steps[-1].tool_results.extend(results)
 
     def add_pauses(self, pauses: Sequence[Pause]) -> None:
-        """Record calls that wait."""
+        """Record calls that this run has paused, for the first time or again."""
         self.pauses += pauses
+
+    def add_undecided(self, pauses: Sequence[Pause]) -> None:
+        """Record an earlier run's pauses that this run has left alone."""
+        self.pauses += pauses
+        self._undecided_ids.update(pause.call.tool_call_id for pause in pauses)
 
     def attach_to_pauses(self, carryover: Carryover) -> None:
         """Give every pause what the next run of the turn needs, since any of them may be answered first."""
         self.pauses = [replace(pause, carryover=carryover) for pause in self.pauses]
 
     def close_pauses(self) -> None:
-        """Answer the calls that this run paused, because a run that ends early cannot be resumed."""
-        if self.steps:  # Without a step, the pauses are an earlier run's, and they go on waiting.
-            self.add_results([not_run(pause.call) for pause in self.pauses])
+        """Answer the calls that this run paused, because a run that ends early cannot be resumed.
+
+        The undecided calls of an earlier run go on waiting, in the thread or in the state that has them.
+        """
+        own = [pause for pause in self.pauses if pause.call.tool_call_id not in self._undecided_ids]
+        self.add_results([_interrupted(pause.call) if pause.inner else not_run(pause.call) for pause in own])
         self.pauses = []
 
     def rewrite(self, messages: Sequence[Message]) -> bool:
@@ -162,6 +172,11 @@ def message_id(run_key: str, position: int) -> str:
 def not_run(call: ToolCall) -> ToolResult:
     """The result of a call that its run ended before."""
     return ToolResult(call.tool_call_id, call.tool_name, NOT_RUN, is_error=True, outcome="not-run")
+
+
+def _interrupted(call: ToolCall) -> ToolResult:
+    """The result of a paused sub-agent or workflow, which may have done part of its work."""
+    return ToolResult(call.tool_call_id, call.tool_name, INTERRUPTED, is_error=True, outcome="unknown")
 
 
 def _replace_run(messages: Sequence[Message], old_ids: set[str], new: Sequence[Message]) -> list[Message]:

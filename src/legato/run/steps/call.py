@@ -23,7 +23,7 @@ from legato.run.contracts.pause import Decisions, Deny, Pause
 from legato.run.contracts.processor import Trip
 from legato.run.guards.exits import WITHHELD, outcome_when_withheld
 from legato.run.guards.stages import guard_progress, guard_tool_result
-from legato.run.parts.transcript import NOT_RUN
+from legato.run.parts.transcript import INTERRUPTED, NOT_RUN
 from legato.run.state import Run
 from legato.tools import Tool, ToolContext
 from legato.tools.arguments import parse_arguments
@@ -31,7 +31,6 @@ from legato.tools.execution import execute_tool
 from legato.tools.hooks import ToolHookEvent
 from legato.tools.results import make_result
 
-INTERRUPTED = "The call was interrupted, and its outcome is unknown: it may or may not have had its effect."
 DENIED = "The user denied this call."
 _AGENT_IS_GONE = "Not run: the agent that made this call no longer exists."
 

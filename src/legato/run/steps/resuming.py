@@ -30,7 +30,7 @@ async def resume_calls(run: Run, pauses: Sequence[Pause]) -> None:
     decided = [pause for pause in pauses if pause.is_decided(decisions)]
     if decided:
         await _answer(run, decided, decisions)
-    run.transcript.add_pauses([pause for pause in pauses if not pause.is_decided(decisions)])
+    run.transcript.add_undecided([pause for pause in pauses if not pause.is_decided(decisions)])
     await save_progress(run)  # The calls are claimed, so a crash must not take their results with it.
 
 
