@@ -190,3 +190,17 @@ async def test_a_childs_warnings_reach_the_parent_without_passing_its_guards(gua
     [warning] = (await parent.generate("hi")).warnings
     assert "'child'" in warning
     assert ("fallback value" in warning) == ("CANARY" in warning) == (not guards)
+
+
+async def test_an_exception_that_a_guard_of_the_result_cannot_see_is_left_off_the_result():
+    class ResultOnly:
+        def process_output_result(self, messages, context):
+            return [message.map_text(lambda text: text.replace("hunter2", "")) for message in messages]
+
+    def log_in(is_expected: bool) -> str:
+        raise ToolError("No such user.") if is_expected else RuntimeError("hunter2")
+
+    model = ScriptedModel([[call("log_in", is_expected=False), call("log_in", is_expected=True)], "Sorry."])
+    result = await Agent(model=model, tools=[log_in], output_processors=[ResultOnly()]).generate("Log in.")
+    assert "hunter2" not in repr([result.messages, result.steps])
+    assert [type(each.error) for each in result.tool_results] == [type(None), ToolError]

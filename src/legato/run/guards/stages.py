@@ -65,7 +65,21 @@ async def guard_reply(run: ProcessorHost, pipeline: Pipeline, message: Message) 
 
 async def guard_result(run: ProcessorHost, pipeline: Pipeline, messages: list[Message]) -> list[Message]:
     """`process_output_result`: once, on the run's messages."""
-    return await _apply(run, pipeline.process_output_result, "process_output_result", messages, as_same_messages)
+    guards = pipeline.process_output_result
+    guarded = await _apply(run, guards, "process_output_result", messages, as_same_messages)
+    if all(has_method(guard, "process_tool_result") for guard in guards):
+        return guarded
+    return [_without_unseen_exceptions(message) for message in guarded]
+
+
+def _without_unseen_exceptions(message: Message) -> Message:
+    """Only a `ToolError` stays. Its text is the result's output, which the guards have seen."""
+    parts = []
+    for part in message.parts:
+        if type(part) is ToolResult and not isinstance(part.error, ToolError):
+            part = replace(part, error=None)
+        parts.append(part)
+    return message.with_parts(parts)
 
 
 async def guard_tool_result(run: ProcessorHost, pipeline: Pipeline, result: ToolResult) -> ToolResult:
