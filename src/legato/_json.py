@@ -113,6 +113,26 @@ def jsonable(value: object) -> Any:
         raise
 
 
+def whole_data(value: object) -> Any:
+    """Like `jsonable`, but raises `ValueError` for an object that has no other form than its `repr`."""
+    if isinstance(value, dict) and all(type(key) is str for key in value):  # pydantic refuses some strings as keys
+        return {key: whole_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [whole_data(item) for item in value]
+    if value is None or type(value) in (str, int, bool):
+        return value
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=_refuse_repr)
+
+
+def _refuse_repr(value: object) -> Any:
+    data = jsonable(value)
+    if data == repr(value):
+        raise ValueError(f"it holds a value of type {type(value).__name__}.")
+    return data
+
+
 def _jsonable_fallback(value: object) -> Any:
     if isinstance(value, msgspec.Struct):
         return to_data(value)

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from legato._json import well_formed
-from legato.run.contracts.result import Result
+from legato.run.contracts.result import SUCCESSFUL_ENDINGS, Result
 
 # Control characters other than tab and newline, and the marks that reverse the direction of text.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -58,7 +58,7 @@ def progress(label: str, total: int) -> Iterator[Callable[[], None]]:
 
 def has_finished(result: Result[Any]) -> bool:
     """Whether a run ended as it was meant to: with an answer, or because its own `stop_when` said so."""
-    return result.finish_reason in ("stop", "stop-condition")
+    return result.finish_reason in SUCCESSFUL_ENDINGS
 
 
 def ending(result: Result[Any]) -> str:

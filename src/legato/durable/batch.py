@@ -25,7 +25,7 @@ from legato.evals.files.attachments import attached_paths, with_files
 from legato.messages import Message, parse_messages
 from legato.models import Usage
 from legato.models.prices import Price, total_cost
-from legato.run.contracts.result import Result
+from legato.run.contracts.result import SUCCESSFUL_ENDINGS, Result
 
 Outcome = dict[str, Any]
 _AHEAD = 8  # times the concurrency: how many rows may finish while an earlier row is still running
@@ -178,7 +178,7 @@ class Batch:
 def _problem_of(job: Job) -> str | None:
     """Why a run that has a result is not done."""
     stored = parse_result(job, job.output)
-    if stored.finish_reason not in ("stop", "stop-condition"):
+    if stored.finish_reason not in SUCCESSFUL_ENDINGS:
         cause = stored.tripwire.reason if stored.tripwire else stored.finish_reason
         return f"the run did not finish ({cause})"
     if stored.has_unknown_outcome:

@@ -20,10 +20,8 @@ from legato.evals.results import Spending, Trial
 from legato.messages import parse_messages
 from legato.models.prices import Charge, total_cost
 from legato.run.config.request import NewRun
-from legato.run.contracts.result import Result
+from legato.run.contracts.result import SUCCESSFUL_ENDINGS, Result
 from legato.scorers.scorer import parse_score
-
-_WHOLE_ANSWER = ("stop", "stop-condition")
 
 
 @dataclass
@@ -51,7 +49,7 @@ async def run_trial(runner: Runner, case: Case, scorers: Mapping[str, RunScorer]
         result = execution.result_so_far("error")
         grades.errors.append(_describe_error(error))
     else:
-        if result.finish_reason not in _WHOLE_ANSWER:
+        if result.finish_reason not in SUCCESSFUL_ENDINGS:
             grades.errors.append(_describe_ending(result))
     seconds = time.perf_counter() - started
 

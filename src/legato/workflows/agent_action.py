@@ -17,7 +17,7 @@ from legato.run.config.request import Admission, NewRun, ResumedRun, RunRequest,
 from legato.run.contracts.events import Event
 from legato.run.contracts.pause import Answer, Approve, Decision, Deny, PendingCall
 from legato.run.contracts.processor import Trip
-from legato.run.contracts.result import Result
+from legato.run.contracts.result import SUCCESSFUL_ENDINGS, Result
 from legato.run.execution import Execution
 from legato.tools import Tool
 from legato.tools.arguments import parse_arguments
@@ -152,7 +152,7 @@ def _output_of(attempt: Attempt, execution: Execution, result: Result[Any]) -> A
         attempt.refusals = _refusals_by_children(attempt, result)
         tools = execution.waiting_tools
         raise Suspend([_question_of(call, tools.get(call.tool_call_id)) for call in result.pending_tool_calls])
-    if result.finish_reason not in ("stop", "stop-condition"):
+    if result.finish_reason not in SUCCESSFUL_ENDINGS:
         _keep_finished_tools(attempt, execution, result)
         raise UnfinishedAgentError(f"The agent did not finish: it ended with {result.finish_reason}.")
     return result.object if execution.plan.output else result.text

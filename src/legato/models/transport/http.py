@@ -64,7 +64,8 @@ class Endpoint:
         self._ssl_context = ssl_context
         self._silence_seconds = timeout
         self._connect_timeout = aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS)
-        self._connection_errors = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+        # aiohttp raises RuntimeError for a read after it has hung up on a chunk that it could not parse.
+        self._connection_errors = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, RuntimeError)
         self._max_bytes = max_bytes
 
     async def post(
@@ -100,11 +101,8 @@ class Endpoint:
                     if has_all_arrived:
                         chunk = response.content.read_nowait()
                     else:
-                        try:
-                            with silence_limit:
-                                chunk = await response.content.readany()
-                        except RuntimeError as error:  # aiohttp has hung up on a chunk that it could not parse
-                            raise self._connection_error(error) from None
+                        with silence_limit:
+                            chunk = await response.content.readany()
                     received += len(chunk)
                     if received > self._max_bytes:
                         raise self._too_large()

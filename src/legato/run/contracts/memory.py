@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from legato._checks import check_type, parse_keys
-from legato._json import jsonable
+from legato._json import whole_data
 from legato.context import AbortSignal
 from legato.errors import ConfigError
 from legato.messages import Message, ToolCall
@@ -119,28 +119,9 @@ def parse_memory_option(given: object) -> ThreadRequest:
 def parse_data(what: str, given: object) -> Any:
     """A value that is to be stored, as JSON data. An object that has no other form than its `repr` is refused."""
     try:
-        return _as_data(given)
+        return whole_data(given)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{what} cannot be stored as JSON: {error}") from None
-
-
-def _as_data(value: object) -> Any:
-    if isinstance(value, dict) and all(type(key) is str for key in value):  # pydantic refuses some strings as keys
-        return {key: _as_data(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_data(item) for item in value]
-    if value is None or type(value) in (str, int, bool):
-        return value
-    from pydantic_core import to_jsonable_python
-
-    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=_unknown_as_data)
-
-
-def _unknown_as_data(value: object) -> Any:
-    data = jsonable(value)
-    if data == repr(value):
-        raise ValueError(f"it holds a value of type {type(value).__name__}.")
-    return data
 
 
 def parse_id(what: str, given: object) -> str:

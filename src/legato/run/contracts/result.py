@@ -22,6 +22,8 @@ T = TypeVar("T", default=Any)
 FinishReason = Literal[
     "stop", "length", "content-filter", "tool-calls", "max-steps", "stop-condition", "tripwire", "error", "aborted"
 ]
+SUCCESSFUL_ENDINGS = ("stop", "stop-condition")
+"""The run ended as it was meant to: with an answer, or where `stop_when` said."""
 
 
 class Tripwire(Struct, frozen=True):
