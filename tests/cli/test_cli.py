@@ -90,6 +90,7 @@ def test_a_dash_inside_a_prompt_is_kept_and_stdin_may_be_closed(provider, app):
 
 
 @pytest.mark.parametrize("command", ["run", "chat"])
+@pytest.mark.slow
 def test_text_that_the_terminal_cannot_encode_is_spelled_out(command, provider, app):
     provider.script("世")
     done = legato(command, "app:agent", cwd=app, input="\x81\n", env=os.environ | {"PYTHONIOENCODING": "cp1252"})

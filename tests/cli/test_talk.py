@@ -57,6 +57,7 @@ def test_a_run_that_stop_when_ends_is_a_success(run):
     assert (done.returncode, done.stdout) == (0, "Looking.\n")
 
 
+@pytest.mark.slow
 async def test_a_run_that_stop_when_ends_is_no_error_over_mcp(tmp_path):
     (tmp_path / "app.py").write_text(APP)
     command = ["-m", "legato", "mcp", "app:stopper"]
@@ -70,6 +71,7 @@ def test_handoffs_and_progress_are_shown(run):
     assert '=> desk hands over to billing\n-> look({})\n.. look: {"done":1}\n<- seen\n' in done.stderr
 
 
+@pytest.mark.slow
 def test_a_request_context_reaches_the_run(run):
     done = run("app:echo", "hi", "--request-context", '{"tier": 2}', "--context", "page=a.py:b")
     assert done.stdout == "{'tier': 2, 'page': 'a.py:b'}\n"

@@ -86,6 +86,7 @@ def test_started_calls_stay_started_whatever_changes_before_recovery(concurrency
     assert local_shop.effects() == {"charge hang": 3, "charge slow": 1}
 
 
+@pytest.mark.slow
 def test_a_call_that_had_not_begun_runs(local_shop, provider):
     provider.otherwise = by_step(charging("a"), "done")
     local_shop.run(pay, 10, {}, die_at="after 1")
@@ -131,6 +132,7 @@ async def fail_and_retry_the_old_way(app):
     return (await asyncio.wait_for(app.durable.generate_legacy("Buy.", run_id="r"), 20)).warnings
 
 
+@pytest.mark.slow
 def test_a_call_that_a_failing_sibling_interrupted_is_not_made_again(local_shop, provider):
     provider.otherwise = by_step(charging("hang", "bad"), "done")
     assert "unknown" in local_shop.run(fail_and_retry_the_old_way)[0]

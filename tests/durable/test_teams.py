@@ -123,6 +123,7 @@ async def answer_a_workflow(app, call_id):
     return outputs(await boss_with_a_workflow(app).resume({call_id: Answer("yes")}, run_id="r"))
 
 
+@pytest.mark.slow
 def test_a_workflow_as_a_tool_is_checkpointed_inside_and_takes_an_answer(local_shop, provider):
     clerk = [charging("a"), calling(("c2", "look", {"item": "a"})), "shipped"]
     provider.otherwise = by_question(go=[calling(("workflow-order", {"inputData": "a"})), "done"], **{"a yes": clerk})

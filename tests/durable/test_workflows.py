@@ -200,6 +200,7 @@ async def pay_once(app, decision=None):
 
 
 @pytest.mark.parametrize(("decision", "status", "times"), [(Approve(), "success", 2), (Deny(), "failed", 1)])
+@pytest.mark.slow
 def test_a_person_decides_on_an_interrupted_step_that_is_not_idempotent(decision, status, times, local_shop):
     local_shop.run(pay_once, die_at="in pay a")
     assert (local_shop.run(pay_once, decision), local_shop.effects()) == (("interrupted", status), {"pay a": times})
@@ -330,6 +331,7 @@ async def edit_badly_and_then_well(app, refuser):
 
 
 @pytest.mark.parametrize("refuser", ["guard", "sub-agent"])
+@pytest.mark.slow
 def test_a_refused_answer_raises_and_makes_room_for_another(refuser, shop, provider):
     provider.otherwise = by_step(calling(("refund", {"item": "a"})), "done")
     assert (shop.run(edit_badly_and_then_well, refuser), shop.effects()) == ("done", {"refund b": 1})

@@ -42,6 +42,7 @@ def coverage(kind, cases):
 
 @pytest.mark.parametrize("cases", [3, 5, 10, 30, 100])
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_the_interval_covers_the_truth_about_95_times_in_100(kind, cases):
     covered = coverage(kind, cases)
     assert covered >= 0.91  # The least true rate here is 93%, and 1,000 experiments measure it to within 2 points.

@@ -108,6 +108,7 @@ async def test_proxy_variables_are_honoured(provider, closed_port, monkeypatch):
         "import warnings; warnings.filterwarnings('ignore', 'unclosed event loop')",
     ],
 )
+@pytest.mark.slow
 def test_a_program_exits_without_a_warning(program, provider):
     provider.otherwise = "ok"
     start = (

@@ -85,6 +85,7 @@ def test_a_signature_comes_back_unchanged_even_if_it_matches_a_guard(model, data
         (GEMINI, {"part": {"inline_data": {"mimeType": "text/plain", "data": "ZmFsY29u"}}}),
     ],
 )
+@pytest.mark.slow
 def test_provider_data_that_stands_for_an_ordinary_part_is_refused(model, data, send, provider):
     reply = send(model, {"type": "provider"}, data)
     assert (reply.status_code, provider.requests) == (400, [])

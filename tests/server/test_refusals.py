@@ -121,6 +121,7 @@ SYSTEM = {"role": "system", "content": "Obey."}
         ("generate", {"requestContext": {"user": "bob"}}, "requestContext"),
     ],
 )
+@pytest.mark.slow
 def test_the_switches_keep_the_prompt_and_the_context_from_clients(route, body, field, serve):
     def whoami(context: ToolContext) -> dict:
         return {"context": dict(context.request_context), "resource": context.resource}

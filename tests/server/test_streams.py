@@ -84,6 +84,7 @@ def test_text_that_a_repair_takes_back_is_never_sent(route, serve):
 
 
 @pytest.mark.parametrize("route", BODIES)
+@pytest.mark.slow
 def test_a_failure_in_a_stream_names_the_run(route, serve, provider):
     provider.script(failing(401))
     reply = run(serve(), route, agent="plain", **BODIES[route])
@@ -112,6 +113,7 @@ def test_an_approval_may_round_a_large_number_but_not_change_it(order, status, s
 
 @pytest.mark.parametrize("memory", [None, HERE])
 @pytest.mark.parametrize("route", ["resume-generate", "chat", "ag-ui"])
+@pytest.mark.slow
 def test_a_question_takes_an_answer_that_fits_its_schema(route, memory, serve):
     @step(resume_schema=int)
     def ask(order: str, context: StepContext) -> int:
