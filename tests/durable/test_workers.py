@@ -27,7 +27,8 @@ async def test_a_killed_worker_and_a_restarted_database_lose_nothing(provider, p
     provider.otherwise = reply
     shop = Shop(provider, tmp_path, postgres.new_database())
     (tmp_path / "in.jsonl").write_text("".join(f'{{"input": "n{number}"}}\n' for number in range(RUNS)))
-    with shop.workers(3, "--concurrency", 4) as workers:
+    # On a busy machine a live worker may need seconds to reconnect. A takeover of its runs would repeat more requests.
+    with shop.workers(3, "--concurrency", 4, "--takeover-after", 10) as workers:
         job = asyncio.create_task(asyncio.to_thread(shop.batch, "in.jsonl", "-o", "out.jsonl", "--database", shop.url))
         await eventually(lambda: len(provider.requests) > RUNS / 2, 120)
         workers[0].kill()
