@@ -10,8 +10,6 @@ from legato import Agent, tool
 from legato.errors import ModelError
 from legato.testing import ScriptedModel, call
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
-
 @tool(requires_approval=True)
 def pay() -> str:
     return "paid"
