@@ -17,10 +17,10 @@ import legato
 from legato import processors
 from legato.agent import legacy, scoring
 from legato.cli import main
+from legato.loop.config import options
 from legato.memory import settings
 from legato.models import contract
 from legato.processors.inspector import InspectorOptions
-from legato.run.config import options
 from legato.scorers.judge import JudgeOption
 from legato.scorers.scorer import PromptStage
 from legato.tools.tool import ToolOptions

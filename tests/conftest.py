@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from legato import Memory
-from legato.run.contracts.runtime import Runtime, using
+from legato.loop.contracts.runtime import Runtime, using
 from tests.durable.shop import Shop
 from tests.support.postgres import Postgres
 from tests.support.provider import Provider

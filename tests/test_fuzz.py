@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from legato import get_model, parse_messages
 from legato._json import decode_as, dumps
 from legato.errors import MessageError, ModelError, SchemaError
+from legato.loop.partial import PartialObjects
 from legato.messages import Message
 from legato.models import ModelRequest, ModelResponse, TextDelta
 from legato.models.transport.http import Endpoint
 from legato.models.transport.sse import EventSplitter
-from legato.run.partial import PartialObjects
 from legato.schemas import dialects, schema_of
 from tests.messages.test_messages import FORMS
 from tests.support.provider import MODELS, calling, sse

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 from legato._tasks import wait_for_background
 from legato.agent import Agent
 from legato.context import AbortSignal, RequestContext
+from legato.loop.config.options import MemoryOption, Options
+from legato.loop.contracts.pause import Answer, Approve, Deny, PendingCall
+from legato.loop.contracts.result import Result, Step, Tripwire
+from legato.loop.contracts.steering import NextStep, StepOptions
+from legato.loop.stream import Stream
 from legato.messages import Message, parse_messages
 from legato.models import get_model
-from legato.run.config.options import MemoryOption, Options
-from legato.run.contracts.pause import Answer, Approve, Deny, PendingCall
-from legato.run.contracts.result import Result, Step, Tripwire
-from legato.run.contracts.steering import NextStep, StepOptions
-from legato.run.stream import Stream
 from legato.tools import ProviderTool, Tool, ToolContext, tool
 from legato.tools.hooks import Hooks
 

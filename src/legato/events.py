@@ -1,8 +1,6 @@
 """The events of a stream, for `isinstance` and `match`."""
 
-from legato.messages import ToolCall, ToolResult
-from legato.models import ReasoningDelta, TextDelta, ToolCallDelta
-from legato.run.contracts.events import (
+from legato.loop.contracts.events import (
     ApprovalRequest,
     ChildEvent,
     Event,
@@ -14,6 +12,8 @@ from legato.run.contracts.events import (
     StepStart,
     ToolProgress,
 )
+from legato.messages import ToolCall, ToolResult
+from legato.models import ReasoningDelta, TextDelta, ToolCallDelta
 
 __all__ = [
     "ApprovalRequest",

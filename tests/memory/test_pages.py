@@ -6,10 +6,10 @@ import pytest
 
 from legato import Agent, Memory
 from legato.errors import ConfigError, ThreadAccessError
+from legato.loop.contracts.memory import ThreadRequest
 from legato.memory import paging
 from legato.memory.serving import ServedMemory, ThreadQuery
 from legato.messages import Message, Text
-from legato.run.contracts.memory import ThreadRequest
 from legato.testing import ScriptedModel
 
 

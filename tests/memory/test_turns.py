@@ -8,10 +8,10 @@ import pytest
 
 from legato import AbortSignal, Agent, Approve, Memory, tool
 from legato.errors import MessageError
+from legato.loop.contracts.memory import ThreadRequest
+from legato.loop.contracts.pause import Pause
 from legato.memory.serving import ServedMemory
 from legato.messages import Message, Text, ToolCall, ToolResult, parse_messages
-from legato.run.contracts.memory import ThreadRequest
-from legato.run.contracts.pause import Pause
 from legato.storage import Database
 from legato.testing import ScriptedModel, call
 from tests.support import python, weather

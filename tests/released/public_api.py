@@ -9,9 +9,9 @@ from pathlib import Path
 from legato import Agent
 from legato.agent.legacy import LegacyOptions
 from legato.cli import main
+from legato.loop.config import options
 from legato.memory import settings
 from legato.processors.inspector import InspectorOptions
-from legato.run.config import options
 from legato.scorers.judge import JudgeOption
 from legato.server import create_app
 from legato.testing import ScriptedModel

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from legato import Agent, parse_messages, tool
 from legato.errors import ModelError
+from legato.loop.contracts.pause import Deny
 from legato.memory.serving import ServedMemory
 from legato.processors import RegexFilterProcessor
-from legato.run.contracts.pause import Deny
 from legato.server.protocols.markdown import LONGEST_MARKDOWN, render_markdown
 from legato.testing import ScriptedModel, call
 from tests.support import weather

@@ -15,11 +15,11 @@ from legato.agent import runner_of
 from legato.durable.checkpointing import Checkpointing
 from legato.durable.log import STEP_NAME, CheckpointLog, StoredStep
 from legato.errors import StoreError
+from legato.loop.config.request import NewRun
+from legato.loop.contracts.runtime import Runtime
 from legato.messages import Text, ToolCall, parse_messages
 from legato.models import ModelResponse, Usage
 from legato.processors import RegexFilterProcessor
-from legato.run.config.request import NewRun
-from legato.run.contracts.runtime import Runtime
 from tests.simulation.clock import VirtualLoop
 
 MAX_CRASHES = 5

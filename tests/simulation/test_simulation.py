@@ -3,12 +3,12 @@ import socket
 
 import pytest
 
+from legato.loop import loop
+from legato.loop.config.retry import StreamErrorRetryProcessor
+from legato.loop.parts import transcript
+from legato.loop.steps import call, calls
 from legato.memory import threads, window
 from legato.models.fitting import prompt
-from legato.run import loop
-from legato.run.config.retry import StreamErrorRetryProcessor
-from legato.run.parts import transcript
-from legato.run.steps import call, calls
 from tests.simulation import Broken, simulate
 
 

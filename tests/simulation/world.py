@@ -13,8 +13,8 @@ from functools import partial
 from legato import AbortSignal, Agent, Approve, Deny, Memory
 from legato.agent import legacy, runner_of
 from legato.errors import StoreError
+from legato.loop.contracts.runtime import Runtime, using
 from legato.processors import RegexFilterProcessor
-from legato.run.contracts.runtime import Runtime, using
 from legato.runlog import RunLog
 from legato.storage import TransientError
 from legato.testing import ScriptedModel

@@ -17,19 +17,19 @@ from legato.agent.delegation import agent_tool
 from legato.agent.runner import Runner
 from legato.agent.scoring import Scorers, parse_scorers
 from legato.errors import ConfigError, OptionError
+from legato.loop.config.merge import check_options, merge
+from legato.loop.config.options import Instructions, Options, OptionsWithoutSchema
+from legato.loop.config.plan import AnyTool, FromContext, Plan
+from legato.loop.config.request import NewRun, resumed_run
+from legato.loop.contracts.memory import ThreadMemory
+from legato.loop.contracts.pause import Decisions
+from legato.loop.contracts.result import Result
+from legato.loop.execution import Execution
+from legato.loop.parts.agent import index_tools
+from legato.loop.stream import Stream
 from legato.messages import MessagesLike, parse_messages
 from legato.models.prices import Amount, Prices
 from legato.models.resolve import ModelLike
-from legato.run.config.merge import check_options, merge
-from legato.run.config.options import Instructions, Options, OptionsWithoutSchema
-from legato.run.config.plan import AnyTool, FromContext, Plan
-from legato.run.config.request import NewRun, resumed_run
-from legato.run.contracts.memory import ThreadMemory
-from legato.run.contracts.pause import Decisions
-from legato.run.contracts.result import Result
-from legato.run.execution import Execution
-from legato.run.parts.agent import index_tools
-from legato.run.stream import Stream
 from legato.tools import Tool, ToolsLike
 from legato.tools.hooks import Hooks
 from legato.tools.tool import name_for_delegate, parse_tools

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 
 from legato.agent.runner import Runner
 from legato.errors import MessageError, ToolError
+from legato.loop.config.plan import Plan
+from legato.loop.config.request import NewRun, ResumedRun, RunRequest, resumed_run
+from legato.loop.contracts.pause import Pause, PendingCall
+from legato.loop.contracts.result import Result, sources_in
+from legato.loop.guards.stages import passes_unchanged
+from legato.loop.steps.call import ChildTool, Paused, RunningCall, current_call
 from legato.messages import Source, ToolCall, parse_messages
 from legato.messages.pairing import pair_calls
-from legato.run.config.plan import Plan
-from legato.run.config.request import NewRun, ResumedRun, RunRequest, resumed_run
-from legato.run.contracts.pause import Pause, PendingCall
-from legato.run.contracts.result import Result, sources_in
-from legato.run.guards.stages import passes_unchanged
-from legato.run.steps.call import ChildTool, Paused, RunningCall, current_call
 from legato.tools import Tool
 
 _PARAMETERS = {

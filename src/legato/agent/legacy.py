@@ -12,13 +12,13 @@ from legato._checks import camel_case, check_function, check_keywords, check_num
 from legato._json import dumps
 from legato.agent.runner import Runner
 from legato.errors import ConfigError
+from legato.loop.config.merge import THREAD_ADVICE, merge, plan_call
+from legato.loop.config.options import SchemaOption, SharedOptions
+from legato.loop.config.plan import Plan
+from legato.loop.config.request import NewRun
+from legato.loop.contracts.result import Result, Step
 from legato.messages import MessagesLike, parse_messages
 from legato.models.contract import Sampling
-from legato.run.config.merge import THREAD_ADVICE, merge, plan_call
-from legato.run.config.options import SchemaOption, SharedOptions
-from legato.run.config.plan import Plan
-from legato.run.config.request import NewRun
-from legato.run.contracts.result import Result, Step
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from legato.agent.scoring import SampledScorer, score_later
+from legato.loop.config.merge import plan_call
+from legato.loop.config.plan import Plan
+from legato.loop.config.request import RunRequest
+from legato.loop.contracts.result import Result
+from legato.loop.contracts.runtime import Runtime, current_runtime
+from legato.loop.execution import Execution
+from legato.loop.state import Origin
+from legato.loop.steps.call import RunningCall, current_call
 from legato.models.prices import Charge
-from legato.run.config.merge import plan_call
-from legato.run.config.plan import Plan
-from legato.run.config.request import RunRequest
-from legato.run.contracts.result import Result
-from legato.run.contracts.runtime import Runtime, current_runtime
-from legato.run.execution import Execution
-from legato.run.state import Origin
-from legato.run.steps.call import RunningCall, current_call
 from legato.runlog.place import current_place
 from legato.telemetry import with_telemetry
 

@@ -12,8 +12,8 @@ from msgspec import Struct
 from legato._checks import check_number, check_type, parse_choice, parse_keys
 from legato._tasks import in_background, log, maybe_await
 from legato.errors import OptionError
+from legato.loop.contracts.result import Result
 from legato.messages import Message
-from legato.run.contracts.result import Result
 
 if TYPE_CHECKING:
     from legato.runlog.observer import Observer

@@ -23,8 +23,8 @@ from legato.cli.target import TARGET, load, load_agent
 from legato.cli.terminal import ending, has_finished, note, printable, tolerate_any_text
 from legato.context import RequestContext
 from legato.errors import ConfigError, LegatoError
-from legato.run.config.merge import merge
-from legato.run.contracts.pause import Decision
+from legato.loop.config.merge import merge
+from legato.loop.contracts.pause import Decision
 
 _SHARED_OPTIONS = [
     click.option("--model", "-m", help="provider/name, or local. Replaces the agent's model."),

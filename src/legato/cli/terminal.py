@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from legato._json import well_formed
-from legato.run.contracts.result import SUCCESSFUL_ENDINGS, Result
+from legato.loop.contracts.result import SUCCESSFUL_ENDINGS, Result
 
 # Control characters other than tab and newline, and the marks that reverse the direction of text.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

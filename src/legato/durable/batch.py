@@ -22,10 +22,10 @@ from legato.durable.engine import Job
 from legato.errors import LegatoError, MessageError, StoreError
 from legato.evals.files import Row
 from legato.evals.files.attachments import attached_paths, with_files
+from legato.loop.contracts.result import SUCCESSFUL_ENDINGS, Result
 from legato.messages import Message, parse_messages
 from legato.models import Usage
 from legato.models.prices import Price, total_cost
-from legato.run.contracts.result import SUCCESSFUL_ENDINGS, Result
 
 Outcome = dict[str, Any]
 _AHEAD = 8  # times the concurrency: how many rows may finish while an earlier row is still running

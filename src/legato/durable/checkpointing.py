@@ -16,9 +16,7 @@ from legato.durable.journal import LogJournal
 from legato.durable.log import CheckpointLog
 from legato.durable.records import parse_record
 from legato.errors import AbortError, ConfigError, OptionError, StructuredOutputError, ToolError
-from legato.models import Usage
-from legato.models.prices import Charge, Price
-from legato.run.contracts.operations import (
+from legato.loop.contracts.operations import (
     CallbackOperation,
     CallOutcome,
     Operation,
@@ -28,9 +26,11 @@ from legato.run.contracts.operations import (
     ToolOperation,
     UpkeepOperation,
 )
-from legato.run.contracts.processor import Trip
-from legato.run.contracts.result import Tripwire
-from legato.run.contracts.runtime import Layer, Runtime, RunView
+from legato.loop.contracts.processor import Trip
+from legato.loop.contracts.result import Tripwire
+from legato.loop.contracts.runtime import Layer, Runtime, RunView
+from legato.models import Usage
+from legato.models.prices import Charge, Price
 from legato.workflows.journal import JournalOperation
 
 T = TypeVar("T")

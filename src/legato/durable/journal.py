@@ -9,7 +9,7 @@ from typing import Any
 from legato._json import to_data
 from legato.durable.log import CheckpointLog
 from legato.durable.records import parse_record
-from legato.run.contracts.runtime import Runtime
+from legato.loop.contracts.runtime import Runtime
 from legato.workflows.journal import Journal
 from legato.workflows.progress import Record
 

@@ -20,9 +20,9 @@ from legato.errors import ConfigError
 from legato.evals.cases import Case, Cases, case_keys, parse_cases
 from legato.evals.results import CaseResult, Evaluation, Trial
 from legato.evals.trial import run_trial
+from legato.loop.config.merge import merge
 from legato.messages import File, parse_messages
 from legato.models.resolve import ModelLike
-from legato.run.config.merge import merge
 from legato.scorers import checks
 
 

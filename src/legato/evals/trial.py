@@ -17,10 +17,10 @@ from legato.context import RequestContext
 from legato.errors import ConfigError, LegatoError, MessageError
 from legato.evals.cases import Case
 from legato.evals.results import Spending, Trial
+from legato.loop.config.request import NewRun
+from legato.loop.contracts.result import SUCCESSFUL_ENDINGS, Result
 from legato.messages import parse_messages
 from legato.models.prices import Charge, total_cost
-from legato.run.config.request import NewRun
-from legato.run.contracts.result import SUCCESSFUL_ENDINGS, Result
 from legato.scorers.scorer import parse_score
 
 

@@ -24,8 +24,8 @@ from legato.knowledge.schema import KNOWLEDGE, SHARED
 from legato.knowledge.search import Searcher
 from legato.knowledge.syncing import FolderSync
 from legato.knowledge.vectors import Vectorizer
+from legato.loop.contracts.memory import parse_id
 from legato.models.embeddings import Embedder, get_embedder
-from legato.run.contracts.memory import parse_id
 from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database, as_key, from_key
 from legato.tools import Tool, ToolContext
 

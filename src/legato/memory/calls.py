@@ -11,11 +11,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from legato._json import decode_as, dumps
+from legato.loop.contracts.pause import Pause, PendingCall
 from legato.memory import threads
 from legato.memory.store import Session
 from legato.messages import Message, ToolCall
 from legato.messages.parts import new_id
-from legato.run.contracts.pause import Pause, PendingCall
 from legato.storage import as_key
 
 _TAKE_ID = "INSERT INTO legato_calls (thread, id, owner) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"

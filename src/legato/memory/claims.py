@@ -14,11 +14,11 @@ from typing import TypeVar
 from legato._json import decode_as
 from legato._tasks import log
 from legato.errors import StoreError
+from legato.loop.contracts.pause import Pause
 from legato.memory import calls, history, threads, writing
 from legato.memory.calls import WaitingCall
 from legato.memory.store import Session, Store
 from legato.messages import Message, ToolResult
-from legato.run.contracts.pause import Pause
 from legato.storage import as_key
 
 T = TypeVar("T")

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from legato._json import decode_as, dumps
+from legato.loop.contracts.memory import RunEnding
 from legato.memory.history import NEWEST_FIRST
 from legato.memory.store import Session
 from legato.memory.threads import NO_LIMIT
-from legato.run.contracts.memory import RunEnding
 from legato.storage import as_key, from_key
 
 

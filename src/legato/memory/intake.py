@@ -10,11 +10,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from legato.errors import MessageError
+from legato.loop.contracts.pause import Decisions, Pause, check_answers
 from legato.memory import calls, claims, history, writing
 from legato.memory.calls import WaitingCall
 from legato.memory.store import Session
 from legato.messages import File, Message, ToolResult
-from legato.run.contracts.pause import Decisions, Pause, check_answers
 
 _ABANDONED = "Not run: the user sent a new message instead of answering this call."
 _EXTRA_LOOK_BACK = 200  # a client's transcript may lack the tool steps, so the stored thread is longer

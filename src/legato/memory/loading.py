@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from legato.loop.contracts.memory import LoadedContext
+from legato.loop.contracts.pause import Decisions, Pause
 from legato.memory import history, intake, observing, window, writing
 from legato.memory.settings import Settings
 from legato.memory.store import Session
 from legato.memory.window import Window, WindowStart
 from legato.messages import Message
-from legato.run.contracts.memory import LoadedContext
-from legato.run.contracts.pause import Decisions, Pause
 
 
 class Loaded(NamedTuple):

@@ -11,6 +11,8 @@ from typing import Any, TypeVar, Unpack
 from legato._checks import as_list, check_number, check_type, parse_keys
 from legato._tasks import log
 from legato.errors import ConfigError, OptionError
+from legato.loop.contracts.memory import ThreadRequest, parse_data, parse_id
+from legato.loop.contracts.pause import PendingCall
 from legato.memory import calls, claims, observing, paging, resources, threads, transfer, working, writing
 from legato.memory.backend import Backend
 from legato.memory.schema import MEMORY
@@ -20,8 +22,6 @@ from legato.memory.threads import NO_LIMIT, Thread, ThreadQuery
 from legato.memory.turn import ThreadTurn
 from legato.messages import Message, MessagesLike, parse_messages
 from legato.models.embeddings import Embedder, embedding_function, get_embedder
-from legato.run.contracts.memory import ThreadRequest, parse_data, parse_id
-from legato.run.contracts.pause import PendingCall
 from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database
 
 T = TypeVar("T")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from legato._json import decode_as, dumps, loads
 from legato._tasks import in_background
 from legato.errors import ModelError
+from legato.loop.contracts.processor import RunContext
 from legato.memory import calls, history, threads, window
 from legato.memory.dates import in_utc
 from legato.memory.settings import ObservationSettings
@@ -17,7 +18,6 @@ from legato.memory.window import Window
 from legato.messages import Message, Text
 from legato.messages.quoting import quoted, transcript
 from legato.messages.tokens import message_tokens, text_tokens, truncate_to_tokens
-from legato.run.contracts.processor import RunContext
 from legato.storage import as_key
 
 _OBSERVE = (

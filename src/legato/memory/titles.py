@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from legato.loop.contracts.processor import RunContext
 from legato.memory import threads
 from legato.memory.settings import TitleSettings
 from legato.memory.store import Session
 from legato.messages import Message
 from legato.messages.quoting import quoted
 from legato.messages.tokens import truncate_to_tokens
-from legato.run.contracts.processor import RunContext
 
 _INSTRUCTIONS = (
     "You get, as a JSON string, the message that began a conversation. Reply with only a title for it, in its "

@@ -16,12 +16,12 @@ from msgspec import Struct
 from legato._json import decode_as, dumps, loads
 from legato._tasks import in_thread
 from legato.errors import ConfigError
+from legato.loop.contracts.memory import parse_id
+from legato.loop.contracts.pause import Pause
 from legato.memory import calls, history, observing, resources, threads, working, writing
 from legato.memory.store import NO_RESOURCE, Session, Store
 from legato.messages import Message, ToolResult
 from legato.messages.parts import new_id
-from legato.run.contracts.memory import parse_id
-from legato.run.contracts.pause import Pause
 from legato.storage import as_key, from_key
 
 _FORMAT = "legato-memory"

@@ -10,6 +10,9 @@ from typing import NamedTuple, TypeVar
 
 from legato._tasks import log, wait_until_done
 from legato.errors import AbortError, ConfigError, LegatoError, StoreError
+from legato.loop.contracts.memory import LoadedContext, RunEnding, ThreadRequest
+from legato.loop.contracts.pause import Decisions, Pause
+from legato.loop.contracts.processor import RunContext
 from legato.memory import calls, claims, endings, history, threads, titles, window, working, writing
 from legato.memory.backend import Backend
 from legato.memory.loading import Loaded, Loader
@@ -21,9 +24,6 @@ from legato.memory.threads import Thread
 from legato.memory.working import WorkingMemory
 from legato.messages import Message, ToolCall
 from legato.messages.pairing import rename_calls
-from legato.run.contracts.memory import LoadedContext, RunEnding, ThreadRequest
-from legato.run.contracts.pause import Decisions, Pause
-from legato.run.contracts.processor import RunContext
 from legato.storage import as_key
 from legato.tools import Tool
 
@@ -42,7 +42,7 @@ class _Opening(NamedTuple):
 
 
 class ThreadTurn:
-    """See `legato.run.contracts.memory.Turn`. `open` has to be called first."""
+    """See `legato.loop.contracts.memory.Turn`. `open` has to be called first."""
 
     def __init__(self, backend: Backend, settings: Settings, request: ThreadRequest, run_key: str) -> None:
         self._backend = backend

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from legato._json import decode_as, dumps
 from legato.errors import StoreError
+from legato.loop.contracts.pause import Pause
 from legato.memory import calls, endings, history, paging, resources, threads
 from legato.memory.history import NEWEST_FIRST, Place
 from legato.memory.store import Session
 from legato.messages import File, Message, Text, ToolCall
-from legato.run.contracts.pause import Pause
 from legato.storage import as_key
 
 

@@ -1,5 +1,8 @@
 """The built-in processors. Each uses only what `ProcessorContext` gives to any other."""
 
+from legato.loop.config.retry import StreamErrorRetryProcessor
+from legato.loop.config.structured import StructuredOutputProcessor
+from legato.loop.contracts.processor import ProcessorContext
 from legato.processors.compaction import CompactionProcessor
 from legato.processors.cost import TokenCostControl
 from legato.processors.injection import PromptInjectionDetector
@@ -9,9 +12,6 @@ from legato.processors.regex_filter import RegexFilterProcessor
 from legato.processors.token_limiter import TokenLimiterProcessor
 from legato.processors.tool_call_filter import ToolCallFilter
 from legato.processors.unicode import UnicodeNormalizer
-from legato.run.config.retry import StreamErrorRetryProcessor
-from legato.run.config.structured import StructuredOutputProcessor
-from legato.run.contracts.processor import ProcessorContext
 
 __all__ = [
     "CompactionProcessor",

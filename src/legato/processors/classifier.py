@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from legato._checks import as_list, check_number, parse_choice
 from legato._tasks import for_each
 from legato.errors import ConfigError
+from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message
 from legato.messages.parts import all_text
 from legato.models.resolve import ModelLike
 from legato.processors.inspector import Inspector, InspectorOptions, check_options, object_schema
-from legato.run.contracts.processor import ProcessorContext
 
 _CONCURRENT_CHECKS = 8
 

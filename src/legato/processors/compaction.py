@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from legato._checks import check_number
 from legato.errors import ModelError
+from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, Text
 from legato.messages.pairing import group_steps
 from legato.messages.quoting import quoted, transcript
 from legato.messages.tokens import message_tokens, truncate_to_tokens
 from legato.models.resolve import ModelLike, is_dynamic, parse_models
 from legato.processors.turn import SUMMARY_ID, latest_question
-from legato.run.contracts.processor import ProcessorContext
 
 _TASK = (
     "An assistant is in the middle of a long task and is running out of room. You get its summary so far, and then "

@@ -7,9 +7,9 @@ from decimal import Decimal
 
 from legato._checks import check_number, parse_choice
 from legato.errors import ConfigError
+from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message
 from legato.models.prices import Charge, Prices, total_cost
-from legato.run.contracts.processor import ProcessorContext
 
 
 class TokenCostControl:

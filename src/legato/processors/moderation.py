@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from legato._checks import check_number
+from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, Reasoning, Text
 from legato.messages.parts import all_text
 from legato.models.resolve import ModelLike
 from legato.processors.classifier import Classifier
 from legato.processors.inspector import InspectorOptions
-from legato.run.contracts.processor import ProcessorContext
 
 _TASK = "You are a content moderator. Decide whether a text contains harmful content of the following kinds."
 _CATEGORIES = (

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from legato._checks import parse_choice
 from legato._json import map_strings
+from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, Reasoning, Text, ToolResult
 from legato.messages.parts import map_part
 from legato.processors.escapes import decode_escapes, is_json_with_escapes, restore_escapes, split_unfinished_escape
 from legato.processors.pacing import SHORT_TEXT, Pace, is_built_in, is_called_by_run, run_scan
 from legato.processors.rules import Rule, RuleSet
 from legato.processors.scanning import Replace, Scanner, replace_matches
-from legato.run.contracts.processor import ProcessorContext
 
 T = TypeVar("T")
 Clean = Callable[[str], str]

@@ -11,6 +11,7 @@ from typing import Unpack
 from legato._checks import as_list, check_number, parse_choice
 from legato._tasks import maybe_await
 from legato.errors import ConfigError
+from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, ToolResult
 from legato.models.resolve import ModelLike
 from legato.processors.inspector import InspectorOptions, check_options
@@ -20,7 +21,6 @@ from legato.processors.patterns import ALL_KINDS, PERSONAL_KINDS, built_in_rules
 from legato.processors.phones import parse_regions
 from legato.processors.pii_finder import MODEL_KINDS, PIIFinder
 from legato.processors.rules import Rule, RuleSet
-from legato.run.contracts.processor import ProcessorContext
 
 
 class PIIDetector(PatternGuard):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message
 from legato.models.resolve import ModelLike
 from legato.processors.escapes import decode_escapes, is_json_with_escapes
 from legato.processors.inspector import Inspector, InspectorOptions, object_schema
 from legato.processors.rules import Rule
-from legato.run.contracts.processor import ProcessorContext
 
 MODEL_KINDS = ("name", "address", "date-of-birth")
 _TASK = "Find the personal data of these kinds in a text: {}. Copy each value exactly as the text spells it."

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from legato._checks import check_number, parse_choice
+from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, Part, ToolResult
 from legato.messages.pairing import group_steps
 from legato.messages.tokens import message_tokens, text_tokens, truncate_to_tokens
 from legato.processors.turn import latest_question
-from legato.run.contracts.processor import ProcessorContext
 
 _TRUNCATION_NOTE = " [truncated: the result was too long]"
 _FEWEST_RESULT_TOKENS = 16

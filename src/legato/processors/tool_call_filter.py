@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from legato._checks import as_list, check_number
+from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, Part, Reasoning, ToolCall
 from legato.messages.pairing import pair_calls
 from legato.processors.turn import latest_question
-from legato.run.contracts.processor import ProcessorContext
 
 
 class ToolCallFilter:

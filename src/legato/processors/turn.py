@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message
-from legato.run.contracts.processor import ProcessorContext
 
 SUMMARY_ID = "summary"
 

@@ -8,9 +8,9 @@ from collections.abc import Awaitable
 
 from msgspec.structs import replace
 
+from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, Part, Text
 from legato.processors.pacing import SHORT_TEXT, Pace, is_called_by_run, run_scan
-from legato.run.contracts.processor import ProcessorContext
 
 _PICTURE = "[\u2600-\u27bf\U0001f000-\U0001faff]"
 # Joined pictures and the flags of regions are spelled with invisible characters.

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from legato.messages import Message
-from legato.models.prices import Charge
-from legato.run.contracts.operations import (
+from legato.loop.contracts.operations import (
     CallOutcome,
     GuardOperation,
     HandoffOperation,
@@ -20,6 +18,8 @@ from legato.run.contracts.operations import (
     WorkflowOperation,
     WorkflowStepOperation,
 )
+from legato.messages import Message
+from legato.models.prices import Charge
 from legato.runlog.contents import Contents
 from legato.runlog.records import LoggedError
 from legato.runlog.stored import StoredSpan, Summary

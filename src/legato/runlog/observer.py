@@ -11,9 +11,9 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from legato.errors import AbortError
-from legato.run.contracts.operations import Operation, ToolOperation, WorkflowStepOperation
-from legato.run.contracts.processor import Trip
-from legato.run.contracts.runtime import Layer, Runtime, RunView
+from legato.loop.contracts.operations import Operation, ToolOperation, WorkflowStepOperation
+from legato.loop.contracts.processor import Trip
+from legato.loop.contracts.runtime import Layer, Runtime, RunView
 from legato.runlog.entries import EntryBuilder
 from legato.runlog.log import RunLog, writer_of
 from legato.runlog.place import current_place

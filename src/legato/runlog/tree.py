@@ -7,8 +7,8 @@ import traceback
 from typing import Any
 
 from legato.errors import LegatoError, ModelError
-from legato.run.contracts.operations import Operation
-from legato.run.contracts.runtime import RunView
+from legato.loop.contracts.operations import Operation
+from legato.loop.contracts.runtime import RunView
 from legato.runlog.records import LoggedError
 
 

@@ -10,9 +10,9 @@ from legato._tasks import maybe_await
 from legato.agent import Agent, legacy
 from legato.agent.agent import runner_of
 from legato.errors import ConfigError
+from legato.loop.config.options import Options
+from legato.loop.contracts.result import Result
 from legato.models.resolve import FromLegacy, ModelLike, is_dynamic, parse_models
-from legato.run.config.options import Options
-from legato.run.contracts.result import Result
 from legato.schemas import Schema
 
 

@@ -13,11 +13,11 @@ from legato._json import dumps, jsonable
 from legato._tasks import call_off_loop, maybe_await
 from legato.context import RequestContext
 from legato.errors import ConfigError, LegatoError, OptionError, ScorerError
+from legato.loop.contracts.result import Result
 from legato.messages import MessagesLike, ToolCall, ToolResult, parse_messages
 from legato.models import Usage
 from legato.models.prices import Charge
 from legato.models.resolve import ModelLike
-from legato.run.contracts.result import Result
 from legato.schemas import Schema, schema_of
 from legato.scorers.judge import Judge, JudgeOption
 

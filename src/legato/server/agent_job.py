@@ -10,14 +10,14 @@ from starlette.responses import Response
 
 from legato.agent.runner import Runner
 from legato.errors import MessageError, StoreError
+from legato.loop.config.request import ResumedRun, RunRequest
+from legato.loop.contracts.events import Handoff, RunFinish, RunStart
+from legato.loop.contracts.result import Result
+from legato.loop.stream import RunningStream
 from legato.memory import Memory
 from legato.memory.serving import ServedMemory
 from legato.messages import Message
 from legato.models import ToolCallDelta
-from legato.run.config.request import ResumedRun, RunRequest
-from legato.run.contracts.events import Handoff, RunFinish, RunStart
-from legato.run.contracts.result import Result
-from legato.run.stream import RunningStream
 from legato.server.jobs import BodyStream, Job
 from legato.server.logs import RunLabels
 from legato.server.pauses import HeldPause, OwnPauses

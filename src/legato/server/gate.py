@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from legato._json import loads
 from legato._tasks import call_off_loop
-from legato.run.contracts.memory import parse_id
+from legato.loop.contracts.memory import parse_id
 from legato.server.replies import explain
 
 RESOURCE_KEY = "legato.resource"

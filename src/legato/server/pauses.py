@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 from starlette.exceptions import HTTPException
 
 from legato.agent import Agent
+from legato.loop.config.merge import merge
+from legato.loop.config.plan import Plan
+from legato.loop.config.request import ResumedRun, resumed_run
+from legato.loop.contracts.pause import Decisions, PendingCall, check_pending_answers
+from legato.loop.contracts.result import Result
 from legato.memory import Memory
 from legato.memory.serving import ServedMemory
 from legato.messages import Message, ToolResult
-from legato.run.config.merge import merge
-from legato.run.config.plan import Plan
-from legato.run.config.request import ResumedRun, resumed_run
-from legato.run.contracts.pause import Decisions, PendingCall, check_pending_answers
-from legato.run.contracts.result import Result
 
 _MOST_PAUSES = 1000
 _MOST_CHARACTERS = 256 * 2**20

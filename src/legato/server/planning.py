@@ -12,12 +12,12 @@ from starlette.requests import Request
 from legato._checks import camel_case
 from legato.agent import Agent
 from legato.errors import ConfigError
+from legato.loop.config.merge import merge
+from legato.loop.config.plan import Plan
+from legato.loop.config.values import parse_instructions
 from legato.memory import Memory
 from legato.memory.serving import ServedMemory
 from legato.messages import Message, parse_messages
-from legato.run.config.merge import merge
-from legato.run.config.plan import Plan
-from legato.run.config.values import parse_instructions
 from legato.server.bodies import Instructions, MemoryBody, RunOptions, Sampling, ThreadBody
 from legato.server.host import Host, resource_of, signed_in
 

@@ -1,7 +1,7 @@
 """OpenTelemetry spans. Nothing of OpenTelemetry is imported until a call turns them on."""
 
-from legato.run.config.plan import TelemetryPlan
-from legato.run.contracts.runtime import Runtime
+from legato.loop.config.plan import TelemetryPlan
+from legato.loop.contracts.runtime import Runtime
 
 
 def with_telemetry(runtime: Runtime, settings: TelemetryPlan) -> Runtime:

@@ -12,10 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from legato._json import well_formed
-from legato.messages import Message, ToolCall
-from legato.models import Usage
-from legato.models.providers import PROVIDERS
-from legato.run.contracts.operations import (
+from legato.loop.contracts.operations import (
     CallOutcome,
     GuardOperation,
     HandoffOperation,
@@ -27,8 +24,11 @@ from legato.run.contracts.operations import (
     WorkflowOperation,
     WorkflowStepOperation,
 )
-from legato.run.contracts.result import Result
-from legato.run.contracts.runtime import RunView
+from legato.loop.contracts.result import Result
+from legato.loop.contracts.runtime import RunView
+from legato.messages import Message, ToolCall
+from legato.models import Usage
+from legato.models.providers import PROVIDERS
 from legato.telemetry.messages import PromptWriter, to_json, write_replies
 
 Attributes = dict[str, Any]

@@ -8,8 +8,8 @@ from typing import TypeVar
 from opentelemetry import context, trace
 
 from legato._json import well_formed
-from legato.run.config.plan import TelemetryPlan
-from legato.run.contracts.operations import (
+from legato.loop.config.plan import TelemetryPlan
+from legato.loop.contracts.operations import (
     CallOutcome,
     ModelOperation,
     Operation,
@@ -18,9 +18,9 @@ from legato.run.contracts.operations import (
     WorkflowOperation,
     WorkflowStepOperation,
 )
-from legato.run.contracts.processor import Trip
-from legato.run.contracts.result import Result
-from legato.run.contracts.runtime import Layer, Runtime, RunView
+from legato.loop.contracts.processor import Trip
+from legato.loop.contracts.result import Result
+from legato.loop.contracts.runtime import Layer, Runtime, RunView
 from legato.telemetry import attributes as conventions
 from legato.telemetry.attributes import OPERATION_NAMES, Attributes, Recording
 from legato.telemetry.messages import PromptWriter

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from legato.loop.contracts.runtime import Layer, Runtime, current_runtime, using
 from legato.models import Model
 from legato.models.resolve import Models, parse_models
-from legato.run.contracts.runtime import Layer, Runtime, current_runtime, using
 
 M = TypeVar("M", bound=Models)
 

@@ -15,15 +15,15 @@ from legato._checks import check_number
 from legato.agent import Agent, runner_of
 from legato.agent.runner import Runner
 from legato.errors import ConfigError, LegatoError, ToolError
+from legato.loop.config.options import Options
+from legato.loop.config.request import NewRun
+from legato.loop.contracts.operations import CallOutcome, Operation
+from legato.loop.contracts.result import Result
+from legato.loop.contracts.runtime import Runtime, RunView
+from legato.loop.execution import Execution
+from legato.loop.stream import Stream
 from legato.messages import MessagesLike, parse_messages
 from legato.models import Model
-from legato.run.config.options import Options
-from legato.run.config.request import NewRun
-from legato.run.contracts.operations import CallOutcome, Operation
-from legato.run.contracts.result import Result
-from legato.run.contracts.runtime import Runtime, RunView
-from legato.run.execution import Execution
-from legato.run.stream import Stream
 from legato.testing.faults import FAULTS, Faulty, inject_faults
 from legato.testing.improviser import Improviser
 

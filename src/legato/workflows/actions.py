@@ -8,8 +8,8 @@ from typing import Any
 from legato._json import jsonable
 from legato._tasks import maybe_await
 from legato.errors import ConfigError, SchemaError, ToolError
+from legato.loop.steps.call import ChildTool
 from legato.messages import ToolCall
-from legato.run.steps.call import ChildTool
 from legato.tools import Tool, ToolContext
 from legato.tools.arguments import parse_arguments
 from legato.tools.execution import execute_tool

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from legato._tasks import maybe_await
 from legato.agent import Agent, runner_of
 from legato.errors import MessageError
+from legato.loop.config.plan import Plan
+from legato.loop.config.request import Admission, NewRun, ResumedRun, RunRequest, resumed_run
+from legato.loop.contracts.events import Event
+from legato.loop.contracts.pause import Answer, Approve, Decision, Deny, PendingCall
+from legato.loop.contracts.processor import Trip
+from legato.loop.contracts.result import SUCCESSFUL_ENDINGS, Result
+from legato.loop.execution import Execution
 from legato.messages import Message, ToolCall, parse_messages
-from legato.run.config.plan import Plan
-from legato.run.config.request import Admission, NewRun, ResumedRun, RunRequest, resumed_run
-from legato.run.contracts.events import Event
-from legato.run.contracts.pause import Answer, Approve, Decision, Deny, PendingCall
-from legato.run.contracts.processor import Trip
-from legato.run.contracts.result import SUCCESSFUL_ENDINGS, Result
-from legato.run.execution import Execution
 from legato.tools import Tool
 from legato.tools.arguments import parse_arguments
 from legato.workflows.actions import Action

@@ -7,7 +7,7 @@ from typing import Any
 
 from legato._json import jsonable
 from legato.errors import ResumeError, ToolError
-from legato.run.contracts.pause import Answer, Approve, Deny, answer_value
+from legato.loop.contracts.pause import Answer, Approve, Deny, answer_value
 from legato.workflows.actions import Action
 from legato.workflows.changes import check_fit
 from legato.workflows.graph import Graph

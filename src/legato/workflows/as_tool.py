@@ -11,8 +11,8 @@ from typing import Any
 from legato._json import jsonable, loads
 from legato.agent.delegation import calling_tool, pause_for
 from legato.errors import ConfigError, ResumeError, ToolError, WorkflowChangedError
-from legato.run.contracts.pause import Deny, PendingCall
-from legato.run.steps.call import ChildTool, Paused, RunningCall
+from legato.loop.contracts.pause import Deny, PendingCall
+from legato.loop.steps.call import ChildTool, Paused, RunningCall
 from legato.schemas import Schema
 from legato.tools import Tool, ToolContext
 from legato.workflows.agent_action import holds_system_message

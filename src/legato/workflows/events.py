@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 from msgspec import Struct
 
 from legato.errors import WorkflowError
-from legato.run.contracts.events import Event
+from legato.loop.contracts.events import Event
 from legato.workflows.result import Suspension, WorkflowResult
 
 __all__ = [

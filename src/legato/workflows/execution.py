@@ -12,10 +12,10 @@ from typing import Any
 from legato._checks import check_type
 from legato.context import AbortSignal, RequestContext
 from legato.errors import AbortError, ConfigError, ResumeError
+from legato.loop.contracts.operations import WorkflowOperation
+from legato.loop.contracts.runtime import Runtime, current_runtime
+from legato.loop.steps.call import RunningCall, current_call
 from legato.messages.parts import new_id
-from legato.run.contracts.operations import WorkflowOperation
-from legato.run.contracts.runtime import Runtime, current_runtime
-from legato.run.steps.call import RunningCall, current_call
 from legato.workflows.answers import invalid_answer
 from legato.workflows.changes import check_fit
 from legato.workflows.events import WorkflowFinished, WorkflowSink, WorkflowStarted

@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal
 from typing_extensions import TypeVar
 
 from legato.errors import ConfigError
-from legato.run.config.plan import TelemetryPlan
+from legato.loop.config.plan import TelemetryPlan
 from legato.runlog import RunLog
 from legato.workflows.actions import Action
 from legato.workflows.functions import UserFunction

@@ -6,8 +6,8 @@ import asyncio
 import time
 from collections.abc import Iterable
 
-from legato.run.contracts.operations import Operation
-from legato.run.contracts.runtime import Runtime
+from legato.loop.contracts.operations import Operation
+from legato.loop.contracts.runtime import Runtime
 from legato.workflows.progress import Record
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from legato.loop.contracts.operations import WorkflowOperation, WorkflowStepOperation
+from legato.loop.contracts.runtime import Runtime
 from legato.models.prices import Charge
-from legato.run.contracts.operations import WorkflowOperation, WorkflowStepOperation
-from legato.run.contracts.runtime import Runtime
 from legato.workflows.events import StepFinished, StepStarted, StepSuspended
 from legato.workflows.outcomes import Failed, Outcome, Pending, output_of, status_of
 from legato.workflows.progress import Answered

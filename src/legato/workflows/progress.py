@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from legato._json import dumps, loads
 from legato.errors import ConfigError
+from legato.loop.contracts.result import Tripwire
 from legato.messages import Message, Source
 from legato.models.prices import Charge
-from legato.run.contracts.result import Tripwire
 from legato.workflows.keys import parent_of, parse_key
 from legato.workflows.values import Value
 

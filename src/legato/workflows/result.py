@@ -12,11 +12,11 @@ from typing_extensions import TypeVar
 
 from legato._json import jsonable, to_data
 from legato.errors import AbortError, WorkflowError
+from legato.loop.contracts.result import Tripwire
+from legato.loop.parts.ledger import Ledger
 from legato.messages import Source
 from legato.models import Usage
 from legato.models.prices import total_cost
-from legato.run.contracts.result import Tripwire
-from legato.run.parts.ledger import Ledger
 from legato.workflows.keys import index_of, path_of
 from legato.workflows.outcomes import Failed, Outcome, Pending, output_of, status_of
 from legato.workflows.progress import Progress, Record, WaitKind

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from legato.context import AbortSignal
+from legato.loop.contracts.runtime import Runtime, RunView
+from legato.loop.steps.call import RunningCall
 from legato.messages import Message
 from legato.models import Usage
 from legato.models.prices import Charge, Price
-from legato.run.contracts.runtime import Runtime, RunView
-from legato.run.steps.call import RunningCall
 from legato.workflows.events import WorkflowEvent, WorkflowSink
 from legato.workflows.journal import Journal
 from legato.workflows.progress import Progress, Record, StepAnswer

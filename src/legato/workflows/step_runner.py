@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from legato.agent.runner import Enclosure, enclosure
 from legato.errors import ToolError, WorkflowChangedError
-from legato.run.contracts.processor import Trip
+from legato.loop.contracts.processor import Trip
 from legato.workflows.actions import Action
 from legato.workflows.attempt import Attempt, Bail, Question, Refusal, StepExit, Suspend, store_or_refuse
 from legato.workflows.graph import WorkflowStep

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypedDict, TypeVar, Unpack, overload
 from legato._checks import check_keywords, check_number, check_type
 from legato.agent import Agent
 from legato.errors import ConfigError, OptionError, SchemaError
-from legato.run.config.options import Options, OptionsWithoutSchema
+from legato.loop.config.options import Options, OptionsWithoutSchema
 from legato.tools import Tool
 from legato.workflows.actions import Action, FunctionAction, ToolAction
 from legato.workflows.agent_action import AgentAction

@@ -9,7 +9,7 @@ from typing_extensions import TypeVar
 
 from legato._tasks import wait_until_done
 from legato.errors import ConfigError, OptionError
-from legato.run.stream import EventBuffer
+from legato.loop.stream import EventBuffer
 from legato.workflows.events import WorkflowEvent, WorkflowSink
 from legato.workflows.result import WorkflowResult
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from legato.agent.runner import enclosure
+from legato.loop.contracts.runtime import Runtime, current_runtime
+from legato.loop.steps.call import RunningCall, current_call
 from legato.models.prices import Charge
-from legato.run.contracts.runtime import Runtime, current_runtime
-from legato.run.steps.call import RunningCall, current_call
 from legato.runlog.observer import with_run_log
 from legato.telemetry import with_telemetry
 from legato.workflows.graph import Graph

@@ -13,10 +13,10 @@ from legato._tasks import run_sync
 from legato.agent import Agent
 from legato.context import AbortSignal
 from legato.errors import ConfigError, OptionError
+from legato.loop.config.options import Telemetry
+from legato.loop.config.plan import TelemetryPlan
+from legato.loop.config.values import parse_telemetry
 from legato.messages import Message
-from legato.run.config.options import Telemetry
-from legato.run.config.plan import TelemetryPlan
-from legato.run.config.values import parse_telemetry
 from legato.runlog import RunLog
 from legato.runlog.log import check_run_log
 from legato.tools import Tool

@@ -18,12 +18,12 @@ from legato.durable.agents.stream import StreamedRun
 from legato.durable.calls import RunSummary, cutoff_for, parse_status, waiting_for
 from legato.durable.engine import Database, parse_durable_url
 from legato.durable.relay import Relay
+from legato.loop.config.options import Options
+from legato.loop.contracts.events import Event
+from legato.loop.contracts.pause import Decisions
+from legato.loop.contracts.result import Result
+from legato.loop.stream import Stream
 from legato.messages import MessagesLike, parse_messages
-from legato.run.config.options import Options
-from legato.run.contracts.events import Event
-from legato.run.contracts.pause import Decisions
-from legato.run.contracts.result import Result
-from legato.run.stream import Stream
 
 T = TypeVar("T", default=Any)
 

@@ -22,13 +22,13 @@ from legato.durable.engine import RunningJob
 from legato.durable.engine.job import RETRIED_PAST
 from legato.durable.records import Failure, JobFailed
 from legato.errors import LegatoError, MessageError
+from legato.loop.config.plan import Plan
+from legato.loop.config.request import Admission, NewRun, ResumedRun, RunRequest, resumed_run
+from legato.loop.contracts.operations import Reply
+from legato.loop.contracts.result import Result
+from legato.loop.contracts.runtime import current_runtime
+from legato.loop.execution import Execution
 from legato.models.prices import Charge
-from legato.run.config.plan import Plan
-from legato.run.config.request import Admission, NewRun, ResumedRun, RunRequest, resumed_run
-from legato.run.contracts.operations import Reply
-from legato.run.contracts.result import Result
-from legato.run.contracts.runtime import current_runtime
-from legato.run.execution import Execution
 
 
 def plan_of(agent: Agent, options: Mapping[str, Any], *, is_legacy: bool) -> Plan:

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from legato._json import jsonable
 from legato.durable.agents.files import FileReference
 from legato.durable.checkpointing import Checkpoint
+from legato.loop.contracts.pause import Answer, Approve, Decision, Deny, PendingCall
+from legato.loop.contracts.result import FinishReason, Result, Step, Tripwire
 from legato.messages import Message
 from legato.models import Usage
 from legato.models.prices import Charge, cost_of
-from legato.run.contracts.pause import Answer, Approve, Decision, Deny, PendingCall
-from legato.run.contracts.result import FinishReason, Result, Step, Tripwire
 
 StoredDecision = bool | str | dict[str, Any] | None
 """True approves. A dict has the edited `args`, or the `answer`. Anything else denies, and is the reason."""

@@ -22,12 +22,12 @@ from legato.durable.calls import check_request_context
 from legato.durable.checkpointing import Checkpoint, stored_charges
 from legato.durable.engine import Job, NewJob
 from legato.errors import MessageError, OptionError
+from legato.loop.config.plan import Plan
+from legato.loop.config.request import Admission, NewRun, RunRequest, result_ids, resumed_run
+from legato.loop.contracts.pause import Decisions, check_pending_answers, parse_decisions
+from legato.loop.contracts.processor import id_of
 from legato.messages import Message, MessagesLike, Text, parse_messages
 from legato.messages.parts import new_id
-from legato.run.config.plan import Plan
-from legato.run.config.request import Admission, NewRun, RunRequest, result_ids, resumed_run
-from legato.run.contracts.pause import Decisions, check_pending_answers, parse_decisions
-from legato.run.contracts.processor import id_of
 
 _NOT_STORED = ("context", "request_context", "run_id")  # `context` is stored as the guards leave it.
 

@@ -13,10 +13,10 @@ from legato.durable.calls import check_run_id, id_in_use, no_such_run
 from legato.durable.engine import Caller, Database, Engine, Job, engine_for
 from legato.durable.relay import Relay
 from legato.errors import AbortError, ConfigError, MessageError
+from legato.loop.contracts.events import Event
+from legato.loop.contracts.pause import Decisions
+from legato.loop.contracts.result import Result
 from legato.messages import MessagesLike
-from legato.run.contracts.events import Event
-from legato.run.contracts.pause import Decisions
-from legato.run.contracts.result import Result
 from legato.storage import DatabaseUrl
 
 

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from legato.durable.relay import Relay
+from legato.loop.config.plan import Plan
+from legato.loop.contracts.events import ApprovalRequest, Event, RunFinish, RunStart, Sink, StepFinish, StepStart
+from legato.loop.contracts.result import FinishReason, Result
 from legato.messages import Message
 from legato.models import ReasoningDelta, TextDelta
-from legato.run.config.plan import Plan
-from legato.run.contracts.events import ApprovalRequest, Event, RunFinish, RunStart, Sink, StepFinish, StepStart
-from legato.run.contracts.result import FinishReason, Result
 
 
 def show_text(message: Message, sink: Sink) -> None:

@@ -10,8 +10,8 @@ from legato.durable.agents.records import Request, StoredResult
 from legato.durable.checkpointing import STARTED, Checkpoint, call_key, sequence_key, start_key, upkeep_key
 from legato.durable.log import STEP_NAME, CheckpointLog, StoredStep
 from legato.durable.records import parse_record
+from legato.loop.contracts.operations import CallOutcome, Reply
 from legato.models.prices import Charge
-from legato.run.contracts.operations import CallOutcome, Reply
 
 _DECISIONS_STEP = "input:'decisions'"
 

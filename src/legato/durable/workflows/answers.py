@@ -18,7 +18,7 @@ from legato.durable.workflows.records import (
     status_of,
 )
 from legato.errors import ResumeError
-from legato.run.contracts.pause import Approve, Deny, answer_value
+from legato.loop.contracts.pause import Approve, Deny, answer_value
 from legato.workflows import Suspension
 from legato.workflows.answers import check_answer, invalid_answer, make_answer, open_waits
 from legato.workflows.graph import Graph

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 from legato import events
 from legato._json import dumps, to_data
+from legato.loop.contracts.pause import PendingCall
+from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, ToolResult
-from legato.run.contracts.pause import PendingCall
-from legato.run.contracts.result import Result, Step
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import (
     BlockDelta,

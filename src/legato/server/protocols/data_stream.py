@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from legato import events
 from legato._json import dumps
+from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, ToolResult
-from legato.run.contracts.result import Result, Step
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import BlockDelta, Blocks, InputEnd, InputStart, Item
 from legato.server.protocols.encoder import RunInfo

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from legato.errors import MessageError
-from legato.run.contracts.pause import Answer, Approve, Decision, Deny, PendingCall
+from legato.loop.contracts.pause import Answer, Approve, Decision, Deny, PendingCall
 
 APPROVAL_SCHEMA = {
     "type": "object",

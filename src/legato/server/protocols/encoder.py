@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
+from legato.loop.contracts.events import Event
+from legato.loop.contracts.pause import Decisions
+from legato.loop.contracts.result import Result
 from legato.messages import Message
-from legato.run.contracts.events import Event
-from legato.run.contracts.pause import Decisions
-from legato.run.contracts.result import Result
 
 Data = dict[str, Any]
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from legato._json import dumps
+from legato.loop.config.plan import Plan
+from legato.loop.contracts.processor import id_of
 from legato.models.contract import name_of
 from legato.models.resolve import FromLegacy
-from legato.run.config.plan import Plan
-from legato.run.contracts.processor import id_of
 from legato.server.protocols.encoder import Data
 from legato.tools import Tool
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from legato.loop.contracts.pause import PendingCall
+from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, Reasoning, Source, Text, ToolCall, ToolResult
 from legato.models import Usage
-from legato.run.contracts.pause import PendingCall
-from legato.run.contracts.result import Result, Step
 from legato.server.protocols import shapes
 from legato.server.protocols.encoder import Data, RunInfo
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 from legato import events
 from legato._json import dumps
+from legato.loop.contracts.pause import PendingCall
+from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, ToolCall, ToolResult
-from legato.run.contracts.pause import PendingCall
-from legato.run.contracts.result import Result, Step
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import BlockDelta, BlockEnd, Blocks, BlockStart, InputEnd, InputStart, Item
 from legato.server.protocols.decisions import answer_schema_of

@@ -8,9 +8,9 @@ from typing import Any
 
 from legato._json import dumps, jsonable
 from legato.errors import ConfigError, WorkflowError
+from legato.loop.contracts.events import Event
 from legato.messages import ToolCall, ToolResult
 from legato.models import ReasoningDelta, TextDelta, Usage
-from legato.run.contracts.events import Event
 from legato.server.protocols.mastra_result import warnings_data
 from legato.server.protocols.shapes import source_data
 from legato.workflows import StepResult, Suspension, WorkflowResult, events

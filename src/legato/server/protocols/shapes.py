@@ -7,10 +7,10 @@ from typing import Any
 
 from legato._json import jsonable, to_data
 from legato.events import Handoff, ToolProgress
+from legato.loop.contracts.pause import PendingCall
+from legato.loop.contracts.result import Result, Step, Tripwire
 from legato.messages import Message, Part, Source, ToolCall, ToolResult
 from legato.models import Usage
-from legato.run.contracts.pause import PendingCall
-from legato.run.contracts.result import Result, Step, Tripwire
 from legato.server.protocols.encoder import Data
 
 NOT_COMPLETED = "The call was not completed."

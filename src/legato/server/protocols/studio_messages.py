@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from legato.loop.contracts.pause import PendingCall
 from legato.memory.serving import PlacedEnding
 from legato.messages import Message, ToolResult
-from legato.run.contracts.pause import PendingCall
 from legato.server.protocols.encoder import Data
 from legato.server.protocols.markdown import render_markdown
 from legato.server.protocols.ui_messages import as_ui_message, results_in

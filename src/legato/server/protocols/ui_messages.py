@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from legato._json import dumps
+from legato.loop.contracts.pause import PendingCall
 from legato.messages import File, Message, Part, Reasoning, Source, Text, ToolCall, ToolResult
-from legato.run.contracts.pause import PendingCall
 from legato.server.protocols import shapes
 from legato.server.protocols.encoder import Data
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 from legato import events
 from legato._json import to_data
+from legato.loop.contracts.pause import Approve, Deny, PendingCall
+from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from legato.messages.parts import new_id
-from legato.run.contracts.pause import Approve, Deny, PendingCall
-from legato.run.contracts.result import Result, Step
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import (
     BlockDelta,

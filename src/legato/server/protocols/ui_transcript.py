@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from legato.errors import MessageError
+from legato.loop.contracts.pause import Decision, PendingCall
 from legato.messages import Message, parse_messages
-from legato.run.contracts.pause import Decision, PendingCall
 from legato.server.protocols.decisions import parse_approval, restore_large_numbers
 from legato.server.protocols.ui_stream import OWN_METADATA, REPLY_PART
 

@@ -8,11 +8,11 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import AwareDatetime
 
 from legato.agent import Agent, legacy
+from legato.loop.config.request import NewRun, RunRequest
+from legato.loop.contracts.pause import Decisions
 from legato.memory import Memory
 from legato.memory.serving import ServedMemory, WaitingRun
 from legato.messages import parse_messages
-from legato.run.config.request import NewRun, RunRequest
-from legato.run.contracts.pause import Decisions
 from legato.server import openapi, reply_models
 from legato.server.agent_job import AgentJob, StreamedRun, WholeRun
 from legato.server.bodies import ApprovalBody, ResumeBody, RunBody

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 
 from legato.errors import MessageError
-from legato.run.config.plan import Plan
-from legato.run.config.request import NewRun, RunRequest
-from legato.run.contracts.pause import Decision, Deny
+from legato.loop.config.plan import Plan
+from legato.loop.config.request import NewRun, RunRequest
+from legato.loop.contracts.pause import Decision, Deny
 from legato.server import openapi
 from legato.server.agent_job import StreamedRun
 from legato.server.bodies import RunOptions

@@ -10,13 +10,13 @@ from starlette.exceptions import HTTPException
 
 from legato.agent import Agent, runner_of
 from legato.errors import ConfigError, LegatoError, MessageError, ThreadAccessError
+from legato.loop.config.options import Options
+from legato.loop.config.plan import Plan
+from legato.loop.config.request import NewRun, RunRequest
 from legato.memory import Memory
 from legato.memory.paging import grouped
 from legato.memory.serving import ServedMemory
 from legato.messages import Message
-from legato.run.config.options import Options
-from legato.run.config.plan import Plan
-from legato.run.config.request import NewRun, RunRequest
 from legato.server import openapi
 from legato.server.agent_job import StreamedRun
 from legato.server.bodies import ChatBody

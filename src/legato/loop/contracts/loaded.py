@@ -1,0 +1,26 @@
+"""What memory gives a run when the thread is read."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from legato.loop.contracts.pause import Pause
+from legato.messages import Message
+
+
+class LoadedContext(Struct):
+    """What memory adds to a prompt."""
+
+    system: list[Message]
+    history: list[Message]
+    new: list[Message]
+    """The run's input, without the messages that the thread has already."""
+    pauses: list[Pause] = []
+    """The calls that still wait in the turn that the input continues. This run has claimed those that it decides."""
+    turn: int | None = None
+    """The number of the turn that the input continues, if it continues one."""
+    warnings: list[str] = []
+    recalled: list[Message] = []
+    """Text that changes with each turn. It goes after `history`, so that the start of the prompt stays the same."""
+    continued: list[Pause] = []
+    """Every pause that the turn had when the input came, including those that the input answers."""

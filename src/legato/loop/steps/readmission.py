@@ -1,0 +1,64 @@
+"""At a handoff, the new agent's input guards check what the caller said in this turn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from legato.loop.contracts.operations import HandoffOperation
+from legato.loop.contracts.processor import Trip
+from legato.loop.guards.stages import guard_input
+from legato.loop.parts.agent import ActiveAgent
+from legato.loop.state import Run
+from legato.messages import Message
+
+
+async def readmit(run: Run, agent: ActiveAgent) -> None:
+    """Pass `context`, the user's message and the run's input through the guards that `agent` brings."""
+    transcript = run.transcript
+    guards = [guard for guard in agent.plan.pipeline.process_input if guard not in run.pipeline.process_input]
+    context = _context_in_prompt(run)
+    question = [message for message in _question_before_pause(run) if message not in context]
+    given = [*context, *question, *transcript.input]
+
+    operation = HandoffOperation(agent.plan.agent_name, previous_name=run.agent_name)
+    try:
+        guarded = await run.perform(operation, partial(guard_input, run, guards if given else (), given))
+    except Trip:
+        operation.removed_ids = frozenset(message.id for message in given)
+        transcript.replace_input([])  # The run has replies to store, but must not store what was blocked.
+        raise
+    if guarded != given:
+        operation.removed_ids = frozenset(message.id for message in given if message not in guarded)
+        _put_in_place(run, guarded, context, question)
+
+
+def _context_in_prompt(run: Run) -> list[Message]:
+    """What the caller gave that is never stored: `context`, and the system messages among the new messages."""
+    admission = run.request.admission
+    given = [*admission.context, *admission.messages] if admission else [*run.plan.context, *run.request.messages]
+    transcript = run.transcript
+    ids = {message.id for message in given} - {message.id for message in transcript.input}
+    return [message for message in (*transcript.system, *transcript.conversation) if message.id in ids]
+
+
+def _question_before_pause(run: Run) -> list[Message]:
+    """In a run that continues a turn, the user's message is not input, but history."""
+    continues_turn = all(message.role == "tool" for message in run.transcript.input)
+    question = run.transcript.latest_question()
+    return [question] if continues_turn and question else []
+
+
+def _put_in_place(
+    run: Run, guarded: Sequence[Message], context: Sequence[Message], question: Sequence[Message]
+) -> None:
+    """The guards saw one list, which is split again by id and by role."""
+    transcript = run.transcript
+    for old in context:
+        transcript.replace_in_prompt([old], [message for message in guarded if message.id == old.id])
+    context_ids = {message.id for message in context}
+    new_input = [message for message in guarded if message.id not in context_ids]
+    if question:
+        transcript.replace_in_prompt(question, [message for message in new_input if message.role != "tool"])
+        new_input = [message for message in new_input if message.role == "tool"]
+    transcript.replace_input(new_input)
