@@ -20,7 +20,7 @@ from legato.cli import main
 from legato.loop.config import options
 from legato.memory import settings
 from legato.models import contract
-from legato.processors.inspector import InspectorOptions
+from legato.processors.judging.inspector import InspectorOptions
 from legato.scorers.judge import JudgeOption
 from legato.scorers.scorer import PromptStage
 from legato.tools.tool import ToolOptions

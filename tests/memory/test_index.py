@@ -42,7 +42,7 @@ async def test_deletions_are_applied_in_place_and_rank_as_a_fresh_index_does(new
 
 
 async def test_an_index_that_missed_too_many_deletions_is_built_again(new_memory, monkeypatch):
-    monkeypatch.setattr("legato.memory.resources._KEPT_DELETIONS", 2)
+    monkeypatch.setattr("legato.memory.tables.resources._KEPT_DELETIONS", 2)
     memory = new_memory(embedder=by_letters)
     await memory.append("t", [{"role": "user", "content": name, "id": name} for name in "abcdefgh"], resource="u")
     await memory.recall("a", resource="u")

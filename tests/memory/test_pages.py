@@ -7,8 +7,8 @@ import pytest
 from legato import Agent, Memory
 from legato.errors import ConfigError, ThreadAccessError
 from legato.loop.contracts.memory import ThreadRequest
-from legato.memory import paging
 from legato.memory.serving import ServedMemory, ThreadQuery
+from legato.memory.tables import paging
 from legato.messages import Message, Text
 from legato.testing import ScriptedModel
 

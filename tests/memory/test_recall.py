@@ -6,8 +6,9 @@ import pytest
 
 from legato import Agent, Memory
 from legato.errors import MissingExtraError, ModelError
-from legato.memory import get_embedder, resources
+from legato.memory import get_embedder
 from legato.memory.recall.index import Index
+from legato.memory.tables import resources
 from legato.testing import ScriptedModel
 from tests.support import ROOT, SHARED, missing
 from tests.support.provider import failing

@@ -129,7 +129,7 @@ DURABLE_TURN = """
 import asyncio, sys
 from legato import Agent, Memory
 from legato.durable import DurableAgent
-from legato.memory import calls
+from legato.memory.tables import calls
 from legato.testing import ScriptedModel, call
 
 def reserve_and_tell(db, reserve=calls.reserve_ids, **arguments):
@@ -199,7 +199,7 @@ async def test_a_run_that_answers_the_call_that_it_paused_ends_the_pause(new_mem
 KILLED_IN_ITS_TOOL = """
 import os, sys
 from legato import Agent, Approve, Memory, tool
-from legato.memory import claims
+from legato.memory.tables import claims
 from legato.testing import ScriptedModel
 import asyncio
 
@@ -231,7 +231,7 @@ async def test_an_approval_that_a_killed_process_claimed_ends_as_unknown(new_mem
 
 
 async def test_a_live_run_renews_its_claim(open_turn, monkeypatch):
-    monkeypatch.setattr("legato.memory.claims.LEASE_SECONDS", 0.04)
+    monkeypatch.setattr("legato.memory.tables.claims.LEASE_SECONDS", 0.04)
     await pause_for_approval(memory := Memory("sqlite://"), open_turn)
     await (await open_turn(memory)).load([], {"c": Approve()})
 
@@ -246,7 +246,7 @@ async def test_a_live_run_renews_its_claim(open_turn, monkeypatch):
 
 
 async def test_a_late_result_replaces_the_unknown_outcome(new_memory, open_turn, monkeypatch):
-    monkeypatch.setattr("legato.memory.claims.LEASE_SECONDS", 0.001)
+    monkeypatch.setattr("legato.memory.tables.claims.LEASE_SECONDS", 0.001)
     number = await pause_for_approval(memory := new_memory(), open_turn)
     await (crashed := await open_turn(memory)).load([], {"c": Approve()})
     await crashed.close()

@@ -11,7 +11,7 @@ from legato.agent.legacy import LegacyOptions
 from legato.cli import main
 from legato.loop.config import options
 from legato.memory import settings
-from legato.processors.inspector import InspectorOptions
+from legato.processors.judging.inspector import InspectorOptions
 from legato.scorers.judge import JudgeOption
 from legato.server import create_app
 from legato.testing import ScriptedModel

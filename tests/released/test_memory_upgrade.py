@@ -8,8 +8,8 @@ import pytest
 
 from legato import Agent, Approve, Memory
 from legato.loop.contracts.memory import ThreadRequest
-from legato.memory.schema import MEMORY
 from legato.memory.serving import ServedMemory
+from legato.memory.tables.schema import MEMORY
 from legato.storage import Database
 from legato.testing import ScriptedModel
 from tests.released.test_released import by_letters, refund, restore

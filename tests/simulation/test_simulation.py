@@ -7,7 +7,8 @@ from legato.loop import loop
 from legato.loop.config.retry import StreamErrorRetryProcessor
 from legato.loop.parts import transcript
 from legato.loop.steps import call, calls
-from legato.memory import threads, window
+from legato.memory.prompt import window
+from legato.memory.tables import threads
 from legato.models.fitting import prompt
 from tests.simulation import Broken, simulate
 

@@ -10,10 +10,10 @@ import pytest
 from legato import AbortSignal, Approve, Deny
 from legato._json import dumps
 from legato.workflows import StepContext, Workflow, step
-from legato.workflows.answers import check_answer
-from legato.workflows.execution import WorkflowExecution, new_start, read_result
-from legato.workflows.journal import Journal
-from legato.workflows.progress import Progress, Record
+from legato.workflows.execution.answers import check_answer
+from legato.workflows.execution.execution import WorkflowExecution, new_start, read_result
+from legato.workflows.records.journal import Journal
+from legato.workflows.records.progress import Progress, Record
 
 SEEDS = range(150)
 

@@ -40,7 +40,7 @@ async def _migrate_durable(url: str) -> str:
 # Each part that has tables, with a function that migrates the database at a URL and says what it did.
 # A `storage.Component` is named by its import path, so that the other commands do not pay for the import.
 COMPONENTS: dict[str, Callable[[str], Awaitable[str]]] = {
-    "memory": partial(_migrate_component, "legato.memory.schema:MEMORY"),
+    "memory": partial(_migrate_component, "legato.memory.tables.schema:MEMORY"),
     "runlog": partial(_migrate_component, "legato.runlog.schema:RUN_LOG"),
     "knowledge": partial(_migrate_component, "legato.knowledge.schema:KNOWLEDGE"),
     "durable": _migrate_durable,

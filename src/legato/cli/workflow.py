@@ -13,8 +13,8 @@ from legato._json import dumps, jsonable, loads
 from legato.cli.terminal import note, printable
 from legato.errors import ResumeError
 from legato.workflows import Suspension, Workflow, WorkflowResult, WorkflowStream
-from legato.workflows.answers import parse_json_answer
 from legato.workflows.events import StepFinished, StepOutput, StepWaiting
+from legato.workflows.execution.answers import parse_json_answer
 
 
 def is_workflow(target: object) -> bool:

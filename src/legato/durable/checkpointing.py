@@ -31,7 +31,7 @@ from legato.loop.contracts.result import Tripwire
 from legato.loop.contracts.runtime import Layer, Runtime, RunView
 from legato.models import Usage
 from legato.models.prices import Charge, Price
-from legato.workflows.journal import JournalOperation
+from legato.workflows.records.journal import JournalOperation
 
 T = TypeVar("T")
 Work = Callable[[], Awaitable[Any]]

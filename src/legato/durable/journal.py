@@ -10,8 +10,8 @@ from legato._json import to_data
 from legato.durable.log import CheckpointLog
 from legato.durable.records import parse_record
 from legato.loop.contracts.runtime import Runtime
-from legato.workflows.journal import Journal
-from legato.workflows.progress import Record
+from legato.workflows.records.journal import Journal
+from legato.workflows.records.progress import Record
 
 LONG_SLEEP_SECONDS = 1.0
 

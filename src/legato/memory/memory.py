@@ -13,13 +13,15 @@ from legato._tasks import log
 from legato.errors import ConfigError, OptionError
 from legato.loop.contracts.memory import ThreadRequest, parse_data, parse_id
 from legato.loop.contracts.pause import PendingCall
-from legato.memory import calls, claims, observing, paging, resources, threads, transfer, working, writing
-from legato.memory.backend import Backend
-from legato.memory.schema import MEMORY
+from legato.memory import transfer
+from legato.memory.prompt import observing, working
 from legato.memory.settings import MemoryOptions, Settings
-from legato.memory.store import NO_RESOURCE, Session, Store
-from legato.memory.threads import NO_LIMIT, Thread, ThreadQuery
-from legato.memory.turn import ThreadTurn
+from legato.memory.tables import calls, claims, paging, resources, threads, writing
+from legato.memory.tables.schema import MEMORY
+from legato.memory.tables.store import NO_RESOURCE, Session, Store
+from legato.memory.tables.threads import NO_LIMIT, Thread, ThreadQuery
+from legato.memory.turns.backend import Backend
+from legato.memory.turns.turn import ThreadTurn
 from legato.messages import Message, MessagesLike, parse_messages
 from legato.models.embeddings import Embedder, embedding_function, get_embedder
 from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database

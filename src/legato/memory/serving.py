@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from legato._json import decode_as, loads
 from legato.loop.contracts.memory import parse_id
 from legato.loop.contracts.pause import Pause, PendingCall
-from legato.memory import calls, claims, endings, history, paging, threads
-from legato.memory.endings import PlacedEnding
 from legato.memory.memory import Memory, backend_of, parse_page
 from legato.memory.settings import Settings
-from legato.memory.store import NO_RESOURCE, Session
-from legato.memory.threads import Thread, ThreadQuery
+from legato.memory.tables import calls, claims, endings, history, paging, threads
+from legato.memory.tables.endings import PlacedEnding
+from legato.memory.tables.store import NO_RESOURCE, Session
+from legato.memory.tables.threads import Thread, ThreadQuery
 from legato.messages import Message
 from legato.storage import as_key, from_key
 

@@ -18,8 +18,9 @@ from legato._tasks import in_thread
 from legato.errors import ConfigError
 from legato.loop.contracts.memory import parse_id
 from legato.loop.contracts.pause import Pause
-from legato.memory import calls, history, observing, resources, threads, working, writing
-from legato.memory.store import NO_RESOURCE, Session, Store
+from legato.memory.prompt import observing, working
+from legato.memory.tables import calls, history, resources, threads, writing
+from legato.memory.tables.store import NO_RESOURCE, Session, Store
 from legato.messages import Message, ToolResult
 from legato.messages.parts import new_id
 from legato.storage import as_key, from_key

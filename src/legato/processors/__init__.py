@@ -3,14 +3,14 @@
 from legato.loop.config.retry import StreamErrorRetryProcessor
 from legato.loop.config.structured import StructuredOutputProcessor
 from legato.loop.contracts.processor import ProcessorContext
-from legato.processors.compaction import CompactionProcessor
-from legato.processors.cost import TokenCostControl
-from legato.processors.injection import PromptInjectionDetector
-from legato.processors.moderation import ModerationProcessor
-from legato.processors.pii import PIIDetector
+from legato.processors.judging.injection import PromptInjectionDetector
+from legato.processors.judging.moderation import ModerationProcessor
+from legato.processors.pii.detector import PIIDetector
+from legato.processors.prompt.compaction import CompactionProcessor
+from legato.processors.prompt.token_limiter import TokenLimiterProcessor
+from legato.processors.prompt.tool_call_filter import ToolCallFilter
 from legato.processors.regex_filter import RegexFilterProcessor
-from legato.processors.token_limiter import TokenLimiterProcessor
-from legato.processors.tool_call_filter import ToolCallFilter
+from legato.processors.spending.cost import TokenCostControl
 from legato.processors.unicode import UnicodeNormalizer
 
 __all__ = [

@@ -8,9 +8,9 @@ from typing import Any
 
 from legato._checks import as_list, check_type, parse_choice, parse_keys
 from legato.errors import ConfigError
-from legato.processors.pattern_guard import PatternGuard
-from legato.processors.patterns import PERSONAL_KINDS, built_in_rules
-from legato.processors.rules import Rule
+from legato.processors.matching.pattern_guard import PatternGuard
+from legato.processors.matching.rules import Rule
+from legato.processors.pii.patterns import PERSONAL_KINDS, built_in_rules
 
 _PRESETS = {"pii": PERSONAL_KINDS, "secrets": ("api-key",), "urls": ("url",)}
 _UNUSED_METHODS = {

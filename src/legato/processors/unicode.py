@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, Part, Text
-from legato.processors.pacing import SHORT_TEXT, Pace, is_called_by_run, run_scan
+from legato.processors.matching.pacing import SHORT_TEXT, Pace, is_called_by_run, run_scan
 
 _PICTURE = "[\u2600-\u27bf\U0001f000-\U0001faff]"
 # Joined pictures and the flags of regions are spelled with invisible characters.

@@ -15,14 +15,14 @@ from legato.loop.contracts.pause import Deny, PendingCall
 from legato.loop.steps.call import ChildTool, Paused, RunningCall
 from legato.schemas import Schema
 from legato.tools import Tool, ToolContext
-from legato.workflows.agent_action import holds_system_message
-from legato.workflows.answers import check_answers
+from legato.workflows.actions.agent_action import holds_system_message
 from legato.workflows.events import StepFinished, StepOutput, WorkflowEvent
-from legato.workflows.execution import WorkflowExecution, new_start
-from legato.workflows.graph import Graph
-from legato.workflows.journal import Journal, JournalOperation
-from legato.workflows.progress import Progress, Start, StepAnswer, parse_snapshot
-from legato.workflows.result import Suspension, WorkflowResult
+from legato.workflows.execution.answers import check_answers
+from legato.workflows.execution.execution import WorkflowExecution, new_start
+from legato.workflows.graph.nodes import Graph
+from legato.workflows.records.journal import Journal, JournalOperation
+from legato.workflows.records.progress import Progress, Start, StepAnswer, parse_snapshot
+from legato.workflows.records.result import Suspension, WorkflowResult
 
 _INPUT = "inputData"  # The argument's name in Mastra.
 _SAFE_TO_QUOTE = ("ToolError", "WorkflowError")

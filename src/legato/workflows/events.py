@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from legato.errors import WorkflowError
 from legato.loop.contracts.events import Event
-from legato.workflows.result import Suspension, WorkflowResult
+from legato.workflows.records.result import Suspension, WorkflowResult
 
 __all__ = [
     "AgentEvent",

@@ -21,21 +21,21 @@ from legato.runlog import RunLog
 from legato.runlog.log import check_run_log
 from legato.tools import Tool
 from legato.tools.tool import name_for_delegate
-from legato.workflows.actions import FunctionAction
-from legato.workflows.answers import check_answers
+from legato.workflows.actions.action import FunctionAction
+from legato.workflows.actions.context import StepContext
+from legato.workflows.actions.functions import UserFunction
 from legato.workflows.as_tool import workflow_tool
-from legato.workflows.context import StepContext
-from legato.workflows.description import describe, to_mermaid
-from legato.workflows.execution import Resumption, WorkflowExecution, new_start
-from legato.workflows.functions import UserFunction
-from legato.workflows.graph import ForEach, Fork, Graph, InputT, Loop, Node, OutputT, Sleep, Then, WorkflowStep
-from legato.workflows.progress import Progress, parse_snapshot
-from legato.workflows.result import Suspension, WorkflowResult
-from legato.workflows.steps import Function, HasStep, check_id, check_retries
-from legato.workflows.steps import step as make_step
-from legato.workflows.stream import WorkflowStream
-from legato.workflows.times import parse_time
-from legato.workflows.value_types import value_type
+from legato.workflows.execution.answers import check_answers
+from legato.workflows.execution.execution import Resumption, WorkflowExecution, new_start
+from legato.workflows.execution.stream import WorkflowStream
+from legato.workflows.execution.times import parse_time
+from legato.workflows.graph.description import describe, to_mermaid
+from legato.workflows.graph.nodes import ForEach, Fork, Graph, InputT, Loop, Node, OutputT, Sleep, Then, WorkflowStep
+from legato.workflows.graph.steps import Function, HasStep, check_id, check_retries
+from legato.workflows.graph.steps import step as make_step
+from legato.workflows.records.progress import Progress, parse_snapshot
+from legato.workflows.records.result import Suspension, WorkflowResult
+from legato.workflows.values.value_types import value_type
 
 A = TypeVar("A")
 B = TypeVar("B")

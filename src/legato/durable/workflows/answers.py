@@ -20,9 +20,9 @@ from legato.durable.workflows.records import (
 from legato.errors import ResumeError
 from legato.loop.contracts.pause import Approve, Deny, answer_value
 from legato.workflows import Suspension
-from legato.workflows.answers import check_answer, invalid_answer, make_answer, open_waits
-from legato.workflows.graph import Graph
-from legato.workflows.progress import StepAnswer
+from legato.workflows.execution.answers import check_answer, invalid_answer, make_answer, open_waits
+from legato.workflows.graph.nodes import Graph
+from legato.workflows.records.progress import StepAnswer
 
 
 class StoredAnswer(NamedTuple):

@@ -20,9 +20,9 @@ from legato.durable.workflows.records import (
     status_of,
 )
 from legato.workflows import WorkflowResult
-from legato.workflows.execution import WorkflowExecution
-from legato.workflows.graph import Graph
-from legato.workflows.progress import Progress
+from legato.workflows.execution.execution import WorkflowExecution
+from legato.workflows.graph.nodes import Graph
+from legato.workflows.records.progress import Progress
 
 
 class WorkflowHost:

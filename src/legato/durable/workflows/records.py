@@ -13,7 +13,7 @@ from legato.durable.engine import Job, NewJob
 from legato.durable.records import Standby, decode, encode, parse_record
 from legato.messages.parts import new_id
 from legato.storage import as_key
-from legato.workflows.progress import Start, StepAnswer
+from legato.workflows.records.progress import Start, StepAnswer
 
 Status = Literal["queued", "running", "waiting", "suspended", "success", "failed", "tripwire", "cancelled"]
 UNSETTLED = ("queued", "running", "waiting")

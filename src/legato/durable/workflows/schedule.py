@@ -23,9 +23,9 @@ from legato.durable.engine.engine import current_engine
 from legato.durable.records import parse_record
 from legato.durable.workflows.records import Request, job_prefix
 from legato.errors import ConfigError
-from legato.workflows.execution import new_start
-from legato.workflows.graph import Graph
-from legato.workflows.progress import Start
+from legato.workflows.execution.execution import new_start
+from legato.workflows.graph.nodes import Graph
+from legato.workflows.records.progress import Start
 
 _HOURS_IN_A_DAY = 24
 

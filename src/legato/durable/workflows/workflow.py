@@ -37,7 +37,7 @@ from legato.errors import OptionError
 from legato.storage import as_key
 from legato.workflows import Suspension, Workflow, WorkflowResult, WorkflowStream
 from legato.workflows.events import WorkflowEvent, WorkflowStarted
-from legato.workflows.execution import new_start, read_result, report_cancel
+from legato.workflows.execution.execution import new_start, read_result, report_cancel
 
 InputT = TypeVar("InputT", default=Any)
 OutputT = TypeVar("OutputT", default=Any)

@@ -7,9 +7,9 @@ import threading
 from collections import OrderedDict
 from typing import NamedTuple
 
-from legato.memory import resources
 from legato.memory.recall.index import Index
-from legato.memory.store import Session
+from legato.memory.tables import resources
+from legato.memory.tables.store import Session
 
 _SMALLEST_ENTRY_BYTES = 10_000  # so that the number of indexes is limited too
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from legato._json import decode_as
-from legato.memory import resources
 from legato.memory.recall.vectors import decode_vectors, searchable_text
-from legato.memory.store import Session
+from legato.memory.tables import resources
+from legato.memory.tables.store import Session
 from legato.messages import Message
 from legato.retrieval.embedding import Floats
 from legato.retrieval.ranking import TermIndex

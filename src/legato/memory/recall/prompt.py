@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from legato.memory.dates import in_utc
+from legato.memory.prompt.dates import in_utc
 from legato.messages import Message, Text
 from legato.messages.quoting import transcript
 from legato.messages.tokens import text_tokens, truncate_to_tokens

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from legato._json import decode_as
 from legato.errors import ModelError
-from legato.memory import history, threads
 from legato.memory.recall.cache import IndexCache
 from legato.memory.recall.index import Index
 from legato.memory.recall.prompt import count_within
 from legato.memory.recall.ranking import score_messages
 from legato.memory.recall.vectors import VectorWriter, delete_vectors
 from legato.memory.settings import RecallSettings
-from legato.memory.store import Session, Store
+from legato.memory.tables import history, threads
+from legato.memory.tables.store import Session, Store
 from legato.messages import Message
 from legato.retrieval.embedding import Embedding, Floats, split_for_embedding
 from legato.retrieval.ranking import RERANKED_CANDIDATES, Reranker, best_positions, meaning_weight, rerank

@@ -13,9 +13,9 @@ import numpy as np
 
 from legato._json import decode_as
 from legato.errors import ModelError
-from legato.memory import resources
-from legato.memory.store import NO_RESOURCE, Session, Store
-from legato.memory.threads import NO_LIMIT
+from legato.memory.tables import resources
+from legato.memory.tables.store import NO_RESOURCE, Session, Store
+from legato.memory.tables.threads import NO_LIMIT
 from legato.messages import Message
 from legato.retrieval.embedding import BATCH_SIZE, Embedding, Floats, name_for_probe, split_for_embedding
 from legato.storage import as_key, from_key

@@ -14,7 +14,7 @@ from legato.models import ReasoningDelta, TextDelta, Usage
 from legato.server.protocols.mastra_result import warnings_data
 from legato.server.protocols.shapes import source_data
 from legato.workflows import StepResult, Suspension, WorkflowResult, events
-from legato.workflows.graph import ForEach, Fork, Graph, Loop, Node, Sleep, WorkflowStep, steps_of
+from legato.workflows.graph.nodes import ForEach, Fork, Graph, Loop, Node, Sleep, WorkflowStep, steps_of
 
 Data = dict[str, Any]
 _SEPARATOR = "\x1e"

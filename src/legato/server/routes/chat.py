@@ -14,8 +14,8 @@ from legato.loop.config.options import Options
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, RunRequest
 from legato.memory import Memory
-from legato.memory.paging import grouped
 from legato.memory.serving import ServedMemory
+from legato.memory.tables.paging import grouped
 from legato.messages import Message
 from legato.server import openapi
 from legato.server.agent_job import StreamedRun

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from legato._checks import as_list
 from legato._json import dumps, loads
 from legato.memory import Memory, Thread
-from legato.memory.paging import grouped
 from legato.memory.serving import ServedMemory, ThreadAddress, ThreadQuery
+from legato.memory.tables.paging import grouped
 from legato.messages import Message, parse_messages
 from legato.messages.parts import new_id
 from legato.server import reply_models

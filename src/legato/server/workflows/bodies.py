@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 from legato.errors import ConfigError, ResumeError
 from legato.server.bodies import Data, Id
 from legato.workflows import Suspension
-from legato.workflows.agent_action import holds_system_message
+from legato.workflows.actions.agent_action import holds_system_message
 
 _MOST_LISTED = 10
 

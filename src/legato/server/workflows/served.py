@@ -32,11 +32,11 @@ from legato.server.workflows.stores import (
     not_suspended,
 )
 from legato.workflows import Workflow, WorkflowStream
-from legato.workflows.answers import check_answer, parse_json_answer
 from legato.workflows.events import WorkflowFinished, WorkflowStarted
-from legato.workflows.execution import new_start
-from legato.workflows.keys import key_of_suspension, parse_key
-from legato.workflows.progress import parse_snapshot
+from legato.workflows.execution.answers import check_answer, parse_json_answer
+from legato.workflows.execution.execution import new_start
+from legato.workflows.records.keys import key_of_suspension, parse_key
+from legato.workflows.records.progress import parse_snapshot
 from legato.workflows.workflow import logged_to
 
 

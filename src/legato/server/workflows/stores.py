@@ -16,10 +16,10 @@ from legato.context import RequestContext
 from legato.errors import ResumeError
 from legato.runlog import RunLog
 from legato.workflows import Workflow, WorkflowResult, WorkflowStream
-from legato.workflows.answers import check_answer, invalid_answer
 from legato.workflows.events import WorkflowSink, WorkflowStarted
-from legato.workflows.execution import WorkflowExecution, read_result, report_cancel
-from legato.workflows.progress import Progress, Start, parse_snapshot
+from legato.workflows.execution.answers import check_answer, invalid_answer
+from legato.workflows.execution.execution import WorkflowExecution, read_result, report_cancel
+from legato.workflows.records.progress import Progress, Start, parse_snapshot
 from legato.workflows.workflow import logged_to
 
 if TYPE_CHECKING:  # A server that has no durable workflow does not need DBOS.

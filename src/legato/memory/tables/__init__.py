@@ -1,0 +1,1 @@
+"""Memory's tables, and the statements that read and write them."""

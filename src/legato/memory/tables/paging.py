@@ -1,0 +1,105 @@
+"""Pages of a thread, at a cost that does not grow with the thread.
+
+Front ends show all that the assistant did between two other messages as one message. That is a group here. Each
+message records whether it starts a group, and each thread keeps count of its messages and its groups.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from legato.memory.tables import history
+from legato.memory.tables.history import END, NEWEST_FIRST, OLDEST_FIRST, Place
+from legato.memory.tables.store import Session
+from legato.messages import Message
+from legato.storage import as_key
+
+_ANSWER_ROLES = ("assistant", "tool")
+_ANY_MESSAGE = "thread = $1"
+_GROUP_START = "thread = $1 AND starts_group = 1"
+
+
+class Counts(NamedTuple):
+    """The size of a thread."""
+
+    messages: int
+    groups: int
+
+
+def starts_group(role: str, previous_role: str | None) -> bool:
+    """Whether a message starts a group, given the role of the message before it."""
+    return not (role in _ANSWER_ROLES and previous_role in _ANSWER_ROLES)
+
+
+def counts(db: Session, thread: str) -> Counts:
+    """The thread's size."""
+    row = db.row("SELECT message_count, group_count FROM legato_threads WHERE id = $1", as_key(thread))
+    return Counts(0, 0) if row is None else Counts(*row)
+
+
+def messages(db: Session, thread: str, start: int, stop: int) -> list[Message]:
+    """The messages numbered from `start` up to `stop`, where the oldest is 0."""
+    return _slice(db, thread, _ANY_MESSAGE, start, stop, total=counts(db, thread).messages)
+
+
+def groups(db: Session, thread: str, start: int, stop: int) -> list[list[Message]]:
+    """The groups numbered from `start` up to `stop`, where the oldest is 0."""
+    return grouped(_slice(db, thread, _GROUP_START, start, stop, total=counts(db, thread).groups))
+
+
+def group_from(db: Session, thread: str, place: Place) -> list[Message]:
+    """The group that starts at a place. If the message there starts no group, that message alone."""
+    sql = f"""SELECT turn, position FROM legato_messages
+              WHERE {_GROUP_START} AND (turn, position) >= ($2, $3) {OLDEST_FIRST} LIMIT 2"""
+    starts = [Place(*row) for row in db.rows(sql, as_key(thread), *place)]
+    if place not in starts:
+        return history.between(db, thread, place, Place(place.turn, place.position + 1))
+    return history.between(db, thread, place, starts[1] if len(starts) == 2 else END)
+
+
+def regroup_after(db: Session, thread: str, place: Place) -> None:
+    """Correct the next message's mark, after a message was added or deleted at `place`."""
+    key = as_key(thread)
+    sql = f"""SELECT seq, role, starts_group FROM legato_messages
+              WHERE thread = $1 AND (turn, position) > ($2, $3) {OLDEST_FIRST} LIMIT 1"""
+    following = db.row(sql, key, *place)
+    if following is None:
+        return
+    seq, role, old_mark = following
+    sql = f"SELECT role FROM legato_messages WHERE thread = $1 AND (turn, position) <= ($2, $3) {NEWEST_FIRST} LIMIT 1"
+    new_mark = int(starts_group(role, db.value(sql, key, *place)))
+    if new_mark != old_mark:
+        db.execute("UPDATE legato_messages SET starts_group = $2 WHERE seq = $1", seq, new_mark)
+        db.execute("UPDATE legato_threads SET group_count = group_count + $2 WHERE id = $1", key, new_mark - old_mark)
+
+
+def _slice(db: Session, thread: str, counted: str, start: int, stop: int, *, total: int) -> list[Message]:
+    """`counted` is the condition for the messages that have a number, of which there are `total`."""
+    start = max(start, 0)
+    if start >= min(stop, total):
+        return []
+    key = as_key(thread)
+    places = f"SELECT turn, position FROM legato_messages WHERE {counted}"
+    # The database steps over index entries to reach the page, so start from the nearer end.
+    if start < total / 2:
+        first = db.row(f"{places} {OLDEST_FIRST} LIMIT 1 OFFSET $2", key, start)
+    else:
+        first = db.row(f"{places} {NEWEST_FIRST} LIMIT 1 OFFSET $2", key, total - 1 - start)
+    if first is None:
+        return []
+    sql = f"{places} AND (turn, position) >= ($2, $3) {OLDEST_FIRST} LIMIT 1 OFFSET $4"
+    end = db.row(sql, key, *first, stop - start) if stop < total else None
+    return history.between(db, thread, Place(*first), END if end is None else Place(*end))
+
+
+def grouped(ordered: Iterable[Message]) -> list[list[Message]]:
+    """Consecutive messages as groups."""
+    found: list[list[Message]] = []
+    previous_role = None
+    for message in ordered:
+        if starts_group(message.role, previous_role):
+            found.append([])
+        found[-1].append(message)
+        previous_role = message.role
+    return found

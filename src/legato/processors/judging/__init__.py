@@ -1,0 +1,1 @@
+"""The guards that ask a model for a verdict."""

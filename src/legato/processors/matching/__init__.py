@@ -1,0 +1,1 @@
+"""Finding patterns in text, also in text that arrives in pieces."""

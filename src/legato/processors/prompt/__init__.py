@@ -1,0 +1,1 @@
+"""The processors that keep a prompt short."""

@@ -1,0 +1,1 @@
+"""The processors that cap what runs may spend."""

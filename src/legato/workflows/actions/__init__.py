@@ -1,0 +1,1 @@
+"""What one step does, and what the step can reach while it runs."""

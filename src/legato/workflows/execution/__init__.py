@@ -1,0 +1,1 @@
+"""Walking a graph, and running the steps that have no record yet."""

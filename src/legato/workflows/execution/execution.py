@@ -1,0 +1,219 @@
+"""`WorkflowExecution`: the one way to run a workflow. `Workflow`, durable runs and the server all use it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Collection, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from legato._checks import check_type
+from legato.context import AbortSignal, RequestContext
+from legato.errors import AbortError, ConfigError, ResumeError
+from legato.loop.contracts.operations import WorkflowOperation
+from legato.loop.contracts.runtime import Runtime, current_runtime
+from legato.loop.steps.call import RunningCall, current_call
+from legato.messages.parts import new_id
+from legato.workflows.actions.run import RunSignal, WorkflowRun
+from legato.workflows.events import WorkflowFinished, WorkflowSink, WorkflowStarted
+from legato.workflows.execution.answers import invalid_answer
+from legato.workflows.execution.executor import Executor
+from legato.workflows.execution.observing import note_outcome
+from legato.workflows.execution.surroundings import surroundings_here
+from legato.workflows.execution.walk import Reader
+from legato.workflows.graph.changes import check_fit
+from legato.workflows.graph.nodes import Graph
+from legato.workflows.graph.steps import check_id
+from legato.workflows.records.journal import Journal
+from legato.workflows.records.keys import key_of_suspension
+from legato.workflows.records.outcomes import Outcome, Pending
+from legato.workflows.records.progress import SNAPSHOT_VERSION, Progress, Start, StepAnswer
+from legato.workflows.records.result import WorkflowResult
+from legato.workflows.records.scope import Scope
+from legato.workflows.values.value import Value, store
+
+
+def new_start(
+    graph: Graph,
+    input: object,
+    *,
+    state: Mapping[str, Any] | None = None,
+    run_id: str | None = None,
+    resource: str | None = None,
+) -> Start:
+    """Check what a run is started with. Raises `ConfigError`."""
+    graph.check_not_empty()
+    if run_id is not None:
+        check_id("run_id", run_id)
+    check_type("resource", resource, (str, type(None)), "a string")
+    try:
+        stored_input = store(graph.input_type.validate(input))
+    except ValueError as error:
+        raise ConfigError(f"Invalid input data for the workflow {graph.id!r}: {error}") from None
+    return Start(
+        version=SNAPSHOT_VERSION,
+        workflow_id=graph.id,
+        run_id=run_id or current_runtime().new_id(),
+        input=stored_input,
+        state=_parse_state({} if state is None else state),
+        outline=graph.outline,
+        resource=resource,
+    )
+
+
+def _parse_state(state: Mapping[str, Any]) -> dict[str, Value]:
+    check_type("state", state, Mapping, "a dict")
+    stored = {}
+    for key, value in state.items():
+        check_type("A key of the state", key, str, "a string")
+        try:
+            stored[key] = store(value)
+        except ValueError as error:
+            raise ConfigError(f"The state's key {key!r} cannot be stored: {error}.") from None
+    return stored
+
+
+async def read_result(graph: Graph, progress: Progress, answered: Collection[str] = ()) -> WorkflowResult[Any]:
+    """How a run stands, by its records. Nothing is run. The suspensions with an id in `answered` count as running."""
+    check_fit(graph, progress)
+    scope = _top_scope(graph, progress)
+    return WorkflowResult(await Reader(progress, answered).graph(graph, scope), scope, progress)
+
+
+async def report_cancel(graph: Graph, start: Start, *, resource: str | None, key: str | None = None) -> None:
+    """Tell the run log and telemetry of a run that was cancelled while nothing executed it, as in a suspension."""
+
+    async def report() -> None:
+        progress = Progress(start)
+        progress.is_cancelled = True
+        execution = WorkflowExecution(graph, progress, resource=resource)
+        execution.view.key = key or execution.view.key
+        execution.view.continued_run_id = start.run_id
+        await execution.run()
+
+    # In a context of its own, the run does not count as a part of the tool call or the step that cancels it.
+    await asyncio.create_task(report(), context=contextvars.Context())
+
+
+def _top_scope(graph: Graph, progress: Progress) -> Scope:
+    return Scope(progress.start.input, graph.retries, graph.retry_delay)
+
+
+def _resource_of(start: Start, given: str | None) -> str | None:
+    """A run goes on for the resource that it was started for."""
+    if start.resource is None:
+        return given
+    if given not in (None, start.resource):
+        raise ResumeError(f"The run {start.run_id!r} belongs to another resource than {given!r}.")
+    return start.resource
+
+
+class WorkflowExecution:
+    """Takes a run from its records as far as it can go. Answers to suspensions that no longer wait are ignored."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        progress: Progress,
+        *,
+        answers: Iterable[StepAnswer] = (),
+        journal: Journal | None = None,
+        request_context: Any = None,
+        abort_signal: AbortSignal | None = None,
+        resource: str | None = None,
+        runtime: Runtime | None = None,
+        caller: RunningCall | None = None,
+    ) -> None:
+        if abort_signal is not None:
+            check_type("abort_signal", abort_signal, AbortSignal, "an AbortSignal")
+        surroundings = surroundings_here(graph, runtime, caller)
+        self._graph = graph
+        self.run_id = progress.start.run_id
+        self.view = WorkflowRun(
+            progress=progress,
+            answers={answer.id: answer for answer in answers},
+            journal=journal or Journal(),
+            runtime=surroundings.runtime,
+            runtime_in_functions=surroundings.runtime_in_functions,
+            pay=surroundings.pay,
+            may_show_text=surroundings.may_show_text,
+            request_context=RequestContext() if request_context is None else request_context,
+            resource=_resource_of(progress.start, resource),
+            caller=caller,
+            signal=RunSignal(abort_signal),
+            run_id=self.run_id,
+            key=new_id(),
+            continued_run_id=self.run_id if progress.records else None,
+        )
+
+    def cancel(self, reason: object = None) -> None:
+        """Stop the run, from any thread. It ends with the status `cancelled`."""
+        self.view.signal.abort(reason)
+
+    async def run(self, sink: WorkflowSink | None = None) -> WorkflowResult[Any]:
+        """Run until the workflow ends or waits. With a `sink`, the run's events go there."""
+        run, graph = self.view, self._graph
+        run.sink = sink
+        run.loop = asyncio.get_running_loop()
+        run.thread = threading.get_ident()
+        for record in sorted(await run.journal.load(), key=lambda record: record.number):
+            run.progress.apply(record)
+        check_fit(graph, run.progress)
+        if run.progress.outline != graph.outline:
+            run.new_outline = graph.outline
+
+        await run.emit(WorkflowStarted(graph.id, run.run_id))
+        operation = WorkflowOperation(graph.id, input=run.progress.start.input.as_json)
+        result = await run.runtime.perform(run, operation, partial(self._walk, operation))
+        self._check_result(result)
+        await run.emit(WorkflowFinished(result))
+        return result
+
+    def _check_result(self, result: WorkflowResult[Any]) -> None:
+        """A subclass may raise in place of giving this result."""
+
+    async def _walk(self, operation: WorkflowOperation) -> WorkflowResult[Any]:
+        run = self.view
+        scope = _top_scope(self._graph, run.progress)
+        operation.status = "cancelled"
+        outcome: Outcome = Pending()
+        if run.progress.is_cancelled:
+            return await read_result(self._graph, run.progress)
+        outer_call = current_call.set(None)  # An agent in a step pays the step, which pays that call.
+        try:
+            with run.signal.interrupting():
+                outcome = await Executor(run).graph(self._graph, scope)
+                run.signal.raise_if_aborted()
+        except AbortError as error:
+            run.signal.abort(error.reason)  # This tells the sync steps that are still running.
+            run.progress.is_cancelled = True
+        except BaseException as error:
+            run.signal.abort("the run ended")
+            if isinstance(error, Exception):
+                operation.status = "failed"
+                operation.error = error
+            raise
+        else:
+            note_outcome(operation, outcome)
+        finally:
+            current_call.reset(outer_call)
+        return WorkflowResult(outcome, scope, run.progress, run.warnings)
+
+
+class Resumption(WorkflowExecution):
+    """An execution for a caller who holds the snapshot. A guard or a sub-agent can refuse an answer only as it runs."""
+
+    def __init__(self, graph: Graph, progress: Progress, *, answers: Iterable[StepAnswer], **options: Any) -> None:
+        super().__init__(graph, progress, answers=answers, **options)
+        self._earlier_records = dict(progress.records)
+
+    def _check_result(self, result: WorkflowResult[Any]) -> None:
+        """Raise for a refused answer, unless other work was done. The caller's snapshot would repeat that work."""
+        run = self.view
+        if not run.refusals or run.answers or result.status != "suspended":
+            return
+        changed = {key for key, record in run.progress.records.items() if record is not self._earlier_records.get(key)}
+        if changed == {key_of_suspension(suspension_id) for suspension_id in run.refusals}:
+            raise invalid_answer(*next(iter(run.refusals.items())))

@@ -1,0 +1,1 @@
+"""A workflow's graph: its nodes, its description, and changes to it."""

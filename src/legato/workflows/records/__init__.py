@@ -1,0 +1,1 @@
+"""A workflow's run as data: its records, their keys, and its result."""

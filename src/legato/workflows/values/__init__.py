@@ -1,0 +1,1 @@
+"""Values between steps, and the types that steps declare for them."""
