@@ -34,7 +34,7 @@ async def test_a_role_that_cannot_create_needs_only_legato_migrate(postgres, ope
     url = postgres.new_database()
     with pytest.raises(StoreError, match="legato migrate"):
         await open_docs(postgres.restricted_url(url)).documents()
-    assert "knowledge: created at version 1" in legato("migrate", url, "--only", "knowledge").stderr
+    assert "knowledge: created at version 2" in legato("migrate", url, "--only", "knowledge").stderr
     await assert_it_works(open_docs(postgres.restricted_url(url), embedder=WordEmbedder(size=1536)))
 
 

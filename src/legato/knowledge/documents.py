@@ -25,6 +25,8 @@ class Details(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     metadata: dict[str, Any]
     file: str | None = None
     """The path within the folder, if `sync` added the document."""
+    reader: int = 0
+    """The revision of the reader that made the text. It is 0 for a document that version 1 stored."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,14 +19,15 @@ from legato.knowledge.filters import parse_filter
 from legato.knowledge.folders import Folder
 from legato.knowledge.indexing import Indexer
 from legato.knowledge.metadata import as_metadata
+from legato.knowledge.owners import parse_owner, resource_of, tenant_of, visible_owners
 from legato.knowledge.results import Document, Hit, SyncProgress, SyncReport
-from legato.knowledge.schema import KNOWLEDGE, SHARED
+from legato.knowledge.schema import KNOWLEDGE
 from legato.knowledge.search import Searcher
 from legato.knowledge.syncing import FolderSync
 from legato.knowledge.vectors import Vectorizer
 from legato.loop.contracts.memory import parse_id
 from legato.models.embeddings import Embedder, get_embedder
-from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database, as_key, from_key
+from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database
 from legato.tools import Tool, ToolContext
 
 log = logging.getLogger("legato")
@@ -83,6 +84,7 @@ class Knowledge:
         id: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         resource: str | None = None,
+        tenant: str | None = None,
     ) -> Document:
         """Store a text, which may be Markdown, in place of any document with the same id and resource.
 
@@ -91,7 +93,7 @@ class Knowledge:
         check_type("text", text, str, "a string (for a file, use add_file)")
         if id is None:
             id = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
-        owner = _parse_owner(resource)
+        owner = await self._owner(resource, tenant)
         details = Details(id=_parse_document_id(id), metadata=_parse_metadata(metadata))
         passages = await self._indexer.add_text(text, owner=owner, details=details)
         return _document(details, owner, passages)
@@ -103,13 +105,14 @@ class Knowledge:
         id: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         resource: str | None = None,
+        tenant: str | None = None,
     ) -> Document:
         """Store a text, Markdown, HTML, PDF or Word file. Raises `DocumentError` if the file cannot be read.
 
         Without an `id`, the id is the path as it was given.
         """
         file = _parse_path("path", path)
-        owner = _parse_owner(resource)
+        owner = await self._owner(resource, tenant)
         id = file.as_posix() if id is None else _parse_document_id(id)
         details = Details(id=id, metadata=_parse_metadata(metadata))
         passages = await self._indexer.add_file(file, owner=owner, details=details)
@@ -122,6 +125,7 @@ class Knowledge:
         name: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         resource: str | None = None,
+        tenant: str | None = None,
         on_progress: Callable[[SyncProgress], object] | None = None,
     ) -> SyncReport:
         """Add a folder's new and changed files, and remove what an earlier sync added from there that is now gone.
@@ -134,19 +138,25 @@ class Knowledge:
         sync = FolderSync(
             self._indexer,
             Folder(_parse_path("folder", folder), None if name is None else _parse_path("name", name)),
-            owner=_parse_owner(resource),
+            owner=await self._owner(resource, tenant),
             metadata=_parse_metadata(metadata),
             on_progress=on_progress,
         )
         return await sync.run()
 
     async def search(
-        self, query: str, *, limit: int = 10, where: Mapping[str, Any] | None = None, resource: str | None = None
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        where: Mapping[str, Any] | None = None,
+        resource: str | None = None,
+        tenant: str | None = None,
     ) -> list[Hit]:
         """At most `limit` passages that bear on the query, best first. `where` filters by the documents' metadata."""
         check_type("query", query, str, "a string")
         check_number("limit", limit, 0, _MAX_LIMIT, whole=True)
-        scope = Scope(_visible_owners(resource), parse_filter(where))
+        scope = Scope(visible_owners(resource, tenant), parse_filter(where))
         return await self._searcher.search(query, scope, limit, log.warning)
 
     def as_tool(
@@ -171,23 +181,23 @@ class Knowledge:
             Args:
                 query: A question, or the words that the answer is likely to have.
             """
-            scope = Scope(_visible_owners(context.resource), parsed_filter)
+            scope = Scope(visible_owners(context.resource, None), parsed_filter)
             hits = await self._searcher.search(query, scope, limit, context.warn)
             return [_quotation(hit) for hit in hits] or "No passage was found."
 
         whole_description = f"{description}\n\n{_TOOL_DESCRIPTION}" if description else _TOOL_DESCRIPTION
         return Tool(execute=search_documents, name=name, description=whole_description, idempotent=True)
 
-    async def documents(self, *, resource: str | None = None) -> list[Document]:
+    async def documents(self, *, resource: str | None = None, tenant: str | None = None) -> list[Document]:
         """The documents that were added with this resource, or with none, in the order of their ids."""
-        owner = _parse_owner(resource)
+        owner = await self._owner(resource, tenant)
         listed = await self._database.read(partial(documents.list_documents, owner=owner), long=True)
         found = [_document(document.details, owner, document.passages) for document in listed]
         return sorted(found, key=lambda document: document.id)
 
-    async def delete(self, id: str, *, resource: str | None = None) -> bool:
+    async def delete(self, id: str, *, resource: str | None = None, tenant: str | None = None) -> bool:
         """Remove the document that was added with this id and resource. Returns whether there was such a document."""
-        owner = _parse_owner(resource)
+        owner = await self._owner(resource, tenant)
         remove = partial(documents.remove, owner=owner, id=_parse_document_id(id))
         return await self._database.write(remove, lock=owner, long=True)
 
@@ -199,6 +209,9 @@ class Knowledge:
         """Close the connections. A program also exits cleanly without this."""
         await self._database.aclose()
 
+    async def _owner(self, resource: str | None, tenant: str | None) -> str:
+        return parse_owner(resource, tenant)
+
 
 def _quotation(hit: Hit) -> dict[str, object]:
     quotation: dict[str, object] = {"source": hit.source}
@@ -209,20 +222,13 @@ def _quotation(hit: Hit) -> dict[str, object]:
 
 
 def _document(details: Details, owner: str, passages: int) -> Document:
-    resource = None if owner == SHARED else from_key(owner)
-    return Document(id=details.id, metadata=details.metadata, resource=resource, passages=passages)
-
-
-def _parse_owner(resource: object) -> str:
-    if resource is None:
-        return SHARED
-    if resource == "":
-        raise ConfigError("resource cannot be empty. Leave it out for documents that everyone may find.")
-    return as_key(parse_id("resource", resource))
-
-
-def _visible_owners(resource: object) -> list[str]:
-    return sorted({SHARED, _parse_owner(resource)})
+    return Document(
+        id=details.id,
+        metadata=details.metadata,
+        resource=resource_of(owner),
+        tenant=tenant_of(owner),
+        passages=passages,
+    )
 
 
 def _parse_document_id(id: object) -> str:

@@ -15,6 +15,8 @@ class Passage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     text: str
     start: int
     page: int | None = None
+    sheet: str | None = None
+    slide: int | None = None
     headings: tuple[str, ...] = ()
     """The headings that the passage stands under, outermost first."""
 

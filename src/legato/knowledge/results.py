@@ -25,16 +25,21 @@ class Hit:
     metadata: dict[str, Any]
     page: int | None = None
     """The page of a PDF, counted from 1."""
+    sheet: str | None = None
+    """The name of a workbook's sheet."""
+    slide: int | None = None
+    """The slide of a presentation, counted from 1."""
     heading: str | None = None
     """The nearest heading above the passage."""
 
     @property
     def source(self) -> Source:
         """The passage as a citation. The metadata's `url` and `title` are used if they are there."""
-        url = self._metadata_text("url") or f"knowledge:{self.document}#{self.start}-{self.end}"
         title = self._metadata_text("title") or PurePath(self.document).name or self.document
-        if self.page is not None:
-            title += f", page {self.page}"
+        url = self._metadata_text("url") or f"knowledge:{self.document}#{self.start}-{self.end}"
+        for kind, place in (("page", self.page), ("sheet", self.sheet), ("slide", self.slide)):
+            if place is not None:
+                title += f", {kind} {place}"
         return Source(url=url, title=title)
 
     def _metadata_text(self, key: str) -> str | None:
@@ -49,6 +54,8 @@ class Document:
     id: str
     metadata: dict[str, Any]
     resource: str | None
+    tenant: str | None = None
+    """The tenant, if the document belongs to the whole of one."""
     passages: int
     """The number of passages that the document was split into."""
 

@@ -1,6 +1,6 @@
 """The tables of documents.
 
-An `owner` is a resource's key, or `SHARED`. A passage's id is its document's number times `PASSAGE_SPAN`, plus its
+An `owner` is a key from owners.py. A passage's id is its document's number times `PASSAGE_SPAN`, plus its
 position in the document. So a document's passages are one range of ids, and a passage's neighbours are one id away.
 A replaced document gets a new number, which means that an id always stands for the same text.
 """
@@ -10,7 +10,6 @@ from __future__ import annotations
 from legato.errors import StoreError
 from legato.storage import Component, Transaction
 
-SHARED = ""
 NOT_EMBEDDED = ""
 PASSAGE_SPAN = 2**32
 SKETCH_DIMENSIONS = 384
@@ -113,10 +112,14 @@ def _postgres_search_tables(db: Transaction) -> list[str]:
     ]
 
 
+def _upgrade_to_version_2(db: Transaction) -> None:
+    """An owner may be a tenant, `details` may name a reader's revision, and a `body` may name a sheet or a slide."""
+
+
 KNOWLEDGE = Component(
     name="knowledge",
     version_table="legato_knowledge_schema",
-    migrations=[_create_version_1],
+    migrations=[_create_version_1, _upgrade_to_version_2],
     # Every query is written for an index. Right after a large sync, the planner's statistics would say otherwise.
     postgres_settings=["enable_seqscan = off", "jit = off", "max_parallel_workers_per_gather = 0"],
 )

@@ -203,6 +203,8 @@ def _read_hits(db: Transaction, scores: dict[int, float]) -> list[Hit]:
             score=scores[id],
             metadata=details.metadata,
             page=passage.page,
+            sheet=passage.sheet,
+            slide=passage.slide,
             heading=passage.headings[-1] if passage.headings else None,
         )
     return [hits[id] for id in scores]
