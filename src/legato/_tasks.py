@@ -8,11 +8,12 @@ import concurrent.futures
 import contextvars
 import functools
 import logging
-import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, TypeVar
+
+from legato._forks import at_fork
 
 T = TypeVar("T")
 log = logging.getLogger("legato")
@@ -222,5 +223,4 @@ def _forget_threads() -> None:
 
 
 at_exit(_finish_sync_loops)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+at_fork(after_in_child=_forget_threads)

@@ -1,7 +1,5 @@
 """Sub-agents and handoffs."""
 
-from unittest import mock
-
 import pytest
 
 from legato import Agent, Approve, tool
@@ -239,22 +237,6 @@ async def test_agents_of_any_name_get_tools_of_their_own(names):
     model = ScriptedModel([lambda request: call(offered(request)[-1])])
     result = await Agent(model=model, agents=team, handoffs=team).generate("hi")
     assert (len(set(offered(model.requests[0]))), result.agent_name) == (4, names[1])
-
-
-def test_a_subclass_may_set_a_description_before_it_calls_the_constructor():
-    class Clerk(Agent):
-        def __init__(self):
-            self.description = "Files papers."
-            super().__init__(model=ScriptedModel([]))
-
-    assert Clerk().as_tool().description == "Files papers."
-
-
-def test_an_agents_name_and_memory_can_be_patched(new_memory):
-    agent, memory = Agent(name="desk", model=ScriptedModel([])), new_memory()
-    with mock.patch.object(agent, "name", "other"), mock.patch.object(agent, "memory", memory):
-        assert (agent.name, agent.memory) == ("other", memory)
-    assert (agent.name, agent.memory) == ("desk", None)
 
 
 @pytest.mark.parametrize("pauses", [False, True])

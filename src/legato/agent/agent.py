@@ -72,8 +72,6 @@ class Agent(Generic[OutputT]):
     `default_options` are `generate`'s options, and apply to every method.
     """
 
-    _runner = Runner(Plan())  # A subclass may set attributes before it calls `__init__`.
-
     def __init__(
         self,
         *,
@@ -109,7 +107,7 @@ class Agent(Generic[OutputT]):
         index_tools(own_tools)
         plan = Plan(
             agent_name=name,
-            description=description or self._runner.plan.description,
+            description=description,
             tools=tuple(own_tools),
             tool_functions=tuple(tool_functions),
             handoffs=_parse_handoffs(name, handoffs),
@@ -125,7 +123,7 @@ class Agent(Generic[OutputT]):
             "error_processors": error_processors,
         }
         plan = merge(merge(plan, own_options), _parse_default_options(default_options))
-        self._set_runner(Runner(plan, parse_scorers(scorers or ()), _check_run_log(run_log) or self._runner.run_log))
+        self._runner = Runner(plan, parse_scorers(scorers or ()), _check_run_log(run_log))
 
     def __repr__(self) -> str:
         return f"Agent(name={self.name!r})"
@@ -290,12 +288,7 @@ class Agent(Generic[OutputT]):
         return self._runner.prepare(resumed_run(plan, decisions, messages, state))
 
     def _change_plan(self, **fields: Any) -> None:
-        self._set_runner(replace(self._runner, plan=replace(self._runner.plan, **fields)))
-
-    def _set_runner(self, runner: Runner) -> None:
-        self._runner = runner
-        # `unittest.mock.patch.object` can restore only an attribute that it finds in the instance's own dict.
-        vars(self).update(name=runner.plan.agent_name, memory=runner.plan.memory)
+        self._runner = replace(self._runner, plan=replace(self._runner.plan, **fields))
 
 
 _AGENT_KEYWORDS = {"model", *(Agent.__init__.__kwdefaults__ or ())}
@@ -309,7 +302,7 @@ def runner_of(agent: Agent[Any]) -> Runner:
 def with_runner(agent: Agent[OutputT], runner: Runner) -> Agent[OutputT]:
     """A copy of the agent that uses another runner, such as one with another model or without scorers."""
     changed = copy.copy(agent)
-    changed._set_runner(runner)  # noqa: SLF001
+    changed._runner = runner  # noqa: SLF001
     return changed
 
 

@@ -83,7 +83,9 @@ def plan_legacy_call(plan: Plan, given: Mapping[str, Any]) -> Plan:
 
 def with_legacy_policy(plan: Plan) -> Plan:
     """`plan`, but a failing tool raises, and only `max_retries` decides about retries."""
-    return merge(plan, {}, is_legacy=True, error_processors=None, max_processor_retries=None)
+    return merge(
+        plan, {}, tool_errors_are_fatal=True, inputs_see_errors=False, error_processors=None, max_processor_retries=None
+    )
 
 
 def _move_sampling(options: dict[str, Any]) -> None:

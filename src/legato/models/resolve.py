@@ -112,7 +112,7 @@ def legacy(model: OneModel) -> LegacyModel:
 
 def is_dynamic(model: object) -> bool:
     """Whether `model` is a function of the request context."""
-    return callable(model) and not isinstance(model, type) and not _is_current(model) and not _is_legacy(model)
+    return callable(model) and not isinstance(model, type) and not _is_current(model) and not _has_legacy_methods(model)
 
 
 def parse_models(given: object) -> tuple[Model, ...]:
@@ -128,7 +128,7 @@ def parse_models(given: object) -> tuple[Model, ...]:
 def _parse_model(model: object) -> Model:
     if isinstance(model, str):
         return get_model(model)
-    if _is_legacy(model):
+    if _has_legacy_methods(model):
         return FromLegacy(model)
     if _is_current(model):
         return model
@@ -142,7 +142,7 @@ def _is_current(model: object) -> TypeGuard[Model]:
     return hasattr(model, "respond") and not isinstance(model, type)
 
 
-def _is_legacy(model: object) -> TypeGuard[LegacyModel]:
+def _has_legacy_methods(model: object) -> TypeGuard[LegacyModel]:
     if isinstance(model, type):
         return False
     return getattr(model, "specification_version", None) == "v1" and hasattr(model, "do_generate")

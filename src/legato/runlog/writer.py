@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
 
+from legato._forks import reset_in_child
 from legato._tasks import log
 from legato.errors import StoreError
 from legato.runlog.schema import RUN_LOG
@@ -35,10 +35,10 @@ class Writer:
         self._database = database
         self._max_waiting = max_waiting
         self._start_afresh()
+        reset_in_child(self._start_afresh)  # What waited at the fork is the parent's to write.
 
     def _start_afresh(self) -> None:
         self.dropped = 0
-        self._process = os.getpid()
         self._lock = threading.Lock()
         self._hurry = threading.Event()
         self._queue: deque[Entry | Future[None]] = deque()  # A future marks the place that a flush waits for.
@@ -47,14 +47,8 @@ class Writer:
         self._overflow = 0  # entries that found the queue full since the last batch
         self._scorers: set[Future[None]] = set()
 
-    def _notice_fork(self) -> None:
-        """A forked child has no writing thread, and what waited at the fork is the parent's to write."""
-        if self._process != os.getpid():
-            self._start_afresh()
-
     def add(self, entry: Entry) -> None:
         """Queue an entry, or drop it if the queue is full. This never waits for the database."""
-        self._notice_fork()
         with self._lock:
             has_room = len(self._queue) < self._max_waiting and self._waiting_characters < _MAX_WAITING_CHARACTERS
             if has_room:
@@ -77,7 +71,6 @@ class Writer:
 
     def drop(self, count: int, error: Exception) -> None:
         """Count and report lost entries. Only a database's error is quoted: others may hold secrets."""
-        self._notice_fork()
         with self._lock:
             self.dropped += count
         cause = error if isinstance(error, StoreError) else type(error).__name__
@@ -86,7 +79,6 @@ class Writer:
     @contextmanager
     def expecting_score(self) -> Iterator[None]:
         """A block in which a scorer works. `wait_for_scorers` waits for its end."""
-        self._notice_fork()
         ended = _new_marker()
         self._scorers.add(ended)
         try:
@@ -97,14 +89,12 @@ class Writer:
 
     async def wait_for_scorers(self) -> None:
         """Wait, for a limited time, for the scorers of the runs that have ended."""
-        self._notice_fork()
         await asyncio.sleep(0)  # Lets the scorers of a run that has just ended begin.
         if scorers := [asyncio.wrap_future(ended) for ended in self._scorers.copy()]:
             await asyncio.wait(scorers, timeout=_SCORER_WAIT_SECONDS)
 
     async def flush(self) -> None:
         """Wait until every entry that is queued now has been written or dropped."""
-        self._notice_fork()
         reached = _new_marker()
         with self._lock:
             if not self._has_thread:

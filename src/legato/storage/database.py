@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import random
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TypeVar
 
 from legato._checks import check_number
+from legato._forks import reset_in_child
 from legato.context import AbortSignal
 from legato.errors import StoreError
 from legato.storage.deadline import GRACE_SECONDS, Deadline
@@ -48,8 +48,8 @@ class Database:
         self._component = component
         self._timeout = timeout
         self._driver = _new_driver(self.url, pool_size, component)
-        self._workers = Workers(self._driver.max_connections)
-        self._process = os.getpid()
+        self._make_workers()
+        reset_in_child(self._make_workers)
         self._is_migrated = False
         self._commits = 0
 
@@ -136,10 +136,10 @@ class Database:
         self._is_migrated = True
         return version
 
+    def _make_workers(self) -> None:
+        self._workers = Workers(self._driver.max_connections)
+
     def _start(self, function: Callable[[], T], lane: Hashable | None) -> Job[T]:
-        if self._process != os.getpid():  # a forked child has none of its parent's threads
-            self._workers = Workers(self._driver.max_connections)
-            self._process = os.getpid()
         job = Job(function, lane)
         self._workers.add(job)
         return job

@@ -7,7 +7,6 @@ locks. That is what a pooler in transaction mode, such as PgBouncer, requires.
 from __future__ import annotations
 
 import hashlib
-import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,6 +14,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from legato._checks import needs_extra
+from legato._forks import leave_to_parent, reset_in_child
 from legato.errors import StoreError
 from legato.storage.driver import LOCK_WAIT_SECONDS, Cursor, Dialect, Row, Transaction, TransientError
 from legato.storage.url import DatabaseUrl
@@ -71,12 +71,17 @@ class PostgresDriver:
         self._url = url
         self._set_local = "; ".join(f"SET LOCAL {setting}" for setting in [_LOCK_TIMEOUT, *settings])
         self.max_connections = pool_size
-        self._forget_pool()
-
-    def _forget_pool(self) -> None:
-        self._process = os.getpid()
         self._opening = threading.Lock()
         self._pool: _Pool | None = None
+        self._close_pool: weakref.finalize[[_Pool], PostgresDriver] | None = None
+        reset_in_child(self._leave_pool_to_parent)
+
+    def _leave_pool_to_parent(self) -> None:
+        if self._close_pool:
+            self._close_pool.detach()
+        leave_to_parent(self._pool)
+        self._opening = threading.Lock()
+        self._pool = None
 
     def transact(self, work: Callable[[Transaction], T], lock: str | None, synced: bool) -> T:
         """See `Driver`. Every commit is synced, because the server can crash while this machine goes on."""
@@ -115,12 +120,10 @@ class PostgresDriver:
             pool.putconn(connection)
 
     def _open_pool(self) -> _Pool:
-        if self._process != os.getpid():  # the parent's connections are not the child's to use, or to close
-            self._forget_pool()
         with self._opening:
             if self._pool is None:
                 self._pool = self._new_pool()
-                weakref.finalize(self, _close_pool, self._pool, self._process)
+                self._close_pool = weakref.finalize(self, _close_pool, self._pool)
             return self._pool
 
     def _new_pool(self) -> _Pool:
@@ -146,9 +149,9 @@ class PostgresDriver:
 
     def close(self) -> None:
         """See `Driver`."""
-        pool, self._pool = self._pool, None
-        if pool is not None:
-            _close_pool(pool, self._process)
+        self._pool = None
+        if self._close_pool:
+            self._close_pool()
 
 
 def _begin_statements(lock: str | None, set_local: str) -> str:
@@ -167,7 +170,6 @@ def _roll_back(connection: psycopg.Connection[Row]) -> None:
         connection.close()
 
 
-def _close_pool(pool: _Pool, owning_process: int) -> None:
-    if os.getpid() == owning_process:
-        with suppress(RuntimeError):  # the garbage collector may run on a thread of the pool, which cannot join itself
-            pool.close()
+def _close_pool(pool: _Pool) -> None:
+    with suppress(RuntimeError):  # the garbage collector may run on a thread of the pool, which cannot join itself
+        pool.close()

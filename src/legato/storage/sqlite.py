@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import sqlite3
 import threading
 import weakref
@@ -11,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from queue import SimpleQueue
 from typing import TypeVar
 
+from legato._forks import at_fork
 from legato.errors import StoreError
 from legato.storage.driver import LOCK_WAIT_SECONDS, Cursor, Dialect, Transaction, TransientError
 from legato.storage.url import IN_MEMORY, DatabaseUrl
@@ -179,9 +179,8 @@ def _after_fork(*, in_child: bool) -> None:
     _forking.release()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=lambda: _after_fork(in_child=False),
-        after_in_child=lambda: _after_fork(in_child=True),
-    )
+at_fork(
+    before=_before_fork,
+    after_in_parent=lambda: _after_fork(in_child=False),
+    after_in_child=lambda: _after_fork(in_child=True),
+)

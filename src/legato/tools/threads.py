@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from legato._forks import at_fork
 from legato._tasks import in_thread_pool
 from legato.errors import ToolError
 
@@ -75,5 +75,4 @@ def _forget_calls() -> None:
     _abandoned.clear()
 
 
-if hasattr(os, "register_at_fork"):  # a child process has none of its parent's threads
-    os.register_at_fork(after_in_child=_forget_calls)
+at_fork(after_in_child=_forget_calls)

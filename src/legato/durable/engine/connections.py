@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
 import time
 import weakref
@@ -19,6 +18,7 @@ from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.pool import PoolProxiedConnection
 
+from legato._forks import at_fork
 from legato.durable.records import decode, encode
 from legato.errors import StoreError
 from legato.storage import DatabaseUrl, TransientError
@@ -161,7 +161,4 @@ def _forget_pools() -> None:
     _release_connections()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_close_files_before_fork, after_in_parent=_release_connections, after_in_child=_forget_pools
-    )
+at_fork(before=_close_files_before_fork, after_in_parent=_release_connections, after_in_child=_forget_pools)

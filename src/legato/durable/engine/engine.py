@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 from dbos import DBOSContextSetAuth, SetWorkflowID
 
+from legato._forks import at_fork, leave_to_parent
 from legato._tasks import at_exit
 from legato.durable.engine.connections import store_error
 from legato.durable.engine.database import SERVICE_QUEUE, Database
@@ -36,7 +36,6 @@ class Engine:
         self.url = url
         self.silence = 20.0
         """On Postgres, others take this process's jobs once it has been silent for this many seconds."""
-        self._process = os.getpid()
         self._opening = threading.RLock()
         self._database: Database | None = None
         self._executor: Executor | None = None
@@ -230,7 +229,7 @@ class Engine:
     def stop(self, grace: int = 0) -> None:
         """Take no more jobs, give those under way `grace` seconds, and close the database. This blocks."""
         database = self._database
-        if database is None or database.is_closing or self._process != os.getpid():
+        if database is None or database.is_closing or self not in _engines:  # or it is a parent's engine
             return
         with self._opening:
             if self._executor:
@@ -239,7 +238,6 @@ class Engine:
 
 
 _engines: list[Engine] = []
-_engines_of_parents: list[Engine] = []  # A forked child must neither use these nor let them close their connections.
 _choosing = threading.Lock()
 
 
@@ -279,10 +277,9 @@ def current_engine() -> Engine:
 
 
 def _forget_engine() -> None:
-    _engines_of_parents.extend(_engines)
+    leave_to_parent(*_engines)
     _engines.clear()
     _choosing.release()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_choosing.acquire, after_in_parent=_choosing.release, after_in_child=_forget_engine)
+at_fork(before=_choosing.acquire, after_in_parent=_choosing.release, after_in_child=_forget_engine)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import os
 import threading
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +12,7 @@ from typing import Any, ClassVar, TypeVar
 
 from dbos import DBOS
 
+from legato._forks import at_fork
 from legato._tasks import wait_for_background
 from legato.durable.engine import connections
 from legato.durable.engine.connections import DATABASE_ERRORS, VersionedJson, store_error
@@ -31,7 +31,8 @@ _BACKGROUND_GRACE_SECONDS = 30
 class Executor:
     """Executes jobs: as a worker of `queues`, or else only those that are started or taken up in this process."""
 
-    _launched_in: ClassVar[int | None] = None  # the id of the process whose DBOS this process has
+    _has_launched: ClassVar[bool] = False
+    _has_parents_dbos: ClassVar[bool] = False
 
     def __init__(self, database: Database, executions: Executions, queues: Sequence[str], silence: float) -> None:
         self.name = f"{WORKER if queues else CALLER}{new_id()}"
@@ -57,7 +58,7 @@ class Executor:
             drop_dead_queues(database)
 
     def _configure(self) -> None:
-        if Executor._launched_in not in (None, os.getpid()):
+        if Executor._has_parents_dbos:
             DBOS.destroy()  # A forked child has its parent's DBOS, without the threads.
         DBOS(
             config={
@@ -76,7 +77,13 @@ class Executor:
         )
         if DBOS.executor_id != self.name:  # DBOS ignores a second configuration.
             raise ConfigError("This process has a DBOS of its own, whose settings would replace Legato's.")
-        Executor._launched_in = os.getpid()
+        Executor._has_launched = True
+        Executor._has_parents_dbos = False
+
+    @classmethod
+    def note_fork(cls) -> None:
+        """Called in a forked child."""
+        cls._has_parents_dbos = cls._has_launched
 
     async def _launch(self) -> None:
         """DBOS executes jobs on the loop that launches it."""
@@ -123,3 +130,6 @@ class Executor:
             DBOS.destroy()
         self._heartbeat.stop()
         self._pool.dispose()
+
+
+at_fork(after_in_child=Executor.note_fork)

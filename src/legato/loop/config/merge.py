@@ -39,7 +39,14 @@ _ADVICE = {
 }
 _HANDOFF_OPTIONS = ("model_settings", "provider_options", "active_tools")
 _PIPELINE_FIELDS = frozenset(
-    {"input_processors", "output_processors", "error_processors", "max_retries", "max_processor_retries", "is_legacy"}
+    {
+        "input_processors",
+        "output_processors",
+        "error_processors",
+        "max_retries",
+        "max_processor_retries",
+        "inputs_see_errors",
+    }
 )
 
 
@@ -153,7 +160,7 @@ def _with_pipeline(plan: Plan) -> Plan:
     errors = plan.error_processors
     if errors is None:
         errors = [StreamErrorRetryProcessor(DEFAULT_RETRIES if plan.max_retries is None else plan.max_retries)]
-    pipeline = Pipeline(plan.input_processors, guards, errors, inputs_see_errors=not plan.is_legacy)
+    pipeline = Pipeline(plan.input_processors, guards, errors, inputs_see_errors=plan.inputs_see_errors)
     return replace(plan, pipeline=pipeline, processor_output=output, error_retry_cap=_error_retry_cap(plan, errors))
 
 

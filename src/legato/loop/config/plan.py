@@ -113,8 +113,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     keep_requests: bool = False
 
     # What Legato's own callers set.
-    is_legacy: bool = False
-    """The policy of `generate_legacy()`: a failing tool raises, and input processors are not asked about errors."""
+    tool_errors_are_fatal: bool = False
+    """Whether a failing tool ends the run. Otherwise the model reads the error."""
+    inputs_see_errors: bool = True
+    """Whether input processors are asked about a failed request, as error processors are."""
     resource: str | None = None
     """Whom the run acts for, if it has no thread to say so."""
     warnings: tuple[str, ...] = ()

@@ -108,7 +108,9 @@ class RunningCall:
         except Trip as trip:  # A guard objected to the call that a sub-agent wants approved.
             return CallOutcome(self._error_result(WITHHELD), tripwire=trip.tripwire)
 
-        is_fatal = result.error is not None and (run.plan.is_legacy or getattr(result.error, "fatal", False))
+        is_fatal = result.error is not None and (
+            run.plan.tool_errors_are_fatal or getattr(result.error, "fatal", False)
+        )
         if run.pipeline.process_tool_result:
             if self._has_started:  # If the run is stopped while the guards work, the tool has still had its effect.
                 self.outcome = CallOutcome(self._error_result(WITHHELD, outcome=outcome_when_withheld(result)))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import OrderedDict
 from typing import NamedTuple
 
+from legato._forks import reset_in_child
 from legato.memory.recall.index import Index
 from legato.memory.tables import resources
 from legato.memory.tables.store import Session
@@ -25,17 +25,15 @@ class IndexCache:
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self._reset()
+        reset_in_child(self._reset)  # A thread of the parent may have been changing an index at the fork.
 
     def _reset(self) -> None:
-        self._process = os.getpid()
         self._lock = threading.Lock()
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._total_bytes = 0
 
     def current_index(self, db: Session, embedder_name: str) -> Index:
         """The session's resource as it is now. If the whole resource does not fit, its newest messages."""
-        if self._process != os.getpid():  # a thread of the parent may have been changing an index at the fork
-            self._reset()
         revision = resources.revision(db)
         entry = self._entries.get(db.resource)
         if entry and entry.held.embedder_name == embedder_name and entry.held.apply_deletions(db, revision):

@@ -7,10 +7,10 @@ run waits for that save, so that it sees the stopped turn and is stored after it
 from __future__ import annotations
 
 import asyncio
-import os
 import threading
 from concurrent.futures import Future
 
+from legato._forks import reset_in_child
 from legato.context import AbortSignal
 
 _LONGEST_WAIT_SECONDS = 5.0
@@ -44,16 +44,14 @@ class LiveTurns:
 
     def __init__(self) -> None:
         self._reset()
+        reset_in_child(self._reset)  # The parent's runs never end in a forked child.
 
     def _reset(self) -> None:
-        self._process = os.getpid()
         self._lock = threading.Lock()
         self._by_thread: dict[str, list[LiveTurn]] = {}
 
     def begin(self, thread: str, abort_signal: AbortSignal | None) -> LiveTurn:
         """Register the current task's run."""
-        if self._process != os.getpid():  # the parent's runs never end in a forked child
-            self._reset()
         with self._lock:
             turns = self._by_thread.setdefault(thread, [])
             turn = LiveTurn(thread, abort_signal, is_first=not turns)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import os
 import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from legato._forks import reset_in_child
 from legato._tasks import in_thread
 from legato.errors import CredentialsError, OptionError
 from legato.models.clouds.base import TokenCloud, parse_region, read_variable
@@ -41,7 +41,11 @@ class Aws(TokenCloud[AwsKeys]):
             raise OptionError("credentials must be a session of boto3 or botocore, or botocore's Credentials.")
         self._model = model
         self._region = ""
-        self._renewing_credentials: dict[int, Any] = {}  # by process id, since their locks do not survive a fork
+        self._forget_credentials()
+        reset_in_child(self._forget_credentials)  # Their locks do not survive a fork.
+
+    def _forget_credentials(self) -> None:
+        self._renewing_credentials: Any = None
 
     async def base_url(self, given: str | None, *, has_key: bool) -> str:
         """The given address, or else the runtime's address in the region."""
@@ -74,12 +78,12 @@ class Aws(TokenCloud[AwsKeys]):
         """The keys that the credentials hold now."""
         from botocore.credentials import RefreshableCredentials  # type: ignore[import-untyped]
 
-        credentials = self._renewing_credentials.get(os.getpid()) or self._find_credentials()
+        credentials = self._renewing_credentials or self._find_credentials()
         frozen = credentials.get_frozen_credentials()
         keys = AwsKeys(frozen.access_key, frozen.secret_key, frozen.token)
         # Other credentials are looked up anew each time, because a program may rewrite their file.
         if isinstance(credentials, RefreshableCredentials):
-            self._renewing_credentials = {os.getpid(): credentials}
+            self._renewing_credentials = credentials
             if credentials.refresh_needed(refresh_in=_KEEP_KEYS_SECONDS):  # the source gives very short-lived keys
                 return Token(keys, expires_at=time.time())
         return Token(keys, expires_at=time.time() + _KEEP_KEYS_SECONDS)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import atexit
 import contextlib
-import os
 import socket
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from legato._forks import at_fork, leave_to_parent
 from legato.models.transport.watchdog import Watchdog
 
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ class Pool(Struct, frozen=True):
 
 
 _pools: dict[asyncio.AbstractEventLoop, Pool] = {}
-_pools_of_parent_process: list[Pool] = []
 
 
 async def get_pool() -> Pool:
@@ -92,10 +91,8 @@ def _close_abandoned_pools() -> None:
 
 
 def _leave_pools_to_parent() -> None:
-    """A forked process must neither use nor close its parent's connections."""
-    _pools_of_parent_process.extend(_pools.values())
+    leave_to_parent(*_pools.values())
     _pools.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_pools_to_parent)
+at_fork(after_in_child=_leave_pools_to_parent)

@@ -7,14 +7,13 @@ import concurrent.futures
 import copy
 import logging
 import math
-import os
 import threading
 import time
-import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from legato._forks import reset_in_child
 from legato.errors import CredentialsError
 
 T = TypeVar("T")
@@ -48,7 +47,7 @@ class TokenCache(Generic[T]):
         self._usable_until = 0.0
         self._lock = threading.Lock()
         self._renewal: concurrent.futures.Future[Token[T]] | None = None
-        _all_caches.add(self)
+        reset_in_child(self._forget_renewal)
 
     def cached(self) -> Token[T] | None:
         """The token, if there is a usable one. Starts a renewal if one is due."""
@@ -81,7 +80,7 @@ class TokenCache(Generic[T]):
             if self._token is token:
                 self._token = None
 
-    def reset_after_fork(self) -> None:
+    def _forget_renewal(self) -> None:
         """Forget the lock and any renewal, because the threads that held them do not exist in a forked process."""
         self._lock = threading.Lock()
         self._renewal = None
@@ -116,7 +115,6 @@ class TokenCache(Generic[T]):
         renewal.set_result(token)
 
 
-_all_caches: weakref.WeakSet[TokenCache[Any]] = weakref.WeakSet()
 _shared_caches: dict[Hashable, TokenCache[Any]] = {}
 
 
@@ -126,12 +124,3 @@ def shared_cache(identity: Hashable, fetch: Callable[[], Token[T]]) -> TokenCach
     for oldest in list(_shared_caches)[:-_MAX_SHARED_CACHES]:
         _shared_caches.pop(oldest, None)
     return cache
-
-
-def _reset_after_fork() -> None:
-    for cache in _all_caches:
-        cache.reset_after_fork()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_after_fork)

@@ -59,9 +59,17 @@ def _part_data(part: Part) -> Data:
     return data
 
 
-def encode_result(run: RunInfo, result: Result[Any], earlier: Sequence[Message], *, is_legacy: bool) -> Data:
-    """The reply of `generate`, or of `generate-legacy`."""
-    speller = _Speller(run.run_id, is_legacy)
+def encode_result(run: RunInfo, result: Result[Any], earlier: Sequence[Message]) -> Data:
+    """The reply of `generate`."""
+    return _encode(_Speller(run.run_id), result, earlier)
+
+
+def encode_legacy_result(run: RunInfo, result: Result[Any], earlier: Sequence[Message]) -> Data:
+    """The reply of `generate-legacy`."""
+    return _encode(_LegacySpeller(run.run_id), result, earlier)
+
+
+def _encode(speller: _Speller, result: Result[Any], earlier: Sequence[Message]) -> Data:
     steps = [{**speller.summary(step, step.tool_calls), "request": {"body": step.request}} for step in result.steps]
     # The client answers one call at a time. After an answer that leaves other calls waiting, it looks for them here.
     calls = result.tool_calls or result.pending_tool_calls
@@ -95,15 +103,12 @@ def pending_data(call: PendingCall) -> Data:
 
 
 class _Speller:
-    """`generate` wraps each call and result as a chunk of its stream, and `generate-legacy` does not."""
+    """`generate` wraps each call and result as a chunk of its stream."""
 
-    def __init__(self, run_id: str, is_legacy: bool) -> None:
+    def __init__(self, run_id: str) -> None:
         self._run_id = run_id
-        self._is_legacy = is_legacy
 
     def wrap(self, kind: str, items: Iterable[Data]) -> list[Data]:
-        if self._is_legacy:
-            return [{"type": kind, **item} for item in items]
         return [chunk_data(self._run_id, kind, item) for item in items]
 
     def summary(self, of: Step | Result[Any], calls: Iterable[ToolCall | PendingCall]) -> Data:
@@ -121,6 +126,14 @@ class _Speller:
         }
 
     def _reasoning(self, text: str) -> str | list[Data]:
-        if self._is_legacy:
-            return text
         return self.wrap("reasoning", [{"text": text}] if text else [])
+
+
+class _LegacySpeller(_Speller):
+    """`generate-legacy` gives calls, results and reasoning bare."""
+
+    def wrap(self, kind: str, items: Iterable[Data]) -> list[Data]:
+        return [{"type": kind, **item} for item in items]
+
+    def _reasoning(self, text: str) -> str:
+        return text

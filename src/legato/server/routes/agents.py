@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import AwareDatetime
 
 from legato.agent import Agent, legacy
+from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, RunRequest
 from legato.loop.contracts.pause import Decisions
 from legato.memory import Memory
@@ -24,7 +25,7 @@ from legato.server.protocols.data_stream import DataStream
 from legato.server.protocols.decisions import parse_answer, parse_approval
 from legato.server.protocols.encoder import Data
 from legato.server.protocols.mastra_agents import describe_agent
-from legato.server.protocols.mastra_result import encode_result, pending_data
+from legato.server.protocols.mastra_result import encode_legacy_result, encode_result, pending_data
 from legato.server.protocols.mastra_stream import MastraStream
 from legato.server.replies import Json
 
@@ -34,22 +35,22 @@ class _Format(NamedTuple):
 
     make_job: Callable[..., AgentJob]
     documentation: dict[str, Any]
-    is_legacy: bool = False
+    policy: Callable[[Plan], Plan] = lambda plan: plan
 
 
-_GENERATE = _Format(
-    partial(WholeRun, encode=partial(encode_result, is_legacy=False)), {"response_model": reply_models.RunResult}
-)
+_GENERATE = _Format(partial(WholeRun, encode=encode_result), {"response_model": reply_models.RunResult})
 _GENERATE_LEGACY = _Format(
-    partial(WholeRun, encode=partial(encode_result, is_legacy=True)),
+    partial(WholeRun, encode=encode_legacy_result),
     {"response_model": reply_models.LegacyRunResult},
-    is_legacy=True,
+    policy=legacy.with_legacy_policy,
 )
 _STREAM = _Format(
     partial(StreamedRun, make_encoder=MastraStream), {"openapi_extra": openapi.streams("text/event-stream")}
 )
 _STREAM_LEGACY = _Format(
-    partial(StreamedRun, make_encoder=DataStream), {"openapi_extra": openapi.streams("text/plain")}, is_legacy=True
+    partial(StreamedRun, make_encoder=DataStream),
+    {"openapi_extra": openapi.streams("text/plain")},
+    policy=legacy.with_legacy_policy,
 )
 
 
@@ -145,9 +146,7 @@ def _waiting_run_data(run: WaitingRun) -> Data:
 def _run_endpoint(host: Host, format: _Format) -> Callable[..., Any]:
     async def run(agent_id: str, body: RunBody, request: Request) -> Response:
         agent = host.agent(agent_id)
-        plan = await plan_run(host, agent, request, body)
-        if format.is_legacy:
-            plan = legacy.with_legacy_policy(plan)
+        plan = format.policy(await plan_run(host, agent, request, body))
         system = system_messages(host, body.system)
         messages = parse_messages(body.messages)
         check_roles(host, "messages", messages)

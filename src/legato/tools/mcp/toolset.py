@@ -16,6 +16,7 @@ import mcp
 from mcp import types
 
 from legato._checks import as_list, check_number, check_type, parse_choice
+from legato._forks import at_fork, leave_to_parent
 from legato._tasks import start_loop
 from legato.errors import ConfigError, ToolError
 from legato.tools.mcp.connection import Connection
@@ -28,7 +29,6 @@ T = TypeVar("T")
 
 _EXIT_GRACE_SECONDS = 10
 _open_connections: set[Connection] = set()
-_parents_connections: list[Connection] = []  # Kept, so that collecting them does not close what the parent uses.
 _loop_lock = threading.Lock()
 
 
@@ -48,12 +48,11 @@ def _start_anew_after_fork() -> None:
     global _loop_lock
     _loop_lock = threading.Lock()
     _start_mcp_loop.cache_clear()
-    _parents_connections.extend(_open_connections)
+    leave_to_parent(*_open_connections)
     _open_connections.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_anew_after_fork)
+at_fork(after_in_child=_start_anew_after_fork)
 
 
 async def _on_mcp_loop(work: Coroutine[Any, Any, T]) -> T:
