@@ -17,9 +17,9 @@ from workloads import API_KEY, INSTRUCTIONS, MAX_STEPS, MODEL, TOOLS, WORKLOADS
 
 from legato import Agent, get_model
 from legato.models import set_price
+from legato.observing.log.filters import Filters
+from legato.observing.log.schema import RUN_LOG
 from legato.runlog import RunLog
-from legato.runlog.filters import Filters
-from legato.runlog.schema import RUN_LOG
 from legato.storage import Database, Transaction
 
 ROUNDS, RUNS_PER_ROUND = 9, 100

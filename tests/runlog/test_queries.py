@@ -11,7 +11,7 @@ import pytest
 
 from legato import Memory
 from legato.errors import ConfigError, ModelError, OptionError
-from legato.runlog.filters import parse_filters, parse_moment
+from legato.observing.log.filters import parse_filters, parse_moment
 from tests.runlog.support import PRICES, scripted
 
 

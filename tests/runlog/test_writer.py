@@ -88,5 +88,5 @@ async def test_a_program_and_its_forked_child_write_everything_before_they_exit(
 
 def test_a_program_without_a_log_does_not_load_it():
     program = "import legato, sys; legato.Agent(model='openai/x'); print(*sys.modules)"
-    loaded = [name for name in python(program).stdout.split() if name.startswith("legato.runlog")]
-    assert sorted(loaded) == ["legato.runlog", "legato.runlog.place"]
+    loaded = [name for name in python(program).stdout.split() if name.startswith("legato.observing.log")]
+    assert loaded == []

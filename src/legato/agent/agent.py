@@ -322,7 +322,7 @@ def _check_memory(memory: ThreadMemory | None) -> ThreadMemory | None:
 def _check_run_log(run_log: RunLog | None) -> RunLog | None:
     if run_log is None:
         return None
-    from legato.runlog.log import check_run_log
+    from legato.observing.log.log import check_run_log
 
     return check_run_log(run_log)
 

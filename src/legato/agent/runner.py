@@ -19,12 +19,12 @@ from legato.loop.execution import Execution
 from legato.loop.state import Origin
 from legato.loop.steps.call import RunningCall, current_call
 from legato.models.prices import Charge
-from legato.runlog.place import current_place
-from legato.telemetry import with_telemetry
+from legato.observing.place import current_place
+from legato.observing.spans import with_telemetry
 
 if TYPE_CHECKING:
+    from legato.observing.observer import Observer
     from legato.runlog import RunLog
-    from legato.runlog.observer import Observer
 
 _FROM_THE_PROGRAM = Origin()
 
@@ -80,7 +80,7 @@ class Runner(Struct, frozen=True):
             runtime = with_telemetry(runtime, request.plan.telemetry)
         observer = None
         if self.run_log or self.server_log or current_place.get():
-            from legato.runlog.observer import Observer, with_run_log
+            from legato.observing.observer import Observer, with_run_log
 
             is_paid_for = origin.pay is not None
             runtime = with_run_log(

@@ -16,7 +16,7 @@ from legato.loop.contracts.result import Result
 from legato.messages import Message
 
 if TYPE_CHECKING:
-    from legato.runlog.observer import Observer
+    from legato.observing.observer import Observer
 
 
 class RunScorer(Protocol):

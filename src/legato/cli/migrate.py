@@ -41,7 +41,7 @@ async def _migrate_durable(url: str) -> str:
 # A `storage.Component` is named by its import path, so that the other commands do not pay for the import.
 COMPONENTS: dict[str, Callable[[str], Awaitable[str]]] = {
     "memory": partial(_migrate_component, "legato.memory.tables.schema:MEMORY"),
-    "runlog": partial(_migrate_component, "legato.runlog.schema:RUN_LOG"),
+    "runlog": partial(_migrate_component, "legato.observing.log.schema:RUN_LOG"),
     "knowledge": partial(_migrate_component, "legato.knowledge.schema:KNOWLEDGE"),
     "durable": _migrate_durable,
 }

@@ -14,9 +14,9 @@ from legato.cli import run_views
 from legato.cli.target import TARGET, load
 from legato.cli.terminal import note, tolerate_any_text
 from legato.errors import ConfigError
+from legato.observing.log.export import case_fields
+from legato.observing.log.reading import GROUPINGS
 from legato.runlog import RunLog
-from legato.runlog.export import case_fields
-from legato.runlog.reading import GROUPINGS
 from legato.storage import parse_database_url
 
 LOCAL_LOG = Path(".legato", "runs.db")

@@ -49,6 +49,7 @@ class HttpModel:
             if exchange.headers:
                 http_request.headers = exchange.with_headers(http_request.headers)
             request.report.server_address = http_request.host
+            request.report.server_port = http_request.port
             chunks = http_request.send()
             try:
                 chunk = await anext(chunks, b"")

@@ -55,6 +55,8 @@ class AttemptReport(Struct):
     """The model that the provider says answered."""
     server_address: str | None = None
     """The host that was asked."""
+    server_port: int | None = None
+    """The port that was asked."""
     unsent_settings: Collection[str] = ()
     """The names in the request's `settings` that were left out."""
 

@@ -18,8 +18,8 @@ from legato._checks import as_list, check_number, check_type
 from legato._tasks import log, wait_for_background
 from legato.agent import Agent
 from legato.errors import ConfigError, LegatoError, StoreError
+from legato.observing.log.log import check_run_log
 from legato.runlog import RunLog
-from legato.runlog.log import check_run_log
 from legato.server import openapi
 from legato.server.gate import Gate, host_name
 from legato.server.host import Host

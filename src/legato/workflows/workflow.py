@@ -17,8 +17,8 @@ from legato.loop.config.options import Telemetry
 from legato.loop.config.plan import TelemetryPlan
 from legato.loop.config.values import parse_telemetry
 from legato.messages import Message
+from legato.observing.log.log import check_run_log
 from legato.runlog import RunLog
-from legato.runlog.log import check_run_log
 from legato.tools import Tool
 from legato.tools.tool import name_for_delegate
 from legato.workflows.actions.action import FunctionAction

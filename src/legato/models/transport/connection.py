@@ -122,6 +122,11 @@ class HttpRequest:
         """The host that the request goes to."""
         return self._endpoint.url.host
 
+    @property
+    def port(self) -> int | None:
+        """The port that the request goes to."""
+        return self._endpoint.url.port
+
     def send(self) -> AsyncGenerator[bytes]:
         """Yield the body of a successful reply as it arrives. Closing the generator early closes the connection."""
         return self._endpoint.post(self.headers, self._body, self._keep_reply_headers)

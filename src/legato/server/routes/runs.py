@@ -6,9 +6,9 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from legato._json import dumps
 from legato.evals import Case
+from legato.observing.log.export import case_fields
+from legato.observing.log.filters import Filters
 from legato.runlog import RunLog
-from legato.runlog.export import case_fields
-from legato.runlog.filters import Filters
 from legato.server.host import Host
 from legato.server.replies import Json
 

@@ -9,8 +9,8 @@ from legato.agent.runner import enclosure
 from legato.loop.contracts.runtime import Runtime, current_runtime
 from legato.loop.steps.call import RunningCall, current_call
 from legato.models.prices import Charge
-from legato.runlog.observer import with_run_log
-from legato.telemetry import with_telemetry
+from legato.observing.observer import with_run_log
+from legato.observing.spans import with_telemetry
 from legato.workflows.graph.nodes import Graph
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from legato._json import dumps
 from legato.messages import Message
 from legato.models import ModelRequest
-from legato.runlog.stored import StoredSpan
+from legato.observing.log.stored import StoredSpan
 
 
 class Contents:

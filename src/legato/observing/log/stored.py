@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from legato.models import Usage
-from legato.runlog.records import LoggedError, LoggedScore, RunRecord, Span
+from legato.observing.log.records import LoggedError, LoggedScore, RunRecord, Span
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)

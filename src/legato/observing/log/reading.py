@@ -6,10 +6,10 @@ from decimal import Decimal
 
 from legato._json import decode_as
 from legato.models import Usage
-from legato.runlog.filters import Conditions
-from legato.runlog.records import LoggedScore, RunRecord, Total
-from legato.runlog.schema import PICODOLLARS
-from legato.runlog.stored import Details, Summary, as_datetime, read_record
+from legato.observing.log.filters import Conditions
+from legato.observing.log.records import LoggedScore, RunRecord, Total
+from legato.observing.log.schema import PICODOLLARS
+from legato.observing.log.stored import Details, Summary, as_datetime, read_record
 from legato.storage import Row, Transaction, as_key, from_key
 
 GROUPINGS = ("day", "hour", "agent", "model", "resource")

@@ -13,8 +13,8 @@ from functools import partial
 from legato._forks import reset_in_child
 from legato._tasks import log
 from legato.errors import StoreError
-from legato.runlog.schema import RUN_LOG
-from legato.runlog.writing import Batch, Entry, RunEntry
+from legato.observing.log.schema import RUN_LOG
+from legato.observing.log.writing import Batch, Entry, RunEntry
 from legato.storage import Database
 from legato.storage.migrations import upgrade
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from legato._json import dumps
 from legato.models.prices import Charge, cost_of, total_cost
-from legato.runlog.records import LoggedScore
-from legato.runlog.schema import PICODOLLARS
-from legato.runlog.stored import PricedCharge, Summary, charges_by_model, sum_cost, sum_usage
+from legato.observing.log.records import LoggedScore
+from legato.observing.log.schema import PICODOLLARS
+from legato.observing.log.stored import PricedCharge, Summary, charges_by_model, sum_cost, sum_usage
 from legato.storage import Row, Transaction, as_key
 
 _DELETED_AT_ONCE = 1000

@@ -21,9 +21,9 @@ from legato.loop.contracts.operations import (
 from legato.loop.contracts.processor import Trip
 from legato.loop.contracts.result import Result
 from legato.loop.contracts.runtime import Layer, Runtime, RunView
-from legato.telemetry import attributes as conventions
-from legato.telemetry.attributes import OPERATION_NAMES, Attributes, Recording
-from legato.telemetry.messages import PromptWriter
+from legato.observing.spans import attributes as conventions
+from legato.observing.spans.attributes import OPERATION_NAMES, Attributes, Recording
+from legato.observing.spans.messages import PromptWriter
 
 T = TypeVar("T")
 _KINDS_WITH_OUTCOME = frozenset({"run", "model", "tool", "workflow", "workflow-step"})

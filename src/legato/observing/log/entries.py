@@ -20,11 +20,11 @@ from legato.loop.contracts.operations import (
 )
 from legato.messages import Message
 from legato.models.prices import Charge
-from legato.runlog.contents import Contents
-from legato.runlog.records import LoggedError
-from legato.runlog.stored import StoredSpan, Summary
-from legato.runlog.tree import Node, describe_error
-from legato.runlog.writing import RunEntry
+from legato.observing.log.contents import Contents
+from legato.observing.log.records import LoggedError
+from legato.observing.log.stored import StoredSpan, Summary
+from legato.observing.log.writing import RunEntry
+from legato.observing.tree import Node, describe_error
 
 _WITHHELD_WARNING = "The text of this warning is withheld."
 

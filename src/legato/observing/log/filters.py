@@ -10,7 +10,7 @@ from typing import TypedDict, get_args
 from legato._checks import check_keywords, check_type, parse_choice
 from legato.errors import OptionError
 from legato.loop.contracts.result import FinishReason
-from legato.runlog.stored import as_microseconds
+from legato.observing.log.stored import as_microseconds
 from legato.storage import as_key
 
 Moment = datetime | date | timedelta | str

@@ -8,6 +8,6 @@ def with_telemetry(runtime: Runtime, settings: TelemetryPlan) -> Runtime:
     """`runtime`, traced if the settings say so. A sub-agent's own settings replace its parent's."""
     if not settings.is_enabled:
         return runtime
-    from legato.telemetry.spans import Traced
+    from legato.observing.spans.exporter import Traced
 
     return Traced(runtime.inner if isinstance(runtime, Traced) else runtime, settings)

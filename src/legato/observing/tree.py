@@ -9,7 +9,7 @@ from typing import Any
 from legato.errors import LegatoError, ModelError
 from legato.loop.contracts.operations import Operation
 from legato.loop.contracts.runtime import RunView
-from legato.runlog.records import LoggedError
+from legato.observing.log.records import LoggedError
 
 
 class Node:

@@ -29,7 +29,7 @@ from legato.loop.contracts.runtime import RunView
 from legato.messages import Message, ToolCall
 from legato.models import Usage
 from legato.models.providers import PROVIDERS
-from legato.telemetry.messages import PromptWriter, to_json, write_replies
+from legato.observing.spans.messages import PromptWriter, to_json, write_replies
 
 Attributes = dict[str, Any]
 OPERATION_NAMES = {"run": "invoke_agent", "model": "chat", "tool": "execute_tool", "workflow": "invoke_workflow"}

@@ -8,13 +8,13 @@ from typing import Literal, Unpack
 
 from legato._checks import check_number, check_type, parse_choice
 from legato.errors import OptionError
-from legato.runlog import reading
-from legato.runlog.filters import Filters, Moment, parse_filters, parse_moment
-from legato.runlog.records import RunRecord, Total
-from legato.runlog.schema import RUN_LOG
-from legato.runlog.stored import as_microseconds
-from legato.runlog.writer import Writer
-from legato.runlog.writing import delete_some
+from legato.observing.log import reading
+from legato.observing.log.filters import Filters, Moment, parse_filters, parse_moment
+from legato.observing.log.records import RunRecord, Total
+from legato.observing.log.schema import RUN_LOG
+from legato.observing.log.stored import as_microseconds
+from legato.observing.log.writer import Writer
+from legato.observing.log.writing import delete_some
 from legato.storage import Database, as_key
 
 _MAX_LIMIT = 2**62

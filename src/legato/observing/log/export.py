@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from legato.runlog.records import RunRecord
+from legato.observing.log.records import RunRecord
 
 
 def case_fields(record: RunRecord, *, expects_answer: bool) -> dict[str, Any] | None:

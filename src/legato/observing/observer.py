@@ -14,12 +14,12 @@ from legato.errors import AbortError
 from legato.loop.contracts.operations import Operation, ToolOperation, WorkflowStepOperation
 from legato.loop.contracts.processor import Trip
 from legato.loop.contracts.runtime import Layer, Runtime, RunView
-from legato.runlog.entries import EntryBuilder
-from legato.runlog.log import RunLog, writer_of
-from legato.runlog.place import current_place
-from legato.runlog.records import LoggedScore
-from legato.runlog.tree import Node, describe_error
-from legato.runlog.writing import ScoreEntry
+from legato.observing.log.entries import EntryBuilder
+from legato.observing.log.log import RunLog, writer_of
+from legato.observing.log.records import LoggedScore
+from legato.observing.log.writing import ScoreEntry
+from legato.observing.place import current_place
+from legato.observing.tree import Node, describe_error
 
 T = TypeVar("T")
 
