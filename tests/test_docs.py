@@ -25,10 +25,10 @@ def name_of(page):
     return str(page.relative_to(ROOT))
 
 
-def run_examples(page, folder):
+def run_examples(page, folder, *flags):
     search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     return subprocess.run(
-        [sys.executable, "-m", "tests.support.manual", page],
+        [sys.executable, "-m", "tests.support.manual", page, *flags],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": search_path},
         capture_output=True,
@@ -43,7 +43,11 @@ def slow_unless_introductory(page):
 
 @pytest.mark.parametrize("page", [slow_unless_introductory(page) for page in PAGES_WITH_EXAMPLES], ids=name_of)
 def test_a_pages_examples_run_and_print_what_is_shown(page, tmp_path):
-    done = run_examples(page, tmp_path)
+    assert_examples_run(page, tmp_path)
+
+
+def assert_examples_run(page, folder, *flags):
+    done = run_examples(page, folder, *flags)
     if "Could not download" in done.stderr:
         missing("a model from huggingface.co")
     if "onnxruntime is missing" in done.stderr:

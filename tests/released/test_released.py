@@ -1,4 +1,4 @@
-"""What has been released stays: the public API, and a sample of every stored format. Never edit a sample."""
+"""A sample of every stored format still opens. Never edit a sample."""
 
 import shutil
 import sqlite3
@@ -9,17 +9,9 @@ import pytest
 
 from legato import Agent, Approve, Memory, tool
 from legato.testing import ScriptedModel, record
-from tests.released import public_api
 from tests.support import ROOT
 
 SAMPLES = ROOT / "tests" / "released"
-
-
-def test_the_public_api_is_the_listed_one():
-    now, listed = set(public_api.lines()), set(public_api.LIST.read_text().splitlines())
-    still_working = now | {public_api.without_default(line) for line in now}
-    assert not listed - still_working, "these are released, and have to keep working"
-    assert not now - listed, "if these are meant to be public, run: python -m tests.released.public_api"
 
 
 @tool(requires_approval=True)

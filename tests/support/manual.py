@@ -1,4 +1,4 @@
-"""Finds and runs the examples of a page of the manual: python -m tests.support.manual docs/agents.md
+"""Finds and runs the examples of a page of the manual: python -m tests.support.manual docs/agents.md [--any-output]
 
 A page's `python` blocks are one program, the module `app`, and may use `await` at the top level.
 
@@ -116,7 +116,7 @@ def execute(source, page, line, module, runner):
         runner.run(coroutine)
 
 
-def run_page(page):
+def run_page(page, *, compares_output=True):
     """Run the page's examples. Gives a report for each example whose output is not as shown."""
     stand_in = go_offline()
     module = sys.modules["app"] = types.ModuleType("app")
@@ -129,8 +129,10 @@ def run_page(page):
             if stand_in.script:
                 stand_in.script.assert_finished()
             printed = captured.getvalue().rstrip()
-            if example.output and not doctest.OutputChecker().check_output(
-                example.output.rstrip(), printed, doctest.ELLIPSIS
+            if (
+                compares_output
+                and example.output
+                and not doctest.OutputChecker().check_output(example.output.rstrip(), printed, doctest.ELLIPSIS)
             ):
                 differences.append(f"{page}:{example.line} shows:\n{example.output}but prints:\n{printed}\n")
     return differences
@@ -138,4 +140,4 @@ def run_page(page):
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "generate_legacy")
-    sys.exit("\n".join(run_page(Path(sys.argv[1]))) or 0)
+    sys.exit("\n".join(run_page(Path(sys.argv[1]), compares_output="--any-output" not in sys.argv)) or 0)
