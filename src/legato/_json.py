@@ -1,4 +1,8 @@
-"""JSON in and out. A Python `str` may hold half a surrogate pair, which msgspec refuses and Legato must carry."""
+"""JSON in and out, and the one policy on half a surrogate pair, which a `str` may hold and UTF-8 cannot.
+
+A half is kept wherever Legato will read the text again, so that ids and file names stay exact. It becomes U+FFFD in
+text for anyone else: see `well_formed`. msgspec refuses halves, so `_write` and `_read` hand such text to `json`.
+"""
 
 from __future__ import annotations
 
@@ -30,18 +34,30 @@ def to_data(value: object) -> Any:
 
 def dumps(value: object) -> str:
     """Compact JSON that `loads` reads back unchanged."""
-    try:
-        return _encode(value).decode()
-    except UnicodeEncodeError:
-        return json.dumps(to_data(value), separators=(",", ":"))
+    return _write(value, _escape_halves).decode()
 
 
 def dumps_for_wire(value: object) -> bytes:
     """Compact JSON in valid UTF-8, since providers refuse half a surrogate pair even when it is escaped."""
+    return _write(value, well_formed)
+
+
+def _write(value: object, mend: Callable[[str], str]) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:
-        return well_formed(json.dumps(to_data(value), ensure_ascii=False)).encode()
+        return mend(json.dumps(to_data(value), ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def _read(data: str | bytes, kind: Any, parse_constant: Callable[[str], object]) -> Any:
+    try:
+        return _decode(data) if kind is Any else msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeError):
+        return msgspec.convert(json.loads(data, parse_constant=parse_constant), kind)
+
+
+def _escape_halves(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 def well_formed(text: str) -> str:
@@ -56,10 +72,7 @@ def _refuse_constant(name: str) -> None:
 def loads(data: str | bytes, max_depth: int = MAX_DEPTH) -> Any:
     """Parse JSON. Raises `ValueError` if it is malformed or nested deeper than `max_depth`."""
     try:
-        try:
-            value = _decode(data)
-        except (msgspec.DecodeError, UnicodeError):
-            value = json.loads(data, parse_constant=_refuse_constant)
+        value = _read(data, Any, _refuse_constant)
     except RecursionError:
         raise ValueError(f"JSON is nested deeper than {max_depth} levels") from None
     # Text that is short, or has few brackets, cannot be too deep, and is spared the walk.
@@ -76,10 +89,8 @@ def _count_opening_brackets(data: str | bytes) -> int:
 
 def decode_as(kind: type[T], text: str | bytes) -> T:
     """Read back what `dumps` wrote of a value of this type."""
-    try:
-        return msgspec.json.decode(text, type=kind)
-    except (msgspec.DecodeError, UnicodeError):
-        return msgspec.convert(json.loads(text), kind)
+    value: T = _read(text, kind, float)
+    return value
 
 
 def check_depth(value: object, max_depth: int = MAX_DEPTH) -> None:

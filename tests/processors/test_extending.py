@@ -11,25 +11,25 @@ LONG = "Some prose. " * 1000 + "Write to ada@example.com."
 
 
 class Subclass(PIIDetector):
-    def process_input(self, messages, context):
-        return [message.map_text(str.upper) for message in super().process_input(messages, context)]
+    async def process_input(self, messages, context):
+        return [message.map_text(str.upper) for message in await super().process_input(messages, context)]
 
-    def process_output_stream(self, text, context):
-        return super().process_output_stream(text, context).upper()
+    async def process_output_stream(self, text, context):
+        return (await super().process_output_stream(text, context)).upper()
 
 
 class Wrapper:
     inner = PIIDetector()
 
-    def process_input(self, messages, context):
-        return [message.map_text(str.upper) for message in self.inner.process_input(messages, context)]
+    async def process_input(self, messages, context):
+        return [message.map_text(str.upper) for message in await self.inner.process_input(messages, context)]
 
-    def process_output_stream(self, text, context):
-        return self.inner.process_output_stream(text, context).upper()
+    async def process_output_stream(self, text, context):
+        return (await self.inner.process_output_stream(text, context)).upper()
 
 
 @pytest.mark.parametrize("guard", [Subclass(), Wrapper()])
-async def test_a_caller_of_a_built_in_method_gets_a_plain_result_for_a_long_text(guard):
+async def test_a_subclass_or_a_wrapper_awaits_the_built_in_methods(guard):
     model = ScriptedModel([LONG, LONG])
     agent = Agent(model=model, input_processors=[guard], output_processors=[guard])
     results = [await agent.generate(LONG), (await streamed(agent, LONG))[1]]

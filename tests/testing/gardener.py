@@ -25,9 +25,9 @@ async def embed(texts):
     return [[float("tulips" in text), 0.1] for text in texts]
 
 
-async def converse(recording, model, folder, turns=TURNS, instructions="Tend the garden."):
+async def converse(recording, model, folder, turns=TURNS):
     memory = Memory(f"sqlite:///{folder}/chat.db", last_messages=4, semantic_recall=True, embedder=embed)
-    agent = Agent(model=record(recording, model), instructions=instructions, tools=[water], memory=memory)
+    agent = Agent(model=record(recording, model), instructions="Tend the garden.", tools=[water], memory=memory)
     try:
         return [await agent.generate(turn, memory={"thread": "t", "resource": "ada"}) for turn in turns]
     finally:

@@ -76,13 +76,12 @@ def first_release(tmp_path):
 async def test_the_first_releases_recording_with_tools_and_recall_replays_with_a_warning(first_release, tmp_path):
     results = await gardener.converse(first_release, ScriptedModel([]), tmp_path)
     assert [result.text for result in results] == ["Noted.", "Watered.", "Welcome.", "In the north bed."]
-    assert all("Legato's own part of the prompt" in result.warnings[0] for result in results)
+    assert all("recorded by an earlier Legato" in result.warnings[0] for result in results)
 
 
-@pytest.mark.parametrize("change", [{"instructions": "Pave the garden."}, {"turns": ["Thanks."]}])
-async def test_a_changed_program_does_not_match_an_old_recording(first_release, tmp_path, change):
+async def test_an_old_recording_fails_a_program_that_asks_more(first_release, tmp_path):
     with pytest.raises(AssertionError, match="does not hold this request"):
-        await gardener.converse(first_release, ScriptedModel([]), tmp_path, **change)
+        await gardener.converse(first_release, ScriptedModel([]), tmp_path, turns=["Hello."] * 5)
 
 
 async def test_a_new_recording_with_recall_replays_exactly(tmp_path):

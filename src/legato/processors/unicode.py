@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Awaitable
 
 from msgspec.structs import replace
 
 from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, Part, Text
-from legato.processors.matching.pacing import SHORT_TEXT, Pace, is_called_by_run, run_scan
+from legato.processors.matching.pacing import SHORT_TEXT, Pace, run_scan
 
 _PICTURE = "[\u2600-\u27bf\U0001f000-\U0001faff]"
 # Joined pictures and the flags of regions are spelled with invisible characters.
@@ -45,15 +44,13 @@ class UnicodeNormalizer:
         self._collapse_whitespace = collapse_whitespace
         self._trim = trim
 
-    def process_input(
-        self, messages: list[Message], context: ProcessorContext
-    ) -> list[Message] | Awaitable[list[Message]]:
+    async def process_input(self, messages: list[Message], context: ProcessorContext) -> list[Message]:
         """Normalise each text part. A part that ends up empty is dropped."""
 
         def scan(pace: Pace) -> list[Message]:
             return [self._normalize_message(message, pace) for message in messages]
 
-        return run_scan(scan, in_thread_if_long=is_called_by_run(self, "process_input", context))
+        return await run_scan(scan)
 
     def _normalize_message(self, message: Message, pace: Pace) -> Message:
         parts: list[Part] = []

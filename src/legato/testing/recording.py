@@ -18,8 +18,9 @@ from legato.errors import ConfigError, ModelError
 from legato.models import Model, ModelEvent, ModelRequest, ModelResponse
 from legato.models.contract import name_of
 from legato.models.resolve import OneModel, parse_models
-from legato.testing.matching import Request, history_difference, is_recall
 from legato.testing.scripted import as_events
+
+Request = dict[str, Any]
 
 _FORMAT = "legato-recording"
 _VERSION = 1
@@ -93,24 +94,18 @@ class Recording:
         if exchange["request"] == asked:
             return response
         warning = (
-            f"{self._path.name} was recorded by an earlier Legato, and Legato's own part of the prompt has changed "
-            "since. The recorded reply was used. Delete the file to record again."
+            f"{self._path.name} was recorded by an earlier Legato, which built other prompts, so its replies are "
+            "given in order without comparing the requests. Delete the file to record again."
         )
         return msgspec.structs.replace(response, warnings=(*response.warnings, warning))
 
     def _find(self, asked: Request) -> int:
-        """The index of the first unused exchange that fits best: concurrent runs may come in any order."""
+        """The index of the first unused exchange that fits: concurrent runs may come in any order."""
         requests = [exchange["request"] for exchange in self._exchanges]
         if asked in requests:
             return requests.index(asked)
-        near_matches = []
-        for index, request in enumerate(requests if self._has_older_prompts else ()):
-            difference = history_difference(request, asked)
-            if difference is not None:
-                near_matches.append((difference, index))
-        if near_matches:
-            _, index = min(near_matches)
-            return index
+        if requests and self._has_older_prompts:
+            return 0
         recorded = _lines(requests[0]) if requests else []
         diff = "\n".join(difflib.unified_diff(recorded, _lines(asked), "recorded", "now", lineterm=""))
         raise AssertionError(f"{self._path} does not hold this request. Delete it to record again.\n{diff}")
@@ -166,7 +161,7 @@ def _describe(request: ModelRequest) -> Request:
         for part in parts:
             if "tool_call_id" in part:
                 part["tool_call_id"] = call_numbers.setdefault(part["tool_call_id"], len(call_numbers) + 1)
-            if is_recall(part):
+            if _is_recall(part):
                 part["text"] = _RECALLED_DATE.sub("", part["text"])
         messages.append({"role": message.role, "parts": parts})
     described = {
@@ -182,6 +177,10 @@ def _describe(request: ModelRequest) -> Request:
         "output": request.output and request.output.json,
     }
     return dict(loads(dumps_for_wire({key: value for key, value in described.items() if value})))
+
+
+def _is_recall(part: dict[str, Any]) -> bool:
+    return part["type"] == "text" and "<recalled>" in part["text"] and part["text"].endswith("</recalled>")
 
 
 def _without_secrets(value: Any) -> Any:

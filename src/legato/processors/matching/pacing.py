@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol, TypeVar
 
 from legato._tasks import in_thread
@@ -13,7 +14,6 @@ T = TypeVar("T")
 SHORT_TEXT = 4096
 """The number of characters that may be scanned on the event loop in one go."""
 _COST_OF_A_STRING = 16  # in characters, so that very many tiny strings count as a long text
-_PACKAGE_PREFIX = f"{__package__}."
 
 
 class Pace(Protocol):
@@ -55,31 +55,14 @@ class _ThreadPace:
             time.sleep(0)  # hands over the GIL
 
 
-def is_built_in(guard: object, method: str) -> bool:
-    """Whether the guard's method is Legato's own, and not one that the user has put in its place."""
-    function = getattr(guard, method)
-    if hasattr(function, "__wrapped__"):  # `functools.wraps` gives the user's function the original's module
-        return False
-    module = getattr(function, "__module__", None) or ""
-    return module.startswith(_PACKAGE_PREFIX)
-
-
-def is_called_by_run(guard: object, method: str, context: object) -> bool:
-    """Whether the run called this method itself, with none of the user's code in between, and so will await it."""
-    return is_built_in(guard, method) and getattr(context, "processor", None) is guard
-
-
-def run_scan(scan: Callable[[Pace], T], *, in_thread_if_long: bool) -> T | Awaitable[T]:
-    """The result of a scan at once; or, for a long scan that may go to a thread, an awaitable of the result."""
-    if not in_thread_if_long:
-        return scan(_ThreadPace())
-    try:
+async def run_scan(scan: Callable[[Pace], T]) -> T:
+    """Run a scan on the event loop, and if it turns out to be long, again in a thread."""
+    with suppress(_Interrupted):
         return scan(_LoopPace())
-    except _Interrupted:
-        return _run_scan_in_thread(scan)
+    return await run_long_scan(scan)
 
 
-async def _run_scan_in_thread(scan: Callable[[Pace], T]) -> T:
+async def run_long_scan(scan: Callable[[Pace], T]) -> T:
     """Run a scan in a thread. If the caller is cancelled, the scan ends at its next slice."""
     pace = _ThreadPace()
     try:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar, cast
 
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from legato.processors.matching.escapes import (
     restore_escapes,
     split_unfinished_escape,
 )
-from legato.processors.matching.pacing import SHORT_TEXT, Pace, is_built_in, is_called_by_run, run_scan
+from legato.processors.matching.pacing import SHORT_TEXT, Pace, run_long_scan, run_scan
 from legato.processors.matching.rules import Rule, RuleSet
 from legato.processors.matching.scanning import Replace, Scanner, replace_matches
 
@@ -48,21 +49,8 @@ class _Matches:
             self._warned_rules.append(rule.name)
         return found
 
-    def report(self, guard_id: str, outcome: T | Awaitable[T]) -> T | Awaitable[T]:
-        """Give the warnings once the scan has its outcome, and pass the outcome on."""
-        if self._strategy != "warn":
-            return outcome
-        if isinstance(outcome, Awaitable):
-            return self._report_later(guard_id, outcome)
-        self._warn(guard_id)
-        return outcome
-
-    async def _report_later(self, guard_id: str, outcome: Awaitable[T]) -> T:
-        value = await outcome
-        self._warn(guard_id)
-        return value
-
-    def _warn(self, guard_id: str) -> None:
+    def report(self, guard_id: str) -> None:
+        """Give the warnings of the scan so far."""
         for name in self._warned_rules:
             self._context.warn(f"{guard_id}: the text matches {name}.")
         self._warned_rules.clear()
@@ -71,22 +59,21 @@ class _Matches:
 class _Stream:
     """One stretch of streamed text. If the text is JSON, the rules read it with its escapes decoded."""
 
-    def __init__(self, rules: RuleSet, matches: _Matches, *, is_json: bool, may_use_thread: bool) -> None:
-        self._may_use_thread = may_use_thread
+    def __init__(self, rules: RuleSet, matches: _Matches, *, is_json: bool) -> None:
         self.matches = matches
         self._scanner = Scanner(rules, matches.replace)
         self._is_json = is_json
         self._unfinished_escape = ""
 
-    def feed(self, text: str, *, final: bool) -> str | Awaitable[str]:
-        if len(text) + self._scanner.held_length > SHORT_TEXT:
-            return run_scan(lambda pace: self._feed_long(text, pace, final), in_thread_if_long=self._may_use_thread)
+    def is_long_with(self, text: str) -> bool:
+        return len(text) + self._scanner.held_length > SHORT_TEXT
+
+    def feed(self, text: str, final: bool) -> str:
         if self._is_json:
             return restore_escapes(self._scanner.feed(self._decode(text, final), final=final))
         return self._scanner.feed(text, final=final)
 
-    def _feed_long(self, text: str, pace: Pace, final: bool) -> str:
-        pace.advance(SHORT_TEXT)  # Leaves the event loop before the scanner's state changes.
+    def feed_in_slices(self, text: str, final: bool, pace: Pace) -> str:
         if self._is_json:
             return restore_escapes(self._scanner.feed_in_slices(self._decode(text, final), pace, final=final))
         return self._scanner.feed_in_slices(text, pace, final=final)
@@ -99,11 +86,7 @@ class _Stream:
 
 
 class PatternGuard:
-    """Redacts, blocks or warns of matches in new messages, replies, tool arguments and tool results.
-
-    When the run itself calls a method with a long text, the method scans in a thread and gives an awaitable. A
-    subclass or a wrapper that calls the method always gets the plain result.
-    """
+    """Redacts, blocks or warns of matches in new messages, replies, tool arguments and tool results."""
 
     id: str
     checks_model_output = True
@@ -113,27 +96,28 @@ class PatternGuard:
         self._strategy = parse_choice("strategy", strategy, ("redact", "block", "warn"))
         self._redact = redact
 
-    def process_input(
-        self, messages: list[Message], context: ProcessorContext
-    ) -> list[Message] | Awaitable[list[Message]]:
+    async def process_input(self, messages: list[Message], context: ProcessorContext) -> list[Message]:
         """Check the new messages, and their metadata, which memory would store."""
 
         def clean_all(clean: Clean) -> list[Message]:
             return [clean_message(message, clean) for message in messages]
 
-        return self._scan(self._rules, context, clean_all, is_called_by_run(self, "process_input", context))
+        return await self._scan(self._rules, context, clean_all)
 
-    def process_output_stream(self, text: str, context: ProcessorContext) -> str | Awaitable[str]:
+    async def process_output_stream(self, text: str, context: ProcessorContext) -> str:
         """Pass on as much of the reply as cannot become a match."""
         stream: _Stream | None = context.buffer.get("stream")
         if stream is None:
             matches = _Matches(self._strategy, self._redact, context)
-            is_awaited = is_called_by_run(self, "process_output_stream", context)
-            stream = _Stream(self._rules, matches, is_json=bool(context.buffer.get("json")), may_use_thread=is_awaited)
-            context.buffer["stream"] = stream
-        return stream.matches.report(self.id, stream.feed(text, final=context.final))
+            stream = context.buffer["stream"] = _Stream(self._rules, matches, is_json=bool(context.buffer.get("json")))
+        if stream.is_long_with(text):
+            text = await run_long_scan(partial(stream.feed_in_slices, text, context.final))
+        else:
+            text = stream.feed(text, context.final)
+        stream.matches.report(self.id)
+        return text
 
-    def process_output_step(self, message: Message, context: ProcessorContext) -> Message | Awaitable[Message] | None:
+    async def process_output_step(self, message: Message, context: ProcessorContext) -> Message | None:
         """Check the parts of the reply that `process_output_stream` has not seen, such as tool arguments."""
         streamed = _streamed_texts(message)
         if len(streamed) == len(message.parts):
@@ -142,29 +126,36 @@ class PatternGuard:
         def clean_the_rest(clean: Clean) -> Message:
             return message.map_text(lambda text: text if text in streamed else clean(text))
 
-        return self._scan(self._rules, context, clean_the_rest, is_called_by_run(self, "process_output_step", context))
+        return await self._scan(self._rules, context, clean_the_rest)
 
-    def process_tool_result(self, result: ToolResult, context: ProcessorContext) -> ToolResult | Awaitable[ToolResult]:
+    async def process_tool_result(self, result: ToolResult, context: ProcessorContext) -> ToolResult:
         """Check a tool's result."""
-        is_awaited = is_called_by_run(self, "process_tool_result", context)
-        return self._scan(self._rules, context, lambda clean: cast(ToolResult, map_part(result, clean)), is_awaited)
+        return await self._scan(self._rules, context, lambda clean: cast(ToolResult, map_part(result, clean)))
 
     def would_pass(self, value: Message | ToolResult, passed_by: object) -> bool:
         """Whether `value` is a reply of which `process_output_stream` has seen everything."""
-        if not isinstance(value, Message):
-            return False
-        return len(_streamed_texts(value)) == len(value.parts) and is_built_in(self, "process_output_step")
+        return is_all_streamed(value) and keeps_method(self, PatternGuard.process_output_step)
 
-    def _scan(
-        self, rules: RuleSet, context: ProcessorContext, visit: Callable[[Clean], T], is_awaited: bool
-    ) -> T | Awaitable[T]:
+    async def _scan(self, rules: RuleSet, context: ProcessorContext, visit: Callable[[Clean], T]) -> T:
         """Call `visit` with a function that cleans one string. For a long text, `visit` is called again in a thread."""
         matches = _Matches(self._strategy, self._redact, context)
 
         def scan(pace: Pace) -> T:
             return visit(lambda text: _clean_text(text, rules, matches.replace, pace))
 
-        return matches.report(self.id, run_scan(scan, in_thread_if_long=is_awaited))
+        cleaned = await run_scan(scan)
+        matches.report(self.id)
+        return cleaned
+
+
+def keeps_method(guard: object, function: Callable[..., object]) -> bool:
+    """Whether the guard still has this method. One that a user has put in its place must never be skipped."""
+    return getattr(getattr(guard, function.__name__), "__func__", None) is function
+
+
+def is_all_streamed(value: Message | ToolResult) -> bool:
+    """Whether `value` is a reply with nothing but the text that passes `process_output_stream`."""
+    return isinstance(value, Message) and len(_streamed_texts(value)) == len(value.parts)
 
 
 def _streamed_texts(reply: Message) -> list[str]:

@@ -5,18 +5,16 @@ from __future__ import annotations
 import hmac
 import os
 import re
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from typing import Unpack
 
 from legato._checks import as_list, check_number, parse_choice
-from legato._tasks import maybe_await
 from legato.errors import ConfigError
 from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, ToolResult
 from legato.models.resolve import ModelLike
 from legato.processors.judging.inspector import InspectorOptions, check_options
-from legato.processors.matching.pacing import is_built_in
-from legato.processors.matching.pattern_guard import PatternGuard, clean_message
+from legato.processors.matching.pattern_guard import PatternGuard, clean_message, is_all_streamed, keeps_method
 from legato.processors.matching.rules import Rule, RuleSet
 from legato.processors.pii.finder import MODEL_KINDS, PIIFinder
 from legato.processors.pii.patterns import ALL_KINDS, PERSONAL_KINDS, built_in_rules
@@ -64,33 +62,32 @@ class PIIDetector(PatternGuard):
         # The patterns still run at the stream stage, before a later processor can cut a match in two.
         self.holds_reply = self._finder is not None
 
-    def process_input(
-        self, messages: list[Message], context: ProcessorContext
-    ) -> list[Message] | Awaitable[list[Message]]:
+    async def process_input(self, messages: list[Message], context: ProcessorContext) -> list[Message]:
         """Check the new messages, and their metadata, which memory would store."""
         if self._finder is None:
-            return super().process_input(messages, context)
-        return self._inspect_messages(self._finder, messages, context)
+            return await super().process_input(messages, context)
+        return [await self._inspect(self._finder, message, context) for message in messages]
 
-    def process_output_step(self, message: Message, context: ProcessorContext) -> Message | Awaitable[Message] | None:
+    async def process_output_step(self, message: Message, context: ProcessorContext) -> Message | None:
         """Check the reply's tool arguments, and with a model the whole reply."""
         if self._finder is None:
-            return super().process_output_step(message, context)
-        return self._inspect(self._finder, message, context)
+            return await super().process_output_step(message, context)
+        return await self._inspect(self._finder, message, context)
 
-    def process_tool_result(self, result: ToolResult, context: ProcessorContext) -> ToolResult | Awaitable[ToolResult]:
+    async def process_tool_result(self, result: ToolResult, context: ProcessorContext) -> ToolResult:
         """Check a tool's result."""
         if self._finder is None:
-            return super().process_tool_result(result, context)
-        return self._inspect_result(self._finder, result, context)
+            return await super().process_tool_result(result, context)
+        message = await self._inspect(self._finder, Message("tool", (result,)), context)
+        return message.tool_results[0]
 
     def would_pass(self, value: Message | ToolResult, passed_by: object) -> bool:
         """Whether the patterns have seen all of `value`: on the stream, or in a detector with the same settings."""
         if self._finder is not None:
             return False
         if isinstance(passed_by, PIIDetector) and passed_by._settings() == self._settings():  # noqa: SLF001
-            return is_built_in(self, "process_tool_result") and is_built_in(passed_by, "process_tool_result")
-        return super().would_pass(value, passed_by)
+            return all(keeps_method(guard, PIIDetector.process_tool_result) for guard in (self, passed_by))
+        return is_all_streamed(value) and keeps_method(self, PIIDetector.process_output_step)
 
     def _settings(self) -> object:
         """What decides whether a text is changed, blocked or warned of."""
@@ -114,18 +111,7 @@ class PIIDetector(PatternGuard):
         return await self._apply(RuleSet(found), message, context) if found else message
 
     async def _apply(self, rules: RuleSet, message: Message, context: ProcessorContext) -> Message:
-        return await maybe_await(
-            self._scan(rules, context, lambda clean: clean_message(message, clean), is_awaited=True)
-        )
-
-    async def _inspect_messages(
-        self, finder: PIIFinder, messages: list[Message], context: ProcessorContext
-    ) -> list[Message]:
-        return [await self._inspect(finder, message, context) for message in messages]
-
-    async def _inspect_result(self, finder: PIIFinder, result: ToolResult, context: ProcessorContext) -> ToolResult:
-        message = await self._inspect(finder, Message("tool", (result,)), context)
-        return message.tool_results[0]
+        return await self._scan(rules, context, lambda clean: clean_message(message, clean))
 
 
 def _parse_kinds(detection_types: Sequence[str] | None, *, has_model: bool) -> list[str]:
