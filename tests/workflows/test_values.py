@@ -38,7 +38,7 @@ class Cart(BaseModel):
         return threading.Lock()
 
 
-async def test_a_model_is_set_up_once_and_keeps_its_private_attributes():
+async def test_a_model_keeps_its_fields_and_private_attributes():
     cart = Cart(items=["pen"], _id=7)
     cart._seen.add("ink")
     cart._note = "undeclared"
@@ -121,3 +121,56 @@ class Settings(dict):
 )
 async def test_what_would_come_back_as_something_else_is_refused_by_name(value, said):
     assert said in str((await Workflow("w").map(lambda _: value).start()).error)
+
+
+def billing(name, vat):
+    class Invoice(BaseModel):
+        net: int
+
+        @property
+        def gross(self):
+            return self.net * (100 + vat) / 100
+
+    def draft(net: int) -> Invoice:
+        return Invoice(net=net)
+
+    return Workflow(name).then(draft).map(lambda invoice: [Invoice(net=invoice.net)]).then(wait)
+
+
+async def test_two_classes_of_one_name_stay_apart():
+    german, swiss = billing("de", 19), billing("ch", 8.1)
+    paused = [await flow.start(100) for flow in (german, swiss)]
+    done = [await flow.resume(None, snapshot=run.snapshot) for flow, run in zip((german, swiss), paused, strict=True)]
+    assert [run.result[0].gross for run in done] == [119.0, 108.1]
+
+
+async def test_two_classes_of_one_name_stay_apart_in_one_run():
+    def build():
+        both = Workflow("both").parallel([billing("de", 19), billing("ch", 8.1)])
+        return both.map(lambda by_country: [*by_country["de"], *by_country["ch"]])
+
+    paused = await build().start(100)
+    done = await build().resume_many({each.id: None for each in paused.suspended}, snapshot=paused.snapshot)
+    assert [invoice.gross for invoice in done.result] == [119.0, 108.1]
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+
+
+async def test_a_generic_model_keeps_its_class_without_an_annotation():
+    flow = Workflow("w").map(lambda _: Page[bytes](items=[b"a"])).then(wait)
+    done = await flow.resume(None, snapshot=(await flow.start()).snapshot)
+    assert type(done.result) is Page[bytes]
+
+
+class Parsed(BaseModel):
+    amount: Any
+
+    def model_post_init(self, context):
+        self.amount = int(self.amount.strip("$"))
+
+
+async def test_a_model_that_cannot_be_set_up_twice_is_refused_by_name():
+    failed = await Workflow("w").map(lambda _: Parsed(amount="$5")).start()
+    assert "Parsed.model_post_init" in str(failed.error)

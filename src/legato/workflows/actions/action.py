@@ -29,6 +29,8 @@ class Action:
     input_type: ValueType = ANY
     output_type: ValueType = ANY
     may_suspend = False
+    class_sources: tuple[object, ...] = ()
+    """Where to look for the classes of the step's values, besides its input and output types."""
 
     async def run(self, value: Any, attempt: Attempt) -> Any:
         """Do the step's work on its validated input, and give its output."""
@@ -47,6 +49,7 @@ class FunctionAction(Action):
         self.name = self._function.name
         self.description = self._function.description
         self.may_suspend = self._function.takes_context
+        self.class_sources = self._function.class_sources
         try:
             self.input_type = value_type(self._function.input_annotation)
             self.output_type = value_type(self._function.output_annotation)
@@ -72,6 +75,7 @@ class ToolAction(Action):
         self.description = tool.description or None
         self.input_type = DescribedType(tool.parameters)
         self.may_suspend = bool(tool.requires_approval)
+        self.class_sources = (tool.execute,)
 
     async def run(self, value: Any, attempt: Attempt) -> Any:
         tool = self._tool

@@ -55,6 +55,7 @@ class AgentAction(Action):
         self.name = plan.agent_name
         self.description = plan.description
         self.output_type = DescribedType(plan.output.schema.json if plan.output else {"type": "string"})
+        self.class_sources = (self._options, plan.output.schema.source if plan.output else None)
 
     async def run(self, value: Any, attempt: Attempt) -> Any:
         run, visit = attempt.run, attempt.visit

@@ -16,7 +16,6 @@ from legato._tasks import in_thread_pool, is_async, maybe_await
 from legato.errors import ConfigError
 from legato.workflows.actions.attempt import Attempt
 from legato.workflows.actions.context import StepContext
-from legato.workflows.values.classes import remember_module
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD, Parameter.VAR_POSITIONAL)
 
@@ -37,7 +36,6 @@ class UserFunction:
         self._function = function
         self._is_async = is_async(function)
         self._body = _body_of(function)
-        remember_module(getattr(self._body, "__module__", None) or "builtins")
         self.name: str | None = _name_of(function)
         self.description = (inspect.getdoc(self._body) or "").partition("\n\n")[0] or None
         self._label = f"The {role} {self.name!r}" if self.name else f"A {role}"
@@ -65,6 +63,11 @@ class UserFunction:
                     f"{self._label} has the parameter {parameter.name!r}, but it is given only one input and a "
                     "StepContext. Put the values into one model, or give the parameter a default."
                 )
+
+    @property
+    def class_sources(self) -> tuple[object, ...]:
+        """Where to look for the classes of the values that the function gets and gives."""
+        return (self._function, self._body)
 
     @property
     def takes_context(self) -> bool:

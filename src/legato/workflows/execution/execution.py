@@ -24,6 +24,7 @@ from legato.workflows.execution.observing import note_outcome
 from legato.workflows.execution.surroundings import surroundings_here
 from legato.workflows.execution.walk import Reader
 from legato.workflows.graph.changes import check_fit
+from legato.workflows.graph.loading import bind_classes
 from legato.workflows.graph.nodes import Graph
 from legato.workflows.graph.steps import check_id
 from legato.workflows.records.journal import Journal
@@ -78,6 +79,7 @@ def _parse_state(state: Mapping[str, Any]) -> dict[str, Value]:
 async def read_result(graph: Graph, progress: Progress, answered: Collection[str] = ()) -> WorkflowResult[Any]:
     """How a run stands, by its records. Nothing is run. The suspensions with an id in `answered` count as running."""
     check_fit(graph, progress)
+    bind_classes(graph, progress)
     scope = _top_scope(graph, progress)
     return WorkflowResult(await Reader(progress, answered).graph(graph, scope), scope, progress)
 
@@ -161,6 +163,7 @@ class WorkflowExecution:
         for record in sorted(await run.journal.load(), key=lambda record: record.number):
             run.progress.apply(record)
         check_fit(graph, run.progress)
+        bind_classes(graph, run.progress, run.answers.values())
         if run.progress.outline != graph.outline:
             run.new_outline = graph.outline
 

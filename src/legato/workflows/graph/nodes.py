@@ -16,6 +16,7 @@ from legato.runlog import RunLog
 from legato.workflows.actions.action import Action
 from legato.workflows.actions.functions import UserFunction
 from legato.workflows.records.keys import escape, parse_key
+from legato.workflows.values.declared import DeclaredClasses
 from legato.workflows.values.value_types import ANY, ValueType, value_type
 
 InputT = TypeVar("InputT", contravariant=True, default=Any)
@@ -38,6 +39,17 @@ class WorkflowStep(Generic[InputT, OutputT]):
     def escaped_id(self) -> str:
         """The id as it stands in keys."""
         return escape(self.id)
+
+    @property
+    def class_sources(self) -> tuple[object, ...]:
+        """The types and functions that name the classes of the step's values."""
+        types = (self.body.input_type, self.body.output_type, self.resume_type or ANY)
+        return (*(each.annotation for each in types), *self.body.class_sources)
+
+    @cached_property
+    def classes(self) -> list[DeclaredClasses]:
+        """The classes that the step says it gives, and then all that it names."""
+        return [DeclaredClasses([self.body.output_type.annotation]), DeclaredClasses(self.class_sources)]
 
     def __repr__(self) -> str:
         return f"WorkflowStep({self.id!r})"
@@ -155,16 +167,41 @@ class Graph:
 
     def step_at(self, key: str) -> WorkflowStep | None:
         """The step that a key names, if this graph has it."""
-        found = None
+        steps = list(self._steps_to(key))
+        return steps[-1] if len(steps) == key.count("/") + 1 else None
+
+    def _steps_to(self, key: str) -> Iterator[WorkflowStep]:
+        """The steps in a key, from the outermost, as far as this graph has them."""
         body: Action | Graph = self
         for part in parse_key(key):
             if not isinstance(body, Graph) or part.position >= len(body.nodes):
-                return None
+                return
             found = next((step for step in steps_of(body.nodes[part.position]) if step.id == part.step_id), None)
             if found is None:
-                return None
+                return
+            yield found
             body = found.body
-        return found
+
+    @property
+    def class_sources(self) -> tuple[object, ...]:
+        """The types and functions that name the classes of the workflow's values."""
+        of_steps = [source for node in self.nodes for step in steps_of(node) for source in step.class_sources]
+        return (self.input_type.annotation, *of_steps)
+
+    @cached_property
+    def classes(self) -> DeclaredClasses:
+        """The classes that any step names, here or in a nested workflow."""
+        return DeclaredClasses(self.class_sources)
+
+    @cached_property
+    def input_classes(self) -> DeclaredClasses:
+        """The classes in the type of the workflow's input."""
+        return DeclaredClasses([self.input_type.annotation])
+
+    def classes_around(self, key: str) -> list[DeclaredClasses]:
+        """The classes of the step with this key, and of each workflow around it, from the nearest."""
+        steps = list(self._steps_to(key)) if key else []
+        return [*(classes for step in reversed(steps) for classes in step.classes), self.classes]
 
     def check_not_empty(self) -> None:
         """Refuse a workflow without steps."""

@@ -1,7 +1,8 @@
-"""Taking pydantic models, dataclasses and named tuples apart, and putting them together without running their code."""
+"""Taking pydantic models, dataclasses and named tuples apart, and putting them together without validation."""
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import zlib
@@ -26,10 +27,10 @@ def fields_of(value: Any) -> dict[str, Any] | None:
 def attributes_of(value: Any, fields: Collection[str]) -> dict[str, Any]:
     """What an instance holds besides its fields, such as private attributes."""
     if isinstance(value, BaseModel):
-        others = {name: member for name, member in vars(value).items() if name not in fields}
+        names = [name for name in (*vars(value), *value.__private_attributes__) if name not in fields]
         # Pydantic does not count a cached property as part of a model.
-        uncached = {name: member for name, member in others.items() if not _is_cached(type(value), name)}
-        return uncached | (value.__pydantic_private__ or {})
+        uncached = [name for name in names if not _is_cached(type(value), name)]
+        return {name: getattr(value, name) for name in uncached if hasattr(value, name)}
     state: Any = object.__getstate__(value)
     in_dict, in_slots = state if isinstance(state, tuple) else (state, None)
     held = (in_dict or {}) | (in_slots or {})
@@ -41,30 +42,37 @@ def _is_cached(kind: type, name: str) -> bool:
 
 
 def build(kind: Any, fields: Mapping[str, Any], unset: Collection[str]) -> Any:
-    """An instance with these fields. Its validators, `__post_init__` and `model_post_init` have run once already."""
+    """An instance with these fields. Its validators and `__post_init__` have run once already."""
     if issubclass(kind, tuple):
         return tuple.__new__(kind, [fields[name] for name in kind._fields])
+    if issubclass(kind, BaseModel):
+        return _build_model(kind, fields, unset)
     instance = object.__new__(kind)
-    if not isinstance(instance, BaseModel):
-        set_attributes(instance, fields)
-        return instance
-    declared = kind.model_fields
-    extra = {name: member for name, member in fields.items() if name not in declared}
-    state = {
-        "__dict__": {name: fields[name] for name in declared},
-        "__pydantic_fields_set__": fields.keys() - unset,
-        "__pydantic_extra__": extra if extra or kind.model_config.get("extra") == "allow" else None,
-        "__pydantic_private__": {} if kind.__private_attributes__ else None,
-    }
-    set_attributes(instance, state)
+    set_attributes(instance, fields)
     return instance
+
+
+def _build_model(kind: type[BaseModel], fields: Mapping[str, Any], unset: Collection[str]) -> BaseModel:
+    """Pydantic always calls `model_post_init`. It gets a copy of the fields, and its changes to them are dropped."""
+    scratch = copy.deepcopy(fields) if has_set_up(kind) else fields
+    keywords = {name: member for name, member in scratch.items() if name != "cls"}  # The method's own parameter.
+    model = kind.model_construct(**keywords).model_copy(update=fields)
+    model.model_fields_set.intersection_update(fields.keys() - unset)
+    for name in kind.model_fields:  # A dump lists the fields in this order, which an alias may have changed.
+        vars(model)[name] = vars(model).pop(name)
+    return model
+
+
+def has_set_up(kind: type) -> bool:
+    """Whether this is a model with a `model_post_init`, which pydantic also gives to one with private attributes."""
+    return issubclass(kind, BaseModel) and kind.model_post_init is not BaseModel.model_post_init
 
 
 def set_attributes(instance: Any, attributes: Mapping[str, Any]) -> None:
     """Set attributes, even if the instance is frozen."""
     for name, member in attributes.items():
         if name in getattr(type(instance), "__private_attributes__", ()):
-            instance.__pydantic_private__[name] = member
+            setattr(instance, name, member)
         else:
             object.__setattr__(instance, name, member)
 

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from types import MappingProxyType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -22,16 +22,17 @@ from msgspec import Struct
 from pydantic import BaseModel, TypeAdapter
 
 from legato._json import MAX_DEPTH, dumps, jsonable, to_data
-from legato.workflows.values.classes import find_class, remember_class
-from legato.workflows.values.instances import attributes_of, build, checksum_of, fields_of, set_attributes
+from legato._numbers import LongNumber
+from legato.workflows.values.declared import stored_name
+from legato.workflows.values.instances import attributes_of, build, checksum_of, fields_of, has_set_up, set_attributes
 
-_SCALARS = frozenset({str, int, bool, type(None)})
+_SCALARS = frozenset({str, int, bool, type(None), LongNumber})
 _COLLECTIONS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _SPECIAL_DICTS: dict[str, Any] = {"Counter": Counter, "OrderedDict": OrderedDict}
 _ATTRIBUTES = "__attributes__"  # Among the fields of an instance: whatever else the instance holds.
 
 
-class Shape(Struct, frozen=True, omit_defaults=True):
+class Shape(Struct, frozen=True, omit_defaults=True, dict=True):
     """How to turn JSON data back into a Python value. Plain JSON has no shape."""
 
     kind: str
@@ -50,6 +51,31 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     """For a `Counter`, an `OrderedDict`, a `defaultdict` or a `deque`: the shape of the plain dict or list."""
     max_length: int | None = None
     """For a `deque`: its `maxlen`."""
+
+    @property
+    def named_class(self) -> Any:
+        """The class that `name` stands for. JSON cannot hold it, so a shape that was read has none until `bind`."""
+        return vars(self).get("class")
+
+    def bind(self, kind: type | None) -> Self:
+        """Say which class `name` stands for."""
+        vars(self)["class"] = kind
+        return self
+
+    def is_same(self, other: Shape | None) -> bool:
+        """Whether the shapes are equal and have the same classes. Two classes may have one name."""
+        if other is None or self != other:
+            return False
+        pairs = zip(self.naming_classes(), other.naming_classes(), strict=True)
+        return all(first.named_class is second.named_class for first, second in pairs)
+
+    def naming_classes(self) -> Iterator[Shape]:
+        """The shapes, here and inside, that name a class."""
+        if self.name and self.kind != "datetime":
+            yield self
+        for member in (*(self.parts[key] for key in sorted(self.parts)), self.each, self.inner):
+            if member:
+                yield from member.naming_classes()
 
 
 class Value(Struct, frozen=True, omit_defaults=True):
@@ -107,8 +133,9 @@ def list_of(items: Sequence[Value], kind: str = "list") -> Value:
     parts = {str(index): item.shape for index, item in enumerate(items) if item.shape}
     if not parts:
         return Value(data, None if kind == "list" else Shape(kind))
-    if all(item.shape == items[0].shape for item in items):
-        return Value(data, Shape(kind, each=items[0].shape))
+    first = items[0].shape
+    if first and all(first.is_same(item.shape) for item in items[1:]):
+        return Value(data, Shape(kind, each=first))
     return Value(data, Shape(kind, parts=parts))
 
 
@@ -153,7 +180,9 @@ def _encode(value: Any, depth: int) -> Value:
         return _encode_mapping(value, depth)
     if kind in (Counter, OrderedDict, defaultdict):
         plain = _encode_mapping(value, depth)
-        return Value(plain.data, Shape(kind.__name__, _factory_name(value), inner=plain.shape))
+        factory = _factory_of(value)
+        shape = Shape(kind.__name__, factory and stored_name(factory), inner=plain.shape)
+        return Value(plain.data, shape.bind(factory))
     fields = fields_of(value)
     if fields is None:
         return _encode_whole(value)
@@ -178,13 +207,11 @@ def _encode_mapping(mapping: Mapping[Any, Any], depth: int) -> Value:
     return list_of([_encode([key, member], depth) for key, member in mapping.items()], "pairs")
 
 
-def _factory_name(mapping: Mapping[Any, Any]) -> str | None:
+def _factory_of(mapping: Mapping[Any, Any]) -> Any:
     factory = getattr(mapping, "default_factory", None)
-    if factory is None:
-        return None
-    if not isinstance(factory, type):
+    if factory is not None and not isinstance(factory, type):
         raise ValueError("a defaultdict comes back only if its factory is a class, such as list or int")
-    return remember_class(factory)
+    return factory
 
 
 def _encode_fields(value: Any, fields: Mapping[str, Any], depth: int) -> Value:
@@ -198,7 +225,18 @@ def _encode_fields(value: Any, fields: Mapping[str, Any], depth: int) -> Value:
     if isinstance(value, BaseModel):
         unset = tuple(name for name in fields if name not in value.model_fields_set)
     parts = members.shape.parts if members.shape else {}
-    return Value(members.data, Shape("fields", remember_class(kind), parts, unset=unset, checksum=checksum_of(kind)))
+    shape = Shape("fields", stored_name(kind), parts, unset=unset, checksum=checksum_of(kind)).bind(kind)
+    if has_set_up(kind):
+        _check_set_up(members.data, shape)
+    return Value(members.data, shape)
+
+
+def _check_set_up(data: Any, shape: Shape) -> None:
+    try:
+        _decode(data, shape)
+    except Exception as error:
+        name = shape.named_class.__name__
+        raise _MemberError(f"{name}.model_post_init raises {type(error).__name__} on the model's own fields") from None
 
 
 def _encode_members(kind: type, members: Mapping[str, Any], depth: int) -> dict[str, Value]:
@@ -226,7 +264,7 @@ def _encode_whole(value: Any) -> Value:
         comes_back = False
     if not comes_back:
         raise ValueError(f"a value of type {kind.__name__} cannot be written as JSON and read back")
-    return Value(data, Shape("whole", remember_class(kind)))
+    return Value(data, Shape("whole", stored_name(kind)).bind(kind))
 
 
 def _is_same(loaded: Any, value: Any) -> bool:
@@ -264,12 +302,12 @@ def _decode(data: Any, shape: Shape | None) -> Any:
     if shape.kind in _SPECIAL_DICTS:
         return _SPECIAL_DICTS[shape.kind](_decode(data, shape.inner))
     if shape.kind == "defaultdict":
-        return defaultdict(find_class(shape.name) if shape.name else None, _decode(data, shape.inner))
+        return defaultdict(shape.named_class, _decode(data, shape.inner))
     if shape.kind == "deque":
         return deque(_decode(data, shape.inner), shape.max_length)
 
     # A class that is gone leaves plain data, which the next step's own type then validates.
-    kind = find_class(shape.name or "")
+    kind = shape.named_class
     if shape.kind == "whole":
         return _decode_whole(kind, data) if kind else _copy(data)
     fields = _decode_members(data, shape)

@@ -9,11 +9,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from legato._json import dumps, jsonable
+from legato._json import jsonable
 from legato.schemas import schema_of
 from legato.schemas.problems import validation_error
-from legato.schemas.types import with_modern_typed_dicts
-from legato.workflows.values.classes import remember_class
+from legato.schemas.types import json_for, with_modern_typed_dicts
 from legato.workflows.values.value import store
 
 _ANYTHING = (Any, object, typing.NoReturn, typing.Never)
@@ -65,7 +64,6 @@ class _PythonType(ValueType):
         self.annotation = annotation
         self._schema = schema_of(annotation)  # Refuses a type that cannot be stored, and names the field at fault.
         self._adapter: TypeAdapter[Any] = TypeAdapter(with_modern_typed_dicts(annotation, {}))
-        _remember_classes(annotation, set())
 
     @property
     def json_schema(self) -> dict[str, Any]:
@@ -77,7 +75,8 @@ class _PythonType(ValueType):
         except ValidationError as error:
             problems = error.errors()
         try:  # JSON data for a strict type, or a model of another class with the same fields.
-            return self._adapter.validate_json(dumps(_as_data(value)), strict=strict or None, by_name=True)
+            text = json_for(self._adapter, _as_data(value))
+            return self._adapter.validate_json(text, strict=strict or None, by_name=True)
         except ValidationError as error:
             problems = error.errors()
         except ValueError:
@@ -105,17 +104,3 @@ def value_type(annotation: Any) -> ValueType:
 
 
 _python_type = functools.lru_cache(maxsize=512)(_PythonType)
-
-
-def _remember_classes(annotation: Any, seen: set[int]) -> None:
-    """A process that resumes a run has stored nothing yet, so it learns the classes from the steps' types."""
-    if id(annotation) in seen:
-        return
-    seen.add(id(annotation))
-    members = list(typing.get_args(annotation))
-    if isinstance(annotation, type):
-        remember_class(annotation)
-        members += [field.annotation for field in getattr(annotation, "model_fields", {}).values()]
-        members += [field.type for field in getattr(annotation, "__dataclass_fields__", {}).values()]
-    for member in members:
-        _remember_classes(member, seen)
