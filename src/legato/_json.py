@@ -6,16 +6,22 @@ text for anyone else: see `well_formed`. msgspec refuses halves, so `_write` and
 
 from __future__ import annotations
 
+import functools
 import json
+import math
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
 
 from legato._frames import unique_key, unpack_frame
+from legato._numbers import LongNumber, parse_number
 
 T = TypeVar("T")
 MAX_DEPTH = 200
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
+_PLAIN = frozenset({str, int, bool, type(None), LongNumber})
 
 
 def _omit_exception(value: object) -> None:
@@ -23,18 +29,35 @@ def _omit_exception(value: object) -> None:
         raise TypeError(f"{type(value).__name__} is not JSON")
 
 
-_encode = msgspec.json.Encoder(enc_hook=_omit_exception).encode
-_decode = msgspec.json.Decoder().decode
+def _write_other(value: object) -> msgspec.Raw | None:
+    if type(value) is LongNumber:
+        return msgspec.Raw(repr(value))
+    _omit_exception(value)
+    return None
+
+
+@functools.cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind, float_hook=parse_number)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_write_other).encode
 
 
 def to_data(value: object) -> Any:
     """Structs as plain dicts and lists. An exception becomes None: its text is never stored or sent."""
-    return msgspec.to_builtins(value, enc_hook=_omit_exception)
+    return msgspec.to_builtins(value, builtin_types=(LongNumber,), enc_hook=_omit_exception)
 
 
 def dumps(value: object) -> str:
     """Compact JSON that `loads` reads back unchanged."""
     return _write(value, _escape_halves).decode()
+
+
+def dumps_ascii(value: object) -> str:
+    """Like `dumps`, with all other characters escaped, for a terminal or a database of any encoding."""
+    text = dumps(value)
+    return text if text.isascii() else _BEYOND_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text)
 
 
 def dumps_for_wire(value: object) -> bytes:
@@ -51,9 +74,9 @@ def _write(value: object, mend: Callable[[str], str]) -> bytes:
 
 def _read(data: str | bytes, kind: Any, parse_constant: Callable[[str], object]) -> Any:
     try:
-        return _decode(data) if kind is Any else msgspec.json.decode(data, type=kind)
+        return _decoder(kind).decode(data)
     except (msgspec.DecodeError, UnicodeError):
-        return msgspec.convert(json.loads(data, parse_constant=parse_constant), kind)
+        return msgspec.convert(json.loads(data, parse_float=parse_number, parse_constant=parse_constant), kind)
 
 
 def _escape_halves(text: str) -> str:
@@ -110,31 +133,28 @@ def check_depth(value: object, max_depth: int = MAX_DEPTH) -> None:
 
 def jsonable(value: object) -> Any:
     """A user's value as JSON data: models and dataclasses as dicts, dates as text, anything unknown as its `str`."""
-    if value is None or type(value) in (str, int, bool):
-        return value
-    from pydantic_core import to_jsonable_python
-
-    try:
-        return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=_jsonable_fallback)
-    except UnicodeEncodeError:  # pydantic refuses half a surrogate pair in a key
-        if isinstance(value, dict):
-            return {str(key): jsonable(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [jsonable(item) for item in value]
-        raise
+    return _as_data(value, _jsonable_fallback, depth=0)
 
 
 def whole_data(value: object) -> Any:
     """Like `jsonable`, but raises `ValueError` for an object that has no other form than its `repr`."""
-    if isinstance(value, dict) and all(type(key) is str for key in value):  # pydantic refuses some strings as keys
-        return {key: whole_data(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [whole_data(item) for item in value]
-    if value is None or type(value) in (str, int, bool):
+    return _as_data(value, _refuse_repr, depth=0)
+
+
+def _as_data(value: Any, fallback: Callable[[object], Any], depth: int) -> Any:
+    """Plain JSON is copied here, because pydantic rounds a long number and refuses half a surrogate pair in a key."""
+    kind = type(value)
+    if kind in _PLAIN:
         return value
+    if depth < MAX_DEPTH and isinstance(value, list | tuple):
+        return [_as_data(item, fallback, depth + 1) for item in value]
+    if depth < MAX_DEPTH and isinstance(value, dict) and all(type(key) is str for key in value):
+        return {key: _as_data(item, fallback, depth + 1) for key, item in value.items()}
+    if kind is float:
+        return value if math.isfinite(value) else None
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=_refuse_repr)
+    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=fallback)
 
 
 def _refuse_repr(value: object) -> Any:
@@ -163,7 +183,7 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
         return mapped
     if isinstance(value, list | tuple):
         return [map_strings(item, change) for item in value]
-    if type(value) in (int, float):
+    if type(value) in (int, float, LongNumber):
         digits = str(value)
         changed = change(digits)
         if changed != digits:

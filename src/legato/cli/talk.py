@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import stat
 import sys
@@ -15,7 +14,7 @@ import click
 from msgspec.structs import replace
 
 from legato import Agent, Answer, Approve, Deny, Message, PendingCall, Result, Stream, get_model, parse_messages
-from legato._json import dumps, jsonable, loads
+from legato._json import dumps, dumps_ascii, jsonable, loads
 from legato._tasks import run_sync
 from legato.agent import runner_of, with_runner
 from legato.cli.following import follow
@@ -142,10 +141,10 @@ def run(words: tuple[str, ...], input_json: str | None, as_json: bool, **given: 
     except LegatoError as error:
         if as_json:
             so_far = error.result.to_dict() if error.result else {}
-            click.echo(json.dumps(so_far | {"error": {"type": type(error).__name__, "message": str(error)}}))
+            click.echo(dumps_ascii(so_far | {"error": {"type": type(error).__name__, "message": str(error)}}))
         raise
     if as_json:
-        click.echo(json.dumps(result.to_dict()))
+        click.echo(dumps_ascii(result.to_dict()))
     elif not shows_text:
         _print_answer(result)
     if not has_finished(result):

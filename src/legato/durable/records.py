@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from legato import errors
-from legato._json import to_data
+from legato._json import dumps_ascii
+from legato._numbers import parse_number
 
 T = TypeVar("T")
 
@@ -108,12 +109,12 @@ class JobFailed(Exception):
 def encode(value: object) -> str:
     """A value or an exception as versioned JSON. The text is ASCII, so any `str` can be stored."""
     content = {"failure": Failure.from_error(value)} if isinstance(value, BaseException) else {"value": value}
-    return json.dumps({"version": VERSION, **to_data(content)}, separators=(",", ":"))
+    return dumps_ascii({"version": VERSION, **content})
 
 
 def decode(text: str) -> Any:
     """Read what `encode` wrote, in this version or an older one."""
-    stored = json.loads(text)
+    stored = json.loads(text, parse_float=parse_number)
     if stored["version"] > VERSION:
         raise errors.StoreError(f"This run has format version {stored['version']}, not {VERSION}. Upgrade Legato.")
     if "failure" in stored:

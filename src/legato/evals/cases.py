@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from legato._json import dumps, jsonable, to_data
+from legato._numbers import LongNumber
 from legato.errors import ConfigError, MessageError
 from legato.evals.files import Row, read_rows
 from legato.evals.files.attachments import attached_paths, with_files
@@ -125,7 +126,7 @@ def _parse_case(row: Row, folder: Path) -> Case:
         raise MessageError(f"{row.problem}.")
     fields = dict(row.fields)
     given = fields.pop("input", None)
-    if type(given) in (int, float):
+    if type(given) in (int, float, LongNumber):
         given = str(given)
     if paths := attached_paths(row, folder):
         given = with_files(given, paths)
@@ -171,7 +172,7 @@ def _digest(case: Case) -> str:
     from pydantic_core import to_jsonable_python
 
     expected = jsonable(case.expected)
-    if type(expected) in (int, float):
+    if type(expected) in (int, float, LongNumber):
         expected = str(expected)  # As a spreadsheet gives it.
     # A context may hold a live object, such as a connection, whose text differs from one process to the next.
     context = to_jsonable_python(case.request_context or None, fallback=lambda value: type(value).__name__)

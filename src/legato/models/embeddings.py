@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, Protocol
 
+import msgspec
+
 from legato._checks import check_type
-from legato._json import dumps_for_wire, loads
+from legato._json import dumps_for_wire
 from legato._tasks import for_each
 from legato.errors import ConfigError, ModelError, OptionError
 from legato.models.clouds.options import CloudOptions
@@ -125,8 +127,8 @@ class _HttpEmbedder:
 
     def _parse_reply(self, reply: bytes, expected_count: int) -> list[Vector]:
         try:
-            vectors = self._api.parse_vectors(loads(reply))
-        except MALFORMED_REPLY_ERRORS as error:
+            vectors = self._api.parse_vectors(msgspec.json.decode(reply))  # `loads` would look at each number in Python
+        except (*MALFORMED_REPLY_ERRORS, RecursionError) as error:
             raise malformed_reply("embeddings", error) from None
         if len(vectors) != expected_count:
             raise ModelError(f"the reply has {len(vectors)} vectors for {expected_count} texts.")

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from legato._json import loads
+from legato._numbers import LongNumber
 from legato.schemas.walk import Json, allows_null, alternatives, listed_values
 
 _TYPE_NAMES = {
@@ -16,6 +17,7 @@ _TYPE_NAMES = {
     bool: "boolean",
     int: "integer",
     float: "number",
+    LongNumber: "number",
     str: "string",
     list: "array",
     dict: "object",
@@ -30,13 +32,13 @@ def restore_defaults(root: Json, schemas: list[Any], value: Any) -> Any:
     """
     if not isinstance(value, list | dict):
         return value
-    options = _options(root, schemas)
+    options = options_of(root, schemas)
     if isinstance(value, list):
-        return [restore_defaults(root, _item_schemas(options, index), item) for index, item in enumerate(value)]
+        return [restore_defaults(root, item_schemas(options, index), item) for index, item in enumerate(value)]
     members = _fitting_members(options, value)
     restored = {}
     for key, item in value.items():
-        fields = _field_schemas(members, key)
+        fields = field_schemas(members, key)
         means_default = item is None and any(_is_optional(member, key) for member in members)
         if not means_default or any(allows_null(root, field) for field in fields):
             restored[key] = restore_defaults(root, fields, item)
@@ -49,16 +51,16 @@ def restore_defaults(root: Json, schemas: list[Any], value: Any) -> Any:
 
 def convert_types(root: Json, schemas: list[Any], value: Any) -> Any:
     """`value` with each part converted that has the wrong type and one clear reading. Free text is never touched."""
-    options = _options(root, schemas)
+    options = options_of(root, schemas)
     if not options or any(schema is True for schema in schemas):
         return value
     if not _is_allowed(options, value):
         value = _convert_scalar(options, value)
     if isinstance(value, list):
-        return [convert_types(root, _item_schemas(options, index), item) for index, item in enumerate(value)]
+        return [convert_types(root, item_schemas(options, index), item) for index, item in enumerate(value)]
     if isinstance(value, dict):
         members = _fitting_members(options, value) or options
-        return {key: convert_types(root, _field_schemas(members, key), item) for key, item in value.items()}
+        return {key: convert_types(root, field_schemas(members, key), item) for key, item in value.items()}
     return value
 
 
@@ -117,14 +119,16 @@ def _takes_type(option: Json, value: Any) -> bool:
     return _TYPE_NAMES.get(type(value)) in names
 
 
-def _options(root: Json, schemas: list[Any]) -> list[Json]:
+def options_of(root: Json, schemas: list[Any]) -> list[Json]:
+    """The plain schemas that these schemas stand for."""
     options: list[Json] = []
     for schema in schemas:
         options += alternatives(root, schema)
     return options
 
 
-def _item_schemas(options: list[Json], index: int) -> list[Any]:
+def item_schemas(options: list[Json], index: int) -> list[Any]:
+    """The schemas that may describe this item of a list."""
     schemas = []
     for option in options:
         prefix = option.get("prefixItems", ())
@@ -132,7 +136,8 @@ def _item_schemas(options: list[Json], index: int) -> list[Any]:
     return schemas
 
 
-def _field_schemas(members: list[Json], key: str) -> list[Any]:
+def field_schemas(members: list[Json], key: str) -> list[Any]:
+    """The schemas that may describe this field of an object."""
     return [member.get("properties", {}).get(key, member.get("additionalProperties")) for member in members]
 
 

@@ -6,8 +6,11 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import msgspec
+
 from legato._json import check_depth, dumps, dumps_for_wire, loads
 from legato.errors import SchemaError
+from legato.schemas.digits import has_long_number
 from legato.schemas.problems import validation_error
 from legato.schemas.readings import convert_types, restore_defaults
 from legato.schemas.walk import Json, map_children, nodes, resolve
@@ -24,8 +27,10 @@ class Schema:
     kind of value goes under the key `value`.
     """
 
-    def __init__(self, json: Json, check: Callable[[str], Any]) -> None:
+    def __init__(self, json: Json, check: Callable[[Any], Any], source: Any = None) -> None:
         self.json = json
+        self.source = source
+        """The Python type, if the schema was made from one."""
         self.is_object = json.get("type") == "object" and not {"anyOf", "oneOf", "allOf"} & json.keys()
         self.rooted = json if self.is_object else _wrap_in_object(json)
         self._check = check
@@ -46,13 +51,13 @@ class Schema:
         With `convert`, a value of the wrong type is converted if it has one clear reading, such as "5" for an integer.
         """
         try:
-            return self._check(dumps_for_wire(data).decode())
+            return self._check(data)
         except ValueError:
             reading = convert_types(self.json, [self.json], data) if convert else data
             reading = restore_defaults(self.json, [self.json], reading)
             if reading == data:
                 raise
-        return self._check(dumps_for_wire(reading).decode())
+        return self._check(reading)
 
     def parse(self, text: str) -> Any:
         """The typed value in a model's answer, which may have a code fence or prose around it."""
@@ -108,7 +113,7 @@ def _from_type(kind: Any) -> Schema:
     from legato.schemas.types import describe_type
 
     json, check = describe_type(kind)
-    return Schema(_lift_root(json), check)
+    return Schema(_lift_root(json), check, kind)
 
 
 @functools.lru_cache(maxsize=512)
@@ -126,21 +131,27 @@ def _from_json_schema(text: str) -> Schema:
         if not str(reference).startswith("#"):
             raise SchemaError(f"The $ref {reference!r} is never fetched. Put its definition under $defs.")
     try:
-        validator = jsonschema_rs.validator_for(json, retriever=refuse)
+        validator = jsonschema_rs.validator_for(_with_floats(json), retriever=refuse)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         place = ".".join(map(str, getattr(error, "instance_path", ()))) or "its root"
         raise SchemaError(f"The JSON Schema is invalid at {place}: {getattr(error, 'message', error)}") from None
 
-    def check(value_json: str) -> Any:
-        value = loads(value_json)
-        if validator.is_valid(value):
+    def check(data: Any) -> Any:
+        value = loads(dumps_for_wire(data))
+        checked = _with_floats(value)
+        if validator.is_valid(checked):
             return value
-        raise validation_error((error.instance_path, error.message) for error in validator.iter_errors(value))
+        raise validation_error((error.instance_path, error.message) for error in validator.iter_errors(checked))
 
     json.pop("$schema", None)
     if "properties" in json and "type" not in json:
         json["type"] = "object"
     return Schema(_lift_root(json), check)
+
+
+def _with_floats(data: Any) -> Any:
+    """The validator takes no subclass of `float`."""
+    return msgspec.to_builtins(data, enc_hook=float) if has_long_number(data) else data
 
 
 def _lift_root(json: Json) -> Json:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import types
 import typing
@@ -12,7 +13,9 @@ import typing_extensions
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
+from legato._json import dumps_for_wire
 from legato.errors import SchemaError
+from legato.schemas.digits import DECIMAL, has_long_number, spell_out
 from legato.schemas.problems import validation_error
 from legato.schemas.walk import Json
 
@@ -24,8 +27,13 @@ class _WithoutFieldTitles(GenerateJsonSchema):
         return False  # they only repeat the field's name, and cost tokens
 
 
-def describe_type(kind: Any) -> tuple[Json, Callable[[str], Any]]:
-    """The JSON Schema of `kind`, and a function that validates JSON text as one."""
+class _WithDecimalsMarked(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> Json:
+        return dict(DECIMAL)
+
+
+def describe_type(kind: Any) -> tuple[Json, Callable[[Any], Any]]:
+    """The JSON Schema of `kind`, and a function that validates JSON data as one."""
     try:
         adapter, json = _build(kind)
     except _UNUSABLE as error:
@@ -37,7 +45,8 @@ def describe_type(kind: Any) -> tuple[Json, Callable[[str], Any]]:
             f"Use JSON types, pydantic models, dataclasses, TypedDicts or enums. ({cause})"
         ) from error
 
-    def check(text: str) -> Any:
+    def check(data: Any) -> Any:
+        text = json_for(adapter, data)
         try:
             return adapter.validate_json(text)
         except ValidationError as error:
@@ -46,6 +55,19 @@ def describe_type(kind: Any) -> tuple[Json, Callable[[str], Any]]:
             raise ValueError(f"a validator raised {type(error).__name__}") from error
 
     return json, check
+
+
+def json_for(adapter: TypeAdapter[Any], data: Any) -> bytes:
+    """JSON data as the text from which this adapter reads every digit."""
+    if has_long_number(data):
+        marked = _marked_schema(adapter)
+        data = spell_out(marked, [marked], data)
+    return dumps_for_wire(data)
+
+
+@functools.lru_cache(maxsize=512)
+def _marked_schema(adapter: TypeAdapter[Any]) -> Json:
+    return adapter.json_schema(schema_generator=_WithDecimalsMarked)
 
 
 def _build(kind: Any) -> tuple[TypeAdapter[Any], Json]:

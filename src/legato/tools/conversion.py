@@ -22,6 +22,7 @@ from msgspec.structs import asdict, replace
 
 from legato._frames import libraries_of, unique_key, unpack_frame
 from legato._json import MAX_DEPTH, dumps, jsonable, to_data
+from legato._numbers import LongNumber
 from legato.errors import MessageError
 from legato.messages import File, Source
 from legato.messages.media import FILES_ONLY_TEXT, parse_file, sniff_media_type
@@ -146,7 +147,7 @@ class _Converter:
     def _convert(self, value: Any) -> Any:
         self._values_left -= 1
         kind = type(value)
-        if kind is str or kind is bool or value is None:
+        if kind is str or kind is bool or kind is LongNumber or value is None:
             return value
         if kind is int:
             return value if value.bit_length() <= _MAX_NUMBER_BITS else self._convert_huge_integer(value)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from legato._json import jsonable, loads
+from legato._json import jsonable
 from legato.agent.delegation import calling_tool, pause_for
 from legato.errors import ConfigError, ResumeError, ToolError, WorkflowChangedError
 from legato.loop.contracts.pause import Deny, PendingCall
@@ -74,9 +74,8 @@ def _parameters(graph: Graph) -> Schema:
     return Schema(json | definitions, partial(_read_arguments, input_schema.get("type") in (None, "object")))
 
 
-def _read_arguments(takes_object: bool, text: str) -> dict[str, Any]:
+def _read_arguments(takes_object: bool, arguments: Any) -> dict[str, Any]:
     """A model may leave out the wrapper around an object, or misname the argument."""
-    arguments = loads(text)
     if _INPUT in arguments:
         return {"input": arguments[_INPUT]}
     if not takes_object and len(arguments) == 1:
