@@ -78,7 +78,8 @@ def _find_generic(stored: str, nearest_first: Sequence[DeclaredClasses]) -> type
     origin = find_class(origin_name, nearest_first) if bracket else None
     if origin is None:
         return None
-    return _only({kind for kind in origin.__subclasses__() if stored_name(kind) == stored}) or origin
+    subclasses: list[type] = origin.__subclasses__()
+    return _only({kind for kind in subclasses if stored_name(kind) == stored}) or origin
 
 
 def _only(classes: set[type]) -> type | None:
