@@ -20,7 +20,6 @@ from typing import Any
 import numpy as np
 
 from legato import Agent, Memory
-from legato.memory.serving import ServedMemory
 from legato.testing import ScriptedModel
 
 SIZES, SMALL, DIMENSIONS, ROUNDS = (1000, 100_000), 100, 384, 40
@@ -96,7 +95,7 @@ async def measure(url: str, memory: Memory, big: str, small: str, size: int) -> 
         return lambda: agent.generate(sentence(WORDS_IN_A_QUERY), memory=where)
 
     def page(resource: str, number: int) -> Callable[[], Awaitable[object]]:
-        return lambda: ServedMemory(memory).message_page(resource, resource=resource, page=number, per_page=40)
+        return lambda: memory.served.message_page(resource, resource=resource, page=number, per_page=40)
 
     newest, oldest, middle, of_short = await medians(
         page(big, 0), page(big, size // 40 - 1), page(big, size // 80), page(small, 0)

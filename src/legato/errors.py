@@ -33,7 +33,13 @@ class LegatoError(Exception):
 
 
 class ConfigError(LegatoError, ValueError):
-    """An argument cannot be used as given."""
+    """An argument cannot be used as given. `field` names the field of a request that is at fault, if one is."""
+
+    field: str | None = None
+
+    def __init__(self, *args: object, field: str | None = None) -> None:
+        super().__init__(*args)
+        self.field = field
 
 
 class OptionError(ConfigError, TypeError):

@@ -11,7 +11,6 @@ import pytest
 from legato import AbortSignal, Agent, Memory
 from legato._tasks import in_thread
 from legato.errors import AbortError, StoreError
-from legato.memory.serving import ServedMemory
 from legato.storage import Database, TransientError
 from legato.testing import ScriptedModel, call
 from tests.support import legato, weather
@@ -44,11 +43,11 @@ async def test_turns_that_end_while_postgres_is_down_are_stored_once(postgres):
     try:
         is_down.set()
         with pytest.raises(StoreError):
-            await ServedMemory(memory).ping(timeout=0.5)
+            await memory.served.ping(timeout=0.5)
     finally:
         await asyncio.to_thread(postgres.start)
     assert await counts == [4] * runs
-    await ServedMemory(memory).ping(timeout=60)
+    await memory.served.ping(timeout=60)
     await memory.aclose()
 
 

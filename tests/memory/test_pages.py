@@ -7,7 +7,7 @@ import pytest
 from legato import Agent, Memory
 from legato.errors import ConfigError, ThreadAccessError
 from legato.loop.contracts.memory import ThreadRequest
-from legato.memory.serving import ServedMemory, ThreadQuery
+from legato.memory.serving import ThreadQuery
 from legato.memory.tables import paging
 from legato.messages import Message, Text
 from legato.testing import ScriptedModel
@@ -25,7 +25,7 @@ def grouped(messages):
 
 async def test_pages_and_totals_stay_right_through_any_change(new_memory):
     rng, memory = random.Random(1), new_memory()
-    served = ServedMemory(memory)
+    served = memory.served
     turn = await memory.open_turn(ThreadRequest("t", "u", None, {}, {}), "run")
     stored, turns = [], []
     for _ in range(60):
@@ -50,7 +50,7 @@ async def test_pages_and_totals_stay_right_through_any_change(new_memory):
 
 
 async def test_the_servers_lookups(new_memory):
-    served = ServedMemory(memory := new_memory())
+    served = (memory := new_memory()).served
     roles = {"a": "user", "b": "assistant", "c": "assistant", "d": "user"}
     await memory.append(
         "t", [{"role": role, "content": name, "id": name} for name, role in roles.items()], resource="u"
@@ -112,7 +112,7 @@ async def test_titles_are_searched_as_people_type(new_memory):
             titles[n] for n in found
         ]
     query = ThreadQuery(search="cotton", order_by="created_at", descending=False)
-    page = await ServedMemory(memory).thread_page(query, resource="u", page=1, per_page=1)
+    page = await memory.served.thread_page(query, resource="u", page=1, per_page=1)
     assert ([thread.id for thread in page.threads], page.total) == (["2"], 2)
 
 

@@ -10,7 +10,6 @@ from legato import AbortSignal, Agent, Approve, Memory, tool
 from legato.errors import MessageError
 from legato.loop.contracts.memory import ThreadRequest
 from legato.loop.contracts.pause import Pause
-from legato.memory.serving import ServedMemory
 from legato.messages import Message, Text, ToolCall, ToolResult, parse_messages
 from legato.storage import Database
 from legato.testing import ScriptedModel, call
@@ -96,7 +95,7 @@ async def test_an_edited_message_keeps_the_ending_that_follows_it(new_memory):
     await Agent(model=ScriptedModel(["Helo."]), memory=memory).generate("Hi.", memory=HERE)
     reply = (await memory.messages("t", resource="u"))[-1]
     await memory.edit_message("t", reply.id, "Hello.", resource="u")
-    [placed] = await ServedMemory(memory).endings_following("t", [reply.id], resource="u")
+    [placed] = await memory.served.endings_following("t", [reply.id], resource="u")
     assert placed.ending.finish_reason == "stop"
 
 
@@ -119,6 +118,7 @@ def transactions(monkeypatch):
 async def test_the_transactions_of_a_turn(transactions, tmp_path):
     memory = Memory(f"sqlite:///{tmp_path}/a.db")
     await memory.create_thread("t", resource="u", agent="desk")
+    await memory.append("t", "Hello.", resource="u")
     model = ScriptedModel([call("weather", city="Oslo"), "Mild."])
     transactions.clear()
     await Agent(name="desk", model=model, tools=[weather], memory=memory).generate("Oslo?", memory=HERE)

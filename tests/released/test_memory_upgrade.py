@@ -8,7 +8,6 @@ import pytest
 
 from legato import Agent, Approve, Memory
 from legato.loop.contracts.memory import ThreadRequest
-from legato.memory.serving import ServedMemory
 from legato.memory.tables.schema import MEMORY
 from legato.storage import Database
 from legato.testing import ScriptedModel
@@ -24,7 +23,7 @@ def sample(version, url):
 
 async def assert_pages_and_search_work(memory):
     messages = await memory.messages("t", resource="ada")
-    page = await ServedMemory(memory).message_page("t", resource="ada", page=0, per_page=100)
+    page = await memory.served.message_page("t", resource="ada", page=0, per_page=100)
     assert [message for group in page.groups for message in group] == messages
     assert page.total == len(page.groups) == 6
     assert await memory.messages("t", resource="ada", page=1, per_page=4) == messages[4:8]
@@ -79,6 +78,6 @@ async def test_the_upgrade_finds_the_steps_that_are_shown_as_one_message(databas
     rows = [(f"x{n}", n, f'{{"role":"{role}","parts":[],"id":"x{n}"}}') for n, role in enumerate(roles)]
     await old.write(lambda db: db.execute_many(sql, rows))
     await old.aclose()
-    page = await ServedMemory(memory := Memory(database_url)).message_page("t", resource="ada", page=0, per_page=4)
+    page = await (memory := Memory(database_url)).served.message_page("t", resource="ada", page=0, per_page=4)
     assert ([len(group) for group in page.groups], page.total) == ([1, 3, 1, 1], 10)
     await memory.aclose()

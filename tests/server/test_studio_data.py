@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from legato import Agent, parse_messages, tool
 from legato.errors import ModelError
 from legato.loop.contracts.pause import Deny
-from legato.memory.serving import ServedMemory
 from legato.processors import RegexFilterProcessor
 from legato.server.protocols.markdown import LONGEST_MARKDOWN, render_markdown
 from legato.testing import ScriptedModel, call
@@ -57,7 +56,7 @@ def test_what_cannot_be_indented_as_json_is_read_as_markdown(text):
 
 async def endings_of(memory):
     ids = ["", *(message.id for message in await memory.messages("t", resource="ada"))]
-    placed = await ServedMemory(memory).endings_following("t", ids, resource="ada")
+    placed = await memory.served.endings_following("t", ids, resource="ada")
     return [(ids.index(after), ending.finish_reason, ending.cause) for after, ending in placed]
 
 
@@ -68,6 +67,7 @@ async def test_each_ending_is_stored_in_its_place_and_goes_with_its_message(save
     model = ScriptedModel([call("weather", city="Oslo"), ModelError("a secret", retryable=True)])
     options = {"memory": HERE, "max_steps": 1, "max_retries": 0, "save_per_step": save_per_step}
     agent = Agent(model=model, tools=[weather], memory=memory, input_processors=[guard])
+    await memory.create_thread("t", resource="ada")
     blocked = await agent.generate("A secret.", **options)
     await agent.generate("Weather?", **options)
     with pytest.raises(ModelError):

@@ -12,9 +12,9 @@ import click
 from legato._json import dumps, jsonable, loads
 from legato.cli.terminal import note, printable
 from legato.errors import ResumeError
+from legato.loop.contracts.answers import parse_answer
 from legato.workflows import Suspension, Workflow, WorkflowResult, WorkflowStream
 from legato.workflows.events import StepFinished, StepOutput, StepWaiting
-from legato.workflows.execution.answers import parse_json_answer
 
 
 def is_workflow(target: object) -> bool:
@@ -60,10 +60,9 @@ def _answered(flow: Any, result: WorkflowResult, request_context: Any) -> Workfl
         data = _parse_typed(click.prompt("Answer", err=True), suspension)
     else:
         data = click.confirm("Approve?", err=True)
+    answer = parse_answer(data, is_question=suspension.kind == "question")
     where = {"snapshot": result.snapshot} if isinstance(flow, Workflow) else {"run_id": result.run_id}
-    stream: WorkflowStream = flow.resume_stream(
-        parse_json_answer(suspension.kind, data), at=suspension.id, request_context=request_context, **where
-    )
+    stream: WorkflowStream = flow.resume_stream(answer, at=suspension.id, request_context=request_context, **where)
     return stream
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
@@ -15,11 +15,12 @@ from legato.loop.contracts.memory import ThreadRequest, parse_data, parse_id
 from legato.loop.contracts.pause import PendingCall
 from legato.memory import transfer
 from legato.memory.prompt import observing, working
+from legato.memory.serving import Lookups
 from legato.memory.settings import MemoryOptions, Settings
 from legato.memory.tables import calls, claims, paging, resources, threads, writing
 from legato.memory.tables.schema import MEMORY
 from legato.memory.tables.store import NO_RESOURCE, Session, Store
-from legato.memory.tables.threads import NO_LIMIT, Thread, ThreadQuery
+from legato.memory.tables.threads import Thread, ThreadQuery
 from legato.memory.turns.backend import Backend
 from legato.memory.turns.turn import ThreadTurn
 from legato.messages import Message, MessagesLike, parse_messages
@@ -28,8 +29,6 @@ from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database
 
 T = TypeVar("T")
 
-_DEFAULT_PER_PAGE = 40
-_LARGEST_PAGE = 2**31
 _DEFAULT_RECALL_CACHE_BYTES = 512 * 2**20
 
 
@@ -72,6 +71,11 @@ class Memory:
     def __repr__(self) -> str:
         return f"Memory({self._store.database.url!r})"
 
+    @cached_property
+    def served(self) -> Lookups:
+        """Legato's server reads threads through this. A wrapper around a `Memory` passes it on, as any attribute."""
+        return Lookups(self._backend)
+
     async def open_turn(self, request: ThreadRequest, run_key: str) -> ThreadTurn:
         """An agent calls this at the start of a run."""
         settings = self._backend.settings
@@ -94,7 +98,7 @@ class Memory:
     ) -> list[Message]:
         """A thread's messages, oldest first: all of them, or one page. Pages count from 0, and hold 40 by default."""
         thread = parse_id("thread", thread)
-        wanted = parse_page(page, per_page)
+        wanted = paging.parse_page(page, per_page)
         read_page = partial(paging.messages, thread=thread, start=wanted.start, stop=wanted.stop)
         return await claims.read_thread(self._store, parse_id("resource", resource), thread, read_page)
 
@@ -123,7 +127,7 @@ class Memory:
 
         `agent` leaves out the threads of other agents. `search` keeps the threads whose title has each of its words.
         """
-        wanted = parse_page(page, per_page)
+        wanted = paging.parse_page(page, per_page)
         query = ThreadQuery(agent=agent, search=search or "")
         return await self._read(resource, partial(threads.select, query=query, limit=len(wanted), offset=wanted.start))
 
@@ -233,24 +237,6 @@ class Memory:
 
     async def _write(self, resource: str, work: Callable[[Session], T], *, long: bool = False) -> T:
         return await self._store.write(parse_id("resource", resource), work, long=long)
-
-
-def backend_of(memory: Memory) -> Backend:
-    """What stands behind a memory. This is a function, and not an attribute, so that it is no part of users' API."""
-    return memory._backend  # noqa: SLF001
-
-
-def parse_page(page: int | None, per_page: int | None) -> range:
-    """The numbers of the items on a page. With neither argument, the page has every item."""
-    if page is None and per_page is None:
-        return range(NO_LIMIT)
-    if page is None:
-        page = 0
-    if per_page is None:
-        per_page = _DEFAULT_PER_PAGE
-    check_number("page", page, 0, _LARGEST_PAGE, whole=True)
-    check_number("per_page", per_page, 1, _LARGEST_PAGE, whole=True)
-    return range(page * per_page, (page + 1) * per_page)
 
 
 def _parse_optional_thread(thread: str | None) -> str | None:

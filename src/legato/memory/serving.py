@@ -1,24 +1,25 @@
-"""What Legato's server needs of a `Memory`, beyond the methods that users have. This module is not public."""
+"""What Legato's server asks of a memory. A `Memory` has it, and so has a wrapper that passes attributes on."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 from legato._json import decode_as, loads
 from legato.loop.contracts.memory import parse_id
 from legato.loop.contracts.pause import Pause, PendingCall
-from legato.memory.memory import Memory, backend_of, parse_page
 from legato.memory.settings import Settings
 from legato.memory.tables import calls, claims, endings, history, paging, threads
 from legato.memory.tables.endings import PlacedEnding
+from legato.memory.tables.paging import parse_page
 from legato.memory.tables.store import NO_RESOURCE, Session
 from legato.memory.tables.threads import Thread, ThreadQuery
-from legato.messages import Message
+from legato.memory.turns.backend import Backend
+from legato.messages import Message, MessagesLike
 from legato.storage import as_key, from_key
 
-__all__ = ["MessagePage", "PlacedEnding", "ServedMemory", "ThreadAddress", "ThreadPage", "ThreadQuery", "WaitingRun"]
+__all__ = ["Lookups", "PlacedEnding", "ServedMemory", "ThreadAddress", "ThreadQuery", "WaitingRun", "is_served"]
 
 
 class ThreadAddress(NamedTuple):
@@ -56,15 +57,53 @@ class WaitingRun(NamedTuple):
     pending: list[PendingCall]
 
 
-class ServedMemory:
-    """A view of a memory, which costs nothing to make.
+class ServedMemory(Protocol):
+    """The methods of `Memory` that the server's routes call. `Memory` documents them."""
+
+    @property
+    def served(self) -> Lookups: ...
+
+    async def append(self, thread: str, messages: MessagesLike, *, resource: str) -> None: ...
+
+    async def messages(self, thread: str, *, resource: str) -> list[Message]: ...
+
+    async def delete_messages(self, thread: str, message_ids: Sequence[str], *, resource: str) -> int: ...
+
+    async def pending_tool_calls(self, thread: str, *, resource: str) -> list[PendingCall]: ...
+
+    async def recall(self, query: str, *, resource: str, limit: int, thread: str | None) -> list[Message]: ...
+
+    async def thread(self, thread: str, *, resource: str) -> Thread | None: ...
+
+    async def create_thread(
+        self, thread: str, *, resource: str, title: str | None, metadata: Mapping[str, Any] | None, agent: str | None
+    ) -> Thread: ...
+
+    async def update_thread(
+        self, thread: str, *, resource: str, title: str | None, metadata: Mapping[str, Any] | None
+    ) -> Thread: ...
+
+    async def delete_thread(self, thread: str, *, resource: str) -> bool: ...
+
+    async def working_memory(self, *, resource: str, thread: str | None) -> Any: ...
+
+    async def set_working_memory(self, document: Any, *, resource: str, thread: str | None) -> None: ...
+
+
+def is_served(memory: object) -> TypeGuard[ServedMemory]:
+    """Whether the server can browse this memory. A memory that has only `open_turn` serves runs, and nothing else."""
+    return hasattr(memory, "served")
+
+
+class Lookups:
+    """What the server reads of a memory, beyond the methods that users have.
 
     The lookups serve a client that names only an id. With `resource=None` they search every resource, and the server
     then checks access as usual.
     """
 
-    def __init__(self, memory: Memory) -> None:
-        self._backend = backend_of(memory)
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self._store = self._backend.store
 
     def settings(self, options: Mapping[str, Any] | None = None) -> Settings:
@@ -109,6 +148,17 @@ class ServedMemory:
             return endings.following(db, thread, message_ids)
 
         return await self._store.read(parse_id("resource", resource), read_endings)
+
+    async def run_ids(self, thread: str, messages: Iterable[Message], *, resource: str) -> dict[str, str]:
+        """By message id, the run that wrote each of these replies. A reply that no run wrote is left out."""
+        run_keys = {message.id: _run_key_in(message.id) for message in messages if message.role == "assistant"}
+
+        def read_ids(db: Session) -> dict[str, str]:
+            threads.find(db, thread)
+            found = endings.of_runs(db, thread, set(run_keys.values()))
+            return {message_id: found[key].run_id for message_id, key in run_keys.items() if key in found}
+
+        return await self._store.read(parse_id("resource", resource), read_ids)
 
     async def messages_from(self, thread: str, message_id: str, *, resource: str) -> list[Message]:
         """A message and all that follow it. The list is empty if the thread has no such message."""
@@ -192,6 +242,11 @@ class ServedMemory:
         sql = "SELECT 1 FROM legato_calls WHERE thread = $1 AND id = $2 AND coalesce(owner, '') <> $3"
         row = await self._store.read(resource, lambda db: db.row(sql, as_key(thread), as_key(call_id), run_key))
         return row is not None
+
+
+def _run_key_in(message_id: str) -> str:
+    """The id of a run's message is the run's key, a dash, and the message's position."""
+    return message_id.rpartition("-")[0]
 
 
 def _resource_condition(resource: str | None) -> str:

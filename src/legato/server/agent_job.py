@@ -14,8 +14,7 @@ from legato.loop.config.request import ResumedRun, RunRequest
 from legato.loop.contracts.events import Handoff, RunFinish, RunStart
 from legato.loop.contracts.result import Result
 from legato.loop.stream import RunningStream
-from legato.memory import Memory
-from legato.memory.serving import ServedMemory
+from legato.memory.serving import is_served
 from legato.messages import Message
 from legato.models import ToolCallDelta
 from legato.server.jobs import BodyStream, Job
@@ -152,10 +151,10 @@ class StreamedRun(AgentJob):
 
     async def _is_new_to_the_thread(self, call_id: str) -> bool:
         plan = self._execution.plan
-        if plan.thread is None or not isinstance(plan.memory, Memory):
+        if plan.thread is None or not is_served(plan.memory):
             return True
         try:
-            return not await ServedMemory(plan.memory).has_other_call(
+            return not await plan.memory.served.has_other_call(
                 plan.thread.thread, call_id, resource=plan.thread.resource, run_key=self._execution.key
             )
         except StoreError:

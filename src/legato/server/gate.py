@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from legato._json import loads
 from legato._tasks import call_off_loop
+from legato.errors import ConfigError
 from legato.loop.contracts.memory import parse_id
 from legato.server.replies import explain
 
@@ -166,4 +167,4 @@ def _check_json(body: bytes) -> None:
     try:
         loads(body)
     except ValueError as error:
-        raise HTTPException(400, f"body: it is not usable JSON ({getattr(error, 'msg', error)}).") from None
+        raise ConfigError(f"it is not usable JSON ({getattr(error, 'msg', error)}).", field="body") from None

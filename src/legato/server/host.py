@@ -15,6 +15,7 @@ from legato._tasks import call_off_loop
 from legato.agent import Agent, runner_of
 from legato.agent.runner import Runner
 from legato.context import RequestContext
+from legato.errors import ConfigError
 from legato.runlog import RunLog
 from legato.server.gate import RESOURCE_KEY
 from legato.server.limits import Limits
@@ -74,7 +75,7 @@ class Host:
         A context that is not a mapping replaces those under it.
         """
         if sent and not self.allow_request_context:
-            raise HTTPException(400, "requestContext: This server does not let a client set it.")
+            raise ConfigError("This server does not let a client set it.", field="requestContext")
         own = await call_off_loop(self.request_context, request) if self.request_context else None
         uppermost = default if own is None else own
         if uppermost is not None and not isinstance(uppermost, Mapping):

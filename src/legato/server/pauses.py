@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,10 +14,10 @@ from legato.agent import Agent
 from legato.loop.config.merge import merge
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import ResumedRun, resumed_run
-from legato.loop.contracts.pause import Decisions, PendingCall, check_pending_answers
+from legato.loop.contracts.answers import parse_answer, parse_approval
+from legato.loop.contracts.pause import Decision, Decisions, PendingCall, check_pending_answers
 from legato.loop.contracts.result import Result
-from legato.memory import Memory
-from legato.memory.serving import ServedMemory
+from legato.memory.serving import is_served
 from legato.messages import Message, ToolResult
 
 _MOST_PAUSES = 1000
@@ -98,7 +98,7 @@ class OwnPauses:
 
     async def find(self, plan: Plan, run_id: str | None) -> PausedRun:
         """What waits in the plan's thread or, without a thread, in the held run with this id."""
-        if plan.thread and isinstance(plan.memory, Memory):
+        if plan.thread and is_served(plan.memory):
             pending = await plan.memory.pending_tool_calls(plan.thread.thread, resource=plan.thread.resource)
             return PausedRun(plan, pending, held=None)
         if plan.uses_thread:
@@ -108,9 +108,9 @@ class OwnPauses:
 
     async def with_waiting_thread(self, plan: Plan, run_id: str, call_id: str | None) -> Plan:
         """`plan`, in the thread where this run waits on this call, or on any call if `call_id` is None."""
-        if not isinstance(plan.memory, Memory):
+        if not is_served(plan.memory):
             return plan
-        found = await ServedMemory(plan.memory).threads_waiting_on(run_id, call_id, resource=self._owner)
+        found = await plan.memory.served.threads_waiting_on(run_id, call_id, resource=self._owner)
         if len(found) > 1:
             raise HTTPException(409, "Several threads wait on this run and call. Name one in 'memory'.")
         if not found:
@@ -135,6 +135,17 @@ class PausedRun:
             if call.tool_call_id == call_id:
                 return call
         raise not_pending()
+
+    def answer(self, call_id: str, value: Any) -> Decision:
+        """The decision for a value that fits the call's `answer_schema_of`."""
+        call = self.call(call_id)
+        is_question = call is not None and call.answer_schema is not None
+        return parse_answer(value, is_question=is_question, shown_args=call and call.args)
+
+    def approval(self, call_id: str, approval: Mapping[str, Any]) -> Decision:
+        """The decision for `{approved, reason, args, answer}`. To a question, `args` are the answer."""
+        call = self.call(call_id)
+        return parse_approval(approval, call.args if call and call.answer_schema is None else None)
 
     def check_waiting(self, decisions: Decisions) -> None:
         """Raise a 404 if it is known that one of the decided calls does not wait."""

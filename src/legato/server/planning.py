@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,11 +14,11 @@ from legato.errors import ConfigError
 from legato.loop.config.merge import merge
 from legato.loop.config.plan import Plan
 from legato.loop.config.values import parse_instructions
-from legato.memory import Memory
-from legato.memory.serving import ServedMemory
+from legato.memory.serving import is_served
 from legato.messages import Message, parse_messages
 from legato.server.bodies import Instructions, MemoryBody, RunOptions, Sampling, ThreadBody
 from legato.server.host import Host, resource_of, signed_in
+from legato.server.replies import blaming
 
 _TOOL_KEYS = ("description", "parameters", "inputSchema", "input_schema")
 _FREE_FORM_OPTIONS = ("instructions", "context", "tool_choice", "client_tools", "structured_output")
@@ -73,25 +72,16 @@ def system_messages(host: Host, system: Instructions | None) -> list[Message]:
 def check_roles(host: Host, field: str, messages: Sequence[Message]) -> None:
     """Refuse a client's system messages on a server that takes no instructions from clients."""
     if not host.allow_instructions and any(message.role == "system" for message in messages):
-        raise ConfigError(f"{field}: This server does not let a client send system messages.")
-
-
-@contextmanager
-def blaming(field: str) -> Iterator[None]:
-    """Report whatever is refused inside the block as a fault of this field."""
-    try:
-        yield
-    except ConfigError as error:
-        raise ConfigError(f"{field}: {error}") from None
+        raise ConfigError("This server does not let a client send system messages.", field=field)
 
 
 def _check_instructions(host: Host, body: RunOptions) -> None:
     if host.allow_instructions:
         return
     if body.instructions is not None:
-        raise ConfigError("instructions: This server does not let a client set them.")
+        raise ConfigError("This server does not let a client set them.", field="instructions")
     if body.structured_output and body.structured_output.instructions is not None:
-        raise ConfigError("structuredOutput.instructions: This server does not let a client set them.")
+        raise ConfigError("This server does not let a client set them.", field="structuredOutput.instructions")
     if body.context:
         check_roles(host, "context", parse_messages(body.context))
 
@@ -169,8 +159,8 @@ def _memory_option(plan: Plan, request: Request, body: RunOptions) -> dict[str, 
     overrides = memory.options.model_dump(exclude_none=True) if memory.options else {}
     if "working_memory" in overrides:
         overrides["working_memory"] = False
-    if isinstance(plan.memory, Memory):
-        settings = ServedMemory(plan.memory).settings()
+    if is_served(plan.memory):
+        settings = plan.memory.served.settings()
         if settings.read_only:  # Otherwise `readOnly` or `lastMessages` could turn storing on.
             overrides["read_only"] = True
         if overrides.get("generate_title") and settings.generate_title:  # Keep the memory's own model for titles.

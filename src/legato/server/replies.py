@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,7 +28,6 @@ from legato.errors import (
 
 _SEE_THE_LOG = "The server's log has the cause."
 _MOST_ISSUES = 20
-_NAMES_A_FIELD = re.compile(r"([\w.\[\]]+): (.*)", re.DOTALL)
 # pydantic puts the member of a union that it tried into an error's path.
 _UNION_MEMBER = re.compile(r"str|bool|constrained-\w+|[\w-]+\[.*\]|ThreadBody|MessageId|Off")
 
@@ -61,6 +61,16 @@ class Failure:
         return Json(body, self.status, self.headers)
 
 
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Report whatever is refused inside the block as a fault of this field."""
+    try:
+        yield
+    except ConfigError as error:
+        error.field = field
+        raise
+
+
 def explain(error: BaseException, *, had_effects: bool = False) -> Failure:
     """What to tell the client. An error that is not the client's fault is logged, and its text is not passed on."""
     return _client_fault(error) or _server_fault(error, had_effects=had_effects)
@@ -71,15 +81,15 @@ def _client_fault(error: BaseException) -> Failure | None:
         case RequestValidationError():
             return _bad_request(_validation_issues(error))
         case HTTPException(status_code=400):
-            return _bad_request(_issue_in(error.detail, default_field="body"))
+            return _bad_request({"body": error.detail})
         case HTTPException():
             return Failure(error.status_code, error.detail, headers=error.headers)
         case CredentialsError() | MissingExtraError():  # These two are faults of the deployment.
             return None
         case MessageError():
-            return _bad_request(_issue_in(str(error), default_field="messages"))
+            return _bad_request({error.field or "messages": str(error)})
         case ConfigError():
-            return _bad_request(_issue_in(str(error), default_field="body"))
+            return _bad_request({error.field or "body": str(error)})
         case ThreadAccessError():
             return Failure(403, str(error))
         case StructuredOutputError():
@@ -111,12 +121,6 @@ def _server_fault(error: BaseException, *, had_effects: bool) -> Failure:
 def _bad_request(issues: Mapping[str, str]) -> Failure:
     message = "; ".join(f"{name}: {problem}" for name, problem in issues.items())
     return Failure(400, message, issues)
-
-
-def _issue_in(message: str, *, default_field: str) -> dict[str, str]:
-    """A message may start with the name of the field that it is about, and a colon."""
-    named = _NAMES_A_FIELD.fullmatch(str(message))
-    return {named[1]: named[2]} if named else {default_field: message}
 
 
 def _validation_issues(error: RequestValidationError) -> dict[str, str]:

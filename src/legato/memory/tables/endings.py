@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from legato._json import decode_as, dumps
@@ -37,6 +37,13 @@ def following(db: Session, thread: str, message_ids: Sequence[str]) -> list[Plac
         for message_key, body in db.rows(sql, as_key(thread), as_key(message_id)):
             found.append(PlacedEnding(from_key(message_key), decode_as(RunEnding, body)))
     return found
+
+
+def of_runs(db: Session, thread: str, run_keys: Iterable[str]) -> dict[str, RunEnding]:
+    """The endings of these runs, by key."""
+    sql = "SELECT body FROM legato_endings WHERE thread = $1 AND run = $2"
+    bodies = {key: db.value(sql, as_key(thread), as_key(key)) for key in run_keys}
+    return {key: decode_as(RunEnding, body) for key, body in bodies.items() if body is not None}
 
 
 def delete_following(db: Session, thread: str, message_ids: Sequence[str]) -> None:

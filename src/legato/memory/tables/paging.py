@@ -9,15 +9,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from legato._checks import check_number
 from legato.memory.tables import history
 from legato.memory.tables.history import END, NEWEST_FIRST, OLDEST_FIRST, Place
 from legato.memory.tables.store import Session
+from legato.memory.tables.threads import NO_LIMIT
 from legato.messages import Message
 from legato.storage import as_key
 
 _ANSWER_ROLES = ("assistant", "tool")
 _ANY_MESSAGE = "thread = $1"
 _GROUP_START = "thread = $1 AND starts_group = 1"
+_DEFAULT_PER_PAGE = 40
+_LARGEST_PAGE = 2**31
 
 
 class Counts(NamedTuple):
@@ -30,6 +34,19 @@ class Counts(NamedTuple):
 def starts_group(role: str, previous_role: str | None) -> bool:
     """Whether a message starts a group, given the role of the message before it."""
     return not (role in _ANSWER_ROLES and previous_role in _ANSWER_ROLES)
+
+
+def parse_page(page: int | None, per_page: int | None) -> range:
+    """The numbers of the items on a page. With neither argument, the page has every item."""
+    if page is None and per_page is None:
+        return range(NO_LIMIT)
+    if page is None:
+        page = 0
+    if per_page is None:
+        per_page = _DEFAULT_PER_PAGE
+    check_number("page", page, 0, _LARGEST_PAGE, whole=True)
+    check_number("per_page", per_page, 1, _LARGEST_PAGE, whole=True)
+    return range(page * per_page, (page + 1) * per_page)
 
 
 def counts(db: Session, thread: str) -> Counts:

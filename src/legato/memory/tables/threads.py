@@ -153,6 +153,20 @@ def delete(db: Session, thread: str) -> bool:
     return True
 
 
+def touch(db: Session, thread: str) -> Thread:
+    """Mark the thread as used just now."""
+    db.execute("UPDATE legato_threads SET updated_at = $2 WHERE id = $1", as_key(thread), time.time())
+    return require(db, thread)
+
+
+def delete_if_unused(db: Session, created: Thread) -> None:
+    """Delete a thread that holds nothing, and that nobody has touched since it was `created`."""
+    sql = """DELETE FROM legato_threads WHERE id = $1 AND message_count = 0 AND working_memory IS NULL
+             AND NOT EXISTS (SELECT 1 FROM legato_calls WHERE thread = $1)"""
+    if find(db, created.id) == created:
+        db.execute(sql, as_key(created.id))
+
+
 def agent_paths(db: Session, thread: str) -> dict[str, list[str]]:
     """For each agent that was called on the thread and handed it off, the agents that the thread went to."""
     text = db.value("SELECT agent_paths FROM legato_threads WHERE id = $1", as_key(thread))

@@ -18,7 +18,7 @@ from legato.memory.prompt.observing import Observer
 from legato.memory.prompt.working import WorkingMemory
 from legato.memory.recall.prompt import recall_prompt
 from legato.memory.settings import RecallSettings, Settings
-from legato.memory.tables import calls, claims, endings, history, threads, writing
+from legato.memory.tables import calls, claims, endings, history, paging, threads, writing
 from legato.memory.tables.store import Session
 from legato.memory.tables.threads import Thread
 from legato.memory.turns.backend import Backend
@@ -38,6 +38,7 @@ class _Opening(NamedTuple):
     agent_path: tuple[str, ...]
     working_memory: WorkingMemory | None
     has_expired_claims: bool
+    is_empty: bool
     loaded: Loaded | None
     """What `load` needs, if that could be read as well."""
 
@@ -54,6 +55,8 @@ class ThreadTurn:
         self._superseded_ids = () if settings.read_only else request.replaces
         self._live = backend.live_turns.begin(request.thread, request.abort_signal)
         self._thread: Thread | None = None
+        self._has_unused_thread = False
+        """Whether this run created the thread, and has stored no message in it."""
         self._working_memory: WorkingMemory | None = None
         self._stored_agent_path: tuple[str, ...] = ()
         self._new_window_start: window.WindowStart | None = None
@@ -72,8 +75,8 @@ class ThreadTurn:
             await self._backend.live_turns.wait_for_stopped(self._live)
             opening = await self._read(self._read_opening)
             self._thread = opening.thread
-            if not self._settings.read_only and (opening.has_expired_claims or self._changes(opening.thread)):
-                self._thread = await self._write(self._prepare_thread)
+            if not self._settings.read_only and self._needs_preparing(opening):
+                self._thread, self._has_unused_thread = await self._write(self._prepare_thread)
                 if opening.thread is not None and opening.thread.created_at != self._thread.created_at:
                     opening = await self._read(self._read_opening)  # what was read has been deleted since
         except BaseException:
@@ -99,23 +102,28 @@ class ThreadTurn:
             agent_path=tuple(threads.agent_paths(db, self._thread_id).get(self._request.agent or "", ())),
             working_memory=WorkingMemory.read(db, self._thread_id, working_settings) if working_settings else None,
             has_expired_claims=has_expired_claims,
+            is_empty=not (loaded and loaded.context.history) and paging.counts(db, self._thread_id).messages == 0,
             loaded=loaded,
         )
 
-    def _changes(self, thread: Thread | None) -> bool:
-        """Whether the request says something about the thread that is not stored yet."""
-        request = self._request
-        if thread is None or (request.title and not thread.title) or (request.agent and not thread.agent):
+    def _needs_preparing(self, opening: _Opening) -> bool:
+        """Whether the thread is empty, has claims to close, or lacks something that the request says about it."""
+        request, thread = self._request, opening.thread
+        if thread is None or opening.is_empty or opening.has_expired_claims:
+            return True
+        if (request.title and not thread.title) or (request.agent and not thread.agent):
             return True
         return not request.metadata.items() <= thread.metadata.items()
 
-    def _prepare_thread(self, db: Session) -> Thread:
+    def _prepare_thread(self, db: Session) -> tuple[Thread, bool]:
+        """The thread, and whether it is new. The touch keeps the run that created it from deleting it as unused."""
         request = self._request
+        is_new = threads.find(db, self._thread_id) is None
         thread = threads.ensure(
             db, self._thread_id, title=request.title, metadata=request.metadata, agent=request.agent
         )
         claims.close_expired(db, self._thread_id, except_owner=self._owner)
-        return thread
+        return (thread, True) if is_new else (threads.touch(db, self._thread_id), False)
 
     async def load(self, messages: Sequence[Message], decisions: Decisions) -> LoadedContext:
         """Read the thread for this input."""
@@ -210,6 +218,7 @@ class ThreadTurn:
         self._stored_agent_path = self.agent_path
         if messages:
             self._superseded_ids = ()
+            self._has_unused_thread = False
         return turn
 
     def _save(
@@ -294,11 +303,14 @@ class ThreadTurn:
         await observer.after_turn(context)
 
     async def close(self) -> None:
-        """Let the thread's next run go on, and stop renewing this run's claims."""
+        """Let the thread's next run go on, and stop renewing this run's claims. Leave no empty thread behind."""
         self._backend.live_turns.end(self._live)
         if self._renewing_claims is not None:
             self._renewing_claims.cancel()
             await wait_until_done(self._renewing_claims)
+        if self._has_unused_thread and self._thread is not None:
+            with suppress(LegatoError):
+                await self._write(partial(threads.delete_if_unused, created=self._thread))
 
     async def _read(self, work: Callable[[Session], T]) -> T:
         return await self._backend.store.read(self._request.resource, work)

@@ -16,6 +16,7 @@ from legato.observing.log.stored import as_microseconds
 from legato.observing.log.writer import Writer
 from legato.observing.log.writing import delete_some
 from legato.storage import Database, as_key
+from legato.storage.url import IN_MEMORY
 
 _MAX_LIMIT = 2**62
 
@@ -47,6 +48,11 @@ class RunLog:
 
     def __repr__(self) -> str:
         return f"RunLog({self._database.url!r})"
+
+    def shares_database_with(self, other: RunLog) -> bool:
+        """Whether this log reads the runs that `other` writes."""
+        url = self._database.url
+        return other is self or (url.address != IN_MEMORY and url == other._database.url)
 
     @property
     def dropped(self) -> int:

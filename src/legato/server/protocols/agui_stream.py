@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from legato import events
 from legato._json import dumps, to_data
+from legato.loop.contracts.answers import answer_schema_of
 from legato.loop.contracts.pause import PendingCall
 from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, ToolResult
@@ -21,7 +22,6 @@ from legato.server.protocols.blocks import (
     InputStart,
     Item,
 )
-from legato.server.protocols.decisions import answer_schema_of
 from legato.server.protocols.encoder import Data, RunInfo
 from legato.server.protocols.sse import EVENT_STREAM, server_sent
 

@@ -51,7 +51,7 @@ def _describe_ending(placed: PlacedEnding) -> Data:
 
 
 def _describe_group(group: Sequence[Message], pending: Sequence[PendingCall]) -> Data:
-    message = as_ui_message(group, pending)
+    message = as_ui_message(group, pending, {})
     results = results_in(group)
     waiting = {call.tool_call_id: call for call in pending}
     for part in message["parts"]:

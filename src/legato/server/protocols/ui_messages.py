@@ -21,8 +21,11 @@ def results_in(group: Sequence[Message]) -> dict[str, ToolResult]:
     return {result.tool_call_id: result for message in group for result in message.tool_results}
 
 
-def as_ui_message(group: Sequence[Message], pending: Sequence[PendingCall]) -> Data:
-    """The `UIMessage` for a group of stored messages. `pending` are the calls that wait in the thread."""
+def as_ui_message(group: Sequence[Message], pending: Sequence[PendingCall], run_ids: Mapping[str, str]) -> Data:
+    """The `UIMessage` for a group of stored messages.
+
+    `pending` are the calls that wait in the thread. `run_ids` has, by message id, the run that wrote each reply.
+    """
     results = results_in(group)
     sources = shapes.NewSources()
     parts: list[Data] = []
@@ -34,9 +37,10 @@ def as_ui_message(group: Sequence[Message], pending: Sequence[PendingCall]) -> D
             cited = part.sources if isinstance(part, ToolResult) else [part]
             parts += map(source_part, sources.among(cited))
     shown = {"id": group[0].id, "role": role_of(group), "parts": parts}
-    if group[0].metadata:
-        return {**shown, "metadata": group[0].metadata}
-    return shown
+    metadata = dict(group[0].metadata or {})
+    if writers := [run_ids[message.id] for message in group if message.id in run_ids]:
+        metadata["runId"] = writers[-1]
+    return {**shown, "metadata": metadata} if metadata else shown
 
 
 def source_part(source: Source) -> Data:

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from legato.errors import MessageError
-from legato.loop.contracts.pause import Decision, PendingCall
+from legato.loop.contracts.answers import restore_large_numbers
+from legato.loop.contracts.pause import PendingCall
 from legato.messages import Message, parse_messages
-from legato.server.protocols.decisions import parse_approval, restore_large_numbers
 from legato.server.protocols.ui_stream import OWN_METADATA, REPLY_PART
 
 UiMessage = Mapping[str, Any]
@@ -28,7 +28,7 @@ class ApprovalResponse(NamedTuple):
         """The run that asked. It is part of the approval's id."""
         return str(self.approval.get("id")).rpartition(f"::{self.call_id}")[0]
 
-    def decision(self, call: PendingCall | None) -> Decision:
+    def check_shown(self, call: PendingCall | None) -> None:
         """An approval counts only if the person was shown the arguments that the server has."""
         is_approved = self.approval.get("approved") is True
         if call and is_approved and restore_large_numbers(self.shown_args, call.args) != call.args:
@@ -36,7 +36,6 @@ class ApprovalResponse(NamedTuple):
                 f"The approval of {self.call_id!r} shows other arguments than the model gave. "
                 "To edit them, send them as approval.args."
             )
-        return parse_approval(self.approval, call)
 
 
 def parse_transcript(transcript: Sequence[UiMessage]) -> list[Message]:

@@ -8,11 +8,11 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import AwareDatetime
 
 from legato.agent import Agent, legacy
+from legato.errors import ConfigError
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, RunRequest
 from legato.loop.contracts.pause import Decisions
-from legato.memory import Memory
-from legato.memory.serving import ServedMemory, WaitingRun
+from legato.memory.serving import WaitingRun, is_served
 from legato.messages import parse_messages
 from legato.server import openapi, reply_models
 from legato.server.agent_job import AgentJob, StreamedRun, WholeRun
@@ -20,14 +20,13 @@ from legato.server.bodies import ApprovalBody, ResumeBody, RunBody
 from legato.server.host import Host, resource_of, signed_in
 from legato.server.jobs import JobResponse, stop_jobs
 from legato.server.pauses import HeldPause, OwnPauses, PausedRun, not_pending
-from legato.server.planning import blaming, check_roles, plan_run, system_messages
+from legato.server.planning import check_roles, plan_run, system_messages
 from legato.server.protocols.data_stream import DataStream
-from legato.server.protocols.decisions import parse_answer, parse_approval
 from legato.server.protocols.encoder import Data
 from legato.server.protocols.mastra_agents import describe_agent
 from legato.server.protocols.mastra_result import encode_legacy_result, encode_result, pending_data
 from legato.server.protocols.mastra_stream import MastraStream
-from legato.server.replies import Json
+from legato.server.replies import Json, blaming
 
 
 class _Format(NamedTuple):
@@ -126,9 +125,9 @@ def _describe(host: Host, agent: Agent[Any]) -> Data:
 
 
 async def _waiting_runs(agent: Agent[Any], resource: str | None, thread_id: str | None) -> list[WaitingRun]:
-    if not isinstance(agent.memory, Memory):
+    if not is_served(agent.memory):
         return []
-    runs = await ServedMemory(agent.memory).waiting_runs(resource=resource, thread=thread_id)
+    runs = await agent.memory.served.waiting_runs(resource=resource, thread=thread_id)
     return [run for run in runs if run.agent in (None, agent.name)]
 
 
@@ -160,7 +159,7 @@ def _approval_endpoint(host: Host, format: _Format, *, is_approved: bool) -> Cal
         agent = host.agent(agent_id)
         paused = await _find_paused_run(host, agent, request, body)
         approval = {"approved": is_approved, "reason": body.reason, "args": body.args}
-        decisions: Decisions = {body.tool_call_id: parse_approval(approval, paused.call(body.tool_call_id))}
+        decisions: Decisions = {body.tool_call_id: paused.approval(body.tool_call_id, approval)}
         return _respond(host, agent, request, format, paused.resume(decisions), paused.held)
 
     return decide
@@ -172,7 +171,7 @@ def _resume_endpoint(host: Host, format: _Format) -> Callable[..., Any]:
         paused = await _find_paused_run(host, agent, request, body)
         call_id = body.tool_call_id or _only_waiting_call(paused)
         with blaming("resumeData"):
-            resumed = paused.resume({call_id: parse_answer(body.resume_data, paused.call(call_id))})
+            resumed = paused.resume({call_id: paused.answer(call_id, body.resume_data)})
         return _respond(host, agent, request, format, resumed, paused.held)
 
     return resume
@@ -185,7 +184,7 @@ async def _find_paused_run(
     plan = await plan_run(host, agent, request, body)
     if not plan.uses_thread:
         if not body.run_id:
-            raise HTTPException(400, "runId: Field required, unless memory names the thread")
+            raise ConfigError("Field required, unless memory names the thread", field="runId")
         plan = await pauses.with_waiting_thread(plan, body.run_id, body.tool_call_id)
     return await pauses.find(plan, body.run_id)
 
@@ -196,7 +195,7 @@ def _only_waiting_call(paused: PausedRun) -> str:
         return waiting[0]
     if paused.pending == []:
         raise not_pending()
-    raise HTTPException(400, "toolCallId: Field required, unless exactly one call waits")
+    raise ConfigError("Field required, unless exactly one call waits", field="toolCallId")
 
 
 def _respond(

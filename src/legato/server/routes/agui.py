@@ -26,7 +26,6 @@ from legato.server.protocols.agui_input import (
     parse_agui_messages,
 )
 from legato.server.protocols.agui_stream import AguiStream
-from legato.server.protocols.decisions import parse_answer
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _STATE_WARNING = "AG-UI's shared state was ignored. Pass what the model should know as context."
@@ -103,5 +102,4 @@ def _run_id_in(interrupt_id: str) -> str:
 
 def _decision(paused: PausedRun, answer: AguiResume) -> tuple[str, Decision]:
     call_id = answer.interrupt_id.rpartition("::")[2]
-    call = paused.call(call_id)
-    return call_id, Deny() if answer.status == "cancelled" else parse_answer(answer.payload, call)
+    return call_id, Deny() if answer.status == "cancelled" else paused.answer(call_id, answer.payload)

@@ -13,8 +13,7 @@ from legato.errors import ConfigError, LegatoError, MessageError, ThreadAccessEr
 from legato.loop.config.options import Options
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, RunRequest
-from legato.memory import Memory
-from legato.memory.serving import ServedMemory
+from legato.memory.serving import ServedMemory, is_served
 from legato.memory.tables.paging import grouped
 from legato.messages import Message
 from legato.server import openapi
@@ -113,7 +112,7 @@ async def chat_response(
     return JobResponse(StreamedRun(runner, run.request, pauses, run.held, encoder), Limits())
 
 
-async def ui_messages(memory: Memory, thread: str, *, resource: str | None) -> list[dict[str, Any]]:
+async def ui_messages(memory: ServedMemory, thread: str, *, resource: str | None) -> list[dict[str, Any]]:
     """A thread as the AI SDK's UI messages, for `useChat` to start from. Pending approvals can be answered.
 
     If a FastAPI route lets this function's refusals pass, its reply is 401 when `resource` is None, and 403 for another
@@ -124,9 +123,10 @@ async def ui_messages(memory: Memory, thread: str, *, resource: str | None) -> l
     try:
         pending = await memory.pending_tool_calls(thread, resource=resource)
         messages = await memory.messages(thread, resource=resource)
+        run_ids = await memory.served.run_ids(thread, messages, resource=resource)
     except ThreadAccessError as error:
         raise _Forbidden(str(error)) from None
-    return [as_ui_message(group, pending) for group in grouped(messages)]
+    return [as_ui_message(group, pending, run_ids) for group in grouped(messages)]
 
 
 class _SignedOut(HTTPException, ConfigError):
@@ -153,7 +153,9 @@ async def _chat_run(plan: Plan, post: _Post, pauses: OwnPauses) -> _ChatRun:
 
     run_id = responses[0].run_id if responses else None
     paused = await pauses.find(replace(plan, run_id=run_id or plan.run_id), run_id)
-    decisions = {response.call_id: response.decision(paused.call(response.call_id)) for response in responses}
+    for response in responses:
+        response.check_shown(paused.call(response.call_id))
+    decisions = {response.call_id: paused.approval(response.call_id, response.approval) for response in responses}
     results = paused.awaited([result for message in last for result in message.tool_results])
     if not decisions and not results:
         raise MessageError("The last message is neither the user's, nor an answer to a call that is waiting.")
@@ -167,9 +169,9 @@ async def _superseding(plan: Plan, post: _Post, question: Message) -> Plan:
     """
     regenerates = post.trigger == "regenerate-message"
     is_edit = post.message_id == question.id
-    if not (regenerates or is_edit) or not plan.thread or not isinstance(plan.memory, Memory):
+    if not (regenerates or is_edit) or not plan.thread or not is_served(plan.memory):
         return plan
-    served = ServedMemory(plan.memory)
+    served = plan.memory.served
     superseded = await served.messages_from(plan.thread.thread, question.id, resource=plan.thread.resource)
     if regenerates:
         superseded = _after_finished_tools(superseded[1:])

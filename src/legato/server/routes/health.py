@@ -6,8 +6,7 @@ from fastapi import APIRouter, Response
 
 from legato._tasks import log
 from legato.errors import LegatoError
-from legato.memory import Memory
-from legato.memory.serving import ServedMemory
+from legato.memory.serving import Lookups, is_served
 from legato.server.host import Host
 from legato.server.replies import Json
 from legato.server.reply_models import Success
@@ -29,7 +28,7 @@ def health_routes(host: Host) -> APIRouter:
     @router.get("/ready", summary="Whether the stores answer", response_model=Success, responses={503: not_ready})
     @router.get("/api/ready", summary="Whether the stores answer", response_model=Success, responses={503: not_ready})
     async def ready() -> Response:
-        memories = {agent.memory for agent in host.agents.values() if isinstance(agent.memory, Memory)}
+        memories = {agent.memory.served for agent in host.agents.values() if is_served(agent.memory)}
         if all(await asyncio.gather(*map(_answers, memories))):
             return Json({"success": True})
         return Json({"success": False, "error": "A store does not answer. The server's log has the cause."}, 503)
@@ -37,9 +36,9 @@ def health_routes(host: Host) -> APIRouter:
     return router
 
 
-async def _answers(memory: Memory) -> bool:
+async def _answers(lookups: Lookups) -> bool:
     try:
-        await ServedMemory(memory).ping(_PING_SECONDS)
+        await lookups.ping(_PING_SECONDS)
     except LegatoError as error:
         log.warning("The server is not ready: %s", error)
         return False

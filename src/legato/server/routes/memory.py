@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
@@ -10,8 +11,9 @@ from msgspec.structs import replace
 
 from legato._checks import as_list
 from legato._json import dumps, loads
-from legato.memory import Memory, Thread
-from legato.memory.serving import ServedMemory, ThreadAddress, ThreadQuery
+from legato.errors import ConfigError
+from legato.memory import Thread
+from legato.memory.serving import Lookups, ServedMemory, ThreadAddress, ThreadQuery, is_served
 from legato.memory.tables.paging import grouped
 from legato.messages import Message, parse_messages
 from legato.messages.parts import new_id
@@ -52,18 +54,18 @@ class _Caller:
     """Who asks, and of which memory. A trusted caller that names no resource acts as the owner of the thread."""
 
     request: Request
-    memory: Memory
+    memory: ServedMemory
     agent_id: str | None
     resource: str | None
 
     @property
-    def served(self) -> ServedMemory:
-        return ServedMemory(self.memory)
+    def served(self) -> Lookups:
+        return self.memory.served
 
     def required_resource(self, named: str | None = None) -> str:
         resource = resource_of(self.request, named) or self.resource
         if not resource:
-            raise HTTPException(400, "resourceId: every thread belongs to a resource, so name one.")
+            raise ConfigError("every thread belongs to a resource, so name one.", field="resourceId")
         return resource
 
     async def thread(self, thread_id: str, named: str | None = None) -> Thread:
@@ -74,11 +76,11 @@ class _Caller:
         return thread
 
 
-def _memory_of(host: Host, agent_id: str | None) -> Memory | None:
+def _memory_of(host: Host, agent_id: str | None) -> ServedMemory | None:
     """The agent's memory or, without an id, that of the first agent that has one."""
     agents = [host.agent(agent_id)] if agent_id else host.agents.values()
     for agent in agents:
-        if isinstance(agent.memory, Memory):
+        if is_served(agent.memory):
             return agent.memory
     return None
 
@@ -110,7 +112,7 @@ def _add_settings_routes(router: APIRouter, host: Host) -> None:
     @router.get("/config", summary="Which of memory's features are on", response_model=reply_models.MemoryConfig)
     async def config(agent_id: AgentId = None) -> Response:
         memory = _memory_of(host, agent_id)
-        return Json({"config": config_data(ServedMemory(memory).settings()) if memory else None})
+        return Json({"config": config_data(memory.served.settings()) if memory else None})
 
 
 def _add_thread_routes(router: APIRouter, find_caller: Any) -> None:
@@ -224,14 +226,15 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
     ) -> Response:
         for name in ("filter", "include"):
             if name in caller.request.query_params:
-                raise HTTPException(400, f"{name}: it is not supported. Ask for pages, and pick from those.")
+                raise ConfigError("it is not supported. Ask for pages, and pick from those.", field=name)
         thread = await caller.thread(thread_id)
         paging = _Paging(page, per_page)
         groups, total, pending = await caller.served.message_page(
             thread_id, resource=thread.resource, page=page, per_page=paging.size, from_newest="ASC" not in order.upper()
         )
         messages = [as_mastra_message(group, thread) for group in groups]
-        ui_messages = [as_ui_message(group, pending) for group in groups]
+        run_ids = await caller.served.run_ids(thread_id, chain(*groups), resource=thread.resource)
+        ui_messages = [as_ui_message(group, pending, run_ids) for group in groups]
         return Json({"messages": messages, "uiMessages": ui_messages, **paging.data(total)})
 
     @router.post("/save-messages", summary="Add messages to a thread", response_model=reply_models.SavedMessages)
@@ -240,7 +243,7 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
             (str(message.get("threadId") or ""), str(message.get("resourceId") or "")) for message in body.messages
         }
         if len(places) > 1:
-            raise HTTPException(400, "messages: All must have the same threadId and resourceId.")
+            raise ConfigError("All must have the same threadId and resourceId.", field="messages")
         thread_id, named = places.pop()
         messages = parse_messages(body.messages)
         check_roles(host, "messages", messages)
@@ -275,7 +278,7 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
     ) -> Response:
         resource = caller.required_resource()
         if caller.served.settings().semantic_recall is None:
-            raise HTTPException(400, "agentId: The agent's memory has no semantic_recall, so it cannot be searched.")
+            raise ConfigError("The agent's memory has no semantic_recall, so it cannot be searched.", field="agentId")
         found = await caller.memory.recall(query, resource=resource, limit=limit, thread=thread_id)
         return Json({"results": [_hit_data(message) for message in found], "count": len(found), "query": query})
 
@@ -309,10 +312,10 @@ def _add_working_memory_routes(router: APIRouter, host: Host, find_caller: Any) 
     @router.post(path, summary="Replace the working memory", response_model=reply_models.Success)
     async def write_working_memory(caller: Caller, thread_id: str, body: WorkingMemoryBody) -> Response:
         if not host.allow_instructions:  # The document goes into the system prompt.
-            raise HTTPException(400, "workingMemory: This server does not let a client set it.")
+            raise ConfigError("This server does not let a client set it.", field="workingMemory")
         settings = caller.served.settings().working_memory
         if settings is None:
-            raise HTTPException(400, "workingMemory: The agent's memory has none.")
+            raise ConfigError("The agent's memory has none.", field="workingMemory")
         thread = await caller.thread(thread_id, body.resource_id)
         document: Any = body.working_memory
         if settings.schema:
@@ -320,7 +323,7 @@ def _add_working_memory_routes(router: APIRouter, host: Host, find_caller: Any) 
             try:
                 settings.schema.validate(document)
             except ValueError as error:
-                raise HTTPException(400, f"workingMemory: {error}") from None
+                raise ConfigError(f"{error}", field="workingMemory") from None
         owner = thread_id if settings.scope == "thread" else None
         await caller.memory.set_working_memory(document, resource=thread.resource, thread=owner)
         return Json({"success": True})
@@ -331,4 +334,4 @@ def _parse_object(field: str, text: str) -> Data:
         value = loads(text)
         if isinstance(value, dict):
             return value
-    raise HTTPException(400, f"{field}: it must be a JSON object.")
+    raise ConfigError("it must be a JSON object.", field=field)

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from legato._json import to_data
 from legato.agent import Agent
-from legato.memory import Memory
-from legato.memory.serving import ServedMemory
+from legato.memory.serving import ServedMemory, is_served
 from legato.runlog import RunLog, RunRecord, Span
 from legato.server.bodies import Body
 from legato.server.host import Host, resource_of, signed_in
@@ -61,7 +60,7 @@ def studio_routes(host: Host) -> APIRouter:
     ) -> Response:
         memory = host.agent(agent).memory
         acting_resource = resource_of(request, resource)
-        if not isinstance(memory, Memory) or not acting_resource:
+        if not is_served(memory) or not acting_resource:
             raise HTTPException(400, "A thread needs an agent that has memory, and a resource.")
         return Json(await _read_page(memory, thread, acting_resource, page))
 
@@ -92,8 +91,7 @@ def _run_log(host: Host) -> RunLog | None:
 def _shows_runs(host: Host, own_logs: Sequence[RunLog | None]) -> bool:
     """Whether the runs view has the runs of an agent or a workflow that writes to these logs."""
     shown = _run_log(host)
-    # A log's repr names its database, which two logs may share.
-    return shown is not None and repr(shown) in [repr(log) for log in (host.run_log, *own_logs)]
+    return shown is not None and any(log and shown.shares_database_with(log) for log in (host.run_log, *own_logs))
 
 
 def _logs_of(workflow: Any) -> Sequence[RunLog | None]:
@@ -117,12 +115,12 @@ def _without_text(spans: list[Span]) -> list[Span]:
 
 
 def _keeps_threads(agent: Agent[Any]) -> bool:
-    return isinstance(agent.memory, Memory) and not ServedMemory(agent.memory).settings().read_only
+    return is_served(agent.memory) and not agent.memory.served.settings().read_only
 
 
-async def _read_page(memory: Memory, thread_id: str, resource: str, page: int) -> dict[str, Any]:
+async def _read_page(memory: ServedMemory, thread_id: str, resource: str, page: int) -> dict[str, Any]:
     """Page 0 has the newest messages. `earlier` counts the messages before the page."""
-    served = ServedMemory(memory)
+    served = memory.served
     thread = await memory.thread(thread_id, resource=resource)
     groups, total, pending = await served.message_page(thread_id, resource=resource, page=page, per_page=_PER_PAGE)
     earlier = max(total - (page + 1) * _PER_PAGE, 0)

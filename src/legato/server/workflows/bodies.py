@@ -8,8 +8,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from legato._json import jsonable
 from legato.errors import ConfigError, ResumeError
+from legato.loop.contracts.answers import parse_answer
+from legato.loop.contracts.pause import Decision
 from legato.server.bodies import Data, Id
+from legato.server.replies import blaming
 from legato.workflows import Suspension
 from legato.workflows.actions.agent_action import holds_system_message
 
@@ -57,6 +61,12 @@ class ResumeWorkflowBody(WorkflowBody):
             )
         raise ResumeError(f"That workflow step was not suspended. These steps are suspended: {listed}.")
 
+    def answer_to(self, suspension: Suspension) -> Decision:
+        """What `resumeData` says to this suspension."""
+        shown_args = jsonable(suspension.payload).get("args") if suspension.kind == "approval" else None
+        with blaming("resumeData"):
+            return parse_answer(self.resume_data, is_question=suspension.kind == "question", shown_args=shown_args)
+
     def _means(self, suspension: Suspension) -> bool:
         """A step may be named by its whole path, or by the workflows that it is nested in."""
         named = self.step if isinstance(self.step, str) else ".".join(self.step or ())
@@ -73,4 +83,4 @@ def _address(suspension: Suspension) -> str:
 def check_no_system_message(field: str, data: object) -> None:
     """Refuse data that could give an agent's step instructions."""
     if holds_system_message(data):
-        raise ConfigError(f"{field}: This server does not let a client send system messages.")
+        raise ConfigError("This server does not let a client send system messages.", field=field)

@@ -33,7 +33,7 @@ from legato.server.workflows.stores import (
 )
 from legato.workflows import Workflow, WorkflowStream
 from legato.workflows.events import WorkflowFinished, WorkflowStarted
-from legato.workflows.execution.answers import check_answer, parse_json_answer
+from legato.workflows.execution.answers import check_answer
 from legato.workflows.execution.execution import new_start
 from legato.workflows.records.keys import key_of_suspension, parse_key
 from legato.workflows.records.progress import parse_snapshot
@@ -117,7 +117,7 @@ class ServedWorkflow:
             if result is None or not result.suspended:
                 raise not_suspended()
             suspension = body.find(result.suspended)
-            answer = parse_json_answer(suspension.kind, body.resume_data)
+            answer = body.answer_to(suspension)
             check_answer(self._flow.graph, parse_snapshot(result.snapshot), answer, suspension.id)
             return self.store.resume(row, answer, suspension.id, request_context)
 

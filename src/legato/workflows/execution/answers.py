@@ -109,15 +109,3 @@ def invalid_answer(suspension_id: str, reason: object) -> ResumeError:
     """The error for an answer that its step does not take."""
     path = ".".join(path_of(key_of_suspension(suspension_id)))
     return ResumeError(f"Invalid resume data for the step {path!r}: {reason}")
-
-
-def parse_json_answer(kind: str, data: Any) -> object:
-    """An answer that came as JSON. An approval is true, false, or `{"approved": ..., "args": ..., "reason": ...}`."""
-    if kind == "question":
-        return data
-    fields = data if isinstance(data, Mapping) else {"approved": data}
-    approved = fields.get("approved")
-    if not isinstance(approved, bool):
-        raise ResumeError('Invalid resume data: an approval takes true, false or {"approved": true or false}.')
-    reason = fields.get("reason")
-    return Approve(fields.get("args")) if approved else Deny(None if reason is None else str(reason))
