@@ -120,8 +120,12 @@ async def test_working_memory_is_shown_as_stored(user, provider):
     ],
 )
 async def test_the_chat_says_how_a_turn_ended_also_later(agent, reply, notice, user, provider):
-    provider.script(reply)
     await user.open(agent)
+    if agent == "guarded":  # A blocked first turn leaves no thread to keep its ending.
+        provider.script("Hello.")
+        await user.type("Hi.")
+        await user.wait()
+    provider.script(reply)
     await user.type("Go.")
     if reply is STALLING:
         await expect(user.log).to_contain_text("Step one is")
@@ -133,7 +137,7 @@ async def test_the_chat_says_how_a_turn_ended_also_later(agent, reply, notice, u
     await user.page.evaluate("sessionStorage.clear()")  # As on another machine: only the server knows.
     await user.page.reload()
     await expect(user.log.locator(".notice:visible")).to_contain_text([notice])
-    await expect(user.log.get_by_role("link", name="View run")).to_be_visible()
+    await expect(user.log.get_by_role("link", name="View run").last).to_be_visible()
 
 
 @with_and_without_memory
