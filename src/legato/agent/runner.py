@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from legato.agent.scoring import SampledScorer, score_later
 from legato.loop.config.merge import plan_call
@@ -18,7 +19,6 @@ from legato.loop.contracts.runtime import Runtime, current_runtime
 from legato.loop.execution import Execution
 from legato.loop.state import Origin
 from legato.loop.steps.call import RunningCall, current_call
-from legato.models.prices import Charge
 from legato.observing.place import current_place
 from legato.observing.spans import with_telemetry
 
@@ -30,13 +30,26 @@ _FROM_THE_PROGRAM = Origin()
 
 
 class Enclosure(Struct, frozen=True):
-    """A workflow's function step. An agent that the function runs counts towards the step, and is observed in it."""
+    """A workflow's step, or a scorer. An agent that is run there has this origin, and is observed by this runtime."""
 
-    pay: Callable[[Charge], None]
+    origin: Origin
     runtime: Runtime
 
 
 enclosure: ContextVar[Enclosure | None] = ContextVar("legato_enclosure", default=None)
+
+
+def enclosing_call(resource: str | None, tenant: str | None) -> RunningCall | None:
+    """The tool call that a run belongs to, if the run starts here and names this owner.
+
+    A task that a tool has started still belongs to the call when the call is over. But such a task may be a worker
+    that goes on to serve others, so a run that it starts for another owner is on its own.
+    """
+    call = current_call.get()
+    if call is None or not call.is_finished:
+        return call
+    has_same_owner = resource in (None, call.run.resource) and tenant in (None, call.run.tenant)
+    return call if has_same_owner else None
 
 
 class Runner(Struct, frozen=True):
@@ -57,20 +70,28 @@ class Runner(Struct, frozen=True):
         return plan_call(self.plan, method, options)
 
     def prepare(
-        self, request: RunRequest, *, runtime: Runtime | None = None, caller: RunningCall | None = None
+        self,
+        request: RunRequest,
+        *,
+        runtime: Runtime | None = None,
+        caller: RunningCall | None = None,
+        origin: Origin | None = None,
     ) -> Execution:
-        """The execution of a request. `caller` makes the run a sub-agent of the run that makes that tool call."""
-        call = current_call.get()
+        """The execution of a request. `caller` makes the run a sub-agent of the run that makes that tool call.
+
+        `origin` is for a sub-agent that is not directly below that call, such as a workflow's step.
+        """
+        plan = request.plan
         may_show_text = True
         if caller:
-            origin = Origin(parent=caller.run, pay=caller.pay)
+            origin = replace(origin or caller.origin(), parent=caller.run)
             runtime = runtime or caller.run.runtime.for_child(caller.call.tool_call_id)
-        elif call and not call.is_finished:
-            # An agent that a plain tool runs is on its own, except that its requests count towards the tool's run.
-            origin = Origin(pay=call.pay)
+        elif call := enclosing_call(plan.thread.resource if plan.thread else plan.resource, plan.tenant):
+            # An agent that a plain tool runs has its own guards and signal, but the owner and caps of the tool's run.
+            origin = call.origin()
             may_show_text = call.run.exits.may_show_child_text
         elif step := enclosure.get():
-            origin = Origin(pay=step.pay)
+            origin = step.origin
             runtime = runtime or step.runtime
         else:
             origin = _FROM_THE_PROGRAM
@@ -82,7 +103,7 @@ class Runner(Struct, frozen=True):
         if self.run_log or self.server_log or current_place.get():
             from legato.observing.observer import Observer, with_run_log
 
-            is_paid_for = origin.pay is not None
+            is_paid_for = origin.ledger is not None
             runtime = with_run_log(
                 runtime, self.run_log, self.server_log, is_paid_for=is_paid_for, may_show_text=may_show_text
             )
@@ -90,8 +111,9 @@ class Runner(Struct, frozen=True):
         return Execution(request, runtime, origin, partial(self._score, observer) if self.scorers else None)
 
     def _score(self, observer: Observer | None, execution: Execution, result: Result[Any]) -> None:
-        # A judge's requests are not those of the tool or the step that this run may be inside.
+        # A judge is this run's background work, and no part of the tool or the step that this run may be inside.
         context = copy_context()
-        for variable in (current_call, enclosure, current_place):
+        context.run(enclosure.set, Enclosure(execution.background_origin(), current_runtime()))
+        for variable in (current_call, current_place):
             context.run(variable.set, None)
         context.run(score_later, self.scorers, execution.question, result, execution.request_context, observer)

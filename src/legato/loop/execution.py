@@ -80,6 +80,10 @@ class Execution:
         """The run's request context."""
         return self._run.request_context
 
+    def background_origin(self) -> Origin:
+        """The origin of work that follows from this run, such as scoring it."""
+        return self._run.background_origin()
+
     # The rest is for a run that has ended, in whatever way.
 
     def result_so_far(self, finish_reason: FinishReason) -> Result[Any]:

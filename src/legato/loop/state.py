@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -12,14 +14,17 @@ from msgspec.structs import replace
 from legato._tasks import log
 from legato.context import AbortSignal, RequestContext
 from legato.loop.config.merge import check_options, merge
+from legato.loop.config.pipeline import Pipeline
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, RunRequest
 from legato.loop.contracts.events import Sink
 from legato.loop.contracts.operations import Operation
 from legato.loop.contracts.pause import dump_state
+from legato.loop.contracts.processor import Trip
 from legato.loop.contracts.result import FinishReason, Result, Tripwire
-from legato.loop.contracts.runtime import PLAIN_RUNTIME, Runtime
+from legato.loop.contracts.runtime import PLAIN_RUNTIME, Runtime, RunView
 from legato.loop.guards.exits import Exits
+from legato.loop.guards.stages import guard_request
 from legato.loop.parts.agent import ActiveAgent
 from legato.loop.parts.ledger import Ledger
 from legato.loop.parts.processor_states import ProcessorStates
@@ -39,8 +44,10 @@ class Origin(Struct, frozen=True):
 
     parent: Run | None = None
     """The run whose abort signal, guards and observers extend to this run."""
-    pay: Callable[[Charge], None] | None = None
-    """Is told of each request that this run causes."""
+    inside: RunView | None = None
+    """The run or the workflow whose owner this run acts for, unless it names its own."""
+    ledger: Ledger | None = None
+    """Where this run's requests also count, and whose caps they have to pass."""
     is_helper: bool = False
 
 
@@ -75,13 +82,21 @@ class Run:
         self.request_context: Any = RequestContext() if plan.request_context is None else plan.request_context
         self.signal: AbortSignal = parent.signal if parent else plan.abort_signal or AbortSignal()
         self.thread_id: str | None = plan.thread.thread if plan.thread else None
-        self.resource: str | None = plan.thread.resource if plan.thread else plan.resource
         if parent and not plan.thread:
-            self.thread_id, self.resource = parent.thread_id, parent.resource
+            self.thread_id = parent.thread_id
+        self.resource: str | None = plan.thread.resource if plan.thread else plan.resource
+        self.tenant = plan.tenant
+        self.is_evaluation = plan.is_evaluation
+        self.began_at = time.time()
+        if outer := origin.inside:
+            self.resource = self.resource or outer.resource
+            self.tenant = self.tenant or outer.tenant
+            self.is_evaluation = self.is_evaluation or outer.is_evaluation
+            self.began_at = outer.began_at
         self.continued_run_id: str | None = None
 
         self.transcript = Transcript(self.key)
-        self.ledger = Ledger(origin.pay)
+        self.ledger = Ledger(origin.ledger)
         self.exits: Exits = Exits(self.transcript, parent.exits if parent else None, is_helper=origin.is_helper)
         self.processor_states = ProcessorStates()
         self.thread: OpenThread | None = None
@@ -137,6 +152,11 @@ class Run:
         self._active_plan = agent.plan
         self.pipeline = pipeline
         self.exits.guard_with(pipeline)
+        self.cap_with(pipeline)
+
+    def cap_with(self, pipeline: Pipeline) -> None:
+        """From now on, the requests of this run and of all below it have to pass this pipeline's caps."""
+        self.ledger.caps = [partial(guard_request, self, guard) for guard in pipeline.process_request]
 
     @property
     def agent_name(self) -> str:
@@ -171,9 +191,14 @@ class Run:
         return self.ledger.charges
 
     @property
-    def turn_charges(self) -> Sequence[Charge]:
-        """The charges of the runs that this run continues, and then its own."""
-        return [*self.ledger.earlier_charges, *self.ledger.charges]
+    def earlier_charges(self) -> Sequence[Charge]:
+        """The charges of the paused runs that this run continues."""
+        return self.ledger.earlier_charges
+
+    @property
+    def background_charges(self) -> Sequence[Charge]:
+        """The charges of the background work that the run has started."""
+        return self.ledger.background_charges
 
     @property
     def usage(self) -> Usage:
@@ -221,16 +246,24 @@ class Run:
         check_options("context.generate", options.keys() - {"model"})
         defaults = replace(_HELPER, model=tuple(self.agent.step.models), request_context=self.request_context)
         request = NewRun(merge(defaults, options), messages)
-        origin = Origin(parent=self, pay=self.ledger.add, is_helper=True)
+        origin = Origin(parent=self, inside=self, ledger=self.ledger, is_helper=True)
         helper = Run(request, self.runtime.for_child(), origin, self._execute)
         helper.begin(sink=None)
-        return await self._execute(helper)
+        result = await self._execute(helper)
+        if helper.ledger.refusal:  # A guard must not take the missing answer for a verdict.
+            raise Trip(helper.ledger.refusal)
+        return result
+
+    def background_origin(self) -> Origin:
+        """The origin of work that this run starts and does not wait for."""
+        return Origin(inside=self, ledger=Ledger(self.ledger, is_background=True))
 
     def detached(self) -> Run:
         """A stand-in for this run that may outlive it. It has its own usage, warnings and abort signal."""
         plan = replace(self.plan, abort_signal=None, request_context=self.request_context)
-        stand_in = Run(NewRun(plan, ()), self.runtime.for_child(), Origin(), self._execute)
+        stand_in = Run(NewRun(plan, ()), self.runtime.for_child(), self.background_origin(), self._execute)
         stand_in.activate(self.agent)
+        stand_in.ledger.caps = ()  # This run's caps are above the stand-in already.
         return stand_in
 
     def result(self, finish_reason: FinishReason, tripwire: Tripwire | None = None) -> Result[Any]:
@@ -254,7 +287,7 @@ class Run:
             run_id=self.run_id,
             state=state,
             agent_name=self.agent_name,
-            charges=self.ledger.charges,
+            charges=list(self.ledger.charges),
         )
 
 

@@ -53,6 +53,7 @@ class HttpModel:
             chunks = http_request.send()
             try:
                 chunk = await anext(chunks, b"")
+                request.report.was_accepted = True
                 # A request for a stream may get a whole reply, or at a wrong address a web page.
                 if not exchange.streams or chunk.lstrip().startswith((b"{", b"<")):
                     await _read_whole(exchange, chunk, chunks)

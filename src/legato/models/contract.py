@@ -49,6 +49,8 @@ class AttemptReport(Struct):
 
     usage: Usage | None = None
     """The tokens that the provider has reported so far."""
+    was_accepted: bool = False
+    """Whether the provider has taken the request on, and so may bill it even if no whole reply arrives."""
     response_id: str | None = None
     """The provider's id for the reply."""
     response_model: str | None = None
@@ -94,6 +96,8 @@ class Usage(Struct, frozen=True):
     reasoning_tokens: int = 0
     requests: int = 0
     by_model: dict[str, Usage] = {}
+    estimated_requests: int = 0
+    """How many of the requests have estimated tokens, because the provider reported none or the reply was cut."""
 
     @property
     def total_tokens(self) -> int:
@@ -112,6 +116,7 @@ class Usage(Struct, frozen=True):
             self.reasoning_tokens + other.reasoning_tokens,
             self.requests + other.requests,
             by_model,
+            self.estimated_requests + other.estimated_requests,
         )
 
 

@@ -25,6 +25,8 @@ class ToolContext(Generic[ContextT]):
     """The id of the run's thread, if it has one."""
     resource: str | None = field(default=None, kw_only=True)
     """Whom the run acts for. On a server that authenticates, this is the resource that is signed in."""
+    tenant: str | None = field(default=None, kw_only=True)
+    """The organisation that the resource belongs to, if the run has one."""
     on_progress: Callable[[Any], Awaitable[None]] | None = field(default=None, kw_only=True, repr=False)
     """Receives what `emit` is given. A run sets it, and so can a test that calls a tool directly."""
     on_warning: Callable[[str], None] | None = field(default=None, kw_only=True, repr=False)

@@ -41,7 +41,6 @@ def workflow_tool(graph: Graph, *, name: str, description: str) -> Tool:
             progress,
             answers=answers,
             request_context=context.request_context,
-            resource=context.resource,
             runtime=runtime,
             caller=caller,
         )

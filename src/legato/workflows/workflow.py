@@ -61,6 +61,8 @@ class RunOptions(TypedDict, total=False):
     """Cancels the run."""
     resource: str | None
     """Whom the run acts for. A resumed run keeps the resource that it was started with."""
+    tenant: str | None
+    """The organisation that the run acts for. A resumed run keeps that too."""
 
 
 class StartOptions(RunOptions, total=False):
@@ -344,6 +346,7 @@ class Workflow(Generic[InputT, OutputT]):
             state=rest.pop("state", None),
             run_id=rest.pop("run_id", None),
             resource=rest.pop("resource", None),
+            tenant=rest.pop("tenant", None),
         )
         return WorkflowExecution(self.graph, Progress(start), **rest)
 

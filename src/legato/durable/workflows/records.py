@@ -41,8 +41,8 @@ class Request(Struct, omit_defaults=True):
 
     def matches(self, other: Request) -> bool:
         """Whether two requests ask for the same run."""
-        mine = [self.start.input, self.start.state, self.resource]
-        return is_same_data(mine, [other.start.input, other.start.state, other.resource])
+        mine = [self.start.input, self.start.state, self.resource, self.start.tenant]
+        return is_same_data(mine, [other.start.input, other.start.state, other.resource, other.start.tenant])
 
 
 class Output(Standby, kw_only=True):

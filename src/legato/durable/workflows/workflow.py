@@ -78,9 +78,11 @@ class DurableWorkflow(Generic[InputT, OutputT]):
         state: Mapping[str, Any] | None = None,
         request_context: Any = None,
         resource: str | None = None,
+        tenant: str | None = None,
     ) -> WorkflowResult[OutputT]:
         """`Workflow.start`, in this process. Cancelling the caller does not stop the run; `cancel` does."""
-        return await self._start(self._request(input, run_id, state, request_context, resource), request_context, None)
+        request = self._request(input, run_id, state, request_context, resource, tenant)
+        return await self._start(request, request_context, None)
 
     def stream(
         self,
@@ -90,9 +92,10 @@ class DurableWorkflow(Generic[InputT, OutputT]):
         state: Mapping[str, Any] | None = None,
         request_context: Any = None,
         resource: str | None = None,
+        tenant: str | None = None,
     ) -> WorkflowStream[OutputT]:
         """`start`, with the events of the steps that execute in this process. Leaving the block stops nothing."""
-        request = self._request(input, run_id, state, request_context, resource)
+        request = self._request(input, run_id, state, request_context, resource, tenant)
         return self._stream(request.start.run_id, partial(self._start, request, request_context))
 
     async def enqueue(
@@ -103,10 +106,11 @@ class DurableWorkflow(Generic[InputT, OutputT]):
         state: Mapping[str, Any] | None = None,
         request_context: None = None,
         resource: str | None = None,
+        tenant: str | None = None,
     ) -> str:
         """Leave a run for the workers, and give its `run_id`. A worker cannot be given a request context."""
         calls.check_request_context(request_context, for_workers=True)
-        request = self._request(input, run_id, state, None, resource)
+        request = self._request(input, run_id, state, None, resource, tenant)
         job = await self._engine.enqueue(request.to_job())
         _check_same_run(request, job)
         await self._engine.enqueue_again(job)
@@ -197,11 +201,12 @@ class DurableWorkflow(Generic[InputT, OutputT]):
         state: Mapping[str, Any] | None,
         request_context: Any,
         resource: str | None,
+        tenant: str | None,
     ) -> Request:
         calls.check_request_context(request_context)
         if resource is not None:
             check_type("resource", resource, str, "a string")
-        start = new_start(self.flow.graph, input, state=state, run_id=run_id)
+        start = new_start(self.flow.graph, input, state=state, run_id=run_id, tenant=tenant)
         return Request.new(start, resource=resource, needs_context=request_context is not None)
 
     async def _start(

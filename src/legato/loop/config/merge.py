@@ -14,13 +14,14 @@ from msgspec.structs import replace
 
 from legato._checks import check_function, check_keywords, check_number, check_type, snake_case
 from legato.context import AbortSignal
+from legato.errors import ConfigError
 from legato.loop.config import values
 from legato.loop.config.options import Options
 from legato.loop.config.pipeline import Pipeline
 from legato.loop.config.plan import DEFAULT_RETRIES, DEFAULT_RETRY_CAP, Plan, TelemetryPlan
 from legato.loop.config.retry import StreamErrorRetryProcessor
 from legato.loop.config.structured import StructuredOutputProcessor, parse_structured_output
-from legato.loop.contracts.memory import parse_memory_option
+from legato.loop.contracts.memory import parse_memory_option, parse_owner
 from legato.messages import parse_messages
 from legato.models import ModelSettings
 from legato.models.transport.headers import parse_headers
@@ -70,7 +71,14 @@ def merge(plan: Plan, options: Mapping[str, Any], **fields: Any) -> Plan:
     for name, value in options.items():
         if value is not None:
             changes.update(_changes_for(plan, name, value))
+    if options.get("memory") is not None:
+        changes["thread"] = parse_memory_option(options["memory"], changes.get("resource", plan.resource))
     merged = replace(plan, **changes)
+    if merged.thread and merged.resource not in (None, merged.thread.resource):
+        raise ConfigError(
+            f"resource={merged.resource!r} and memory's resource {merged.thread.resource!r} differ. "
+            "A run acts for one resource, so pass only one of them."
+        )
     if _PIPELINE_FIELDS.isdisjoint(changes):
         return merged
     return _with_pipeline(merged)
@@ -82,7 +90,9 @@ def _changes_for(plan: Plan, name: str, value: Any) -> dict[str, Any]:
         case "request_context":
             pass
         case "memory":
-            return {"thread": parse_memory_option(value)}
+            return {}  # `merge` reads it last, since its resource may come from another option.
+        case "resource" | "tenant":
+            value = parse_owner(name, value)
         case "max_steps" | "tool_concurrency":
             check_number(name, value, 1, whole=True)
         case "max_retries" | "max_processor_retries":

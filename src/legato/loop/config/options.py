@@ -70,8 +70,8 @@ class MemoryOption(TypedDict, total=False):
 
     thread: Required[str | ThreadOption]
     """The thread. It is created if it is new."""
-    resource: Required[str]
-    """Who owns the thread, such as a user's id."""
+    resource: str
+    """Who owns the thread, such as a user's id. It may be left out if the call has `resource`."""
     options: Mapping[str, Any]
     """Settings of `Memory` to override for this call."""
 
@@ -98,6 +98,10 @@ class SharedOptions(TypedDict, total=False):
     """Messages that go before the new ones, and are never stored."""
     request_context: Any
     """Any object, for tools, processors and callables. It is never stored or sent."""
+    resource: str | None
+    """Whom the run acts for, such as a user's id. With `memory`, this is the thread's owner."""
+    tenant: str | None
+    """The organisation that the run acts for. A resource belongs to one tenant."""
     run_id: str | None
     """The run's id. By default a new one."""
     abort_signal: AbortSignal | None

@@ -8,7 +8,7 @@ from typing import Any
 from legato.errors import OptionError
 
 _METHODS_BY_LIST = {
-    "input": ("process_input", "process_input_step", "process_tool_result"),
+    "input": ("process_input", "process_input_step", "process_request", "process_tool_result"),
     "output": ("process_output_stream", "process_output_step", "process_tool_result", "process_output_result"),
     "error": ("process_api_error",),
 }
@@ -30,6 +30,7 @@ class Pipeline:
 
         self.process_input = _with_method(inputs, "process_input")
         self.process_input_step = _with_method(inputs, "process_input_step")
+        self.process_request = _with_method(inputs, "process_request")
         self.process_output_stream = _with_method(outputs, "process_output_stream")
         self.process_output_step = _with_method(outputs, "process_output_step")
         self.process_output_result = _with_method(outputs, "process_output_result")

@@ -105,6 +105,8 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     # The thread, and who runs.
     thread: ThreadRequest | None = None
+    resource: str | None = None
+    tenant: str | None = None
     save_per_step: bool = False
     request_context: Any = None
     run_id: str | None = None
@@ -117,8 +119,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Whether a failing tool ends the run. Otherwise the model reads the error."""
     inputs_see_errors: bool = True
     """Whether input processors are asked about a failed request, as error processors are."""
-    resource: str | None = None
-    """Whom the run acts for, if it has no thread to say so."""
+    is_evaluation: bool = False
+    """Whether the run is part of an evaluation. So is everything below it, and none of it touches a budget."""
     warnings: tuple[str, ...] = ()
     """What was not done as asked while the plan was made."""
     handoff_options: Mapping[str, Any] = {}

@@ -96,8 +96,8 @@ class ThreadMemory(Protocol):
         """Check that the resource may use the thread, before any model call. Only a replay repeats a `run_key`."""
 
 
-def parse_memory_option(given: object) -> ThreadRequest:
-    """Check a call's `memory` option."""
+def parse_memory_option(given: object, resource: str | None = None) -> ThreadRequest:
+    """Check a call's `memory` option. `resource` is the owner, if the option names none."""
     option = parse_keys("memory", given, ("thread", "resource", "options"))
     thread = option.get("thread")
     if isinstance(thread, Mapping):
@@ -109,7 +109,7 @@ def parse_memory_option(given: object) -> ThreadRequest:
     check_type("A thread's metadata", metadata, Mapping, "a dict")
     return ThreadRequest(
         thread=parse_id("thread", details.get("id")),
-        resource=parse_id("resource", option.get("resource")),
+        resource=parse_id("resource", option.get("resource", resource)),
         title=details.get("title"),
         metadata=parse_data("A thread's metadata", dict(metadata)) if metadata else {},
         options=option.get("options", {}),
@@ -122,6 +122,13 @@ def parse_data(what: str, given: object) -> Any:
         return whole_data(given)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{what} cannot be stored as JSON: {error}") from None
+
+
+def parse_owner(what: str, given: object) -> str | None:
+    """The option `resource` or `tenant`, as `what` says."""
+    if given == "":
+        raise ConfigError(f"The {what} is empty. Pass its id, or leave the option out.")
+    return None if given is None else parse_id(what, given)
 
 
 def parse_id(what: str, given: object) -> str:

@@ -55,8 +55,12 @@ class ProcessorHost(RunView, Protocol):
         """The sum of the run's charges."""
 
     @property
-    def turn_charges(self) -> Sequence[Charge]:
-        """The charges of the runs that this run continues, and then its own."""
+    def earlier_charges(self) -> Sequence[Charge]:
+        """The charges of the paused runs that this run continues."""
+
+    @property
+    def background_charges(self) -> Sequence[Charge]:
+        """The charges of the background work that the run has started."""
 
     def state_of(self, processor: object) -> dict[str, Any]:
         """The processor's own dict for this run."""
@@ -86,6 +90,21 @@ class RunContext:
         return self._run.run_id
 
     @property
+    def resource(self) -> str | None:
+        """Whom the run acts for."""
+        return self._run.resource
+
+    @property
+    def tenant(self) -> str | None:
+        """The organisation that the run acts for."""
+        return self._run.tenant
+
+    @property
+    def is_evaluation(self) -> bool:
+        """Whether the run is part of an evaluation, and so is no customer's."""
+        return self._run.is_evaluation
+
+    @property
     def request_context(self) -> Any:
         """What the caller passed as `request_context`."""
         return self._run.request_context
@@ -113,18 +132,31 @@ class RunContext:
     @property
     def turn_charges(self) -> Sequence[Charge]:
         """`charges`, after those of the paused runs that this run continues."""
-        return self._run.turn_charges
+        return [*self.earlier_charges, *self.charges]
+
+    @property
+    def earlier_charges(self) -> Sequence[Charge]:
+        """The requests of the paused runs that this run continues."""
+        return self._run.earlier_charges
+
+    @property
+    def background_charges(self) -> Sequence[Charge]:
+        """The requests of the background work that the run has started. They are not in `charges`."""
+        return self._run.background_charges
 
     def warn(self, text: str) -> None:
         """Put a warning on the result, and in the log."""
         self._run.warn(text)
 
     async def generate(self, messages: MessagesLike, *, model: ModelLike | None = None, **options: Any) -> Result[Any]:
-        """Call a model, by default the agent's, with `generate`'s options. Its usage counts as the run's."""
+        """Call a model, by default the agent's, with `generate`'s options.
+
+        Its usage counts as the run's. If a cap refuses the request, the run trips.
+        """
         return await self._run.run_helper(parse_messages(messages), {"model": model, **options})
 
     def detached(self) -> RunContext:
-        """A context for background work. Its usage is not the run's, and the run's signal does not stop it."""
+        """A context for background work. The run's owner and caps apply to it, but not the run's signal or usage."""
         return RunContext(self._run.detached())
 
 

@@ -31,6 +31,11 @@ class RunView(Protocol):
     """Whether the run is a guard's or memory's own model call."""
     thread_id: str | None
     resource: str | None
+    tenant: str | None
+    began_at: float
+    """When the run began, or the outermost run that it is part of, in seconds since the epoch."""
+    is_evaluation: bool
+    """Whether the run is part of an evaluation, and so is no customer's."""
     continued_run_id: str | None
     """The paused run that this run continues. It is known once the thread or the state has been read."""
 

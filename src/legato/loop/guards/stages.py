@@ -13,6 +13,7 @@ from legato._json import loads
 from legato._tasks import log, maybe_await
 from legato.errors import AbortError, ConfigError, ModelError, ToolError
 from legato.loop.config.pipeline import Pipeline, has_method
+from legato.loop.contracts.caps import PlannedRequest
 from legato.loop.contracts.operations import GuardOperation
 from legato.loop.contracts.processor import ProcessorContext, ProcessorHost, Trip, id_of
 from legato.loop.contracts.result import Tripwire
@@ -31,6 +32,11 @@ async def guard_input(run: ProcessorHost, guards: Sequence[object], messages: li
 async def guard_prompt(run: ProcessorHost, pipeline: Pipeline, messages: list[Message]) -> list[Message]:
     """`process_input_step`: on the whole prompt, before each request."""
     return await _apply(run, pipeline.process_input_step, "process_input_step", messages, as_messages)
+
+
+async def guard_request(run: ProcessorHost, guard: object, request: PlannedRequest) -> None:
+    """`process_request`: one guard, before each request of `run` or of anything below it. `run` may have ended."""
+    await _call(run, guard, "process_request", request, ProcessorContext(run, guard), lambda _, given: given)
 
 
 def guard_chunk(run: ProcessorHost, guard: object, text: str, context: ProcessorContext) -> Awaitable[str]:

@@ -20,11 +20,11 @@ from legato.loop.contracts.pause import Decisions, Deny, Pause
 from legato.loop.contracts.processor import Trip
 from legato.loop.guards.exits import WITHHELD, outcome_when_withheld
 from legato.loop.guards.stages import guard_progress, guard_tool_result
+from legato.loop.parts.ledger import Ledger
 from legato.loop.parts.transcript import INTERRUPTED, NOT_RUN
-from legato.loop.state import Run
+from legato.loop.state import Origin, Run
 from legato.messages import Source, ToolCall, ToolResult
 from legato.messages.parts import Outcome
-from legato.models.prices import Charge
 from legato.tools import Tool, ToolContext
 from legato.tools.arguments import parse_arguments
 from legato.tools.execution import execute_tool
@@ -76,10 +76,9 @@ class RunningCall:
         request = self.run.request
         return request.decisions if isinstance(request, ResumedRun) else {}
 
-    def pay(self, charge: Charge) -> None:
-        """Count a request of an agent that the tool runs."""
-        self.operation.charges.append(charge)
-        self.run.ledger.add(charge)
+    def origin(self) -> Origin:
+        """The origin of an agent or a workflow that the tool starts. Its requests count towards this call."""
+        return Origin(inside=self.run, ledger=Ledger(self.run.ledger, self.operation.charges))
 
     async def perform(self) -> CallOutcome:
         """Make the call through the seam."""
@@ -286,6 +285,7 @@ class RunningCall:
             self.call.tool_call_id,
             thread=run.thread_id,
             resource=run.resource,
+            tenant=run.tenant,
             on_progress=self._report_progress,
             on_warning=run.warn,
         )

@@ -36,7 +36,7 @@ def leave_carryover(run: Run) -> None:
         return
     carryover = Carryover(
         agent_path=run.agent.path,
-        charges=list(run.turn_charges) if has_processors else [],
+        charges=[*run.earlier_charges, *run.charges] if has_processors else [],
         processor_states=run.processor_states.dump(),
     )
     run.transcript.attach_to_pauses(carryover)

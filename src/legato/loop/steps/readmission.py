@@ -21,6 +21,7 @@ async def readmit(run: Run, agent: ActiveAgent) -> None:
     question = [message for message in _question_before_pause(run) if message not in context]
     given = [*context, *question, *transcript.input]
 
+    run.cap_with(run.pipeline.extended(agent.plan.pipeline.inputs, ()))  # The guards may ask a model.
     operation = HandoffOperation(agent.plan.agent_name, previous_name=run.agent_name)
     try:
         guarded = await run.perform(operation, partial(guard_input, run, guards if given else (), given))

@@ -128,6 +128,7 @@ def _tool_context(attempt: Attempt) -> ToolContext[Any]:
         run.run_id,
         attempt.place,
         resource=run.resource,
+        tenant=run.tenant,
         on_progress=report,
         on_warning=attempt.warn,
     )

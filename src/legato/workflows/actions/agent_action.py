@@ -61,7 +61,7 @@ class AgentAction(Action):
         run, visit = attempt.run, attempt.visit
         runtime = run.journal.runtime_for(f"{visit.key}#{attempt.number}", run.runtime.for_child(visit.key))
         request = _request(await self._plan_for(attempt), value, attempt)
-        execution = runner_of(self._agent).prepare(request, runtime=runtime, caller=run.caller)
+        execution = runner_of(self._agent).prepare(request, runtime=runtime, caller=run.caller, origin=attempt.origin())
         try:
             result = await execution.run(_AgentSink(run.sink, visit) if run.sink else None)
         except BaseException as error:
@@ -73,9 +73,6 @@ class AgentAction(Action):
         finally:
             attempt.warnings += [f"The agent {result.agent_name!r} gave a warning: {text}" for text in result.warnings]
             attempt.sources += result.sources
-            if run.caller:  # The agent has paid the calling agent directly, and not through this step.
-                for charge in result.charges:
-                    attempt.count(charge)
         return _output_of(attempt, execution, result)
 
     async def _plan_for(self, attempt: Attempt) -> Plan:
@@ -90,7 +87,8 @@ class AgentAction(Action):
             plan,
             request_context=request_context,
             run_id=f"{run.run_id}:{attempt.place}#{attempt.number}",
-            resource=run.resource,
+            resource=run.resource or plan.resource,
+            tenant=run.tenant or plan.tenant,
         )
 
     def check_edited_arguments(self, wait: Wait, arguments: dict[str, Any]) -> None:

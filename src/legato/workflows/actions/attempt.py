@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from legato._json import jsonable
+from legato.loop.parts.ledger import Ledger
+from legato.loop.state import Origin
 from legato.messages import Source
 from legato.models.prices import Charge
 from legato.workflows.actions.run import WorkflowRun
@@ -105,16 +107,9 @@ class Attempt:
         """The step's place, which also names the workflow, since two workflows may use the same run id."""
         return f"{escape(self.run.progress.start.workflow_id)}/{self.visit.key}"
 
-    def count(self, charge: Charge) -> None:
-        """Count a model request that the step has caused."""
-        self.charges.append(charge)
-        self.run.charges.append(charge)
-
-    def pay(self, charge: Charge) -> None:
-        """Count a model request here, and in whatever the run is inside of."""
-        self.count(charge)
-        if self.run.pay:
-            self.run.pay(charge)
+    def origin(self) -> Origin:
+        """The origin of an agent or a workflow that the step starts. Its requests count towards this attempt."""
+        return Origin(inside=self.run, ledger=Ledger(self.run.ledger, self.charges))
 
     def warn(self, text: str) -> None:
         """Put a warning on the run's result, and in the log."""

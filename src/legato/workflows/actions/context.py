@@ -63,6 +63,11 @@ class StepContext(Generic[ContextT]):
         return self._attempt.run.resource
 
     @property
+    def tenant(self) -> str | None:
+        """The organisation that the run acts for."""
+        return self._attempt.run.tenant
+
+    @property
     def abort_signal(self) -> AbortSignal:
         """Fires when the run is cancelled. A long sync step should watch it, and any step may fire it."""
         return self._attempt.run.signal

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from legato.context import AbortSignal
 from legato.loop.contracts.runtime import Runtime, RunView
+from legato.loop.parts.ledger import Ledger
 from legato.loop.steps.call import RunningCall
 from legato.messages import Message
 from legato.models import Usage
@@ -51,11 +52,14 @@ class WorkflowRun:
     journal: Journal
     runtime: Runtime
     runtime_in_functions: Runtime
-    pay: Callable[[Charge], None] | None
-    """Is told of each model request, if the run is inside a tool call or a step."""
+    ledger: Ledger
+    """The requests of this execution."""
     may_show_text: bool
     request_context: Any
     resource: str | None
+    tenant: str | None
+    began_at: float
+    is_evaluation: bool
     caller: RunningCall | None
     """The tool call that runs this workflow for an agent."""
     run_id: str
@@ -71,8 +75,6 @@ class WorkflowRun:
     """The operating system's thread that `loop` runs in."""
     state_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held from reading the state until the changes are recorded."""
-    charges: list[Charge] = field(default_factory=list)
-    """The requests of this execution."""
     warnings: list[str] = field(default_factory=list)
     refusals: dict[str, str] = field(default_factory=dict)
     """Why a step did not take an answer, by the id of its suspension."""
@@ -120,9 +122,13 @@ class WorkflowRun:
     def conversation(self) -> Sequence[Message]:
         return ()
 
+    @property
+    def charges(self) -> Sequence[Charge]:
+        return self.ledger.charges
+
     def charge(self, model: str, usage: Usage, price: Price | None = None) -> Charge:
         charge = Charge(model, usage, price)
-        self.charges.append(charge)
+        self.ledger.add(charge)
         return charge
 
     def warn(self, text: str, *, logged: bool = True) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import threading
+import time
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -12,8 +13,10 @@ from typing import Any
 from legato._checks import check_type
 from legato.context import AbortSignal, RequestContext
 from legato.errors import AbortError, ConfigError, ResumeError
+from legato.loop.contracts.memory import parse_owner
 from legato.loop.contracts.operations import WorkflowOperation
 from legato.loop.contracts.runtime import Runtime, current_runtime
+from legato.loop.parts.ledger import Ledger
 from legato.loop.steps.call import RunningCall, current_call
 from legato.messages.parts import new_id
 from legato.workflows.actions.run import RunSignal, WorkflowRun
@@ -43,12 +46,12 @@ def new_start(
     state: Mapping[str, Any] | None = None,
     run_id: str | None = None,
     resource: str | None = None,
+    tenant: str | None = None,
 ) -> Start:
     """Check what a run is started with. Raises `ConfigError`."""
     graph.check_not_empty()
     if run_id is not None:
         check_id("run_id", run_id)
-    check_type("resource", resource, (str, type(None)), "a string")
     try:
         stored_input = store(graph.input_type.validate(input))
     except ValueError as error:
@@ -60,7 +63,8 @@ def new_start(
         input=stored_input,
         state=_parse_state({} if state is None else state),
         outline=graph.outline,
-        resource=resource,
+        resource=parse_owner("resource", resource),
+        tenant=parse_owner("tenant", tenant),
     )
 
 
@@ -103,13 +107,12 @@ def _top_scope(graph: Graph, progress: Progress) -> Scope:
     return Scope(progress.start.input, graph.retries, graph.retry_delay)
 
 
-def _resource_of(start: Start, given: str | None) -> str | None:
-    """A run goes on for the resource that it was started for."""
-    if start.resource is None:
-        return given
-    if given not in (None, start.resource):
-        raise ResumeError(f"The run {start.run_id!r} belongs to another resource than {given!r}.")
-    return start.resource
+def _kept_owner(start: Start, what: str, stored: str | None, option: object) -> str | None:
+    """A run goes on for the resource, or the tenant, that it was started for."""
+    given = parse_owner(what, option)
+    if stored is not None and given not in (None, stored):
+        raise ResumeError(f"The run {start.run_id!r} belongs to another {what} than {given!r}.")
+    return stored or given
 
 
 class WorkflowExecution:
@@ -125,12 +128,23 @@ class WorkflowExecution:
         request_context: Any = None,
         abort_signal: AbortSignal | None = None,
         resource: str | None = None,
+        tenant: str | None = None,
+        is_evaluation: bool = False,
         runtime: Runtime | None = None,
         caller: RunningCall | None = None,
     ) -> None:
         if abort_signal is not None:
             check_type("abort_signal", abort_signal, AbortSignal, "an AbortSignal")
-        surroundings = surroundings_here(graph, runtime, caller)
+        start = progress.start
+        resource = _kept_owner(start, "resource", start.resource, resource)
+        tenant = _kept_owner(start, "tenant", start.tenant, tenant)
+        surroundings = surroundings_here(graph, runtime, caller, resource, tenant)
+        began_at = time.time()
+        if outer := surroundings.origin.inside:
+            resource = resource or outer.resource
+            tenant = tenant or outer.tenant
+            is_evaluation = is_evaluation or outer.is_evaluation
+            began_at = outer.began_at
         self._graph = graph
         self.run_id = progress.start.run_id
         self.view = WorkflowRun(
@@ -139,10 +153,13 @@ class WorkflowExecution:
             journal=journal or Journal(),
             runtime=surroundings.runtime,
             runtime_in_functions=surroundings.runtime_in_functions,
-            pay=surroundings.pay,
+            ledger=Ledger(surroundings.origin.ledger),
             may_show_text=surroundings.may_show_text,
             request_context=RequestContext() if request_context is None else request_context,
-            resource=_resource_of(progress.start, resource),
+            resource=resource,
+            tenant=tenant,
+            began_at=began_at,
+            is_evaluation=is_evaluation,
             caller=caller,
             signal=RunSignal(abort_signal),
             run_id=self.run_id,

@@ -92,7 +92,7 @@ class StepRunner:
         return Attempt(self._run, self._visit, number=record.attempts + 1, answered=record.answered, agent=record.agent)
 
     async def _attempt(self, attempt: Attempt) -> Outcome:
-        outer_step = enclosure.set(Enclosure(attempt.pay, self._run.runtime_in_functions))
+        outer_step = enclosure.set(Enclosure(attempt.origin(), self._run.runtime_in_functions))
         try:
             ending = await self._call(attempt)
         except BaseException:

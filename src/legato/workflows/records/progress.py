@@ -34,6 +34,7 @@ class Start(Struct, frozen=True):
     """A line for each node of the graph, by its place. It shows later whether the graph has changed."""
     resource: str | None = None
     """Whom the run acts for, unless whoever stores the run keeps that."""
+    tenant: str | None = None
 
 
 class Wait(Struct, frozen=True, omit_defaults=True):

@@ -13,7 +13,7 @@ from typing_extensions import TypeVar
 from legato._json import jsonable, to_data
 from legato.errors import AbortError, WorkflowError
 from legato.loop.contracts.result import Tripwire
-from legato.loop.parts.ledger import Ledger
+from legato.loop.parts.ledger import usage_of
 from legato.messages import Source
 from legato.models import Usage
 from legato.models.prices import total_cost
@@ -223,9 +223,7 @@ class WorkflowResult(Generic[T]):
     @property
     def usage(self) -> Usage:
         """Tokens of every model call since the run was started, those before a suspension included."""
-        ledger = Ledger(pass_up=None)
-        ledger.charges = self._progress.charges
-        return ledger.usage
+        return usage_of(self._progress.charges)
 
     @property
     def cost(self) -> Decimal | None:
