@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Literal
 from urllib.parse import quote
 
 from legato.errors import ConfigError
@@ -12,6 +13,10 @@ from legato.models.providers import Provider
 from legato.models.wire import Json
 
 Vector = Sequence[float]
+Purpose = Literal["document", "query"]
+"""Some models embed what is searched for differently from what is searched in."""
+
+_GOOGLE_TASKS = {"document": "RETRIEVAL_DOCUMENT", "query": "RETRIEVAL_QUERY"}
 
 
 class EmbeddingApi(ABC):
@@ -19,16 +24,32 @@ class EmbeddingApi(ABC):
 
     batch_size = 1
     """The most texts in one request."""
+    batch_bytes = 300_000
+    """The most text in one request. OpenAI takes 300,000 tokens, and a token is at least one byte."""
 
     def __init__(self, model: str) -> None:
         self.model = model
+
+    def batches(self, texts: list[str]) -> Iterator[list[str]]:
+        """The texts in order, as many at a time as one request takes."""
+        batch: list[str] = []
+        batch_bytes = 0
+        for text in texts:
+            size = len(text.encode(errors="replace"))
+            if batch and (len(batch) == self.batch_size or batch_bytes + size > self.batch_bytes):
+                yield batch
+                batch, batch_bytes = [], 0
+            batch.append(text)
+            batch_bytes += size
+        if batch:
+            yield batch
 
     @abstractmethod
     def path(self, base_url: str) -> str:
         """What follows the base URL."""
 
     @abstractmethod
-    def body(self, texts: list[str]) -> Json:
+    def body(self, texts: list[str], purpose: Purpose) -> Json:
         """The request."""
 
     @abstractmethod
@@ -42,6 +63,8 @@ def embedding_api_of(provider: Provider, model: str) -> EmbeddingApi:
         raise ConfigError(f"{provider.name}/{model} has no embeddings. Use another provider's, or 'local'.")
     if provider.protocol == "bedrock":
         return _bedrock_api_of(model)
+    if provider.name == "mistral":
+        return _Mistral(model)
     if provider.protocol != "gemini":
         return _OpenAi(model)
     if provider.cloud != "google":
@@ -64,12 +87,16 @@ class _OpenAi(EmbeddingApi):
     def path(self, base_url: str) -> str:
         return "/embeddings"
 
-    def body(self, texts: list[str]) -> Json:
+    def body(self, texts: list[str], purpose: Purpose) -> Json:
         return {"model": self.model, "input": texts}
 
     def parse_vectors(self, reply: Json) -> list[Vector]:
         in_order = sorted(reply["data"], key=lambda item: item.get("index", 0))
         return [item["embedding"] for item in in_order]
+
+
+class _Mistral(_OpenAi):
+    batch_size = 32
 
 
 class _Gemini(EmbeddingApi):
@@ -79,9 +106,11 @@ class _Gemini(EmbeddingApi):
         version = "" if "/v1" in base_url else "/v1beta"
         return f"{version}/models/{quote(self.model, safe='')}:batchEmbedContents"
 
-    def body(self, texts: list[str]) -> Json:
-        model = f"models/{self.model}"
-        return {"requests": [{"model": model, "content": {"parts": [{"text": text}]}} for text in texts]}
+    def body(self, texts: list[str], purpose: Purpose) -> Json:
+        fields = {"model": f"models/{self.model}"}
+        if "gemini-embedding-2" not in self.model:  # This model has no task types.
+            fields["taskType"] = _GOOGLE_TASKS[purpose]
+        return {"requests": [{**fields, "content": {"parts": [{"text": text}]}} for text in texts]}
 
     def parse_vectors(self, reply: Json) -> list[Vector]:
         return [item["values"] for item in reply["embeddings"]]
@@ -96,8 +125,8 @@ class _VertexPredict(EmbeddingApi):
     def path(self, base_url: str) -> str:
         return model_path(self.model, "predict")
 
-    def body(self, texts: list[str]) -> Json:
-        return {"instances": [{"content": text} for text in texts]}
+    def body(self, texts: list[str], purpose: Purpose) -> Json:
+        return {"instances": [{"content": text, "task_type": _GOOGLE_TASKS[purpose]} for text in texts]}
 
     def parse_vectors(self, reply: Json) -> list[Vector]:
         return [item["embeddings"]["values"] for item in reply["predictions"]]
@@ -107,7 +136,7 @@ class _VertexEmbedContent(EmbeddingApi):
     def path(self, base_url: str) -> str:
         return model_path(self.model, "embedContent")
 
-    def body(self, texts: list[str]) -> Json:
+    def body(self, texts: list[str], purpose: Purpose) -> Json:
         return {"content": {"parts": [{"text": texts[0]}]}}
 
     def parse_vectors(self, reply: Json) -> list[Vector]:
@@ -120,7 +149,7 @@ class _BedrockInvoke(EmbeddingApi):
 
 
 class _Titan(_BedrockInvoke):
-    def body(self, texts: list[str]) -> Json:
+    def body(self, texts: list[str], purpose: Purpose) -> Json:
         return {"inputText": texts[0]}
 
     def parse_vectors(self, reply: Json) -> list[Vector]:
@@ -130,8 +159,11 @@ class _Titan(_BedrockInvoke):
 class _Cohere(_BedrockInvoke):
     batch_size = 96
 
-    def body(self, texts: list[str]) -> Json:
-        return {"texts": texts, "input_type": "search_document"}
+    def body(self, texts: list[str], purpose: Purpose) -> Json:
+        body: Json = {"texts": texts, "input_type": f"search_{purpose}"}
+        if "-v3" in self.model:  # Bedrock refuses over 2,048 characters, and the model reads only 512 tokens anyway.
+            body |= {"texts": [text[:2048] for text in texts], "truncate": "END"}
+        return body
 
     def parse_vectors(self, reply: Json) -> list[Vector]:
         vectors = reply["embeddings"]
@@ -139,9 +171,9 @@ class _Cohere(_BedrockInvoke):
 
 
 class _Nova(_BedrockInvoke):
-    def body(self, texts: list[str]) -> Json:
+    def body(self, texts: list[str], purpose: Purpose) -> Json:
         text = {"value": texts[0], "truncationMode": "END"}
-        parameters = {"embeddingPurpose": "GENERIC_INDEX", "text": text}
+        parameters = {"embeddingPurpose": "TEXT_RETRIEVAL" if purpose == "query" else "GENERIC_INDEX", "text": text}
         return {"taskType": "SINGLE_EMBEDDING", "singleEmbeddingParams": parameters}
 
     def parse_vectors(self, reply: Json) -> list[Vector]:

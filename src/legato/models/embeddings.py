@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
+import random
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
@@ -15,7 +18,7 @@ from legato._tasks import for_each
 from legato.errors import ConfigError, ModelError, OptionError
 from legato.models.clouds.options import CloudOptions
 from legato.models.connect import ConnectionOptions, connect, find_provider, split_name
-from legato.models.embedding_apis import Vector, embedding_api_of
+from legato.models.embedding_apis import Purpose, Vector, embedding_api_of
 from legato.models.transport.connection import Connection
 from legato.models.transport.credentials import ApiKeyOption, HeadersOption
 from legato.models.transport.failures import MALFORMED_REPLY_ERRORS, malformed_reply
@@ -27,6 +30,10 @@ if TYPE_CHECKING:
 Vectors = Sequence[Vector]
 
 _CONCURRENT_REQUESTS = 4
+_RETRIES = 2
+_FIRST_BACKOFF_SECONDS = 0.5
+# No retry starts later than this. Someone is waiting for a query, and a search can do without its vector.
+_PATIENCE_SECONDS = {"document": 75.0, "query": 1.0}
 _LOCAL_OPTIONS_WARNING = (
     "The local embedder runs in this process, so it ignores an address, a key, headers and a cloud's options. "
     "For a server, use get_embedder('openai-chat/<model>', base_url=...)."
@@ -34,7 +41,10 @@ _LOCAL_OPTIONS_WARNING = (
 
 
 class Embedder(Protocol):
-    """Turns texts into vectors. `name` is stored with the vectors, so that a change of embedder is noticed."""
+    """Turns texts into vectors. `name` is stored with the vectors, so that a change of embedder is noticed.
+
+    An embedder may also have `embed_query(text)`, which gives one vector. Searches then use it for their queries.
+    """
 
     name: str
 
@@ -55,6 +65,16 @@ def embedding_function(embedder: object) -> Callable[[list[str]], Any]:
         if callable(embedder):
             return embedder
     raise OptionError("embedder must be a name, an object with embed(texts), or a function of a list of texts.")
+
+
+def query_function(embedder: object) -> Callable[[str], Any] | None:
+    """The function that embeds one query, if the embedder tells queries from documents.
+
+    It counts only beside `embed` or LangChain's `embed_documents`. Chroma's method of this name takes a list.
+    """
+    if hasattr(embedder, "embed") or hasattr(embedder, "embed_documents"):
+        return getattr(embedder, "embed_query", None)
+    return None
 
 
 def get_embedder(
@@ -105,18 +125,35 @@ class _HttpEmbedder:
 
     async def embed(self, texts: list[str]) -> Vectors:
         """A vector for each text, in as many requests as the provider needs."""
-        batch_size = self._api.batch_size
-        starts = range(0, len(texts), batch_size)
-        batches: dict[int, list[Vector]] = {}
+        batches = list(self._api.batches(texts))
+        vectors: list[list[Vector]] = [[] for _ in batches]
 
-        async def embed_from(start: int) -> None:
-            batches[start] = await self._embed_batch(texts[start : start + batch_size])
+        async def embed_batch(index: int) -> None:
+            vectors[index] = await self._ask_with_retries(batches[index], "document")
 
-        await for_each(starts, embed_from, min(len(starts), _CONCURRENT_REQUESTS))
-        return [vector for start in starts for vector in batches[start]]
+        await for_each(range(len(batches)), embed_batch, min(len(batches), _CONCURRENT_REQUESTS))
+        return [vector for batch in vectors for vector in batch]
 
-    async def _embed_batch(self, texts: list[str]) -> list[Vector]:
-        request = await self._connection.prepare(self._api.path, dumps_for_wire(self._api.body(texts)), {})
+    async def embed_query(self, text: str) -> Vector:
+        """The vector of a text that is searched for."""
+        [vector] = await self._ask_with_retries([text], "query")
+        return vector
+
+    async def _ask_with_retries(self, texts: list[str], purpose: Purpose) -> list[Vector]:
+        deadline = time.monotonic() + _PATIENCE_SECONDS[purpose]
+        for retry in range(_RETRIES):
+            try:
+                return await self._ask(texts, purpose)
+            except ModelError as error:
+                wait = _FIRST_BACKOFF_SECONDS * 2**retry if error.retry_after is None else error.retry_after
+                wait *= random.uniform(1, 1.25)  # so that requests that were refused together do not return together
+                if not error.retryable or time.monotonic() + wait > deadline:
+                    raise
+            await asyncio.sleep(wait)
+        return await self._ask(texts, purpose)
+
+    async def _ask(self, texts: list[str], purpose: Purpose) -> list[Vector]:
+        request = await self._connection.prepare(self._api.path, dumps_for_wire(self._api.body(texts, purpose)), {})
         try:
             async with aclosing(request.send()) as chunks:
                 reply = b"".join([chunk async for chunk in chunks])

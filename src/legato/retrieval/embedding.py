@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from legato._json import well_formed
 from legato._tasks import call_off_loop, in_thread
 from legato.errors import ConfigError, ModelError
 from legato.messages.tokens import truncate_to_tokens
-from legato.models.embeddings import embedding_function
+from legato.models.embeddings import embedding_function, query_function
 
 Floats = NDArray[np.float32]
 
@@ -48,6 +48,7 @@ class Embedding:
 
     def __init__(self, embedder: object) -> None:
         self._function = embedding_function(embedder)
+        self._query_function = query_function(embedder)
         self.english_only: bool = getattr(embedder, "english_only", False)
         name = getattr(embedder, "name", None)
         self.is_named = isinstance(name, str) and name != ""
@@ -56,13 +57,23 @@ class Embedding:
 
     async def embed(self, texts: list[str]) -> Floats:
         """A row for each text, of length 1. Raises `ModelError` if the embedder fails."""
+        return await self._unit_vectors(self._raw_vectors(texts), len(texts))
+
+    async def embed_query(self, text: str) -> Floats:
+        """The vector, of length 1, of a text that is searched for. It is for comparing with the rows of `embed`."""
+        function = self._query_function
+        raw = self._raw_vectors([text]) if function is None else _raw_query_vector(function, text)
+        vector: Floats = (await self._unit_vectors(raw, 1))[0]
+        return vector
+
+    async def _unit_vectors(self, raw: Awaitable[Floats], count: int) -> Floats:
         try:
-            vectors = await self._raw_vectors(texts)
+            vectors = await raw
         except (ConfigError, ModelError):
             raise
         except Exception as error:
             raise ModelError(f"{self.label} raised {type(error).__name__}.") from error
-        has_right_shape = vectors.ndim == 2 and len(vectors) == len(texts) and vectors.size > 0
+        has_right_shape = vectors.ndim == 2 and len(vectors) == count and vectors.size > 0
         if not has_right_shape or not np.isfinite(vectors).all():
             raise ModelError(f"{self.label} did not give one finite vector for each text.")
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -82,6 +93,11 @@ class Embedding:
         if len(rows) == 1:  # too little work to be worth a thread
             return np.array(rows, np.float32)
         return await in_thread(np.array, rows, np.float32)
+
+
+async def _raw_query_vector(function: Callable[[str], Any], text: str) -> Floats:
+    async with asyncio.timeout(_BATCH_SECONDS):
+        return np.array([await call_off_loop(function, text)], np.float32)
 
 
 def name_for_probe(label: str, probe: Floats, known_probes: Mapping[str, Floats]) -> str:

@@ -5,6 +5,8 @@ from botocore.credentials import Credentials
 
 from legato.errors import ConfigError, ModelError
 from legato.models.embeddings import get_embedder
+from legato.retrieval.embedding import Embedding
+from tests.support.provider import failing
 
 
 def openai(body):
@@ -45,6 +47,7 @@ def nova(body):
     ("name", "answer", "count", "requests", "ending"),
     [
         ("azure/text-embedding-3-small", openai, 150, 1, "/openai/v1/embeddings"),
+        ("mistral/mistral-embed", openai, 70, 3, "/embeddings"),
         ("google/gemini-embedding-001", gemini, 150, 2, "/v1beta/models/gemini-embedding-001:batchEmbedContents"),
         ("vertex/text-embedding-005", predict, 20, 3, "/publishers/google/models/text-embedding-005:predict"),
         ("vertex/gemini-embedding-001", predict, 6, 6, "gemini-embedding-001:predict"),
@@ -62,6 +65,51 @@ async def test_vectors_come_in_the_order_of_the_texts(name, answer, count, reque
     assert await embedder.embed([str(n) for n in range(count)]) == [[n] for n in range(count)]
     assert len(provider.requests) == requests
     assert provider.paths[0].endswith(ending)
+
+
+def embedder_at(provider, name="openai/text-embedding-3-small"):
+    return get_embedder(name, base_url=provider.url, api_key="key")
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "document", "query"),
+    [
+        ("google/gemini-embedding-001", gemini, "RETRIEVAL_DOCUMENT", "RETRIEVAL_QUERY"),
+        ("vertex/text-embedding-005", predict, "RETRIEVAL_DOCUMENT", "RETRIEVAL_QUERY"),
+        ("bedrock/cohere.embed-v4:0", cohere_4, "search_document", "search_query"),
+        ("bedrock/amazon.nova-2-multimodal-embeddings-v1:0", nova, "GENERIC_INDEX", "TEXT_RETRIEVAL"),
+    ],
+)
+async def test_a_query_is_told_from_a_document(name, answer, document, query, provider):
+    provider.otherwise = lambda body: {"body": answer(body)}
+    embedding = Embedding(embedder_at(provider, name))
+    assert ((await embedding.embed(["7"])).tolist(), (await embedding.embed_query("7")).tolist()) == ([[1]], [1])
+    assert (document in provider.sent(0), query in provider.sent(1)) == (True, True)
+
+
+async def test_a_request_holds_only_as_much_text_as_the_provider_takes(provider):
+    provider.otherwise = lambda body: {"body": openai(body)}
+    assert await embedder_at(provider).embed([f"{n:<8000}" for n in range(100)]) == [[n] for n in range(100)]
+    assert sorted(len(request["input"]) for request in provider.requests) == [26, 37, 37]
+
+    provider.otherwise = lambda body: {"body": cohere_3(body)}
+    assert await embedder_at(provider, "bedrock/cohere.embed-english-v3").embed([f"{7:<3000}"]) == [[7]]
+    assert len(provider.requests[-1]["texts"][0]) == 2048
+
+
+async def test_a_rate_limit_is_waited_out(provider):
+    provider.script(failing(429, {"retry-after": "0.01"}), failing(503), lambda body: {"body": openai(body)})
+    assert await embedder_at(provider).embed(["7"]) == [[7]]
+
+
+@pytest.mark.parametrize(
+    ("failure", "requests"), [(failing(400), 1), (failing(429, {"retry-after": "5"}), 1), (failing(503), 3)]
+)
+async def test_a_query_is_not_retried_in_vain_or_for_long(failure, requests, provider):
+    provider.otherwise = failure
+    with pytest.raises(ModelError):
+        await embedder_at(provider).embed_query("7")
+    assert len(provider.requests) == requests
 
 
 async def test_an_embedder_uses_the_clouds_credentials(provider, service_account, entra):
