@@ -109,6 +109,7 @@ def test_openai_options_are_merged():
         ),
         ("claude-sonnet-4-20250514", {"type": "enabled"}, {"type": "enabled", "budget_tokens": 1024}, 64000),
         ("claude-opus-4-10", {"type": "enabled", "budgetTokens": 2000}, {"type": "adaptive"}, 128000),
+        ("claude-sonnet-5-6", {"type": "disabled"}, None, 128000),
         ("claude-sonnet-5-5", {"type": "disabled"}, {"type": "between_tools"}, 128000),
         ("claude-opus-5-5", {"type": "disabled"}, None, 128000),
         ("claude-unheard-of-7", None, None, 128000),

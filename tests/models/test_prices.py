@@ -114,3 +114,21 @@ sys.modules["genai_prices"] = None
 assert cost_of(Charge("openai/gpt-5-mini", Usage(1, 1))) is None
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("model", "same_as"),
+    [
+        ("azure-responses/gpt-4o-mini", "azure/gpt-4o-mini"),
+        ("google/models/gemini-2.5-flash", "google/gemini-2.5-flash"),
+        ("vertex/google/gemini-2.5-pro", "vertex/gemini-2.5-pro"),
+    ],
+)
+def test_another_spelling_of_a_model_has_the_same_price(model, same_as):
+    usage = Usage(input_tokens=1000, output_tokens=1000)
+    assert cost_of(Charge(model, usage)) == cost_of(Charge(same_as, usage)) > 0
+
+
+def test_vertex_keeps_its_price_for_a_model_that_the_gemini_api_reroutes():
+    usage = Usage(input_tokens=100_000, output_tokens=10_000)
+    assert cost_of(Charge("vertex/gemini-2.5-pro", usage)) == Decimal("0.225")

@@ -37,7 +37,7 @@ class HttpModel:
     async def respond(self, request: ModelRequest) -> AsyncGenerator[ModelEvent]:
         """Send the request, and yield its reply.
 
-        If the provider refuses the output schema, the request is sent once more, with the schema in the prompt.
+        If the provider refuses something that can be left out, such as the output schema, the request is sent again.
         If the provider sends only the beginning of the reply, it is asked for the rest.
         """
         connection = self._connection
@@ -78,7 +78,7 @@ class HttpModel:
                 body = next_body
             except ModelError as error:
                 http_request.report_failure(error, self.name)
-                repaired = None if has_yielded else exchange.without_native_schema(error)
+                repaired = None if has_yielded else exchange.repaired(error)
                 if repaired is None:
                     raise
                 exchange = repaired

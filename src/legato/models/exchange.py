@@ -142,13 +142,17 @@ class Exchange(ABC):
             request_body=body,
         )
 
-    def without_native_schema(self, error: ModelError) -> Self | None:
-        """The same call with the schema in the prompt, if the error is a refusal of the output schema."""
+    def repaired(self, error: ModelError) -> Self | None:
+        """The same call without what the provider has refused, if that can be left out: here, the output schema."""
         if not self._sends_native_schema or error.status not in (400, 422) or error.context_overflow:
             return None
         if not re.search(_ABOUT_OUTPUT_SCHEMA, str(error)) or re.search(_ABOUT_TOOL_SCHEMA, str(error)):
             return None
-        self.request.memo[self._schema_refusal_key()] = True  # so the run's later steps do not try again
+        return self.again_without(self._schema_refusal_key())
+
+    def again_without(self, refusal_key: tuple[object, ...]) -> Self:
+        """The same call anew. The refusal is noted in the run's memo, so that later steps do not try again."""
+        self.request.memo[refusal_key] = True
         again = type(self)(self.provider, self.model, self.request, self.limits)
         again.count_earlier_request()
         return again

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from decimal import Decimal, InvalidOperation
 from types import ModuleType
 
@@ -18,6 +19,10 @@ Amount = Decimal | float | str
 
 _MILLION = 1_000_000
 _PRICE_KEYS = ("input", "output", "cache_read", "cache_write")
+_LISTED_PROVIDERS = {"azure-responses": "azure"}
+# The list has one price for Vertex and the Gemini API. After this day only the Gemini API reroutes Gemini 2.5 to
+# newer models, and bills at their prices.
+_BEFORE_REROUTING = datetime(2026, 11, 30, tzinfo=UTC)
 
 
 class Price(Struct, frozen=True, omit_defaults=True):
@@ -146,8 +151,12 @@ def _list_cost(provider: str, name: str, usage: Usage) -> Decimal | None:
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
     )
+    if provider in ("google", "google-chat", "vertex"):
+        name = name.rpartition("/")[2]  # Google also takes `models/NAME` and `google/NAME`.
+    day = _BEFORE_REROUTING if provider == "vertex" and name.startswith("gemini-2.5") else None
+    provider = _LISTED_PROVIDERS.get(provider, provider)
     try:
-        calculation = genai_prices.calc_price(tokens, name, provider_id=provider)
+        calculation = genai_prices.calc_price(tokens, name, provider_id=provider, genai_request_timestamp=day)
     except LookupError:
         return None
     if calculation.model_price.input_mtok is None and not name.endswith(":free"):

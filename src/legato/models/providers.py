@@ -162,7 +162,6 @@ for _row in (
         key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
         protocol="bedrock",
         cloud="aws",
-        base_url_variable="AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
         telemetry_name="aws.bedrock",
     ),
     Provider("vertex", protocol="gemini", cloud="google", family="google", telemetry_name="gcp.vertex_ai"),

@@ -20,7 +20,7 @@ from legato.models import ModelRequest, ModelResponse
 from legato.models.transport.eventstream import FrameSplitter
 from legato.models.transport.failures import MALFORMED_REPLY_ERRORS
 from tests.models.test_adapters import OSLO, PNG, Verdict
-from tests.support import SHARED, streamed, weather
+from tests.support import SHARED, streamed, text_of, weather
 from tests.support.cloud_wire import Bedrock, frame
 from tests.support.provider import calling, failing
 from tests.support.wire import check_request
@@ -333,6 +333,53 @@ async def test_quirks_say_what_a_profile_can_do(provider):
     assert provider.paths[0].endswith("123456789012%3Aapplication-inference-profile%2Fabc123/converse")
 
 
+@pytest.mark.parametrize(
+    ("name", "settings", "limit", "action"),
+    [
+        (CLAUDE, {}, 21_333, "converse"),
+        (CLAUDE, {"max_output_tokens": 60_000}, 60_000, "converse-stream"),
+        ("bedrock/us.anthropic.claude-opus-5-5", {}, 128_000, "converse-stream"),
+        (LLAMA, {}, None, "converse"),
+    ],
+)
+async def test_claude_gets_a_limit_and_a_long_reply_is_streamed_underneath(name, settings, limit, action, provider):
+    provider.script("A long answer.")
+    result = await Agent(model=provider.model(name)).generate("hi", model_settings=settings)
+    assert provider.requests[0].get("inferenceConfig", {}).get("maxTokens") == limit
+    assert (result.text, provider.paths[0].rpartition("/")[2]) == ("A long answer.", action)
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (400, "This model doesn't support tool use in streaming mode."),
+        (403, "User: x is not authorized to perform: bedrock:InvokeModelWithResponseStream on resource: y"),
+    ],
+)
+async def test_a_refused_stream_is_asked_for_whole(status, message, provider):
+    provider.script(failing(status, body={"message": message}), calling(OSLO), "Warm.")
+    events, result = await streamed(Agent(model=provider.model(LLAMA), tools=[weather]))
+    assert (text_of(events), len(result.tool_results), result.usage.requests) == ("Warm.", 1, 3)
+    assert [path.rpartition("/")[2] for path in provider.paths] == ["converse-stream", "converse", "converse"]
+
+
+@pytest.mark.parametrize(("effort", "sent"), [("medium", {"maxTokens": 99, "temperature": 0.5}), ("high", None)])
+def test_nova_takes_no_limit_at_its_highest_effort(effort, sent):
+    options = {"bedrock": {"reasoningConfig": {"maxReasoningEffort": effort}}}
+    body, warnings = encode(
+        NOVA, "hi", settings={"max_output_tokens": 99, "temperature": 0.5}, provider_options=options
+    )
+    assert (body.get("inferenceConfig"), len(warnings)) == (sent, 0 if sent else 2)
+
+
+@pytest.mark.parametrize("name", ["mistral.mistral-large-2407-v1:0", "mistral.ministral-3-8b-instruct"])
+def test_mistral_gets_call_ids_of_nine_characters(name):
+    results = [ToolResult(f"tooluse_bpe71yCfRu2b5i-nKGDr5{end}", "weather", "Warm.") for end in "ab"]
+    body, _ = encode(f"bedrock/{name}", with_results(*results))
+    ids = {block["toolUse"]["toolUseId"] for block in body["messages"][1]["content"]}
+    assert [(len(id), id.isalnum()) for id in ids] == [(9, True)] * 2
+
+
 def thinking(budget):
     return {"thinking": {"type": "enabled", "budget_tokens": budget}}
 
@@ -340,17 +387,18 @@ def thinking(budget):
 @pytest.mark.parametrize(
     ("name", "config", "fields", "max_tokens"),
     [
-        (CLAUDE, {"type": "enabled", "budgetTokens": 8000}, thinking(8000), 24_384),
+        (CLAUDE, {"type": "enabled", "budgetTokens": 8000}, thinking(8000), 64_000),
         (CLAUDE, {"budget_tokens": 70_000}, thinking(62_976), 64_000),
         (PROFILE, {"type": "enabled", "budgetTokens": 2000}, thinking(2000), 18_384),
         (
             "bedrock/global.anthropic.claude-opus-4-7",
             {"type": "enabled", "budgetTokens": 2000, "maxReasoningEffort": "low"},
             {"thinking": {"type": "adaptive"}, "output_config": {"effort": "low"}},
-            None,
+            128_000,
         ),
         ("bedrock/openai.gpt-oss-120b-1:0", {"maxReasoningEffort": "low"}, {"reasoning_effort": "low"}, None),
         (LLAMA, {"maxReasoningEffort": "low"}, None, None),
+        ("bedrock/us.amazon.nova-pro-v1:0", {"maxReasoningEffort": "low"}, None, None),
     ],
 )
 def test_reasoning_is_asked_for_in_each_makers_words(name, config, fields, max_tokens):
@@ -384,6 +432,7 @@ def test_options_reach_the_request():
         "guardrailConfig": {"guardrailIdentifier": "g1", "guardrailVersion": "1"},
         "additionalModelRequestFields": {"anthropic_beta": ["context-1m"], "someField": 1},
         "serviceTier": {"type": "flex"},
+        "inferenceConfig": {"maxTokens": 21_333},
         "performanceConfig": {"latency": "optimized"},
         "requestMetadata": {"team_name": "a"},
     }

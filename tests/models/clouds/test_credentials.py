@@ -223,6 +223,35 @@ async def test_addresses(name, options, variables, url, monkeypatch):
     assert await url_of(name, **options) == url
 
 
+SERVICES = "services = own\n[services own]\nbedrock_runtime =\n  endpoint_url = https://service.test\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("region", "variables", "profile"),
+    [
+        *((region, {}, "") for region in ("eusc-de-east-1", "us-gov-west-1", "us-iso-east-1", "us-isob-east-1")),
+        ("us-east-1", {"AWS_USE_FIPS_ENDPOINT": "True"}, ""),
+        ("cn-north-1", {"AWS_USE_DUALSTACK_ENDPOINT": "true"}, ""),
+        ("us-east-1", {}, "use_fips_endpoint = true\n"),
+        ("us-east-1", {"AWS_USE_FIPS_ENDPOINT": "false"}, "use_fips_endpoint = true\n"),
+        ("us-east-1", {"AWS_ENDPOINT_URL": "https://all.test"}, SERVICES),
+        ("us-east-1", {}, f"endpoint_url = https://profile.test\n{SERVICES}"),
+        (
+            "us-east-1",
+            {"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "https://a.test"},
+            "ignore_configured_endpoint_urls = true\n",
+        ),
+    ],
+)
+async def test_bedrocks_address_is_the_one_that_botocore_gives(region, variables, profile, monkeypatch, tmp_path):
+    (tmp_path / "config").write_text(f"[default]\n{profile}")
+    for variable, value in {**variables, "AWS_CONFIG_FILE": str(tmp_path / "config")}.items():
+        monkeypatch.setenv(variable, value)
+    client = Session().create_client("bedrock-runtime", region, aws_access_key_id="id", aws_secret_access_key="key")
+    assert await url_of("bedrock/m", region=region) == f"{client.meta.endpoint_url}/model/m/converse"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("region", ["us-east5", "us", "global"])
 async def test_claude_on_vertex_is_asked_as_anthropics_sdk_asks(region, provider):

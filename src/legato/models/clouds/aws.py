@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from legato._forks import reset_in_child
 from legato._tasks import in_thread
 from legato.errors import CredentialsError, OptionError
+from legato.models.clouds.aws_address import Profile, configured_address, read_profile, regional_address
 from legato.models.clouds.base import TokenCloud, parse_region, read_variable
 from legato.models.clouds.options import CloudOptions
 from legato.models.clouds.sigv4 import AwsKeys, sign_post
@@ -48,13 +48,20 @@ class Aws(TokenCloud[AwsKeys]):
         self._renewing_credentials: Any = None
 
     async def base_url(self, given: str | None, *, has_key: bool) -> str:
-        """The given address, or else the runtime's address in the region."""
+        """The given address, or else the address that AWS's settings give."""
         self.ca_bundle = read_variable("AWS_CA_BUNDLE")
         if given:
             return given
+        profile = await self._profile()
+        if address := configured_address(profile):
+            return address
         await self._find_region()
-        domain = "amazonaws.com.cn" if self._region.startswith("cn-") else "amazonaws.com"
-        return f"https://bedrock-runtime.{self._region}.{domain}"
+        return regional_address(self._region, profile)
+
+    async def _profile(self) -> Profile:
+        session = self.options.credentials
+        name = getattr(session, "profile_name", None) or getattr(session, "profile", None)  # boto3's, or botocore's
+        return await in_thread(read_profile, name, frozenset(self.variables().items()))
 
     async def authorize(self, url: URL, headers: Mapping[str, str], body: bytes) -> Authorization:
         """A signature names the region, so the region is needed even with a given address."""
@@ -68,7 +75,7 @@ class Aws(TokenCloud[AwsKeys]):
             or _region_in_arn(self._model)
             or _region_of_session(self.options.credentials)
             or read_variable("AWS_REGION", "AWS_DEFAULT_REGION")
-            or await in_thread(_region_of_profile, frozenset(self.variables().items()))
+            or (await self._profile()).get("region")
         )
         if not region:
             raise CredentialsError("bedrock needs a region: set AWS_REGION, or pass region=.")
@@ -120,17 +127,3 @@ def _region_of_session(session: Any) -> str | None:
         region: str | None = session.get_config_variable("region")
         return region
     return getattr(session, "region_name", None)  # boto3's
-
-
-@functools.lru_cache(maxsize=16)
-def _region_of_profile(variables: frozenset[tuple[str, str]]) -> str | None:
-    """The region in the AWS config file. `variables` only keys the cache."""
-    try:
-        from botocore.exceptions import BotoCoreError  # type: ignore[import-untyped]
-        from botocore.session import Session
-    except ImportError:
-        return None
-    try:
-        return _region_of_session(Session())
-    except BotoCoreError as error:
-        raise CredentialsError(f"bedrock cannot read a region from the AWS profile: {error}") from None

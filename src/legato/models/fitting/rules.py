@@ -24,6 +24,9 @@ class CallIdRule(Struct, frozen=True):
         return hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[: self.digest_length]
 
 
+MISTRAL_CALL_ID = CallIdRule(re.compile("[A-Za-z0-9]{9}"), digest_length=9)
+
+
 class PromptRules(Struct, frozen=True, kw_only=True):
     """What one model takes in a prompt, through one protocol.
 

@@ -8,9 +8,10 @@ from legato._checks import as_list, snake_case
 from legato.messages import Message
 from legato.models.capabilities import IMAGES, PDF
 from legato.models.fitting import PromptRules
+from legato.models.protocols.anthropic.length import MAX_WHOLE_REPLY_TOKENS, fit_max_tokens
 from legato.models.protocols.anthropic.prompt import THINKING_BLOCKS, TurnEncoder, without_abandoned_calls
 from legato.models.protocols.anthropic.reply import AnthropicReply
-from legato.models.protocols.anthropic.thinking import MIN_BUDGET, fit_thinking, will_think
+from legato.models.protocols.anthropic.thinking import fit_thinking, will_think
 from legato.models.wire import Json, merge_turns, put, respell
 from legato.schemas import dialects
 
@@ -42,9 +43,6 @@ _OPTIONS: dict[str, str | None] = {
 }
 _MEDIA = IMAGES | PDF
 _MAX_CACHE_MARKS = 4
-# Anthropic's SDK reckons an hour for 128,000 tokens, and refuses to wait over ten minutes for a whole reply.
-_MAX_WHOLE_REPLY_TOKENS = 21_333
-_UNKNOWN_MODEL_TOKENS = 16_384
 
 
 class Anthropic(AnthropicReply):
@@ -73,12 +71,13 @@ class Anthropic(AnthropicReply):
             self._put_settings(body, thinking)
         if thinking:
             body["thinking"] = dict(thinking)
-        self._put_max_tokens(body, thinking)
+        asked = self.options.get("max_tokens") or body.get("max_tokens")
+        body["max_tokens"] = fit_max_tokens(self, asked, body.get("thinking", {}))
         self._bind_thinking(body, thinking)
         if self.options:
             self.put_options(body, _OPTIONS)
             self._add_betas_for_options(body)
-        self.streams = self.streams or body["max_tokens"] > _MAX_WHOLE_REPLY_TOKENS
+        self.streams = self.streams or body["max_tokens"] > MAX_WHOLE_REPLY_TOKENS
         if self.streams:
             body["stream"] = True
         return body
@@ -133,31 +132,6 @@ class Anthropic(AnthropicReply):
         if body.get("temperature", 0) > 1:
             self.warnings.append("temperature was lowered to 1, this provider's maximum.")
             body["temperature"] = 1
-
-    def _put_max_tokens(self, body: Json, thinking: Json) -> None:
-        """The provider demands a limit. It covers thinking too, and must be above the thinking budget."""
-        most = self.capabilities.max_output_tokens
-        budget = thinking.get("budget_tokens", 0)
-        limit = self.options.get("max_tokens") or body.get("max_tokens")
-        if limit is None:
-            limit = self._default_max_tokens(thinking)
-        elif limit <= budget:
-            limit += budget
-        if most is not None and limit > most:
-            self.warnings.append(f"max_output_tokens was lowered to {most:,}, the most that {self.name} writes.")
-            limit = most
-        if limit <= budget:
-            body["thinking"]["budget_tokens"] = limit - MIN_BUDGET
-            self.warnings.append(f"budgetTokens was lowered to {limit - MIN_BUDGET:,}, to leave room for an answer.")
-        body["max_tokens"] = limit
-
-    def _default_max_tokens(self, thinking: Json) -> int:
-        most = self.capabilities.max_output_tokens
-        if most is None:
-            return _UNKNOWN_MODEL_TOKENS + int(thinking.get("budget_tokens", 0))
-        if self.streams or will_think(thinking, self.capabilities):
-            return most
-        return min(most, _MAX_WHOLE_REPLY_TOKENS)
 
     def _bind_thinking(self, body: Json, thinking: Json) -> None:
         """Some models tie thinking to all that came before it, which memory and processors may have changed."""

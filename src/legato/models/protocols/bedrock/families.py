@@ -5,6 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from legato.models.fitting.rules import MISTRAL_CALL_ID, CallIdRule
+
+_USUAL_CALL_ID = CallIdRule()
+
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
@@ -24,6 +28,7 @@ class Family:
     """Whether a file may be given as an `s3://` URL."""
     schema_references: bool = False
     """Whether the model follows `$ref` in a tool's schema."""
+    call_id: CallIdRule = _USUAL_CALL_ID
 
 
 CLAUDE = Family(
@@ -46,7 +51,9 @@ _FAMILIES = {
     "claude": CLAUDE,
     r"amazon\.nova": NOVA,
     r"meta\.llama": Family(inside_result=frozenset({"image", "document"})),
-    r"mistral-large-3|ministral-3|qwen\.|moonshot|openai\.": Family(beside_result=frozenset({"text", "image"})),
+    r"mistral-large-3|ministral-3": Family(beside_result=frozenset({"text", "image"}), call_id=MISTRAL_CALL_ID),
+    r"mistral\.": Family(call_id=MISTRAL_CALL_ID),
+    r"qwen\.|moonshot|openai\.": Family(beside_result=frozenset({"text", "image"})),
 }
 _UNKNOWN = Family()
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Mapping
+from typing import Self
 from urllib.parse import quote
 
 from legato._checks import as_list, camel_case, check_type, snake_case
 from legato._json import dumps
+from legato.errors import ModelError
 from legato.models.capabilities import IMAGES, PDF
 from legato.models.fitting import PromptRules
-from legato.models.protocols.anthropic.thinking import MIN_BUDGET, fit_thinking, will_think
+from legato.models.protocols.anthropic.length import MAX_WHOLE_REPLY_TOKENS, fit_max_tokens
+from legato.models.protocols.anthropic.thinking import fit_thinking, will_think
 from legato.models.protocols.bedrock.families import CLAUDE, NOVA
 from legato.models.protocols.bedrock.files import FORMATS, fit_files
 from legato.models.protocols.bedrock.prompt import TurnEncoder, separate_results
@@ -41,7 +45,8 @@ _OPTIONS: dict[str, str | None] = {
 }
 _DICT_OPTIONS = ("additional_model_request_fields", "guardrail_config", "performance_config", "reasoning_config")
 _MAX_CACHE_POINTS = 4
-_ANSWER_TOKENS = 16_384  # the room for an answer, beside a thinking budget
+_REFUSED_AT_NOVAS_HIGHEST_EFFORT = ("max_output_tokens", "temperature", "top_p", "top_k")
+_REFUSES_STREAM = r"(?i)support.* streaming"
 
 
 class Converse(ConverseReply):
@@ -63,10 +68,19 @@ class Converse(ConverseReply):
         self._put_prompt(body, thinking, has_provider_tools=len(tools) > len(self.request.tools))
         self._put_tools(body, tools, thinking)
         self._put_settings(body, thinking)
-        self._fit_max_tokens(body, thinking)
+        self._put_max_tokens(body, thinking)
+        self._choose_streaming(body)
         self._put_betas(body, thinking)
         self._put_options(body)
         return body
+
+    def repaired(self, error: ModelError) -> Self | None:
+        """Some models take tools only in Converse, and some roles may not call ConverseStream."""
+        is_refused = error.status == 400 and re.search(_REFUSES_STREAM, str(error))
+        is_forbidden = error.status == 403 and "InvokeModelWithResponseStream" in str(error)
+        if self.streams and (is_refused or is_forbidden):
+            return self.again_without(self._stream_refusal_key())
+        return super().repaired(error)
 
     def _put_reasoning(self, body: Json) -> Json:
         """Ask for reasoning in the words of the model's maker. Returns Claude's `thinking`, or an empty dict."""
@@ -82,7 +96,9 @@ class Converse(ConverseReply):
             if effort:
                 put(body, f"{_MODEL_FIELDS}.output_config.effort", effort)
             return thinking
-        if effort and self.family is NOVA:
+        if effort and self.capabilities.reasoning == "never":
+            self.unsupported("reasoningConfig")
+        elif effort and self.family is NOVA:
             put(body, f"{_MODEL_FIELDS}.reasoningConfig", {"type": "enabled", "maxReasoningEffort": effort})
         elif effort and "gpt-oss" in self.model:
             put(body, f"{_MODEL_FIELDS}.reasoning_effort", effort)
@@ -111,6 +127,7 @@ class Converse(ConverseReply):
             media_types=media_types,
             url_media_types=media_types if self.family.s3_urls else frozenset(),
             url_schemes=("s3",),
+            call_id=self.family.call_id,
             max_cache_marks=_MAX_CACHE_POINTS - 1 if final_mark else _MAX_CACHE_POINTS,
             system_messages=capabilities.system_messages,
             starts_with_user=True,
@@ -168,32 +185,25 @@ class Converse(ConverseReply):
             refused.update(("temperature", "top_p", "top_k"))
         if self.family is CLAUDE and "temperature" in self.request.settings:  # Claude refuses the two together
             refused.add("top_p")
+        if body.get(_MODEL_FIELDS, {}).get("reasoningConfig", {}).get("maxReasoningEffort") == "high":
+            refused.update(_REFUSED_AT_NOVAS_HIGHEST_EFFORT)
         self.put_settings(body, _SETTINGS | {"top_k": self.family.top_k_path}, refused)
         if body.get("inferenceConfig", {}).get("temperature", 0) > 1:
             self.warnings.append("temperature was lowered to 1, this provider's maximum.")
             body["inferenceConfig"]["temperature"] = 1
 
-    def _fit_max_tokens(self, body: Json, thinking: Json) -> None:
-        """The limit covers thinking too, and must be above the thinking budget.
+    def _put_max_tokens(self, body: Json, thinking: Json) -> None:
+        """Without a limit, Bedrock stops Claude at 4,096 tokens, thinking included."""
+        asked = body.get("inferenceConfig", {}).get("maxTokens")
+        if asked is not None or self.family is CLAUDE or thinking:
+            put(body, "inferenceConfig.maxTokens", fit_max_tokens(self, asked, thinking))
 
-        Bedrock counts the whole limit toward the account's quota while a request runs, so no limit is set needlessly.
-        """
-        most = self.capabilities.max_output_tokens
-        budget = thinking.get("budget_tokens", 0)
-        asked = self.request.settings.get("max_output_tokens")
-        if asked is None and not budget:
-            return
-        limit = _ANSWER_TOKENS + budget if asked is None else asked
-        if limit <= budget:
-            limit += budget
-        if most is not None and limit > most:
-            limit = most
-            if asked is not None:
-                self.warnings.append(f"max_output_tokens was lowered to {most:,}, the most that {self.name} writes.")
-        if limit <= budget:
-            put(body, f"{_MODEL_FIELDS}.thinking.budget_tokens", limit - MIN_BUDGET)
-            self.warnings.append(f"budgetTokens was lowered to {limit - MIN_BUDGET:,}, to leave room for an answer.")
-        put(body, "inferenceConfig.maxTokens", limit)
+    def _choose_streaming(self, body: Json) -> None:
+        is_long = body.get("inferenceConfig", {}).get("maxTokens", 0) > MAX_WHOLE_REPLY_TOKENS
+        self.streams = (self.streams or is_long) and self._stream_refusal_key() not in self.request.memo
+
+    def _stream_refusal_key(self) -> tuple[str, str]:
+        return "stream refused", self.name
 
     def _put_betas(self, body: Json, thinking: Json) -> None:
         betas = as_list(self.options.get("anthropic_beta", []))

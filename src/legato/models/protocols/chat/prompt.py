@@ -11,12 +11,12 @@ from legato.messages import File, Message, Part, Reasoning, Text, ToolCall
 from legato.messages.parts import file_text
 from legato.models.capabilities import AUDIO, IMAGES, OFFICE, PDF, Capabilities
 from legato.models.fitting import CallIdRule, PromptRules, cache_mark
+from legato.models.fitting.rules import MISTRAL_CALL_ID
 from legato.models.protocols.openai import filename_of
 from legato.models.providers import Provider
 from legato.models.wire import Json
 
 _ANY_ID = CallIdRule(re.compile(".{1,40}"))
-_SHORT_ID = CallIdRule(re.compile("[A-Za-z0-9]{9}"), digest_length=9)
 _USUAL_MEDIA = IMAGES | PDF | OFFICE | AUDIO
 _MAX_CACHE_MARKS = 4  # Gateways hand the marks on to Anthropic.
 # Provider data may come from a client. Any other field could change who said what, or hold text that no guard sees.
@@ -61,7 +61,7 @@ def _prompt_rules(
         result_media_types=result_media,
         url_media_types=url_media,
         url_schemes=("http", "https", "file"),
-        call_id=_SHORT_ID if short_call_ids else _ANY_ID,
+        call_id=MISTRAL_CALL_ID if short_call_ids else _ANY_ID,
         max_cache_marks=_MAX_CACHE_MARKS,
         blank_text=True,
         system_messages=system_messages,
