@@ -4,14 +4,18 @@ import re
 import select
 import shutil
 import socket
+import sys
+import tracemalloc
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
 
-from legato import AbortSignal, Agent, Approve, Deny
-from legato.errors import AbortError, ConfigError, ToolError
+from legato import AbortSignal, Agent, Approve, Deny, Tool
+from legato.errors import AbortError, ConfigError, ModelError, ToolError
 from legato.testing import ScriptedModel, call
-from legato.workspace import Workspace
+from legato.tools.tool import changed
+from legato.workspace import Bubblewrap, Workspace
 from tests.support import missing
 from tests.workspace.calls import in_one_step, read_to_the_end, tools_of
 
@@ -186,3 +190,149 @@ class TestSandbox:
         shown = await run("cat ../data/f; touch made ../data/made")
         assert shown.startswith("shared\n")
         assert shown.count("Read-only file system") == 2
+
+    async def test_localhost_and_the_user_have_names(self, root):
+        look_up = """python3 -c 'import socket; print(socket.gethostbyname("localhost"))'"""
+        shown = await tools_of(root, shell="sandbox").execute_command(f"whoami; id -gn; {look_up}")
+        assert shown.startswith("sandbox\nsandbox\n127.0.0.1")
+
+    async def test_the_network_is_there_on_request(self, root):
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            run = tools_of(root, shell=Bubblewrap(network=True)).execute_command
+            assert await run(f"echo hi > /dev/tcp/localhost/{server.getsockname()[1]}") == "[Exit code 0]"
+
+    async def test_the_next_command_reaches_the_runs_own_server_and_another_run_does_not(self, root):
+        workspace = Workspace(root, shell="sandbox")
+        connect = "echo > /dev/tcp/localhost/8123"
+
+        async def from_another_run() -> str:
+            return (await asyncio.create_task(in_one_step(workspace, call("execute_command", command=connect))))[
+                0
+            ].output
+
+        script = [
+            call("execute_command", command="python3 -m http.server -b 127.0.0.1 8123", background=True),
+            call("execute_command", command=f"until ({connect}) 2>/dev/null; do sleep 0.05; done", timeout=60),
+            call("from_another_run"),
+            "done",
+        ]
+        agent = Agent(model=ScriptedModel(script), workspace=workspace, tools=[from_another_run])
+        _, own, other = (await agent.generate("Go.")).tool_results
+        assert own.output == "[Exit code 0]"
+        assert "refused" in other.output
+
+    async def test_memory_and_processes_are_limited(self, root):
+        run = tools_of(root, shell=Bubblewrap(max_memory_bytes=64 * 2**20, max_processes=10)).execute_command
+        hold = "python3 -c 'import time; b = b\"x\" * {} * 2**20; time.sleep({})'"
+        assert await run(hold.format(30, 0.3)) == "[Exit code 0]"
+        assert "MemoryError" in await run(hold.format(100, 0))
+        assert "limit of memory" in await run(f"for _ in 1 2 3; do {hold.format(30, 60)} & done; wait")
+        assert "limit of memory" in await run("head -c 80M /dev/zero > /tmp/big; sleep 60")
+        assert await run("for _ in $(seq 9); do sleep 0.3 & done; wait") == "[Exit code 0]"
+        assert "limit of processes" in await run("for _ in $(seq 20); do sleep 60 & done; wait")
+
+
+async def test_a_command_gets_none_of_the_applications_secrets(root, shell, monkeypatch):
+    monkeypatch.setenv("PLANTED_API_KEY", "SECRET")
+    shown = await tools_of(root, shell=shell, env={"GIVEN": "yes"}).execute_command("env")
+    assert "SECRET" not in shown
+    assert "GIVEN=yes" in shown
+    assert "PATH=" in shown
+
+
+@pytest.mark.parametrize("escape", ["timeout 200 sh -c '{}' | tail", "setsid -f env -i sh -c '{}'; sleep 200"])
+async def test_a_process_that_leaves_its_group_ends_too(root, shell, lifeline, escape):
+    command = escape.format("exec 3> lifeline; echo >&3; sleep 200")
+    running = asyncio.create_task(tools_of(root, shell=shell).execute_command(command))
+    assert await lifeline.read() == b"\n"
+    running.cancel()
+    await asyncio.wait([running])
+    assert os.read(lifeline.descriptor, 1) == b""
+
+
+@pytest.mark.slow
+async def test_a_command_ends_when_the_application_is_killed(root, shell, lifeline):
+    program = "import asyncio, sys; from legato.workspace import Workspace\n"
+    program += "tools = {tool.name: tool for tool in Workspace(sys.argv[1], shell=sys.argv[2]).tools}\n"
+    program += "asyncio.run(tools['execute_command'](sys.argv[3]))"
+    application = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", program, root, shell, f"{lifeline.CHILD} wait"
+    )
+    assert await lifeline.read() == b"\n"
+    application.kill()
+    await application.wait()
+    await lifeline.assert_cut()
+
+
+async def test_binary_output_is_kept_within_the_limit(root):
+    tools = tools_of(root, shell="approve", max_file_bytes=2_000_000)
+    tracemalloc.start()
+    shown = await tools.execute_command("head -c 3000000 /dev/urandom")
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 3_000_000
+    assert peak < 8_000_000
+    assert await tools.read_file(re.search(r'path="(command-output:\w+)"', shown)[1], limit=1)
+
+
+def with_id(name, **arguments):
+    """A step that calls a tool with the id of the first background command."""
+
+    def step(request):
+        told = " ".join(each.text for message in request.messages for each in message.tool_results)
+        return call(name, id=re.search(r'id="(\w+)"', told)[1], **arguments)
+
+    return step
+
+
+def unattended(root, shell):
+    """The workspace's tools, with every approval given beforehand."""
+    return [changed(tool, requires_approval=False) for tool in Workspace(root, shell=shell).tools]
+
+
+async def test_a_background_command_can_be_read_and_stopped(root, shell, lifeline):
+    server = f"{lifeline.CHILD} echo one; until [ -e go ]; do sleep 0.02; done; echo two; touch said; wait"
+    script = [
+        call("execute_command", command=server, background=True),
+        call("execute_command", command="touch go; until [ -e said ]; do sleep 0.02; done"),
+        with_id("read_command", wait=0.05),
+        with_id("stop_command"),
+        with_id("read_command"),
+        "done",
+    ]
+    result = await Agent(model=ScriptedModel(script), tools=unattended(root, shell)).generate("Go.", max_steps=9)
+    started, _, read, stopped, gone = [each.output for each in result.tool_results]
+    assert re.sub(r"\[Still running.*", "", started) + re.sub(r"\[Still running.*", "", read) == "one\ntwo\n"
+    assert stopped == "[Stopped]"
+    assert "No command with the id" in gone
+    await lifeline.assert_cut()
+
+
+@pytest.mark.parametrize("ending", ["answer", "error", "pause"])
+async def test_a_background_command_ends_with_its_run(root, shell, lifeline, ending):
+    async def wait_for_it() -> None:
+        assert await lifeline.read() == b"\n"
+
+    last = {"answer": "done", "error": ModelError("down"), "pause": call("in_browser")}[ending]
+    script = [call("execute_command", command=f"{lifeline.CHILD} wait", background=True), call("wait_for_it"), last]
+    agent = Agent(model=ScriptedModel(script), tools=[*unattended(root, shell), wait_for_it, Tool(name="in_browser")])
+    with pytest.raises(ModelError) if ending == "error" else nullcontext():
+        await agent.generate("Go.")
+    assert os.read(lifeline.descriptor, 1) == b""
+
+
+async def test_with_approve_writes_nothing_changes_before_the_answer(root, shell):
+    (root / "old").write_text("old")
+    calls = [
+        call("write_file", path="new", content="new"),
+        call("edit_file", path="old", old_string="old", new_string="edited"),
+        call("delete_file", path="old"),
+        call("execute_command", command="rm old"),
+        call("read_file", path="old"),
+    ]
+    agent = Agent(model=ScriptedModel([calls, "done"]), workspace=Workspace(root, approve_writes=True, shell=shell))
+    paused = await agent.generate("Go.")
+    assert (len(paused.pending_tool_calls), os.listdir(root)) == (4, ["old"])
+    write, *others = [each.tool_call_id for each in paused.pending_tool_calls]
+    await agent.resume({write: Approve(), **dict.fromkeys(others, Deny())}, state=paused.state)
+    assert {path.name: path.read_text() for path in root.iterdir()} == {"old": "old", "new": "new"}

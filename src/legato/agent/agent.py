@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from typing_extensions import TypeVar, deprecated
 
 from legato._checks import check_keywords, check_type, snake_case
-from legato._tasks import maybe_await, run_sync
+from legato._tasks import in_thread, maybe_await, run_sync
 from legato.agent import legacy
 from legato.agent.delegation import agent_tool
 from legato.agent.runner import Runner
@@ -43,6 +43,7 @@ ItemT = TypeVar("ItemT")
 
 ListOrFunction = Sequence[ItemT] | Callable[[Any], Sequence[ItemT] | Awaitable[Sequence[ItemT]]]
 Folder = str | os.PathLike[str]
+Folders = Folder | Sequence[Folder]
 
 _CALL_OPTION_ADVICE = {
     name: f"Pass it to a call, or in default_options={{{name!r}: ...}}." for name in Options.__annotations__
@@ -68,8 +69,8 @@ class Agent(Generic[OutputT]):
     """A model with instructions, tools, guards and memory.
 
     An agent holds no run state, so one instance serves any number of runs, threads and event loops. `model`,
-    `instructions`, `tools`, `agents` and `handoffs` may be functions, sync or async, of the request context.
-    `default_options` are `generate`'s options, and apply to every method.
+    `instructions`, `tools`, `agents`, `handoffs`, `workspace` and `skills` may be functions, sync or async, of the
+    request context. `default_options` are `generate`'s options, and apply to every method.
     """
 
     def __init__(
@@ -83,8 +84,8 @@ class Agent(Generic[OutputT]):
         agents: ListOrFunction[Agent[Any]] | None = None,
         handoffs: ListOrFunction[Agent[Any]] | None = None,
         workflows: Sequence[CanBeTool] | None = None,
-        workspace: HasTools | None = None,
-        skills: Folder | Sequence[Folder] | None = None,
+        workspace: HasTools | Callable[[Any], HasTools | Awaitable[HasTools | None] | None] | None = None,
+        skills: Folders | Callable[[Any], Folders | Awaitable[Folders | None] | None] | None = None,
         memory: ThreadMemory | None = None,
         input_processors: Sequence[object] | None = None,
         output_processors: Sequence[object] | None = None,
@@ -103,7 +104,12 @@ class Agent(Generic[OutputT]):
             raise OptionError("An agent needs a model, such as model='openai/gpt-5-mini'.")
 
         own_tools, tool_functions = _parse_own_tools(tools, agents)
-        own_tools += _tools_of_parts(workflows, workspace, skills)
+        own_tools += _workflow_tools(workflows)
+        for part, tools_of in ((workspace, _workspace_tools), (skills, _skill_tools)):
+            if callable(part) and not hasattr(part, "tools"):
+                tool_functions.append(_tools_from_context(part, tools_of))
+            elif part is not None:
+                own_tools += tools_of(part)
         index_tools(own_tools)
         plan = Plan(
             agent_name=name,
@@ -352,23 +358,33 @@ def _delegation_tools(agents: object) -> list[Tool]:
     return [agent.as_tool(name=name_for_delegate("agent-", agent.name)) for agent in _check_agents("agents", agents)]
 
 
-def _tools_of_parts(
-    workflows: Sequence[CanBeTool] | None, workspace: HasTools | None, skills: Folder | Sequence[Folder] | None
-) -> list[Tool]:
+def _workflow_tools(workflows: Sequence[CanBeTool] | None) -> list[Tool]:
     tools: list[Tool] = []
     check_type("workflows", workflows or (), (list, tuple), "a list of workflows")
     for workflow in workflows or ():
         if isinstance(workflow, Agent) or not hasattr(workflow, "as_tool"):
             raise OptionError(f"workflows holds {type(workflow).__name__}, which is not a Workflow.")
         tools.append(workflow.as_tool())
-    if workspace is not None:
-        if not hasattr(workspace, "tools"):
-            raise OptionError("workspace must be a Workspace, such as legato.workspace.Workspace('project/').")
-        tools += workspace.tools
-    if skills is not None:
-        from legato.workspace.skills import skill_tools
+    return tools
 
-        tools += skill_tools(skills)
+
+def _workspace_tools(workspace: Any) -> Sequence[Tool]:
+    if not hasattr(workspace, "tools"):
+        raise OptionError("workspace must be a Workspace, such as legato.workspace.Workspace('project/').")
+    return list(workspace.tools)
+
+
+def _skill_tools(folders: Any) -> Sequence[Tool]:
+    from legato.workspace.skills import skill_tools
+
+    return skill_tools(folders)
+
+
+def _tools_from_context(choose: Callable[[Any], Any], tools_of: Callable[[Any], Sequence[Tool]]) -> FromContext:
+    async def tools(request_context: Any) -> Sequence[Tool]:
+        part = await maybe_await(choose(request_context))
+        return [] if part is None else await in_thread(tools_of, part)  # Skills are read from the disk.
+
     return tools
 
 

@@ -21,6 +21,7 @@ from legato.loop.steps import steering
 from legato.loop.steps.admission import admit
 from legato.loop.steps.agents import accept_handoff, hand_over
 from legato.loop.steps.calls import answer_calls
+from legato.loop.steps.cleanup import clean_up
 from legato.loop.steps.closing import check_result, leave_carryover
 from legato.loop.steps.prompt import open_prompt
 from legato.loop.steps.reply import next_reply
@@ -54,8 +55,11 @@ async def _execute(run: Run, operation: RunOperation) -> Result[Any]:
 
 async def _run_and_store(run: Run) -> Result[Any]:
     try:
-        with _stopped_by_signal(run):
-            finish_reason = await _answer(run)
+        try:
+            with _stopped_by_signal(run):
+                finish_reason = await _answer(run)
+        finally:
+            await clean_up(run)
     except Trip as trip:
         _end_early(run)
         if run.transcript.messages:  # Input that got no answer past the guards may be what they object to.

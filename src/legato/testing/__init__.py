@@ -3,7 +3,8 @@
 from legato.testing.faults import inject_faults
 from legato.testing.override import override
 from legato.testing.recording import record
+from legato.testing.sandboxes import SandboxContract
 from legato.testing.scripted import ScriptedModel, call
 from legato.testing.stress import stress
 
-__all__ = ["ScriptedModel", "call", "inject_faults", "override", "record", "stress"]
+__all__ = ["SandboxContract", "ScriptedModel", "call", "inject_faults", "override", "record", "stress"]

@@ -1,71 +1,79 @@
-"""Running a program in a process group of its own, which never outlives the call."""
+"""Running a program on this machine, so that none of its processes outlives the call."""
 
 from __future__ import annotations
 
 import asyncio
+import json
 import os
-import signal
+import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from legato._tasks import in_thread, uninterrupted
-from legato.workspace.outputs import OutputBuffer
+from legato._tasks import in_thread, run_to_completion
 
+_KEEPER = Path(__file__).with_name("keeper.py")
 _CHUNK_BYTES = 65_536
-_DRAIN_SECONDS = 1  # a process that left the group may hold the pipe open for ever
+_DRAIN_SECONDS = 1  # A process that may not be killed can hold the pipe open for ever.
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """How a program ended. `exit_code` is None if its time ran out, and negative if a signal ended it."""
-
-    exit_code: int | None
-    output: str
+def shell_arguments(command: str) -> list[str]:
+    """The arguments that run a command line."""
+    return [shutil.which("bash", path="/bin:/usr/bin") or "/bin/sh", "-c", "--", command]
 
 
 async def run_program(
-    arguments: Sequence[str], *, cwd: Path, env: Mapping[str, str], timeout: float, max_bytes: int
-) -> Outcome:
-    """Run a program with no input. Its group is killed when it exits, when its time runs out, or on cancellation."""
+    arguments: Sequence[str],
+    on_output: Callable[[bytes], None],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    pass_fds: Sequence[int] = (),
+    max_memory_bytes: int | None = None,
+    max_processes: int | None = None,
+) -> int:
+    """Run a program with no input, and give its exit code. Its processes are killed at its end, or on cancellation."""
     loop = asyncio.get_running_loop()
-    # Not asyncio's subprocess: cancelled while it starts, that kills only the first process of the group.
-    process = subprocess.Popen(  # noqa: ASYNC220
-        arguments,
+    settings = {"env": dict(env), "max_memory_bytes": max_memory_bytes, "max_processes": max_processes}
+    # Not asyncio's subprocess: cancelled while it starts, that would kill the keeper and leave the command.
+    keeper = subprocess.Popen(  # noqa: ASYNC220
+        [sys.executable, "-I", "-S", _KEEPER, *arguments],
         cwd=cwd,
-        env=env,
-        stdin=subprocess.DEVNULL,
+        env={**_variables_for_python(), "LEGATO_KEEPER": json.dumps(settings)},
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        pass_fds=pass_fds,
         start_new_session=True,
     )
-    pipe = process.stdout
+    pipe = keeper.stdout
     assert pipe
-    output = OutputBuffer(max_bytes)
     drained = loop.create_future()
 
     def read_chunk() -> None:
-        chunk = os.read(pipe.fileno(), _CHUNK_BYTES)
-        output.add(chunk)
-        if not chunk:
+        if chunk := os.read(pipe.fileno(), _CHUNK_BYTES):
+            on_output(chunk)
+        else:
             loop.remove_reader(pipe)
             drained.set_result(None)
 
     async def clean_up() -> None:
-        await exited
+        await asyncio.shield(exited)
         await asyncio.wait([drained], timeout=_DRAIN_SECONDS)
         loop.remove_reader(pipe)
         pipe.close()
 
     loop.add_reader(pipe, read_chunk)
-    exited = in_thread(process.wait)
+    exited = in_thread(keeper.wait)
     try:
-        await asyncio.wait([exited], timeout=timeout)
-        exit_code = process.returncode
+        return await asyncio.shield(exited)
     finally:
-        with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies
-            os.killpg(process.pid, signal.SIGKILL)
-        await uninterrupted(clean_up())
-    return Outcome(exit_code=exit_code, output=output.text())
+        assert keeper.stdin
+        keeper.stdin.close()
+        await run_to_completion(clean_up)
+
+
+def _variables_for_python() -> dict[str, str]:
+    """Some installations of Python find their libraries through these."""
+    return {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH") if name in os.environ}

@@ -43,6 +43,8 @@ def parse_skill_file(text: str, *, folder_name: str) -> SkillFile:
     source = "\n" * opening[0].count("\n") + text[opening.end() : closing.start()]
     fields, flaws = _parse_front_matter(source.replace("\r\n", "\n"))
 
+    if str(fields.get("disable-model-invocation")).strip().lower() in ("true", "yes", "on"):
+        raise ConfigError("It has disable-model-invocation, so its author does not want a model to start it.")
     description = _text_field(fields, "description")
     if not description:
         raise ConfigError("Its front matter has no description.")
