@@ -16,6 +16,7 @@ from legato.tools import ProviderTool, Tool, ToolContext, tool
 from legato.tools.hooks import Hooks
 
 if TYPE_CHECKING:
+    from legato.forgetting import forget
     from legato.memory import Memory
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Tool",
     "ToolContext",
     "Tripwire",
+    "forget",
     "get_model",
     "parse_messages",
     "tool",
@@ -61,11 +63,13 @@ _SUBPACKAGES = (
 
 
 def __getattr__(name: str) -> Any:
-    """Load memory and the subpackages only for programs that use them."""
+    """Load memory, `forget` and the subpackages only for programs that use them."""
     from importlib import import_module
 
     if name == "Memory":
         return import_module("legato.memory").Memory
+    if name == "forget":
+        return import_module("legato.forgetting").forget
     if name in _SUBPACKAGES:
         return import_module(f"legato.{name}")
     raise AttributeError(f"module 'legato' has no attribute {name!r}")

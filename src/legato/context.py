@@ -7,12 +7,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from legato._checks import check_number
 from legato.errors import AbortError
 
 _TIMED_OUT = "its time limit passed"
+
+run_began_at: ContextVar[float | None] = ContextVar("legato_run_began_at", default=None)
+"""When the run that this code is part of began. A store refuses its writes for an owner who was forgotten since."""
 
 
 class RequestContext(dict[str, Any]):

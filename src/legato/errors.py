@@ -140,7 +140,7 @@ class DocumentError(LegatoError):
 
 
 class ThreadAccessError(LegatoError):
-    """The thread belongs to another resource."""
+    """The thread belongs to another resource, or the resource to another tenant."""
 
 
 class WorkflowError(LegatoError):

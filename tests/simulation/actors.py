@@ -60,7 +60,7 @@ class Author:
             parts.append(Text(json.dumps({"said": self.words()})))
         else:
             parts.append(Text(self.words()))
-        yield ModelResponse(tuple(parts), usage=Usage(10, 5))
+        yield ModelResponse(tuple(parts), usage=Usage(10, 5) if rng.random() < 0.9 else Usage())
 
 
 class Watched:
@@ -72,7 +72,9 @@ class Watched:
         self.faulty = inject_faults(Author(world, run.tag), seed=world.rng.getrandbits(32), rate=rate)
 
     async def respond(self, request):
-        exchange = {"model": self.name, "request": request, "outcome": None}
+        exchange = {"model": self.name, "request": request, "outcome": None, "has_written": False}
+        replies = [each["outcome"] for each in self.run.exchanges if isinstance(each["outcome"], ModelResponse)]
+        exchange["tokens_before"] = sum(reply.usage.total_tokens for reply in replies)
         self.run.exchanges.append(exchange)
         try:
             check_request(self.wire_model, request)
@@ -84,6 +86,7 @@ class Watched:
             async with aclosing(self.faulty.respond(request)) as events:
                 async for event in events:
                     await asyncio.sleep(self.rng.choice([0, 0.01]))
+                    exchange["has_written"] = True
                     if isinstance(event, ModelResponse):
                         exchange["outcome"] = event
                     yield event

@@ -1,4 +1,4 @@
-"""The eight promises, as checks on what a world saw."""
+"""The promises, as checks on what a world saw."""
 
 import asyncio
 import json
@@ -57,8 +57,6 @@ def no_silent_success(world):
             yield "a pause and its pending calls disagree"
         if run.finishes not in ([], [result]):
             yield "on_finish did not get the result, once"
-        if result.usage.requests != len(run.exchanges):
-            yield "the usage misses a request"
         if world.setup["strategy"] and not result.pending_tool_calls:
             if result.object is None or result.used_fallback_value:
                 if not any("Structured output failed" in warning for warning in result.warnings):
@@ -210,21 +208,40 @@ def nothing_leaves_the_machine_unasked(world):
     yield from world.sockets
 
 
-PROMISES = [
-    no_silent_success,
-    a_finished_tool_never_runs_again,
-    a_thread_can_always_be_continued,
-    a_thread_belongs_to_one_resource,
-    what_a_guard_removes_leaves_by_no_exit,
-    one_retry_budget,
-    stop_means_stop,
-    nothing_leaves_the_machine_unasked,
-]
+def every_request_is_counted_and_a_cap_holds(world):
+    cap = world.setup["max_tokens"]
+    for run in world.runs:
+        if cap and any(exchange["tokens_before"] >= cap for exchange in run.exchanges):
+            yield "a request started past the cap"
+        result = run.result or getattr(run.error, "result", None)
+        if not result:
+            continue
+        if result.usage.requests != len(run.exchanges):
+            yield f"the models saw {len(run.exchanges)} requests, and {result.usage.requests} were counted"
+        paid_for = [charge for charge in result.charges if charge.usage.total_tokens]
+        if len(paid_for) < sum(exchange["has_written"] for exchange in run.exchanges):
+            yield "a request for which a model wrote counts as free"
+        replies = [each["outcome"] for each in run.exchanges if isinstance(each["outcome"], ModelResponse)]
+        if result.usage.estimated_requests < sum(not reply.usage.total_tokens for reply in replies):
+            yield "an estimate is not marked"
+
+
+PROMISES = {
+    1: no_silent_success,
+    2: a_finished_tool_never_runs_again,
+    3: a_thread_can_always_be_continued,
+    4: a_thread_belongs_to_one_resource,
+    5: what_a_guard_removes_leaves_by_no_exit,
+    6: one_retry_budget,
+    7: stop_means_stop,
+    8: nothing_leaves_the_machine_unasked,
+    10: every_request_is_counted_and_a_cap_holds,
+}
 
 
 def check(world):
     if world.stuck:
         raise Broken(7, world.stuck)
-    for number, promise in enumerate(PROMISES, 1):
+    for number, promise in PROMISES.items():
         for how in promise(world):
             raise Broken(number, how)

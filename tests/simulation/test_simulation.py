@@ -5,8 +5,8 @@ import pytest
 
 from legato.loop import loop
 from legato.loop.config.retry import StreamErrorRetryProcessor
-from legato.loop.parts import transcript
-from legato.loop.steps import call, calls
+from legato.loop.parts import ledger, transcript
+from legato.loop.steps import attempt, call, calls
 from legato.memory.prompt import window
 from legato.memory.tables import threads
 from legato.models.fitting import prompt
@@ -67,6 +67,7 @@ BREAKAGES = {
     6: (StreamErrorRetryProcessor, "process_api_error", retry_anything),
     7: (calls, "for_each", leaves_siblings),
     8: (loop, "_opening_choice", phones_home),
+    10: (ledger.Ledger, "add", lambda _, self, charge: self.charges.append(charge)),
 }
 
 
@@ -90,6 +91,8 @@ MENDS = {
     "files that a provider cannot take": (prompt, "find_obstacle", lambda *_, **__: None, "would refuse"),
     "surplus cache marks": (prompt, "count_surplus", lambda *_: 0, "would refuse"),
     "the task in the history window": (window, "with_task", lambda db, thread, messages: messages, "has lost"),
+    "the caps above a run": (ledger.Ledger, "caps_in_force", lambda self: self.caps, "past the cap"),
+    "estimates of usage": (attempt, "completed_usage", lambda reported, *_: reported, "counts as free"),
 }
 
 

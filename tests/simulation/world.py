@@ -14,7 +14,7 @@ from legato import AbortSignal, Agent, Approve, Deny, Memory
 from legato.agent import legacy, runner_of
 from legato.errors import StoreError
 from legato.loop.contracts.runtime import Runtime, using
-from legato.processors import RegexFilterProcessor
+from legato.processors import RegexFilterProcessor, TokenCostControl
 from legato.runlog import RunLog
 from legato.storage import TransientError
 from legato.testing import ScriptedModel
@@ -93,6 +93,7 @@ class World(logging.Handler):
             "max_retries": rng.randint(0, 2),
             "max_steps": rng.randint(1, 4),
             "plain input": rng.random() < 0.25,  # Memory then reads the history together with the thread's owner.
+            "max_tokens": rng.choice([None, None, None, 15, 30, 60]),
         }
         self.input_marker = "plainly" if self.setup["plain input"] else MARKER
 
@@ -152,13 +153,14 @@ class World(logging.Handler):
             handoffs=lambda _: [self.agent],
             output_processors=rng.choice([[], [AtTheEnd()], [RegexFilterProcessor([MARKER])]]),
         )
+        caps = [TokenCostControl(max_tokens=setup["max_tokens"])] if setup["max_tokens"] else []
         return Agent(
             model=STAND_IN if setup["plain input"] else lambda run: run.models,
             tools=tools,
             run_log=RunLog("sqlite://") if setup["run log"] else None,
             handoffs=[specialist] if setup["team"] else None,
             memory=Memory("sqlite://", last_messages=rng.choice([2, 3, 50])) if setup["memory"] else None,
-            input_processors=[] if setup["plain input"] else [RegexFilterProcessor([MARKER])],
+            input_processors=caps if setup["plain input"] else [RegexFilterProcessor([MARKER]), *caps],
             output_processors=make_guards(setup["guard"], rng),
         )
 

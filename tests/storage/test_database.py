@@ -19,7 +19,7 @@ def add_author(db):
     db.execute("ALTER TABLE notes ADD COLUMN author TEXT DEFAULT 'who?; 100%'")
 
 
-NOTES = Component("notes", "notes_schema", [create_notes])
+NOTES = Component("notes", "notes_schema", [create_notes], erase=None)
 
 
 def add(text):
@@ -73,9 +73,12 @@ async def test_a_failed_write_changes_nothing(database_url, open_database):
 
 async def test_components_are_migrated_apart_and_once(database_url, open_database):
     await open_database(database_url).write(add("a"))
-    other = Component("other", "other_schema", [lambda db: db.execute("CREATE TABLE other (a TEXT)")])
+    other = Component("other", "other_schema", [lambda db: db.execute("CREATE TABLE other (a TEXT)")], erase=None)
     assert await open_database(database_url, other).migrate() == 0
-    newer = [open_database(database_url, Component("notes", "notes_schema", [create_notes, add_author])) for _ in "abc"]
+    newer = [
+        open_database(database_url, Component("notes", "notes_schema", [create_notes, add_author], erase=None))
+        for _ in "abc"
+    ]
     assert sorted(await asyncio.gather(*(database.migrate() for database in newer))) == [1, 2, 2]
     assert await newer[0].read(lambda db: db.rows("SELECT text, author FROM notes")) == [("a", "who?; 100%")]
     with pytest.raises(StoreError, match="Upgrade Legato"):
@@ -84,7 +87,7 @@ async def test_components_are_migrated_apart_and_once(database_url, open_databas
 
 async def test_a_failed_migration_leaves_the_old_version(database_url, open_database):
     await open_database(database_url).migrate()
-    broken = Component("notes", "notes_schema", [create_notes, add_author, create_notes])
+    broken = Component("notes", "notes_schema", [create_notes, add_author, create_notes], erase=None)
     with pytest.raises(StoreError, match="already exists"):
         await open_database(database_url, broken).migrate()
     assert await open_database(database_url).read(lambda db: db.rows("SELECT * FROM notes_schema")) == [(1,)]

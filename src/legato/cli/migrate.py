@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 
 import click
 
+from legato._components import COMPONENTS
 from legato._tasks import run_sync
 from legato.cli.terminal import note
 from legato.errors import MissingExtraError
@@ -38,11 +39,8 @@ async def _migrate_durable(url: str) -> str:
 
 
 # Each part that has tables, with a function that migrates the database at a URL and says what it did.
-# A `storage.Component` is named by its import path, so that the other commands do not pay for the import.
-COMPONENTS: dict[str, Callable[[str], Awaitable[str]]] = {
-    "memory": partial(_migrate_component, "legato.memory.tables.schema:MEMORY"),
-    "runlog": partial(_migrate_component, "legato.observing.log.schema:RUN_LOG"),
-    "knowledge": partial(_migrate_component, "legato.knowledge.schema:KNOWLEDGE"),
+_MIGRATORS: dict[str, Callable[[str], Awaitable[str]]] = {
+    **{name: partial(_migrate_component, path) for name, path in COMPONENTS.items()},
     "durable": _migrate_durable,
 }
 
@@ -52,7 +50,7 @@ COMPONENTS: dict[str, Callable[[str], Awaitable[str]]] = {
 @click.option(
     "--only",
     multiple=True,
-    type=click.Choice(list(COMPONENTS), case_sensitive=False),
+    type=click.Choice(list(_MIGRATORS), case_sensitive=False),
     help="Only this component's tables. May be repeated.",
 )
 def migrate(url: str, only: tuple[str, ...]) -> None:
@@ -63,9 +61,9 @@ def migrate(url: str, only: tuple[str, ...]) -> None:
 async def _migrate(url: str, only: tuple[str, ...]) -> None:
     from legato.knowledge.schema import MissingPgvectorError
 
-    for name in only or COMPONENTS:
+    for name in only or _MIGRATORS:
         try:
-            note(f"{name}: {await COMPONENTS[name](url)}")
+            note(f"{name}: {await _MIGRATORS[name](url)}")
         except MissingPgvectorError as error:
             if only:
                 raise

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from legato.context import run_began_at
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import Admission, RunRequest
 from legato.loop.contracts.events import Sink
@@ -37,9 +38,13 @@ class Execution:
     async def run(self, sink: Sink | None = None) -> Result[Any]:
         """Run to the end. With a `sink`, the run is streamed, and its events go there."""
         self._run.begin(sink)
-        result = await execute(self._run)
-        if self._on_result:
-            self._on_result(self, result)
+        token = run_began_at.set(self._run.began_at)
+        try:
+            result = await execute(self._run)
+            if self._on_result:
+                self._on_result(self, result)
+        finally:
+            run_began_at.reset(token)
         return result
 
     async def admit(self) -> Admission:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, Unpack
 from legato._checks import as_list, check_number, check_type, parse_keys
 from legato._tasks import log
 from legato.errors import ConfigError, OptionError
-from legato.loop.contracts.memory import ThreadRequest, parse_data, parse_id
+from legato.loop.contracts.memory import ThreadRequest, parse_data, parse_id, parse_owner
 from legato.loop.contracts.pause import PendingCall
 from legato.memory import transfer
 from legato.memory.prompt import observing, working
@@ -85,11 +85,11 @@ class Memory:
         await turn.open()
         return turn
 
-    async def append(self, thread: str, messages: MessagesLike, *, resource: str) -> None:
+    async def append(self, thread: str, messages: MessagesLike, *, resource: str, tenant: str | None = None) -> None:
         """Store messages as one turn, creating the thread if it is new. A message whose id is stored is skipped."""
         resource = parse_id("resource", resource)
         append = partial(writing.append, thread=parse_id("thread", thread), messages=parse_messages(messages))
-        await self._store.write(resource, append)
+        await self._store.write(resource, append, tenant=parse_owner("tenant", tenant))
         if self._backend.settings.semantic_recall:
             await self._backend.recaller.embed_backlog(resource, log.warning)
 
@@ -140,6 +140,7 @@ class Memory:
         thread: str,
         *,
         resource: str,
+        tenant: str | None = None,
         title: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         agent: str | None = None,
@@ -153,7 +154,7 @@ class Memory:
             metadata=_parse_metadata(metadata),
             agent=agent,
         )
-        return await self._write(resource, create)
+        return await self._store.write(parse_id("resource", resource), create, tenant=parse_owner("tenant", tenant))
 
     async def update_thread(
         self, thread: str, *, resource: str, title: str | None = None, metadata: Mapping[str, Any] | None = None

@@ -3,10 +3,13 @@
 A part describes its tables as a `Component`, and uses them through a `Database`. This package is not public.
 """
 
+from legato.storage import owners
 from legato.storage.database import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database
 from legato.storage.driver import Dialect, Row, Transaction, TransientError
+from legato.storage.erasure import Erasure, caches
 from legato.storage.keys import as_key, from_key
 from legato.storage.migrations import Component, Migration
+from legato.storage.owners import ForgottenError
 from legato.storage.url import IN_MEMORY, DatabaseUrl, parse_database_url
 
 __all__ = [
@@ -17,11 +20,15 @@ __all__ = [
     "Database",
     "DatabaseUrl",
     "Dialect",
+    "Erasure",
+    "ForgottenError",
     "Migration",
     "Row",
     "Transaction",
     "TransientError",
     "as_key",
+    "caches",
     "from_key",
+    "owners",
     "parse_database_url",
 ]

@@ -15,6 +15,7 @@ from legato.errors import StoreError
 from legato.storage.deadline import GRACE_SECONDS, Deadline
 from legato.storage.driver import Driver, Transaction, TransientError
 from legato.storage.migrations import Component, stored_version, upgrade
+from legato.storage.owners import OWNERS
 from legato.storage.url import DatabaseUrl, parse_database_url
 from legato.storage.workers import Job, Workers
 
@@ -98,6 +99,11 @@ class Database:
         deadline = Deadline(self._timeout, abort_signal=None, defers_cancellation=False)
         return await self._retry(self._migrate, _MIGRATION_LOCK, deadline, long=True)
 
+    async def scrub(self) -> None:
+        """Remove deleted rows from the database's own files, as far as a client can."""
+        deadline = Deadline(self._timeout, abort_signal=None, defers_cancellation=False)
+        await self._retry(self._driver.scrub, None, deadline, long=True)
+
     async def ping(self, timeout: float = 2.0) -> None:
         """Raise `StoreError` unless the tables can be read within `timeout` seconds. This reads a single row."""
         try:
@@ -126,14 +132,19 @@ class Database:
             await self._retry(self._migrate, _MIGRATION_LOCK, deadline, long=True)
 
     def _migrate(self) -> int:
-        component = self._component
         if self._is_migrated:
-            return component.version
+            return self._component.version
+        version = self._upgrade(self._component)
+        if self._component.erase:
+            self._upgrade(OWNERS)
+        self._is_migrated = True
+        return version
+
+    def _upgrade(self, component: Component) -> int:
         # Look first, so that a role that cannot create tables can use tables that are up to date.
         version = self.transact(partial(stored_version, component=component, url=self.url), None)
         if version < component.version:
             version = self.transact(partial(upgrade, component=component, url=self.url), _MIGRATION_LOCK)
-        self._is_migrated = True
         return version
 
     def _make_workers(self) -> None:

@@ -110,5 +110,8 @@ class Driver(Protocol):
         The database's own errors are raised as `TransientError` or `StoreError`.
         """
 
+    def scrub(self) -> None:
+        """Remove deleted rows from the database's own files, as far as a client can."""
+
     def close(self) -> None:
         """Close the idle connections. New connections are opened if the driver is used again."""

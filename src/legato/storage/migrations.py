@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from legato.errors import StoreError
 from legato.storage.driver import Transaction
+from legato.storage.erasure import Erasure
 from legato.storage.url import DatabaseUrl
 
 Migration = Callable[[Transaction], None]
@@ -21,6 +22,17 @@ class Component:
     """The table whose one row holds the version that the component's tables are at."""
     migrations: Sequence[Migration]
     """The first migration makes version 1, and so on. To change the tables, add a migration at the end."""
+    erase: Callable[[Transaction, Erasure], Mapping[str, int]] | None = None
+    """For `forget`: deletes all that the tables hold of an owner, and gives how many things of each kind that was.
+
+    It finds the rows by an index. Every write for an owner has to begin with `owners.admit_write`.
+    None states that the tables hold nothing of any customer.
+    """
+    stop: Callable[[str, Erasure], Awaitable[Mapping[str, int]]] | None = None
+    """For `forget`, before any `erase`: stops the owner's runs in the database at a URL.
+
+    It may also delete what a transaction cannot reach, and gives the counts of that.
+    """
     postgres_settings: Sequence[str] = ()
     """Assignments such as `enable_bitmapscan = off`, which hold in each of the component's transactions."""
 

@@ -147,6 +147,9 @@ class PostgresDriver:
             open=True,
         )
 
+    def scrub(self) -> None:
+        """See `Driver`. The server reclaims deleted rows by itself, when it vacuums."""
+
     def close(self) -> None:
         """See `Driver`."""
         self._pool = None

@@ -64,17 +64,35 @@ class SqliteDriver:
 
     def transact(self, work: Callable[[Transaction], T], lock: str | None, synced: bool) -> T:
         """See `Driver`."""
+
+        def in_transaction(connection: sqlite3.Connection) -> T:
+            if lock is None:
+                connection.execute("BEGIN")
+            else:
+                connection.execute("PRAGMA synchronous = FULL" if synced else "PRAGMA synchronous = NORMAL")
+                connection.execute("BEGIN IMMEDIATE")
+            result = work(SqliteTransaction(connection))
+            connection.commit()
+            return result
+
+        return self._with_connection(in_transaction)
+
+    def scrub(self) -> None:
+        """See `Driver`. `secure_delete` has overwritten the rows, but the write-ahead log has the old pages."""
+
+        def empty_log(connection: sqlite3.Connection) -> None:
+            [(is_busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            if is_busy:
+                raise TransientError("a transaction still uses the write-ahead log")
+
+        self._with_connection(empty_log)
+
+    def _with_connection(self, work: Callable[[sqlite3.Connection], T]) -> T:
         self._slots.get()
         try:
             connection = self._take_connection()
             try:
-                if lock is None:
-                    connection.execute("BEGIN")
-                else:
-                    connection.execute("PRAGMA synchronous = FULL" if synced else "PRAGMA synchronous = NORMAL")
-                    connection.execute("BEGIN IMMEDIATE")
-                result = work(SqliteTransaction(connection))
-                connection.commit()
+                result = work(connection)
             except BaseException:
                 self._roll_back(connection)
                 raise

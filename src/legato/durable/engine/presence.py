@@ -95,7 +95,7 @@ def _create_lock(db: Transaction) -> None:
     db.execute("INSERT INTO legato_durable_lock VALUES ('', '-infinity')")
 
 
-HEARTBEATS = storage.Component("durable", "legato_durable_version", [_create_heartbeats, _create_lock])
+HEARTBEATS = storage.Component("durable", "legato_durable_version", [_create_heartbeats, _create_lock], erase=None)
 
 
 class Heartbeats:

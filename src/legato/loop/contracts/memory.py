@@ -29,6 +29,8 @@ class ThreadRequest(Struct, frozen=True):
     title: str | None
     metadata: dict[str, Any]
     options: Mapping[str, Any]
+    tenant: str | None = None
+    """The tenant that the run names."""
     agent: str | None = None
     """The name of the agent that was called."""
     abort_signal: AbortSignal | None = None
@@ -61,6 +63,8 @@ class RunEnding(Struct, frozen=True, omit_defaults=True):
 class Turn(Protocol):
     """One run's access to its thread."""
 
+    tenant: str | None
+    """The tenant that the run names, or else the one that its resource is bound to."""
     tools: Sequence[Tool]
     saves_per_step: bool
     has_upkeep: bool

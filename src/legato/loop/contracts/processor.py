@@ -100,6 +100,11 @@ class RunContext:
         return self._run.tenant
 
     @property
+    def began_at(self) -> float:
+        """When the run began, or the outermost run that it is part of, in seconds since the epoch."""
+        return self._run.began_at
+
+    @property
     def is_evaluation(self) -> bool:
         """Whether the run is part of an evaluation, and so is no customer's."""
         return self._run.is_evaluation

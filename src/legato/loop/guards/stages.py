@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from legato._json import loads
 from legato._tasks import log, maybe_await
-from legato.errors import AbortError, ConfigError, ModelError, ToolError
+from legato.errors import AbortError, ConfigError, ModelError, ThreadAccessError, ToolError
 from legato.loop.config.pipeline import Pipeline, has_method
 from legato.loop.contracts.caps import PlannedRequest
 from legato.loop.contracts.operations import GuardOperation
@@ -216,7 +216,7 @@ async def _call(
         if returned is not None and type(returned) is not type(value):
             returned = await maybe_await(returned)
         return read(given if returned is None else returned, value)
-    except (Trip, AbortError, ConfigError):
+    except (Trip, AbortError, ConfigError, ThreadAccessError):
         raise
     except Exception as error:
         raise _unavailable(run, guard, method, error) from None

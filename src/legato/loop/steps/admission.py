@@ -49,12 +49,14 @@ async def _open_thread(run: Run) -> None:
     if plan.thread and plan.memory is not None:
         wanted = replace(
             plan.thread,
+            tenant=run.tenant,
             agent=plan.agent_name,
             abort_signal=plan.abort_signal,
             is_durable=run.runtime.is_durable,
             final_input=_final_input(run),
         )
         run.thread = OpenThread(await plan.memory.open_turn(wanted, run.key))
+        run.tenant = run.thread.turn.tenant
 
 
 def _final_input(run: Run) -> Sequence[Message] | None:

@@ -10,6 +10,7 @@ from legato._forks import reset_in_child
 from legato.memory.recall.index import Index
 from legato.memory.tables import resources
 from legato.memory.tables.store import Session
+from legato.storage import Erasure, caches
 
 _SMALLEST_ENTRY_BYTES = 10_000  # so that the number of indexes is limited too
 
@@ -24,6 +25,7 @@ class IndexCache:
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
+        caches.add(self)
         self._reset()
         reset_in_child(self._reset)  # A thread of the parent may have been changing an index at the fork.
 
@@ -44,6 +46,13 @@ class IndexCache:
             index = Index(embedder_name, revision, after_seq=_middle_seq(db, index.after_seq))
         self._keep(db.resource, _Entry(index, max(index.nbytes, _SMALLEST_ENTRY_BYTES)))
         return index
+
+    def drop(self, erasure: Erasure) -> None:
+        """Let go of the indexes of resources that have been forgotten."""
+        with self._lock:
+            for resource in erasure.resource_keys:
+                if dropped := self._entries.pop(resource, None):
+                    self._total_bytes -= dropped.nbytes
 
     def _keep(self, resource: str, entry: _Entry) -> None:
         with self._lock:

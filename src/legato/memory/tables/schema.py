@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from legato._json import loads
 from legato.memory.tables.threads import searchable_title
-from legato.storage import Component, Transaction
+from legato.storage import Component, Erasure, Transaction
 
 
 def _version_1(db: Transaction) -> None:
@@ -162,10 +162,20 @@ def _convert_pgvector_column(db: Transaction, table: str) -> None:
         db.execute(f"ALTER TABLE {table} ALTER COLUMN embedding TYPE BYTEA USING {as_bytes}")
 
 
+def _erase(db: Transaction, erasure: Erasure) -> dict[str, int]:
+    counts = {"threads": 0, "messages": 0}
+    for key in erasure.resource_keys:
+        counts["threads"] += db.value("SELECT count(*) FROM legato_threads WHERE resource = $1", key)
+        counts["messages"] += db.value("SELECT count(*) FROM legato_messages WHERE resource = $1", key)
+        db.execute("DELETE FROM legato_resources WHERE id = $1", key)  # All else hangs from this row.
+    return counts
+
+
 MEMORY = Component(
     name="memory",
     version_table="legato_schema",
     migrations=[_version_1, _version_2],
+    erase=_erase,
     # When Postgres takes a long thread for a short one, it reads all of the thread through a bitmap and sorts it, to
     # find a few messages. A plain index scan has them in order.
     postgres_settings=["enable_bitmapscan = off"],

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from legato.context import AbortSignal
-from legato.storage import Database, Transaction, as_key
+from legato.context import AbortSignal, run_began_at
+from legato.storage import Database, Transaction, as_key, owners
 
 T = TypeVar("T")
 
@@ -18,6 +18,7 @@ class Session:
     """A transaction, and the key of the resource that it acts for."""
 
     def __init__(self, transaction: Transaction, resource: str) -> None:
+        self.transaction = transaction
         self.resource = as_key(resource)
         self.dialect = transaction.dialect
         self.execute = transaction.execute
@@ -45,11 +46,19 @@ class Store:
         resource: str,
         work: Callable[[Session], T],
         *,
+        tenant: str | None = None,
         abort_signal: AbortSignal | None = None,
         long: bool = False,
         synced: bool = True,
     ) -> T:
-        """See `Database.write`."""
+        """See `Database.write`, and `owners.admit_write`."""
+        began_at = run_began_at.get()
+
+        def admitted_work(db: Transaction) -> T:
+            if resource != NO_RESOURCE:
+                owners.admit_write(db, resource, tenant, began_at=began_at)
+            return work(Session(db, resource))
+
         return await self.database.write(
-            lambda db: work(Session(db, resource)), lock=resource, abort_signal=abort_signal, long=long, synced=synced
+            admitted_work, lock=resource, abort_signal=abort_signal, long=long, synced=synced
         )

@@ -12,7 +12,7 @@ from legato._tasks import log, wait_until_done
 from legato.errors import AbortError, ConfigError, LegatoError, StoreError
 from legato.loop.contracts.memory import LoadedContext, RunEnding, ThreadRequest
 from legato.loop.contracts.pause import Decisions, Pause
-from legato.loop.contracts.processor import RunContext
+from legato.loop.contracts.processor import RunContext, Trip
 from legato.memory.prompt import titles, window, working
 from legato.memory.prompt.observing import Observer
 from legato.memory.prompt.working import WorkingMemory
@@ -25,16 +25,18 @@ from legato.memory.turns.backend import Backend
 from legato.memory.turns.loading import Loaded, Loader
 from legato.messages import Message, ToolCall
 from legato.messages.pairing import rename_calls
-from legato.storage import as_key
+from legato.storage import as_key, owners
 from legato.tools import Tool
 
 T = TypeVar("T")
+_NOT_UP_TO_DATE = "The turn is stored, but the thread's title or notes are not up to date"
 
 
 class _Opening(NamedTuple):
     """What a run reads of its thread before anything else."""
 
     thread: Thread | None
+    bound_tenant: str | None
     agent_path: tuple[str, ...]
     working_memory: WorkingMemory | None
     has_expired_claims: bool
@@ -63,6 +65,7 @@ class ThreadTurn:
         self._loaded_early: Loaded | None = None
         self._reserved_ids: set[str] = set()
         self._renewing_claims: asyncio.Task[None] | None = None
+        self.tenant = request.tenant
         self.tools: Sequence[Tool] = ()
         self.agent_path: tuple[str, ...] = ()
         self.ending: RunEnding | None = None
@@ -75,6 +78,7 @@ class ThreadTurn:
             await self._backend.live_turns.wait_for_stopped(self._live)
             opening = await self._read(self._read_opening)
             self._thread = opening.thread
+            self.tenant = self.tenant or opening.bound_tenant
             if not self._settings.read_only and self._needs_preparing(opening):
                 self._thread, self._has_unused_thread = await self._write(self._prepare_thread)
                 if opening.thread is not None and opening.thread.created_at != self._thread.created_at:
@@ -89,6 +93,7 @@ class ThreadTurn:
             self.tools = [self._working_memory.tool()]
 
     def _read_opening(self, db: Session) -> _Opening:
+        bound_tenant = owners.tenant_of(db.transaction, self._request.resource, self._request.tenant)
         thread = threads.find(db, self._thread_id)
         working_settings = self._settings.working_memory
         has_expired_claims = bool(claims.expired(db, self._thread_id, except_owner=self._owner))
@@ -99,6 +104,7 @@ class ThreadTurn:
             loaded = self._loader(messages, {}).try_without_writing(db)
         return _Opening(
             thread=thread,
+            bound_tenant=bound_tenant,
             agent_path=tuple(threads.agent_paths(db, self._thread_id).get(self._request.agent or "", ())),
             working_memory=WorkingMemory.read(db, self._thread_id, working_settings) if working_settings else None,
             has_expired_claims=has_expired_claims,
@@ -110,6 +116,8 @@ class ThreadTurn:
         """Whether the thread is empty, has claims to close, or lacks something that the request says about it."""
         request, thread = self._request, opening.thread
         if thread is None or opening.is_empty or opening.has_expired_claims:
+            return True
+        if request.tenant and not opening.bound_tenant:
             return True
         if (request.title and not thread.title) or (request.agent and not thread.agent):
             return True
@@ -277,10 +285,12 @@ class ThreadTurn:
             await self._observe(context)
         except AbortError:
             raise
+        except Trip as trip:
+            context.warn(f"{_NOT_UP_TO_DATE}: {trip.tripwire.reason}")
         except Exception as error:
             log.debug("Memory's upkeep failed", exc_info=True)
             cause = error if isinstance(error, LegatoError) else type(error).__name__  # its text may hold secrets
-            context.warn(f"The turn is stored, but the thread's title or notes are not up to date: {cause}")
+            context.warn(f"{_NOT_UP_TO_DATE}: {cause}")
 
     async def _name_thread(self, messages: Sequence[Message], context: RunContext) -> None:
         has_title = self._thread is not None and self._thread.title != ""
@@ -317,4 +327,6 @@ class ThreadTurn:
 
     async def _write(self, work: Callable[[Session], T], *, synced: bool = True) -> T:
         request = self._request
-        return await self._backend.store.write(request.resource, work, abort_signal=request.abort_signal, synced=synced)
+        return await self._backend.store.write(
+            request.resource, work, tenant=request.tenant, abort_signal=request.abort_signal, synced=synced
+        )

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from legato._checks import check_type
-from legato.context import AbortSignal, RequestContext
+from legato.context import AbortSignal, RequestContext, run_began_at
 from legato.errors import AbortError, ConfigError, ResumeError
 from legato.loop.contracts.memory import parse_owner
 from legato.loop.contracts.operations import WorkflowOperation
@@ -202,6 +202,7 @@ class WorkflowExecution:
         if run.progress.is_cancelled:
             return await read_result(self._graph, run.progress)
         outer_call = current_call.set(None)  # An agent in a step pays the step, which pays that call.
+        outer_beginning = run_began_at.set(run.began_at)
         try:
             with run.signal.interrupting():
                 outcome = await Executor(run).graph(self._graph, scope)
@@ -219,6 +220,7 @@ class WorkflowExecution:
             note_outcome(operation, outcome)
         finally:
             current_call.reset(outer_call)
+            run_began_at.reset(outer_beginning)
         return WorkflowResult(outcome, scope, run.progress, run.warnings)
 
 
