@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, aclosing
 from functools import partial
 from pkgutil import resolve_name
 
+from legato._checks import as_list
 from legato._components import COMPONENTS
 from legato.errors import ConfigError
 from legato.loop.contracts.memory import parse_owner
@@ -39,7 +40,7 @@ async def forget(*urls: str | Sequence[str], resource: str | None = None, tenant
 
 
 def _sites(given: Sequence[str | Sequence[str]]) -> list[_Site]:
-    urls = [url for each in given for url in (each if isinstance(each, list | tuple) else [each])]
+    urls = [url for each in given for url in as_list(each)]
     if not urls:
         raise ConfigError("forget() needs the URL of at least one database.")
     by_address = {site.database.url.address: site for site in map(_Site, urls)}

@@ -101,8 +101,9 @@ class Database:
 
     async def scrub(self) -> None:
         """Remove deleted rows from the database's own files, as far as a client can."""
-        deadline = Deadline(self._timeout, abort_signal=None, defers_cancellation=False)
-        await self._retry(self._driver.scrub, None, deadline, long=True)
+        for step in (self._driver.rewrite, self._driver.empty_log):
+            deadline = Deadline(self._timeout, abort_signal=None, defers_cancellation=False)
+            await self._retry(step, None, deadline, long=True)
 
     async def ping(self, timeout: float = 2.0) -> None:
         """Raise `StoreError` unless the tables can be read within `timeout` seconds. This reads a single row."""

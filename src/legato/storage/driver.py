@@ -110,8 +110,11 @@ class Driver(Protocol):
         The database's own errors are raised as `TransientError` or `StoreError`.
         """
 
-    def scrub(self) -> None:
-        """Remove deleted rows from the database's own files, as far as a client can."""
+    def rewrite(self) -> None:
+        """Write the database's file anew, without what has been deleted, if a client can."""
+
+    def empty_log(self) -> None:
+        """Empty the write-ahead log, which holds old pages, if a client can."""
 
     def close(self) -> None:
         """Close the idle connections. New connections are opened if the driver is used again."""

@@ -147,8 +147,11 @@ class PostgresDriver:
             open=True,
         )
 
-    def scrub(self) -> None:
+    def rewrite(self) -> None:
         """See `Driver`. The server reclaims deleted rows by itself, when it vacuums."""
+
+    def empty_log(self) -> None:
+        """See `Driver`. The server recycles its log by itself."""
 
     def close(self) -> None:
         """See `Driver`."""

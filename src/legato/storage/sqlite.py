@@ -77,15 +77,18 @@ class SqliteDriver:
 
         return self._with_connection(in_transaction)
 
-    def scrub(self) -> None:
-        """See `Driver`. `secure_delete` has overwritten the rows, but the write-ahead log has the old pages."""
+    def rewrite(self) -> None:
+        """See `Driver`. `secure_delete` is not enough: a row that has moved between pages may leave a copy behind."""
+        self._with_connection(lambda connection: connection.execute("VACUUM"))
 
-        def empty_log(connection: sqlite3.Connection) -> None:
-            [(is_busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-            if is_busy:
-                raise TransientError("a transaction still uses the write-ahead log")
-
-        self._with_connection(empty_log)
+    def empty_log(self) -> None:
+        """See `Driver`."""
+        rows = self._with_connection(
+            lambda connection: connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        )
+        [(is_busy, _, _)] = rows
+        if is_busy:
+            raise TransientError("a transaction still uses the write-ahead log")
 
     def _with_connection(self, work: Callable[[sqlite3.Connection], T]) -> T:
         self._slots.get()
