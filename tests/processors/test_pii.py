@@ -11,6 +11,7 @@ import pytest
 from legato import Agent
 from legato.errors import ConfigError
 from legato.processors import PIIDetector, RegexFilterProcessor
+from legato.processors.pii.numbering import country_of
 from legato.testing import ScriptedModel, call
 from tests.processors.test_redaction import Chunks, redacted
 from tests.support import SHARED, streamed
@@ -188,3 +189,27 @@ async def test_a_long_scan_leaves_the_event_loop_free():
 async def test_a_political_speech_is_left_alone():
     text = (SHARED / "data" / "documents" / "state_of_the_union.md").read_text()
     assert await redacted(PIIDetector(), text) == text
+
+
+@pytest.mark.slow
+def test_the_compiled_numbers_of_every_country_agree_with_the_library():
+    draw = random.Random(0)
+    for code, regions in phonenumbers.COUNTRY_CODE_TO_REGION_CODE.items():
+        country = country_of(str(code))
+        examples = [phonenumbers.example_number_for_type(region, kind) for region in regions for kind in range(11)]
+        for example in filter(None, examples):
+            digits = phonenumbers.national_significant_number(example)
+            for kept in range(1, len(digits) + 1):
+                varied = digits[:kept] + "".join(draw.choices("0123456789", k=len(digits) - kept))
+                number = phonenumbers.parse(f"+{code}{varied}")
+                is_valid = phonenumbers.is_valid_number(number)
+                if phonenumbers.national_significant_number(number) != varied:
+                    continue
+                assert country.has_number(varied) or not is_valid, number
+                if is_valid:
+                    usual = re.findall(
+                        r"\d+", phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL)
+                    )
+                    assert country.usual_groups(varied) == usual, number
+                if phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE:
+                    assert country.has_length_of(varied), number

@@ -18,21 +18,37 @@ LONG_NUMBER = re.compile(rf"\d(?:[{SEPARATORS}]{{0,3}}+\d){{6}}")
 """The clue of the rules for numbers: seven digits."""
 
 _AFTER_LENGTH = 24
+_SHORTEST_NUMBER = 8
 NUMBER_TAILS = (
     rf"[+(\d][\d{SEPARATORS}]{{0,5}}+",
     rf"[+(\d][\d{SEPARATORS}]{{6,64}}+[^\n]{{0,{_AFTER_LENGTH}}}+",
 )
 """The start of a number; and a long number, until the words after it have arrived."""
 
-_GROUP_END = re.compile(rf"(?<=\w){GAP}")
-_IDENTIFIER_LABEL = re.compile(
-    r"""
-    (?<![a-z])
-    (?:order|invoice|inv|ord|tracking|ticket|receipt|shipment|transaction|serial|sku|isbn|ean|build|version)
-    (?: [ _-]?(?:id|no\.?|nr\.?|number|code|\#)(?:\ is)?[ "':=\#*]{0,6} | [ _-] )
-    \Z
-    """,
-    re.VERBOSE | re.IGNORECASE,
+_GAPS = frozenset(SPACES + DASHES.removeprefix("\\"))
+_NOT_DIGITS = bytes(byte for byte in range(256) if byte not in b"0123456789")
+_NOT_DIGITS_TO_SPACES = bytes.maketrans(_NOT_DIGITS, b" " * len(_NOT_DIGITS))
+
+
+class Words:
+    """Words to look for in any letter case. `then` is what has to follow the word."""
+
+    def __init__(self, words: str, then: str = "(?![a-z])") -> None:
+        # `re` skips quickly to a word's first letter, but not if a lookbehind comes first or the case is ignored.
+        self._pattern = re.compile(f"(?:{words}){then}")
+
+    def is_in(self, text: str) -> bool:
+        """Whether one of the words is in the text, and not as the end of a longer word."""
+        text = text.lower()
+        match = self._pattern.search(text)
+        while match and "a" <= text[match.start() - 1 : match.start()] <= "z":
+            match = self._pattern.search(text, match.start() + 1)
+        return match is not None
+
+
+_IDENTIFIER_LABEL = Words(
+    "order|invoice|inv|ord|tracking|ticket|receipt|shipment|transaction|serial|sku|isbn|ean|build|version",
+    then=r"""(?:[ _-]?(?:id|no\.?|nr\.?|number|code|#)(?: is)?[ "':=#*]{0,6}|[ _-])\Z""",
 )
 _CURRENCY = r"[$€£¥₹₩₽円元]|(?<![A-Za-z])(?:USD|EUR|GBP|JPY|CHF|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr|zł)(?![A-Za-z])"
 _CURRENCY_BEFORE = re.compile(rf"(?:{_CURRENCY})[{SPACES}]?\Z")
@@ -42,7 +58,14 @@ _UNIT_AFTER = re.compile(rf"(?:,\d\d)?[{SPACES}]?(?:{_CURRENCY}|%|(?:euro|dollar
 
 def digits_of(text: str) -> str:
     """The digits of a text, in ASCII."""
-    return re.sub("[^0-9]", "", unicodedata.normalize("NFKC", text))
+    return unicodedata.normalize("NFKC", text).encode("ascii", "replace").translate(None, _NOT_DIGITS).decode()
+
+
+def groups_of(text: str) -> list[str]:
+    """The runs of digits in a text, in ASCII."""
+    return (
+        unicodedata.normalize("NFKC", text).encode("ascii", "replace").translate(_NOT_DIGITS_TO_SPACES).decode().split()
+    )
 
 
 def text_before(match: re.Match[str]) -> str:
@@ -57,12 +80,12 @@ def text_after(match: re.Match[str]) -> str:
 
 def is_identifier(match: re.Match[str]) -> bool:
     """Whether a label such as "order no." stands directly before the number."""
-    return _IDENTIFIER_LABEL.search(text_before(match)) is not None
+    return _IDENTIFIER_LABEL.is_in(text_before(match))
 
 
 def is_amount(match: re.Match[str]) -> bool:
     """Whether a currency or a percent sign stands next to the number."""
-    return bool(_UNIT_AFTER.match(text_after(match)) or _CURRENCY_BEFORE.search(text_before(match)))
+    return bool(_UNIT_AFTER.match(text_after(match)) or _CURRENCY_BEFORE.search(text_before(match)[-5:]))
 
 
 def longest_valid_length(found: str, is_valid: Callable[[str], bool]) -> int:
@@ -72,7 +95,7 @@ def longest_valid_length(found: str, is_valid: Callable[[str], bool]) -> int:
     """
     if is_valid(found):
         return len(found)
-    for gap in reversed(list(_GROUP_END.finditer(found))):
-        if is_valid(found[: gap.start()]):
-            return gap.start()
+    for end in range(len(found) - 2, _SHORTEST_NUMBER - 1, -1):
+        if found[end] in _GAPS and found[end - 1].isalnum() and is_valid(found[:end]):
+            return end
     return 0

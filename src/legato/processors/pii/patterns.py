@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ipaddress
 import re
+import string
 from collections.abc import Callable, Collection
 
 from legato.processors.matching.rules import Rule
@@ -16,6 +17,7 @@ from legato.processors.pii.numbers import (
     LONG_NUMBER,
     NUMBER_TAILS,
     SPACES,
+    Words,
     digits_of,
     is_amount,
     is_identifier,
@@ -78,7 +80,7 @@ def _is_card(text: str) -> bool:
     # Luhn's checksum: counting from the right, every second digit is doubled.
     plain = digits[::-2]
     doubled = digits[-2::-2].translate(_DOUBLED_DIGIT_SUMS)
-    return sum(map(int, plain + doubled)) % 10 == 0
+    return (sum((plain + doubled).encode()) - len(digits) * ord("0")) % 10 == 0
 
 
 def _accept_card(match: re.Match[str]) -> int:
@@ -96,16 +98,15 @@ def _card_rules() -> list[Rule]:
 
 _IBAN = rf"{_START}[A-Za-z]{{2}}[0-9]{{2}}(?:[{SPACES}]?[A-Za-z0-9]){{11,30}}{_END}"
 _IBAN_TAIL = rf"{_START}[A-Za-z]{{2}}[0-9]{{2}}(?:[{SPACES}]?[A-Za-z0-9]){{0,30}}+[{SPACES}]?"
+_LETTERS_AS_NUMBERS = {ord(character): str(int(character, 36)) for character in string.digits + string.ascii_letters}
 
 
 def _is_iban(text: str) -> bool:
     iban = "".join(text.split())
-    # Digits are counted because one in 97 phrases like "FY24 sales rose again" has the right checksum.
-    if len(iban) < 15 or len(digits_of(iban)) < 10:
+    if len(iban) < 15 or int((iban[4:] + iban[:4]).translate(_LETTERS_AS_NUMBERS)) % 97 != 1:
         return False
-    rearranged = iban[4:] + iban[:4]
-    number = "".join(str(int(character, 36)) for character in rearranged)
-    return int(number) % 97 == 1
+    # Digits are counted because one in 97 phrases like "FY24 sales rose again" has the right checksum.
+    return len(digits_of(iban)) >= 10
 
 
 def _iban_rules() -> list[Rule]:
@@ -130,22 +131,19 @@ def _ssn_rules() -> list[Rule]:
     return [_bounded_rule("ssn", _SSN, clue=LONG_NUMBER, tails=NUMBER_TAILS, accept=_accept_ssn)]
 
 
-_IPV4 = r"(?=[0-9])(?<![0-9.])(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?!\.?[0-9])(?!\.(?:tar|tgz|zip|jar|whl|exe|dll)\b)"
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_IPV4 = rf"(?=[0-9])(?<![0-9.])(?:{_OCTET}\.){{3}}{_OCTET}(?!\.?[0-9])(?!\.(?:tar|tgz|zip|jar|whl|exe|dll)\b)"
 _IPV6 = rf"{_START}(?:[0-9A-Fa-f]{{0,4}}:){{2,7}}[0-9A-Fa-f]{{1,4}}{_END}"
-_VERSION_LABEL = re.compile(
-    r"""
-    (?: (?<![a-z])v
-      | (?<![a-z])(?:ver\.?|release|build|firmware|section|chapter)[ "':=]{0,4}
-      | (?<![a-z])versions?[ "':=)]{0,4}(?:(?:[a-z]+\ )?(?:to|is|before|since)\ )?
-      | [=~><]=\ ?
-      | (?:chrome|edg|firefox|safari|opr)/
-    )\Z
-    """,
-    re.VERBOSE | re.IGNORECASE,
+_VERSION_LABELS = (
+    Words("v", then=r"\Z"),
+    Words(r"ver\.?|release|build|firmware|section|chapter", then=r"""[ "':=]{0,4}\Z"""),
+    Words("versions?", then=r"""[ "':=)]{0,4}(?:(?:[a-z]+ )?(?:to|is|before|since) )?\Z"""),
 )
-
-
-_NETWORK_WORD = re.compile(r"(?<![a-z])(?:ip|ipv4|addr|address|host|client|peer|src|dst)(?![a-z])", re.IGNORECASE)
+_VERSION_SIGNS = (
+    *(f"{sign}={space}" for sign in "=~><" for space in ("", " ")),
+    *("chrome/", "edg/", "firefox/", "safari/", "opr/"),
+)
+_NETWORK_WORD = Words("ip|ipv4|addr|address|host|client|peer|src|dst")
 
 
 def _is_ip_address(text: str) -> bool:
@@ -158,8 +156,8 @@ def _is_ip_address(text: str) -> bool:
 
 def _accept_ipv4(match: re.Match[str]) -> int:
     before = text_before(match)
-    is_version = _VERSION_LABEL.search(before) and not _NETWORK_WORD.search(before)
-    if is_version or not _is_ip_address(match[0]):
+    is_version = before.lower().endswith(_VERSION_SIGNS) or any(label.is_in(before) for label in _VERSION_LABELS)
+    if is_version and not _NETWORK_WORD.is_in(before):
         return 0
     return len(match[0])
 
