@@ -64,6 +64,7 @@ class ModelError(LegatoError):
     `status` is the HTTP status, if there was one. `retryable` says whether the same request can succeed later,
     `retry_after` is the wait in seconds that the provider asked for, and `context_overflow` marks a prompt too
     long for the model. `request_id` is the provider's id for the request, which its support will ask for.
+    `timed_out` says that the request was sent, and that the provider then fell silent.
     """
 
     def __init__(
@@ -75,6 +76,7 @@ class ModelError(LegatoError):
         retry_after: float | None = None,
         context_overflow: bool = False,
         request_id: str | None = None,
+        timed_out: bool = False,
     ) -> None:
         super().__init__(message)
         self.status = status
@@ -82,6 +84,7 @@ class ModelError(LegatoError):
         self.retry_after = retry_after
         self.context_overflow = context_overflow
         self.request_id = request_id
+        self.timed_out = timed_out
 
 
 class CredentialsError(ModelError, ConfigError):

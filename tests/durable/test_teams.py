@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from legato import Answer, Approve
-from legato.processors import RegexFilterProcessor
+from legato.processors import Budget, RegexFilterProcessor, TokenCostControl
 from legato.workflows import Workflow
 from tests.durable.app import HERE, failure, outputs
 from tests.durable.shop import by_step, question_in
@@ -50,6 +50,23 @@ def test_a_kill_during_a_fan_out_repeats_no_tool_and_loses_no_sub_agent(shop, pr
         {"charge a": 1, "charge b": 1, "charge c": 1, "look slow": 4},
     )
     assert len({line for line in shop.effect_lines() if "look" in line}) == 2  # Each kept its idempotency key.
+
+
+async def delegate_under_caps(app):
+    budget = Budget(app.url, max_cost=99, period="month")
+    clerk = app.plain_agent("clerk", prices={"*": {"input": 100_000, "output": 0}})
+    caps = [TokenCostControl(max_cost=3), budget]
+    durable = app.durably(app.new_agent(agents=[clerk], prices={"*": {"input": 0, "output": 0}}, input_processors=caps))
+    result = await durable.generate("go", run_id="r", resource="acme:ada", tenant="acme")
+    return result.finish_reason, result.cost, await budget.spent("acme")
+
+
+@pytest.mark.slow
+def test_a_replay_counts_towards_a_cap_and_is_not_charged_to_a_budget_again(local_shop, provider):
+    looks = [calling((f"c{number}", "look", {"item": item})) for number, item in enumerate("abcde")]
+    provider.otherwise = by_question(go=[delegating("a")], a=looks)
+    local_shop.run(delegate_under_caps, die_at="in look b")
+    assert (*local_shop.run(delegate_under_caps), len(provider.requests)) == ("tripwire", 3, 3, 4)
 
 
 async def fan_out_under_a_guard(app):

@@ -12,6 +12,7 @@ from legato.models import ModelResponse, Text, TextDelta, Usage
 from legato.processors import ModerationProcessor, TokenCostControl
 from legato.testing import ScriptedModel, call
 from legato.workflows import Workflow
+from tests.support.provider import MODELS
 
 PRICES = {"*": {"input": 10_000, "output": 0}}  # A scripted reply costs $0.10.
 
@@ -203,3 +204,22 @@ async def test_a_cut_reply_is_estimated_and_a_refused_request_is_free():
     result = await Agent(model=models).generate("Hi", max_retries=0)
     counted = [(charge.usage.output_tokens, charge.usage.estimated_requests) for charge in result.charges]
     assert counted == [(199, 1), (0, 0), (5, 0)]
+
+
+@pytest.mark.parametrize("name", MODELS)
+async def test_a_stream_that_is_left_is_estimated_on_every_protocol(provider, name):
+    provider.script({"text": "one two three four five six", "cut": -2, "stall": True})
+    async with Agent(model=provider.model(name), prices=PRICES).stream("Count.") as run:
+        await anext(event async for event in run if event.type == "text-delta")
+    with pytest.raises(AbortError) as raised:
+        await run.result()
+    result = raised.value.result
+    assert (result.usage.estimated_requests, result.usage.output_tokens > 0, result.cost > 0) == (1, True, True)
+
+
+async def test_a_request_that_times_out_is_estimated(provider):
+    provider.script({"stall": True})
+    with pytest.raises(ModelError) as raised:
+        await Agent(model=provider.model(timeout=0.05)).generate("abc " * 6, max_retries=0)
+    usage = raised.value.result.usage
+    assert (raised.value.timed_out, usage.input_tokens, usage.estimated_requests) == (True, 10, 1)

@@ -129,7 +129,7 @@ class Attempt:
         report = self._request.report
         reported = report.usage or _NO_TOKENS
         was_stopped = isinstance(error, Trip | AbortError) or not isinstance(error, Exception)
-        was_cut = report.was_accepted and isinstance(error, ModelError) and error.status is None
+        was_cut = isinstance(error, ModelError) and (error.timed_out or (report.was_accepted and error.status is None))
         if not (was_stopped or was_cut or self._received_texts):
             return reported
         return completed_usage(reported, self._request, text_tokens("".join(self._received_texts)))
@@ -161,7 +161,7 @@ class Attempt:
             self._run.raise_if_cancelled(error)
             is_transient = isinstance(error, ConnectionError | TimeoutError)
             said = f"{self.model_name} raised {type(error).__name__}: {error}"
-            raise ModelError(said, retryable=is_transient) from error
+            raise ModelError(said, retryable=is_transient, timed_out=isinstance(error, TimeoutError)) from error
         finally:
             if hasattr(events, "aclose"):
                 await events.aclose()

@@ -64,6 +64,7 @@ class Endpoint:
         self._ssl_context = ssl_context
         self._silence_seconds = timeout
         self._connect_timeout = aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS)
+        self._connect_timeout_error = aiohttp.ServerTimeoutError
         # aiohttp raises RuntimeError for a read after it has hung up on a chunk that it could not parse.
         self._connection_errors = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, RuntimeError)
         self._max_bytes = max_bytes
@@ -108,8 +109,10 @@ class Endpoint:
                         raise self._too_large()
                     if chunk:
                         yield chunk
-        except TimeoutError:
-            raise ModelError(f"no data from {self.url.origin()} in time (see timeout=).", retryable=True) from None
+        except TimeoutError as error:
+            said = f"no data from {self.url.origin()} in time (see timeout=)."
+            was_sent = not isinstance(error, self._connect_timeout_error)
+            raise ModelError(said, retryable=True, timed_out=was_sent) from None
         except self._connection_errors as error:
             # Not chained: aiohttp's errors carry the request's headers and the proxy's password.
             raise self._connection_error(error) from None
