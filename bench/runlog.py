@@ -69,7 +69,9 @@ def copy_runs(db: Transaction, key: str, first: int, last: int) -> None:
     """Add copies of one real run's row, a second apart, for 7 agents and 50 resources. One in 20 has failed."""
     db.execute(
         f"""WITH RECURSIVE numbers(n) AS (SELECT CAST({first} AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n < {last})
-        INSERT INTO legato_runs SELECT 'key-' || n, 'run-' || n, 'agent-' || (n % 7), 'thread-' || (n / 20),
+        INSERT INTO legato_runs (key, run_id, agent, thread, resource, finish_reason, started_at, ended_at, input_tokens,
+            output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens, requests, cost, summary)
+        SELECT 'key-' || n, 'run-' || n, 'agent-' || (n % 7), 'thread-' || (n / 20),
             'user-' || (n % 50), CASE WHEN n % 20 = 0 THEN 'error' ELSE 'stop' END,
             started_at + n * 1000000, ended_at + n * 1000000, input_tokens, output_tokens, cache_read_tokens,
             cache_write_tokens, reasoning_tokens, requests, cost, summary

@@ -106,6 +106,9 @@ def test_a_scorer_of_ones_own_and_on_its_own_scale(evaluate, tmp_path):
         ("--max-drop", "0"),
         ("--baseline", "a.csv"),
         ("--instructions", "missing.md"),
+        ("--instructions", "prompts/new.prompt"),
+        ("--instructions", "my prompts/new.j2"),
+        ("--instructions", ""),
         ("--model", "nobody/x"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The samples of the run log's version 1. Never edit a sample."""
+"""The samples of the run log's versions. Never edit a sample."""
 
 from decimal import Decimal
 
@@ -23,7 +23,27 @@ async def test_run_log_version_1(database_url):
         "test/expert": Decimal("0.00002"),
     }
 
+    assert [record.status for record in (failed, resumed, paused)] == ["failed", "finished", "finished"]
+    assert paused.next_key == resumed.key
+    assert await log.runs(text="sunny") == await log.runs(score={"quality": {"$gt": 0.5}}) == [resumed]
+
     await scripted(log, "ok").generate("hi")
     await log.flush()
     assert len(await log.runs(agent="desk")) == 4
+    await log.aclose()
+
+
+async def test_run_log_version_2(database_url):
+    restore(f"runlog-v2.{database_url.partition(':')[0]}.sql", database_url)
+    log = RunLog(database_url)
+    dead, rated = await log.runs(tenant="acme")
+    assert (dead.status, dead.cost, rated.status) == ("interrupted", None, "finished")
+    assert [(each.name, each.value, each.comment, each.by) for each in rated.feedback] == [("thumbs", 0, "No.", "ada")]
+    for filters in ({"text": "sunny"}, {"feedback": {"thumbs": 0}}, {"score": {"includes(Sunny)": 1}}):
+        assert await log.runs(**filters) == [rated]
+    assert [record.run_id for record in await log.runs(evaluations=True)] == ["trial"]
+    [total] = await log.totals("tenant")
+    assert (total.group, total.runs, total.known_cost) == ("acme", 2, Decimal("0.00004"))
+    assert await log.delete_resource("ada") == 3
+    assert await log.totals("tenant") == await log.runs(text="sunny") == []
     await log.aclose()

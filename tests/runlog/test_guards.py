@@ -141,8 +141,28 @@ async def test_a_rejected_reply_is_not_in_the_next_prompt(log, tmp_path):
 async def test_a_withheld_sub_agent_keeps_its_names_times_and_tokens(log):
     await play(log, "sub-agent", [GUARDS["redact"]()])
     [child] = [span for span in (await only_record(log)).walk() if span.kind == "agent"]
-    assert (child.name, child.is_withheld, child.input, child.usage.input_tokens) == ("child", True, None, 20)
+    assert (child.name, child.is_withheld, child.output, child.usage.input_tokens) == ("child", True, None, 20)
     assert child.seconds > 0
+
+
+async def test_under_an_input_guard_a_sub_agent_is_shown_as_far_as_the_guard_has_passed_it(log, tmp_path):
+    async def child_span(*replies):
+        child = scripted(None, *replies, name="child", tools=[leak])
+        options = {"agents": [child], "input_processors": [GUARDS["redact"]()]}
+        result = await scripted(log, call("agent-child", prompt="go"), "ok", **options).generate("hi")
+        assert MARKER not in await stored_text(log, tmp_path)
+        return next(span for span in (await log.run(result.run_id)).walk() if span.kind == "agent")
+
+    plain = await child_span("Fine.")
+    assert (plain.input[0]["parts"][0]["text"], plain.output) == ("go", "Fine.")
+    assert [span.is_withheld for span in (plain, *plain.spans)] == [False, False]
+
+    with_tool = await child_span(call("leak"), "Fine.")
+    assert with_tool.output == "Fine."
+    assert "check only the result" in with_tool.spans[1].attributes["withheld_because"]
+
+    changed = await child_span(MARKER)
+    assert (changed.is_withheld, changed.output, bool(changed.input)) == (True, None, True)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -1,17 +1,26 @@
 """Finding, adding up and deleting runs."""
 
-import itertools
 import random
 import sqlite3
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from legato import Memory
 from legato.errors import ConfigError, ModelError, OptionError
+from legato.observing.log.feedback import new_feedback, save_feedback
 from legato.observing.log.filters import parse_filters, parse_moment
+from legato.observing.log.reading import read_page
+from legato.observing.log.stored import as_datetime
+from legato.observing.log.sums import HOUR
+from legato.observing.log.totals import read_totals
+from legato.observing.log.writing import Batch, ScoreEntry
+from legato.runlog import LoggedScore
+from legato.storage.sqlite import SqliteTransaction
 from tests.runlog.support import PRICES, scripted
 
 
@@ -111,17 +120,82 @@ def test_any_text_is_a_time_or_is_refused_clearly():
     assert understood > 50
 
 
-async def test_every_combination_of_filters_has_its_index(log, tmp_path):
+def steps_of(log_path, ask):
+    """How many steps of its virtual machine SQLite takes for a question, which does not depend on the machine."""
+    with closing(sqlite3.connect(log_path)) as connection:
+        steps = []
+        connection.set_progress_handler(lambda: steps.append(1), 10)
+        ask(SqliteTransaction(connection))
+    return len(steps) * 10
+
+
+async def grow(log, path, first, last):
+    """Add copies of one real run, a second apart: old ones in which every filter below finds a run now and then."""
+    entries = []
+    log._writer.add, add = entries.append, log._writer.add
+    await scripted(log, "Sunny.", prices=PRICES).generate("Weather?")
+    log._writer.add = add
+    with closing(sqlite3.connect(path)) as connection, connection:
+        db = SqliteTransaction(connection)
+        for start in range(first, last, 300):
+            batch = Batch()
+            for number in range(start, min(last, start + 300)):
+                is_rare = number < 30
+                summary = replace(
+                    entries[-1].summary,
+                    key=f"k{number}",
+                    run_id=f"r{number}",
+                    started_at=10**15 // HOUR * HOUR + number * 10**6,
+                    resource=f"user{number % 3}",
+                    tenant="rare" if is_rare else "common",
+                    finish_reason="error" if is_rare else "stop",
+                    is_evaluation=number % 3 == 1 and not is_rare,
+                )
+                batch.add(entries[-1]._replace(summary=summary, searched=["hail today" if is_rare else "sun today"]))
+                score = LoggedScore("quality", 0 if is_rare else 1, "desk")
+                batch.add(ScoreEntry(summary.key, "s", None, None, summary.started_at, score, ()))
+                save_feedback(db, summary.run_id, None, new_feedback(0 if is_rare else 1, "thumbs", None, None))
+            batch.write(db)
+
+
+PAGES = [
+    {},
+    {"feedback": {"thumbs": 0}},
+    {"feedback": {"thumbs": 1}, "since": "2001-01-01"},
+    {"score": {"quality": 0}},
+    {"score": {"quality": {"$lt": 0.5}}},
+    {"score": {"quality": {"$gt": 0.5}}},
+    {"text": "hail"},
+    {"text": "today"},
+    {"tenant": "rare"},
+    {"tenant": "rare", "agent": "desk"},
+    {"status": "failed"},
+    {"status": "running"},
+    {"status": "interrupted"},
+    {"finish_reason": "error", "agent": "desk", "resource": "user0"},
+    {"run_id": "r3", "agent": "desk"},
+    {"thread": "none", "agent": "desk", "status": "finished"},
+    {"evaluations": True},
+]
+SUMS = [("tenant", {}), ("resource", {}), ("agent", {"tenant": "common"}), ("model", {"since": "2001-01-01"})]
+
+
+async def test_pages_and_sums_cost_no_more_in_a_log_of_ten_times_the_size(log, tmp_path):
     await log.runs()
-    names = ["run_id", "thread", "resource", "agent", "finish_reason"]
-    with closing(sqlite3.connect(tmp_path / "runs.db")) as db:
-        for count in (1, 2, 3):
-            for chosen in itertools.combinations(names, count):
-                conditions = parse_filters("runs", dict.fromkeys(chosen, "error") | {"since": "1d"})
-                sql = f"SELECT summary FROM legato_runs AS runs {conditions.sql} ORDER BY started_at DESC, key DESC"
-                values = {str(number): value for number, value in enumerate(conditions.values, 1)}
-                [(*_, plan)] = db.execute(f"EXPLAIN QUERY PLAN {sql}", values)
-                if chosen[0] in ("run_id", "thread"):
-                    assert "run_id=?" in plan or "thread=?" in plan
-                else:
-                    assert all(f"{name}=?" in plan for name in chosen)
+    questions = {str(f): partial(read_page, selection=parse_filters("", f), limit=20, with_spans=False) for f in PAGES}
+    questions |= {by: partial(read_totals, selection=parse_filters("", f), by=by) for by, f in SUMS}
+    costs = []
+    for first, last in ((0, 300), (300, 3000)):
+        await grow(log, tmp_path / "runs.db", first, last)
+        costs.append({name: steps_of(tmp_path / "runs.db", ask) for name, ask in questions.items()})
+    small, large = costs
+    assert {name: (small[name], large[name]) for name in questions if large[name] > small[name] * 1.3 + 50} == {}
+    assert len(await log.runs(feedback={"thumbs": 0}, score={"quality": {"$lt": 0.5}}, text="hail")) == 30
+
+    # The stored sums equal the sums of the runs, for any stretch of time, also after a deletion.
+    start = as_datetime(10**15 // HOUR * HOUR)
+    await log.purge(older_than=start + timedelta(seconds=100))
+    for since, until in ((None, None), (start - timedelta(minutes=1), start + timedelta(hours=2)), (start, "1d")):
+        records = await log.runs(limit=5000, spans=False, since=since, until=until)
+        [total] = await log.totals("agent", since=since, until=until)
+        assert (total.runs, total.cost) == (len(records), sum(record.cost for record in records))

@@ -7,7 +7,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from legato import Agent
+from legato.models import Usage
 from legato.runlog import RunLog
+from legato.testing import ScriptedModel
 from tests.runlog.support import scripted
 from tests.support import python
 
@@ -90,3 +93,27 @@ def test_a_program_without_a_log_does_not_load_it():
     program = "import legato, sys; legato.Agent(model='openai/x'); print(*sys.modules)"
     loaded = [name for name in python(program).stdout.split() if name.startswith("legato.observing.log")]
     assert loaded == []
+
+
+async def test_a_record_that_cannot_be_stored_is_dropped_alone(database_url):
+    log = RunLog(database_url)
+    for number in range(20):
+        model = ScriptedModel(["ok"], usage=Usage(input_tokens=2**63 if number == 7 else 1, requests=1))
+        await Agent(model=model, run_log=log).generate("hi")
+    await log.flush()
+    assert (len(await log.runs()), log.dropped) == (19, 1)
+    await log.aclose()
+
+
+async def test_a_record_that_the_database_refuses_is_dropped_alone(tmp_path):
+    log = RunLog(f"sqlite:///{tmp_path}/runs.db")
+    await log.runs()
+    with closing(sqlite3.connect(tmp_path / "runs.db")) as db:
+        db.execute(
+            "CREATE TRIGGER picky BEFORE INSERT ON legato_runs WHEN new.run_id = '7' BEGIN SELECT raise(ABORT, 'no'); END"
+        )
+    for number in range(20):
+        await scripted(log, "ok").generate("hi", run_id=str(number))
+    await log.flush()
+    assert (len(await log.runs()), log.dropped) == (19, 1)
+    await log.aclose()

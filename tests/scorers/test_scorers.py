@@ -127,3 +127,28 @@ async def test_expected_calls_as_a_spreadsheet_holds_them(cell):
     model = ScriptedModel([call("weather", city="a"), call("weather", city="b"), "ok"])
     result = await Agent(model=model, tools=[weather]).generate("q")
     assert (await tool_call_accuracy(strict=True).run(input="q", output=result, ground_truth=cell)).score == 1
+
+
+@pytest.mark.parametrize(
+    ("expected", "right", "wrong"),
+    [
+        (
+            42,
+            ["42", "It is 42.", "$42.00", "42km", "40-42", "答案是42。", "142 or 42"],
+            ["142", "42.5", "1,042", "42,000", "-42", "0.42", "A42"],
+        ),
+        ("No", ["No.", "I say no, sorry"], ["I know", "Nobody", "nö"]),
+        ("correct", ["Correct!", "_correct_"], ["incorrect", "correctly"]),
+        ("can", ["I can."], ["I can't."]),
+        ("верно", ["Это верно."], ["неверно"]),
+        ("राम", ["राम है"], ["रामा", "आराम"]),
+        ("正确", ["这是正确的"], ["不正确"]),
+        ("四十二", ["是四十二个"], ["一百四十二"]),
+        ("가능", ["가능합니다"], ["불가능"]),
+        ("C++", ["In C++17"], ["ObjC++"]),
+    ],
+)
+async def test_includes_goes_by_whole_words_and_numbers(expected, right, wrong):
+    for answer in right + wrong:
+        for check, wanted in ((checks.includes(), answer in right), (checks.excludes(), answer in wrong)):
+            assert (await check.run(input="q", output=answer, ground_truth=expected)).score == wanted, answer

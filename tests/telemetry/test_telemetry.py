@@ -5,11 +5,16 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 from legato import Agent
 from legato.errors import ModelError
+from legato.observing.spans import attributes
 from legato.processors import CompactionProcessor, ModerationProcessor, PIIDetector, RegexFilterProcessor
 from legato.testing import ScriptedModel, call
+from legato.workflows import Workflow
+from tests.support import ROOT, python
+from tests.support.provider import MODELS
 
 EXPORTER = InMemorySpanExporter()
 TRACERS = TracerProvider()
@@ -147,3 +152,78 @@ async def test_a_guard_with_nothing_left_to_check_has_no_span(spans):
         "process_tool_result",
         "process_output_stream",
     ]
+
+
+@pytest.mark.parametrize("way", ["sub-agent", "handoff", "in a tool", "step", "in a step"])
+@pytest.mark.parametrize("own", [{"record_inputs": False}, {"is_enabled": True, "record_inputs": False}])
+async def test_the_stricter_setting_wins(way, own, spans):
+    traced = {"is_enabled": True}
+    shy = Agent(name="shy", instructions="RULES", model=ScriptedModel(["ok"]), default_options={"telemetry": own})
+
+    async def ask(prompt: str) -> str:
+        return (await shy.generate(prompt)).text
+
+    callers = {
+        "sub-agent": (call("agent-shy", prompt="go"), {"agents": [shy]}),
+        "handoff": (call("transfer_to_shy"), {"handoffs": [shy]}),
+        "in a tool": (call("ask", prompt="go"), {"tools": [ask]}),
+    }
+    if way in callers:
+        reply, options = callers[way]
+        await Agent(model=ScriptedModel([reply, "ok"], name="outer"), **options).generate("hi", telemetry=traced)
+    else:
+        flow = Workflow("flow", telemetry=traced).then(ask if way == "in a step" else shy)
+        await flow.start("go")
+    assert [span.name for span in spans()].count("chat scripted") == 1
+    assert "RULES" not in "".join(span.to_json() for span in spans())
+
+
+async def test_a_sub_agent_cannot_record_what_its_parent_forbids(spans):
+    child = Agent(name="child", model=ScriptedModel(["RESULT"]), default_options={"telemetry": {"is_enabled": True}})
+    parent = Agent(model=ScriptedModel([call("agent-child", prompt="ARGUMENT"), "ok"]), agents=[child])
+    await parent.generate("hi", telemetry={"record_inputs": False, "record_outputs": False})
+    assert len(spans()) == 2
+    assert markers(spans()) == set()
+
+
+async def test_a_traced_agent_inside_a_guarded_agents_tool_keeps_no_text(spans):
+    async def ask() -> str:
+        inner = Agent(model=ScriptedModel(["RESULT"]))
+        return (await inner.generate("go", telemetry={"is_enabled": True})).text
+
+    guard = RegexFilterProcessor(["RESULT"])
+    await Agent(model=ScriptedModel([call("ask"), "ok"]), tools=[ask], output_processors=[guard]).generate("hi")
+    assert len(spans()) == 2
+    assert markers(spans()) == set()
+
+
+async def test_a_request_names_its_server_and_its_owner(spans, provider):
+    provider.script({"text": "ok"})
+    await Agent(model=provider.model(MODELS[0])).generate("hi", tenant="acme", telemetry={"is_enabled": True})
+    known = spans()[0].attributes
+    assert f"//{known['server.address']}:{known['server.port']}" in provider.url
+    assert known["legato.tenant"] == "acme"
+
+
+async def test_attributes_are_not_built_for_a_span_that_nobody_records(monkeypatch):
+    monkeypatch.setattr(trace, "get_tracer", TracerProvider(sampler=ALWAYS_OFF).get_tracer)
+    monkeypatch.delattr(attributes, "of_operation")
+    assert (await agent().generate("hi", telemetry={"is_enabled": True})).text == "REPLY"
+
+
+DURABLE_PROGRAM = """
+from tests.telemetry.test_telemetry import *
+from legato.durable import DurableWorkflow
+import asyncio, sys
+
+own = {"telemetry": {"is_enabled": True, "record_inputs": False}}
+shy = Agent(name="shy", instructions="RULES", model=ScriptedModel(["ok"]), default_options=own)
+asyncio.run(DurableWorkflow(Workflow("flow", telemetry={"is_enabled": True}).then(shy), sys.argv[1]).start("go"))
+spans = EXPORTER.get_finished_spans()
+print([span.name for span in spans].count("chat scripted"), any("RULES" in span.to_json() for span in spans))
+"""
+
+
+@pytest.mark.slow
+def test_a_step_of_a_durable_workflow_is_traced_once_with_its_own_switches(tmp_path):
+    assert python(DURABLE_PROGRAM, f"sqlite:///{tmp_path}/jobs.db", cwd=ROOT).stdout == "1 False\n"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,13 +14,13 @@ from legato.agent.scoring import SampledScorer, score_later
 from legato.loop.config.merge import plan_call
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import RunRequest
+from legato.loop.contracts.memory import ThreadMemory
 from legato.loop.contracts.result import Result
 from legato.loop.contracts.runtime import Runtime, current_runtime
 from legato.loop.execution import Execution
 from legato.loop.state import Origin
 from legato.loop.steps.call import RunningCall, current_call
 from legato.observing.place import current_place
-from legato.observing.spans import with_telemetry
 
 if TYPE_CHECKING:
     from legato.observing.observer import Observer
@@ -37,6 +37,8 @@ class Enclosure(Struct, frozen=True):
 
 
 enclosure: ContextVar[Enclosure | None] = ContextVar("legato_enclosure", default=None)
+memory_stand_ins: ContextVar[Callable[[ThreadMemory], ThreadMemory] | None] = ContextVar("legato_memory", default=None)
+"""In an evaluation: gives the memory to use in place of an agent's own."""
 
 
 def enclosing_call(resource: str | None, tenant: str | None) -> RunningCall | None:
@@ -97,17 +99,19 @@ class Runner(Struct, frozen=True):
             origin = _FROM_THE_PROGRAM
 
         runtime = runtime or current_runtime()
-        if request.plan.telemetry:
-            runtime = with_telemetry(runtime, request.plan.telemetry)
+        if plan.thread and plan.memory is not None and (stand_in_for := memory_stand_ins.get()):
+            request = replace(request, plan=replace(plan, memory=stand_in_for(plan.memory)))
         observer = None
-        if self.run_log or self.server_log or current_place.get():
-            from legato.observing.observer import Observer, with_run_log
+        if plan.telemetry or self.run_log or self.server_log or current_place.get() or not may_show_text:
+            from legato.observing.observer import Observer
 
-            is_paid_for = origin.ledger is not None
-            runtime = with_run_log(
-                runtime, self.run_log, self.server_log, is_paid_for=is_paid_for, may_show_text=may_show_text
+            runtime = observer = Observer(
+                runtime,
+                plan.telemetry,
+                (self.run_log, self.server_log),
+                is_paid_for=origin.ledger is not None,
+                may_show_text=may_show_text,
             )
-            observer = runtime if isinstance(runtime, Observer) else None
         return Execution(request, runtime, origin, partial(self._score, observer) if self.scorers else None)
 
     def _score(self, observer: Observer | None, execution: Execution, result: Result[Any]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING
 import click
 
 from legato._checks import as_list
+from legato._text import decode_text
 from legato.cli.target import load, load_agent
 from legato.cli.terminal import note, printable, progress
 from legato.errors import ConfigError
@@ -22,6 +24,15 @@ if TYPE_CHECKING:  # The command imports these when it runs, so that the other c
 
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _STANDARD_OUTPUT = Path("-")
+# What reads as the name of a file, and not as a sentence.
+_PATH = re.compile(
+    r"""(?!.*://) (?:
+        [\w.~:-]* [/\\] [\w./\\-]*                       # no spaces, and a folder
+        | (?:\S+ | .*[/\\].*) \.[A-Za-z]\w{0,9}            # no spaces or a folder, and an extension
+        | (?:\S+\ ){1,3} \S+ \.(?:md|txt|prompt)           # a few words, and the extension of a text
+    )""",
+    re.VERBOSE,
+)
 
 
 @click.command("eval")
@@ -152,14 +163,17 @@ def _is_same_file(first: Path, second: Path) -> bool:
 
 def _read_instructions(given: str) -> str:
     """The text of the file that `given` names, or else `given` itself."""
+    text = given
     if os.path.isfile(given):
         try:
-            return Path(given).read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise ConfigError(f"{given} is not UTF-8. Save it as UTF-8.") from None
-    if len(given.split()) == 1 and given.lower().endswith((".md", ".txt")):
+            text = decode_text(Path(given).read_bytes())
+        except ValueError as error:
+            raise ConfigError(f"{given} cannot be read: {error}.") from None
+    elif os.path.isdir(given) or _PATH.fullmatch(given.strip()):
         raise ConfigError(f"There is no file {given} with instructions.")
-    return given
+    if not text.strip():
+        raise ConfigError("The instructions are empty.")
+    return text
 
 
 def _write_json(path: Path, evaluation: Evaluation, comparison: Comparison | None, failures: Sequence[str]) -> None:

@@ -15,7 +15,7 @@ from legato.cli.target import TARGET, load
 from legato.cli.terminal import note, tolerate_any_text
 from legato.errors import ConfigError
 from legato.observing.log.export import case_fields
-from legato.observing.log.reading import GROUPINGS
+from legato.observing.log.totals import GROUPINGS
 from legato.runlog import RunLog
 from legato.storage import parse_database_url
 

@@ -22,7 +22,7 @@ from legato.loop.contracts.operations import Operation
 from legato.loop.contracts.pause import dump_state
 from legato.loop.contracts.processor import Trip
 from legato.loop.contracts.result import FinishReason, Result, Tripwire
-from legato.loop.contracts.runtime import PLAIN_RUNTIME, Runtime, RunView
+from legato.loop.contracts.runtime import PLAIN_RUNTIME, OuterRun, Runtime, TextSwitches
 from legato.loop.guards.exits import Exits
 from legato.loop.guards.stages import guard_request
 from legato.loop.parts.agent import ActiveAgent
@@ -44,7 +44,7 @@ class Origin(Struct, frozen=True):
 
     parent: Run | None = None
     """The run whose abort signal, guards and observers extend to this run."""
-    inside: RunView | None = None
+    inside: OuterRun | None = None
     """The run or the workflow whose owner this run acts for, unless it names its own."""
     ledger: Ledger | None = None
     """Where this run's requests also count, and whose caps they have to pass."""
@@ -169,6 +169,16 @@ class Run:
         return name_of(self.agent.step.models[0]) if self._has_agent else None
 
     # What runtimes and processors may read
+
+    @property
+    def is_durable(self) -> bool:
+        """Whether the run is replayed after a crash."""
+        return self.runtime.is_durable
+
+    @property
+    def telemetry(self) -> TextSwitches | None:
+        """The `telemetry` option of the agent that is answering."""
+        return self._active_plan.telemetry
 
     @property
     def may_show_text(self) -> bool:

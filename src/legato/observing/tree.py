@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import traceback
-from typing import Any
+from typing import Any, Protocol
 
-from legato.errors import LegatoError, ModelError
 from legato.loop.contracts.operations import Operation
 from legato.loop.contracts.runtime import RunView
-from legato.observing.log.records import LoggedError
 
 
 class Node:
@@ -26,15 +22,15 @@ class Node:
         """Whether the guards had passed the operation's text when the operation ended."""
         self.value: Any = None
         self.status = "unfinished"
-        self.error: LoggedError | None = None
+        self.error: BaseException | None = None
+        """What the operation raised, which includes a guard's `Trip`."""
 
 
-def describe_error(error: BaseException) -> LoggedError:
-    """An error, for the log. The text of an exception that is not Legato's may hold a secret, and is left out."""
-    name = type(error).__name__
-    if isinstance(error, LegatoError):
-        return LoggedError(name, message=str(error), status=error.status if isinstance(error, ModelError) else None)
-    location = None
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        location = f"{os.path.basename(frame.f_code.co_filename)}:{line} in {frame.f_code.co_name}"
-    return LoggedError(name, location=location)
+class Exporter(Protocol):
+    """Takes a run's nodes somewhere. Both methods are called in the task that performs the operation."""
+
+    def start(self, node: Node) -> None:
+        """The operation begins."""
+
+    def end(self, node: Node) -> None:
+        """The operation has ended, in whatever way."""

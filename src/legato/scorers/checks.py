@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from legato._json import jsonable, loads
 from legato.errors import ConfigError
+from legato.scorers.phrases import has_phrase
 from legato.scorers.scorer import Scorer, ScoringRun, create_scorer
 
 __all__ = [
@@ -24,23 +25,23 @@ __all__ = [
 
 
 def includes(text: str | None = None) -> Scorer:
-    """The answer contains the text, whatever the letter case and spacing."""
+    """The answer has the text as whole words and numbers, whatever the letter case and spacing."""
 
     def find_fault(run: ScoringRun) -> str | None:
         wanted = _wanted_text(text, run)
         answer, part = _normalize_pair(run.output_text, wanted)
-        return None if part in answer else f"The answer does not include {wanted!r}."
+        return None if has_phrase(answer, part) else f"The answer does not include {wanted!r}."
 
     return _check("includes", text, find_fault)
 
 
 def excludes(text: str | None = None) -> Scorer:
-    """The answer does not contain the text."""
+    """The opposite of `includes`."""
 
     def find_fault(run: ScoringRun) -> str | None:
         unwanted = _wanted_text(text, run)
         answer, part = _normalize_pair(run.output_text, unwanted)
-        return f"The answer includes {unwanted!r}." if part in answer else None
+        return f"The answer includes {unwanted!r}." if has_phrase(answer, part) else None
 
     return _check("excludes", text, find_fault)
 

@@ -123,6 +123,8 @@ class ToolOperation(Operation):
     """With `may_have_run`: the runtime holds the checkpoints of the sub-agent or workflow, so the call may go on."""
     on_start: Callable[[], Awaitable[None]] | None = None
     """A runtime may set this before the work. It is awaited when nothing else stands between the call and its tool."""
+    stand_in: Callable[[], ToolResult] | None = None
+    """A runtime may set this before the work. It answers in place of the tool, unless the call is a handoff."""
     charges: list[Charge] = []
     """The requests of the agents that the tool ran."""
 

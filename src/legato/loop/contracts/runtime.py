@@ -20,7 +20,30 @@ from legato.models.prices import Charge, Price
 T = TypeVar("T")
 
 
-class RunView(Protocol):
+class TextSwitches(Protocol):
+    """Which text an agent lets spans hold."""
+
+    @property
+    def record_inputs(self) -> bool:
+        """Whether they may hold prompts."""
+
+    @property
+    def record_outputs(self) -> bool:
+        """Whether they may hold replies."""
+
+
+class OuterRun(Protocol):
+    """What a run takes over from the run, the workflow or the evaluation that it is started inside of."""
+
+    resource: str | None
+    tenant: str | None
+    began_at: float
+    """When the run began, or the outermost run that it is part of, in seconds since the epoch."""
+    is_evaluation: bool
+    """Whether the run is part of an evaluation, and so is no customer's."""
+
+
+class RunView(OuterRun, Protocol):
     """What a runtime may know about the run that performs an operation."""
 
     run_id: str
@@ -30,12 +53,6 @@ class RunView(Protocol):
     is_helper: bool
     """Whether the run is a guard's or memory's own model call."""
     thread_id: str | None
-    resource: str | None
-    tenant: str | None
-    began_at: float
-    """When the run began, or the outermost run that it is part of, in seconds since the epoch."""
-    is_evaluation: bool
-    """Whether the run is part of an evaluation, and so is no customer's."""
     continued_run_id: str | None
     """The paused run that this run continues. It is known once the thread or the state has been read."""
 
@@ -50,6 +67,14 @@ class RunView(Protocol):
     @property
     def model_name(self) -> str | None:
         """The first model of the active agent, once it is known."""
+
+    @property
+    def is_durable(self) -> bool:
+        """Whether the run goes on after its process has died."""
+
+    @property
+    def telemetry(self) -> TextSwitches | None:
+        """The `telemetry` option of the agent that is active now."""
 
     @property
     def may_show_text(self) -> bool:
@@ -160,13 +185,22 @@ def current_runtime() -> Runtime:
 
 
 @contextmanager
-def using(runtime: Runtime) -> Iterator[None]:
-    """Give `runtime` to the runs that start inside the block, and to those that other threads start meanwhile."""
+def using_here(runtime: Runtime) -> Iterator[None]:
+    """Give `runtime` to the runs that start inside the block, and to no others."""
     token = _replacement.set(runtime)
-    entry = (threading.get_ident(), runtime)
-    _replacements_by_thread.append(entry)
     try:
         yield
     finally:
-        _replacements_by_thread.remove(entry)
         _replacement.reset(token)
+
+
+@contextmanager
+def using(runtime: Runtime) -> Iterator[None]:
+    """Give `runtime` to the runs that start inside the block, and to those that other threads start meanwhile."""
+    entry = (threading.get_ident(), runtime)
+    _replacements_by_thread.append(entry)
+    try:
+        with using_here(runtime):
+            yield
+    finally:
+        _replacements_by_thread.remove(entry)

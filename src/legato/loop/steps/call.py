@@ -188,6 +188,8 @@ class RunningCall:
             raise Paused(Pause(call, needs_approval=True))
         if skipped := await self._ask_before_hooks():
             return skipped
+        if self.operation.stand_in and self._name not in run.agent.handoffs:
+            return self.operation.stand_in()
 
         if tool.context_parameter:
             arguments = {**arguments, tool.context_parameter: self._tool_context()}

@@ -1,11 +1,14 @@
-"""Turning the tree of a run that has ended into what is stored. This module decides which text is kept."""
+"""Turning the tree of a run into what is stored."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import os
+import traceback
+from collections.abc import Container, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from legato.errors import LegatoError, ModelError
 from legato.loop.contracts.operations import (
     CallOutcome,
     GuardOperation,
@@ -18,13 +21,15 @@ from legato.loop.contracts.operations import (
     WorkflowOperation,
     WorkflowStepOperation,
 )
+from legato.loop.contracts.processor import Trip
 from legato.messages import Message
 from legato.models.prices import Charge
 from legato.observing.log.contents import Contents
 from legato.observing.log.records import LoggedError
 from legato.observing.log.stored import StoredSpan, Summary
 from legato.observing.log.writing import RunEntry
-from legato.observing.tree import Node, describe_error
+from legato.observing.text import Kept, cleared_by_call, kept_of, kept_prompt, why_withheld
+from legato.observing.tree import Node
 
 _WITHHELD_WARNING = "The text of this warning is withheld."
 
@@ -35,48 +40,35 @@ def _microseconds(seconds: float | None) -> int | None:
 
 
 class EntryBuilder:
-    """Builds the entry of one run, for a log with these switches.
+    """Builds the entry of one run, for a log with these switches. It leaves out the charges with an id in `counted`."""
 
-    The run's own prompts need `record_inputs`, and its own replies need `record_outputs`. All other text needs both,
-    because it is one side's output and the other side's input: tool calls, sub-agents, steps, errors and warnings.
-    """
-
-    def __init__(self, root: Node, *, record_inputs: bool, record_outputs: bool) -> None:
+    def __init__(self, root: Node, switches: Kept, counted: Container[int]) -> None:
         self._root = root
-        self._record_inputs = record_inputs
-        self._record_outputs = record_outputs
-        self._records_both = record_inputs and record_outputs
+        self._switches = switches
+        self._counted = counted
         self._contents = Contents()
         self._charges: list[Charge] = []
+        self._cleared: dict[Node, Kept] = {}
+        self._searched: list[object] = []
         self._handoffs_ahead = [
             node.operation
             for node in _descendants(root)
             if isinstance(node.operation, HandoffOperation) and node.operation.removed_ids
         ]
 
-    def build(self, started_at: int, ended_at: int) -> RunEntry:
-        """The entry. It shares nothing that can change with the run."""
-        root = self._root
-        run = root.run
-        span = self._span(root)
-        summary = Summary(
-            key=run.key,
-            run_id=run.run_id,
-            kind=span.kind,
-            agent=span.name,
-            answered_by=run.agent_name,
-            started_at=started_at,
-            ended_at=ended_at,
-            finish_reason=span.status,
-            thread=run.thread_id,
-            resource=run.resource,
-            continued_run_id=run.continued_run_id,
-            error=span.error,
-            tripwire=span.attributes.get("tripwire"),
-            warnings=span.attributes.get("warnings", []),
-        )
+    def build(self, summary: Summary) -> RunEntry:
+        """The entry, with `summary` completed. It shares nothing that can change with the run."""
+        has_ended = self._root.has_ended
+        span = self._span(self._root)
+        if has_ended:
+            summary.finish_reason = span.status
+        summary.error = span.error
+        summary.tripwire = span.attributes.get("tripwire")
+        summary.warnings = span.attributes.get("warnings", [])
+        has_worked = any(part.kind in ("model", "tool", "workflow-step") for part in span.spans)
+        summary.has_gone_on = has_worked or (has_ended and not span.error)
         span.attributes = {}
-        return RunEntry(summary, self._charges, self._contents.details_json(span))
+        return RunEntry(summary, self._charges, self._contents.details_json(span), self._searched)
 
     def _span(self, node: Node) -> StoredSpan:
         operation = node.operation
@@ -86,11 +78,13 @@ class EntryBuilder:
             started_at=_microseconds(operation.started_at),
             ended_at=_microseconds(operation.ended_at),
             status=node.status,
-            error=node.error,
-            is_withheld=not node.may_show_text,
+            error=_describe_error(node.error) if node.error and not isinstance(node.error, Trip) else None,
+            is_withheld=node.has_ended and not node.may_show_text and not self._kept(node).both,
         )
         first_charge = len(self._charges)
         if node.children:
+            if self._kept(node).both:
+                self._cleared.update(cleared_by_call(node))
             span.spans = [self._span(child) for child in node.children]
 
         if isinstance(operation, ModelOperation):
@@ -113,45 +107,40 @@ class EntryBuilder:
                 span.attributes["method"] = operation.method
             elif isinstance(operation, HandoffOperation):
                 span.attributes["previous_name"] = operation.previous_name
-                if operation.removed_ids:
+                if operation in self._handoffs_ahead:
                     self._handoffs_ahead.remove(operation)
 
+        if span.is_withheld:
+            span.attributes["withheld_because"] = why_withheld(node, self._root.run)
         if span.error and span.error.message:
             span.error = self._shown_error(span.error, node)
         return span
 
     # Which text is kept
 
-    def _keeps_input(self, node: Node) -> bool:
-        return self._keeps_all(node) or (node.may_show_text and self._record_inputs and node.run is self._root.run)
+    def _kept(self, node: Node) -> Kept:
+        return self._cleared.get(node) or kept_of(node, self._switches, self._root.run)
 
-    def _keeps_output(self, node: Node) -> bool:
-        return self._keeps_all(node) or (node.may_show_text and self._record_outputs and node.run is self._root.run)
-
-    def _keeps_all(self, node: Node) -> bool:
-        return node.may_show_text and self._records_both
+    def _keeps_remarks(self, node: Node) -> bool:
+        """Whether the texts of errors, warnings and tripwires are kept. They may quote anything."""
+        return node.may_show_text and self._switches.both
 
     def _shown_error(self, error: LoggedError, node: Node) -> LoggedError:
         """An error may quote the part that failed, so its text is kept only if that part's text is kept too."""
-        failed_parts = [part for part in _descendants(node) if part.error and part.error.type == error.type]
+        failed_parts = [part for part in _descendants(node) if type(part.error).__name__ == error.type]
         quotes_withheld_text = bool(failed_parts) and not failed_parts[-1].may_show_text
-        if self._keeps_all(node) and not quotes_withheld_text:
+        if self._keeps_remarks(node) and not quotes_withheld_text:
             return error
         return replace(error, message=None)
 
-    def _add_prompt(self, node: Node, prompt: Sequence[Message]) -> list[list[int]]:
+    def _kept_prompt(self, node: Node, prompt: Sequence[Message]) -> Sequence[Message]:
         for handoff in self._handoffs_ahead:  # The next agent's guards will remove text that this prompt still has.
             prompt = [message for message in prompt if message.id not in handoff.removed_ids]
-        if self._record_outputs:
-            return self._contents.add_messages(prompt)
-        # A summary, or a request to mend a reply, has the user's role but quotes what the model wrote.
-        from_user = {message.id for message in node.run.conversation if message.role == "user"}
-        shown = [message for message in prompt if message.role == "system" or message.id in from_user]
-        return self._contents.add_messages(shown)
+        return kept_prompt(node.run, prompt, self._switches)
 
     def _add_reply(self, message: Message) -> int:
         parts = message.parts
-        if not self._record_inputs:
+        if not self._switches.inputs:
             parts = tuple(part for part in parts if part.type in ("text", "reasoning"))
         return self._contents.add({"role": message.role, "parts": parts})
 
@@ -162,9 +151,9 @@ class EntryBuilder:
             self._add_charges(span, [operation.charge])
         if response_id := operation.request.report.response_id:
             span.attributes["response_id"] = response_id
-        if self._keeps_input(node):
+        if self._kept(node).inputs:
             span.request = self._contents.add_request(operation.request)
-            span.input = self._add_prompt(node, operation.prompt)
+            span.input = self._contents.add_messages(self._kept_prompt(node, operation.prompt))
         if node.value is not None:
             self._describe_reply(span, node, node.value)
 
@@ -177,13 +166,13 @@ class EntryBuilder:
 
     def _describe_reply(self, span: StoredSpan, node: Node, reply: Reply) -> None:
         span.attributes["finish_reason"] = "tool-calls" if reply.message.tool_calls else reply.finish_reason
-        if self._keeps_output(node):
+        if self._kept(node).outputs:
             span.output = self._add_reply(reply.message)
 
     def _describe_call(self, span: StoredSpan, node: Node, operation: ToolOperation) -> None:
         call = operation.call
         span.attributes["tool_call_id"] = call.tool_call_id
-        keeps_text = self._keeps_all(node)
+        keeps_text = self._kept(node).both
         if keeps_text:
             span.input = self._contents.add(call.invalid_args or call.args)
         outcome: CallOutcome | None = node.value
@@ -198,21 +187,24 @@ class EntryBuilder:
             span.status = "paused"
         elif result.is_error:
             span.status = "error"
-            span.error = describe_error(result.error) if result.error else LoggedError("ToolError", result.text)
+            span.error = _describe_error(result.error) if result.error else LoggedError("ToolError", result.text)
 
     def _describe_agent(self, span: StoredSpan, node: Node, operation: RunOperation) -> None:
         span.kind = "agent"
-        if self._keeps_input(node):
-            span.input = self._add_prompt(node, node.run.input)
+        if self._kept(node).inputs:
+            question = self._kept_prompt(node, node.run.input)
+            span.input = self._contents.add_messages(question)
+            self._search_by(node, [message.text for message in question])
         result = operation.result
         if result is None:
             return
         if node.status == "ok":
             span.status = result.finish_reason
-        if self._keeps_output(node):
+        if self._kept(node).outputs:
             span.output = self._contents.add(result.text)
+            self._search_by(node, result.text)
         if result.tripwire:
-            reason = result.tripwire.reason if self._keeps_all(node) else None
+            reason = result.tripwire.reason if self._keeps_remarks(node) else None
             span.attributes["tripwire"] = {"processor_id": result.tripwire.processor_id, "reason": reason}
 
     def _describe_workflow_part(
@@ -220,12 +212,15 @@ class EntryBuilder:
     ) -> None:
         span.status = operation.status or node.status
         if operation.error is not None:
-            span.error = describe_error(operation.error)
-        is_root = node is self._root
-        if operation.input and (self._keeps_input(node) if is_root else self._keeps_all(node)):
-            span.input = self._contents.add(operation.input())
-        if operation.output and (self._keeps_output(node) if is_root else self._keeps_all(node)):
-            span.output = self._contents.add(operation.output())
+            span.error = _describe_error(operation.error)
+        if operation.input and self._kept(node).inputs:
+            given = operation.input()
+            span.input = self._contents.add(given)
+            self._search_by(node, given)
+        if operation.output and self._kept(node).outputs:
+            result = operation.output()
+            span.output = self._contents.add(result)
+            self._search_by(node, result)
         if isinstance(operation, WorkflowStepOperation):
             span.attributes.update(path=list(operation.path), index=operation.index, attempt=operation.attempt)
 
@@ -234,19 +229,36 @@ class EntryBuilder:
         run = node.run
         span.attributes["run_id"] = run.run_id
         if run.warnings:
-            keeps_text = self._keeps_all(node)
+            keeps_text = self._keeps_remarks(node)
             span.attributes["warnings"] = [text if keeps_text else _WITHHELD_WARNING for text in run.warnings]
         seen = self._charges[first_charge:]
         if len(seen) < len(run.charges):
             seen_ids = {id(charge) for charge in seen}
             replay = StoredSpan(kind="replay", name="earlier requests")
             self._add_charges(replay, [charge for charge in run.charges if id(charge) not in seen_ids])
-            span.spans.insert(0, replay)
+            if replay.charges:
+                span.spans.insert(0, replay)
+
+    def _search_by(self, node: Node, data: object) -> None:
+        if node is self._root:
+            self._searched.append(data)
 
     def _add_charges(self, span: StoredSpan, charges: Sequence[Charge]) -> None:
         for charge in charges:
-            span.charges.append(len(self._charges))
-            self._charges.append(charge)
+            if id(charge) not in self._counted:
+                span.charges.append(len(self._charges))
+                self._charges.append(charge)
+
+
+def _describe_error(error: BaseException) -> LoggedError:
+    """The text of an exception that is not Legato's may hold a secret, and is left out."""
+    name = type(error).__name__
+    if isinstance(error, LegatoError):
+        return LoggedError(name, message=str(error), status=error.status if isinstance(error, ModelError) else None)
+    location = None
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        location = f"{os.path.basename(frame.f_code.co_filename)}:{line} in {frame.f_code.co_name}"
+    return LoggedError(name, location=location)
 
 
 def _descendants(node: Node) -> Iterator[Node]:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
-from typing import TypedDict, get_args
+from typing import Any, NamedTuple, TypedDict, get_args
 
 from legato._checks import check_keywords, check_type, parse_choice
 from legato.errors import OptionError
 from legato.loop.contracts.result import FinishReason
+from legato.observing.log.feedback import value_columns
+from legato.observing.log.search import wanted_words
+from legato.observing.log.status import Status
 from legato.observing.log.stored import as_microseconds
 from legato.storage import as_key
 
@@ -17,7 +21,10 @@ Moment = datetime | date | timedelta | str
 """A time; the start of a day; a time that long ago; or one of these as text, such as `2026-03-01` or `7d`."""
 
 FINISH_REASONS = (*get_args(FinishReason), "success", "failed", "suspended", "cancelled", "waiting")
-_NARROW_FILTERS = ("thread", "run_id")
+_COLUMNS = ("agent", "resource", "tenant", "thread", "run_id", "finish_reason")
+_RATING_TABLES = {"feedback": "legato_run_feedback", "score": "legato_run_scores"}
+_COMPARISONS = {"$lt": "<", "$lte": "<=", "$gt": ">", "$gte": ">="}
+_MOST_WORDS = 50
 # A capital M often means months. Read as minutes, it would make `purge` delete nearly everything.
 _AGE = re.compile(r"(\d+(?:\.\d+)?)\s*([smhdwSHDW])")
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -29,54 +36,115 @@ class Filters(TypedDict, total=False):
     agent: str | None
     """The agent that was called, or the workflow's id."""
     resource: str | None
+    tenant: str | None
     thread: str | None
     run_id: str | None
+    status: Status | str | None
     finish_reason: str | None
     since: Moment | None
     """Runs that started at this time or later."""
     until: Moment | None
     """Runs that started before this time."""
+    text: str | None
+    """Runs whose question and answer together have all of these words."""
+    feedback: Mapping[str, Any] | None
+    """By the feedback's name: a value, bounds such as `{"$lt": 3}`, or None for any value."""
+    score: Mapping[str, Any] | None
+    """By the scorer's id, and otherwise like `feedback`."""
+    evaluations: bool | None
+    """True gives the runs of evaluations, in place of all the others."""
 
 
-class Conditions:
-    """A WHERE clause on `legato_runs AS runs`, and its values."""
+class Rating(NamedTuple):
+    """What a run's feedback or score of one name has to be."""
 
-    def __init__(self) -> None:
-        self.values: list[object] = []
-        self._clauses: list[str] = []
-
-    def add(self, left_side: str, *values: object) -> None:
-        """Add a comparison, such as `runs.agent =`, with the value or the row of values on its right side."""
-        places = []
-        for value in values:
-            self.values.append(value)
-            places.append(f"${len(self.values)}")
-        self._clauses.append(f"{left_side} ({', '.join(places)})")
+    table: str
+    name: str
+    tests: list[tuple[str, str, object]]
+    """Each is a column, a comparison and a value."""
 
     @property
-    def sql(self) -> str:
-        """The clause, which is empty without a condition."""
-        return f"WHERE {' AND '.join(self._clauses)}" if self._clauses else ""
+    def has_bounds(self) -> bool:
+        """Whether a range of values is wanted, and not one value."""
+        return any(comparison != "=" for _, comparison, _ in self.tests)
 
 
-def parse_filters(method: str, filters: Mapping[str, object]) -> Conditions:
+@dataclass(frozen=True)
+class Selection:
+    """`Filters`, checked. Texts are as the tables hold them, and times are microseconds since the epoch."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    status: str | None = None
+    since: int | None = None
+    until: int | None = None
+    words: tuple[str, ...] = ()
+    ratings: tuple[Rating, ...] = ()
+    is_evaluation: bool = False
+    before: tuple[int, str] | None = None
+    """The start and the key of the last record of the previous page."""
+    is_unended: bool = False
+    """Only the runs that are under way, or that lost their process."""
+
+    @property
+    def is_by_columns_alone(self) -> bool:
+        """Whether only `columns` and the times select."""
+        return not (self.status or self.words or self.ratings or self.is_evaluation)
+
+
+def parse_filters(method: str, filters: Mapping[str, Any]) -> Selection:
     """Check the filters that were given to `method`."""
     check_keywords(method, filters, Filters.__annotations__, {})
-    conditions = Conditions()
-    is_narrow = any(filters.get(name) is not None for name in _NARROW_FILTERS)
-    for name, value in filters.items():
-        if value is None:
-            continue
-        if name == "since":
-            conditions.add("runs.started_at >=", parse_moment(name, value))
-        elif name == "until":
-            conditions.add("runs.started_at <", parse_moment(name, value))
-        elif is_narrow and name not in _NARROW_FILTERS:
-            # No index fits this expression, which keeps SQLite from preferring a broad index with more columns.
-            conditions.add(f"runs.{name} || '' =", _parse_name(name, value))
+    given = {name: value for name, value in filters.items() if value is not None}
+    check_type("evaluations", given.get("evaluations", False), bool, "True or False")
+    return Selection(
+        columns={name: _parse_name(name, given[name]) for name in _COLUMNS if name in given},
+        status=parse_choice("status", given["status"], get_args(Status)) if "status" in given else None,
+        since=parse_moment("since", given["since"]) if "since" in given else None,
+        until=parse_moment("until", given["until"]) if "until" in given else None,
+        words=_parse_words(given.get("text", "")),
+        ratings=(*_parse_ratings("feedback", given), *_parse_ratings("score", given)),
+        is_evaluation=given.get("evaluations", False),
+    )
+
+
+def _parse_words(text: str) -> tuple[str, ...]:
+    check_type("text", text, str, "a string")
+    words = wanted_words(text)
+    if text.strip() and not words:
+        raise OptionError(f"text has no word or number to search for: {text!r}.")
+    if len(words) > _MOST_WORDS:
+        raise OptionError(f"text may have at most {_MOST_WORDS} different words.")
+    return tuple(words)
+
+
+def _parse_ratings(kind: str, filters: Mapping[str, Any]) -> list[Rating]:
+    given = filters.get(kind, {})
+    check_type(kind, given, Mapping, "a dict of values by name, such as {'thumbs': 0}")
+    ratings = []
+    for name, wanted in given.items():
+        check_type(f"A name in {kind}", name, str, "a string")
+        ratings.append(Rating(_RATING_TABLES[kind], as_key(name.strip()), _parse_tests(kind, name, wanted)))
+    return ratings
+
+
+def _parse_tests(kind: str, name: str, wanted: object) -> list[tuple[str, str, object]]:
+    what = f"{kind}[{name!r}]"
+    if wanted is None:
+        return []
+    if isinstance(wanted, Mapping):
+        comparisons = {_COMPARISONS[parse_choice(f"A key of {what}", key, _COMPARISONS)]: wanted[key] for key in wanted}
+    else:
+        comparisons = {"=": wanted}
+    tests: list[tuple[str, str, object]] = []
+    for comparison, value in comparisons.items():
+        number, label = value_columns(what, value)
+        if number is not None:
+            tests.append(("number", comparison, number))
+        elif kind == "feedback" and comparison == "=":
+            tests.append(("label", comparison, label))
         else:
-            conditions.add(f"runs.{name} =", _parse_name(name, value))
-    return conditions
+            raise OptionError(f"{what} needs a number, not {value!r}.")
+    return tests
 
 
 def _parse_name(name: str, value: object) -> str:
@@ -84,6 +152,22 @@ def _parse_name(name: str, value: object) -> str:
         return parse_choice(name, value, FINISH_REASONS)
     check_type(name, value, str, "a string")
     return as_key(str(value))
+
+
+def parse_rating_texts(kind: str, texts: Iterable[str]) -> dict[str, Any] | None:
+    """The `feedback` or `score` filter for texts such as `thumbs=0`, `quality<0.5` or `stars`."""
+    signs = {sign: key for key, sign in _COMPARISONS.items()}
+    wanted: dict[str, Any] = {}
+    for text in texts:
+        name, *test = (piece.strip() for piece in re.split("(<=|>=|==|<|>|=)", text, maxsplit=1))
+        if not name or test[1:] == [""]:
+            raise OptionError(f"{kind} cannot be {text!r}. Write a name, and a test such as thumbs=0 or quality<0.5.")
+        if test and test[0] in signs:
+            earlier = wanted.get(name)
+            wanted[name] = {**(earlier if isinstance(earlier, dict) else {}), signs[test[0]]: test[1]}
+        else:
+            wanted[name] = test[1] if test else None
+    return wanted or None
 
 
 def parse_moment(name: str, given: object) -> int:

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import date
 from functools import partial
 from typing import Literal, Unpack
 
 from legato._checks import check_number, check_type, parse_choice
+from legato._tasks import log
 from legato.errors import OptionError
 from legato.observing.log import reading
+from legato.observing.log.deleting import delete_some
+from legato.observing.log.feedback import new_feedback, save_feedback
 from legato.observing.log.filters import Filters, Moment, parse_filters, parse_moment
-from legato.observing.log.records import RunRecord, Total
+from legato.observing.log.records import Feedback, RunRecord, Total
 from legato.observing.log.schema import RUN_LOG
-from legato.observing.log.stored import as_microseconds
+from legato.observing.log.status import Status
+from legato.observing.log.stored import KEY_PREFIX, as_microseconds
+from legato.observing.log.totals import GROUPINGS, read_totals
 from legato.observing.log.writer import Writer
-from legato.observing.log.writing import delete_some
-from legato.storage import Database, as_key
+from legato.observing.log.writing import StatusEntry
+from legato.storage import Database, Transaction, as_key
 from legato.storage.url import IN_MEMORY
 
 _MAX_LIMIT = 2**62
@@ -60,7 +66,7 @@ class RunLog:
         return self._writer.dropped
 
     async def flush(self, *, scores: bool = True) -> None:
-        """Wait until the runs that have ended are written. A failure is not raised, but counted in `dropped`.
+        """Wait until every run that has begun is in the log. A failure is not raised, but counted in `dropped`.
 
         With `scores`, first wait up to 30 seconds for the scorers that are at work on those runs.
         """
@@ -87,21 +93,52 @@ class RunLog:
         With `spans=False`, the records come faster, without their input, output and spans.
         """
         check_number("limit", limit, 1, _MAX_LIMIT, whole=True)
-        conditions = parse_filters("runs", filters)
+        selection = parse_filters("runs", filters)
         if isinstance(before, date):
-            conditions.add("runs.started_at <", parse_moment("before", before))
+            selection = replace(selection, before=(parse_moment("before", before), ""))
         elif before is not None:
-            conditions.add("(runs.started_at, runs.key) <", *await self._position_of(before))
-        page = partial(reading.read_page, conditions=conditions, limit=int(limit), with_spans=spans)
+            selection = replace(selection, before=await self._position_of(before))
+        page = partial(reading.read_page, selection=selection, limit=int(limit), with_spans=spans)
         return await self._database.read(page, long=True)
 
     async def totals(
-        self, by: Literal["day", "hour", "agent", "model", "resource"] | str = "day", **filters: Unpack[Filters]
+        self,
+        by: Literal["day", "hour", "agent", "model", "resource", "tenant"] | str = "day",
+        **filters: Unpack[Filters],
     ) -> list[Total]:
         """Runs, failures, tokens, cost and time, summed for each group. Days and hours are those of UTC."""
-        grouping = parse_choice("by", by, reading.GROUPINGS)
-        conditions = parse_filters("totals", filters)
-        return await self._database.read(partial(reading.read_totals, conditions=conditions, by=grouping), long=True)
+        grouping = parse_choice("by", by, GROUPINGS)
+        selection = parse_filters("totals", filters)
+        return await self._database.read(partial(read_totals, selection=selection, by=grouping), long=True)
+
+    async def add_feedback(
+        self,
+        run_id: str,
+        value: float | str,
+        *,
+        name: str = "thumbs",
+        comment: str | None = None,
+        by: str | None = None,
+    ) -> Feedback:
+        """Store what a person said of a run. The same `name` and `by` replace the earlier value.
+
+        The run need not be in the log yet. Its record has the feedback as soon as it is.
+        """
+        check_type("run_id", run_id, str, "a string")
+        feedback = new_feedback(value, name, comment, by)
+
+        def save(db: Transaction) -> bool:
+            position = reading.find_position(db, run_id)
+            if position:
+                save_feedback(db, position.run_id, position.key, feedback)
+            else:
+                save_feedback(db, as_key(run_id), None, feedback)
+            return position is not None
+
+        await self.flush(scores=False)
+        if not await self._database.write(save):
+            log.warning("The run log has no run %r yet. The feedback is kept until it has.", run_id)
+        return feedback
 
     async def purge(self, older_than: Moment) -> int:
         """Delete the runs that started before a time, or longer ago than a `timedelta`. Gives how many there were."""
@@ -117,14 +154,14 @@ class RunLog:
         await self.flush()
         await self._database.aclose()
 
-    async def _position_of(self, before: RunRecord | str) -> tuple[object, ...]:
+    async def _position_of(self, before: RunRecord | str) -> tuple[int, str]:
         if isinstance(before, RunRecord):
-            return as_microseconds(before.started_at), as_key(before.key)
+            return as_microseconds(before.started_at), as_key(before.key.removeprefix(KEY_PREFIX))
         check_type("before", before, str, "a record, a run id or a datetime")
         position = await self._database.read(partial(reading.find_position, run_id_or_key=before))
         if position is None:
             raise OptionError(f"before names the run {before!r}, which is not in the log.")
-        return position
+        return position.started_at, position.key
 
     async def _delete(self, condition: str, value: object) -> int:
         """Delete in short transactions, between which new records can be written."""
@@ -136,9 +173,9 @@ class RunLog:
         return total
 
 
-def writer_of(run_log: RunLog) -> Writer:
-    """The log's writer, which is not part of the public API."""
-    return run_log._writer  # noqa: SLF001
+def report_status(run_log: RunLog, agent: str, run_id: str, status: Status) -> None:
+    """Tell the log what became of a waiting run that nothing went on with, such as that it was stopped."""
+    run_log._writer.add(StatusEntry(agent, run_id, status))  # noqa: SLF001
 
 
 def check_run_log(given: RunLog | None) -> RunLog | None:

@@ -1,115 +1,98 @@
-"""The queries that read the log."""
+"""The queries that read records."""
 
 from __future__ import annotations
 
-from decimal import Decimal
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from legato._json import decode_as
-from legato.models import Usage
-from legato.observing.log.filters import Conditions
-from legato.observing.log.records import LoggedScore, RunRecord, Total
-from legato.observing.log.schema import PICODOLLARS
-from legato.observing.log.stored import Details, Summary, as_datetime, read_record
-from legato.storage import Row, Transaction, as_key, from_key
+from legato.observing.log.conditions import conditions_for
+from legato.observing.log.deleting import is_among
+from legato.observing.log.filters import Selection
+from legato.observing.log.records import Feedback, LoggedScore, RunRecord
+from legato.observing.log.status import alive_since, status_without_process
+from legato.observing.log.stored import KEY_PREFIX, Details, Summary, read_record
+from legato.storage import Transaction, as_key, from_key
 
-GROUPINGS = ("day", "hour", "agent", "model", "resource")
-_MILLION = 1_000_000
-_PERIODS = {"day": 86_400 * _MILLION, "hour": 3600 * _MILLION}
-_NEWEST_FIRST = "ORDER BY runs.started_at DESC, runs.key DESC"
+T = TypeVar("T")
+
+_READ_AT_ONCE = 500
 
 
-def find_position(db: Transaction, run_id_or_key: str) -> Row | None:
-    """The start and the key of the record that is the newest with this run id, or else has this key."""
-    for column in ("run_id", "key"):
-        sql = f"SELECT started_at, key FROM legato_runs AS runs WHERE {column} = $1 {_NEWEST_FIRST} LIMIT 1"
-        if row := db.row(sql, as_key(run_id_or_key)):
-            return row
+class Position(NamedTuple):
+    """Where a record is in the log. The texts are as the tables hold them."""
+
+    started_at: int
+    key: str
+    run_id: str
+
+
+def find_position(db: Transaction, run_id_or_key: str) -> Position | None:
+    """The record with this key, or else the newest record with this run id."""
+    searches = [("run_id", run_id_or_key), ("key", run_id_or_key)]
+    if run_id_or_key.startswith(KEY_PREFIX):
+        searches.insert(0, ("key", run_id_or_key.removeprefix(KEY_PREFIX)))
+    for column, value in searches:
+        sql = f"SELECT started_at, key, run_id FROM legato_runs WHERE {column} = $1 ORDER BY 1 DESC, 2 DESC LIMIT 1"
+        if row := db.row(sql, as_key(value)):
+            return Position(*row)
     return None
 
 
-def read_one(db: Transaction, run_id_or_key: str) -> RunRecord | None:
-    """The whole record of one run."""
+def read_one(db: Transaction, run_id_or_key: str, *, with_spans: bool = True) -> RunRecord | None:
+    """The record of one run."""
     position = find_position(db, run_id_or_key)
-    if position is None:
-        return None
-    conditions = Conditions()
-    conditions.add("runs.key =", position[1])
-    return read_page(db, conditions, limit=1, with_spans=True)[0]
+    return None if position is None else _read_records(db, [position.key], with_spans=with_spans)[0]
 
 
-def read_page(db: Transaction, conditions: Conditions, *, limit: int, with_spans: bool) -> list[RunRecord]:
-    """The newest records that meet the conditions."""
-    page = f"FROM legato_runs AS runs {conditions.sql} {_NEWEST_FIRST} LIMIT {limit:d}"
-    on_page = f"WHERE key IN (SELECT key {page})"
-
-    scores: dict[str, list[LoggedScore]] = {}
-    for key, score in db.rows(f"SELECT key, score FROM legato_run_scores {on_page} ORDER BY id", *conditions.values):
-        scores.setdefault(key, []).append(decode_as(LoggedScore, score))
-    details: dict[str, Details] = {}
-    if with_spans:
-        for key, text in db.rows(f"SELECT key, details FROM legato_run_details {on_page}", *conditions.values):
-            details[key] = decode_as(Details, text)
-
+def read_page(db: Transaction, selection: Selection, *, limit: int, with_spans: bool) -> list[RunRecord]:
+    """The newest of the selected records."""
+    conditions = conditions_for(db, selection)
+    columns = conditions.order if conditions.order[-1].endswith(".key") else [*conditions.order, "runs.key"]
+    may_repeat = conditions.is_led and len(conditions.order) > 1  # Several people may have rated one run.
+    newest_first = ", ".join(f"{column} DESC" for column in conditions.order)
+    sql = (
+        f"SELECT {'DISTINCT' if may_repeat else ''} {', '.join(columns)} FROM {conditions.tables} {conditions.sql} "
+        f"ORDER BY {newest_first} LIMIT {limit:d}"
+    )
+    keys = [key for _, key in db.rows(sql, *conditions.values)]
     records = []
-    for key, summary in db.rows(f"SELECT key, summary {page}", *conditions.values):
-        records.append(read_record(decode_as(Summary, summary), details.get(key), scores.get(key, [])))
+    for start in range(0, len(keys), _READ_AT_ONCE):
+        records += _read_records(db, keys[start : start + _READ_AT_ONCE], with_spans=with_spans)
     return records
 
 
-def read_totals(db: Transaction, conditions: Conditions, by: str) -> list[Total]:
-    """The sums for each group: periods in their order, and other groups with the most costly first."""
-    tables = "legato_runs AS runs"
-    spent = "runs"
-    if by in _PERIODS:
-        group = f"runs.started_at - runs.started_at % {_PERIODS[by]}"
-    elif by == "model":
-        tables += " JOIN legato_run_models AS models ON models.key = runs.key"
-        spent = "models"
-        group = "models.model"
-    else:
-        group = f"runs.{by}"
-    # Millionths of a dollar are added apart from the rest, so that no sum overflows SQLite's integers.
-    sql = f"""
-        SELECT {group}, count(*), count(*) FILTER (WHERE runs.finish_reason IN ('error', 'failed')),
-            count({spent}.cost), sum({spent}.cost / {_MILLION}), sum({spent}.cost % {_MILLION}),
-            avg(runs.ended_at - runs.started_at), max(runs.ended_at - runs.started_at),
-            sum({spent}.input_tokens), sum({spent}.output_tokens), sum({spent}.cache_read_tokens),
-            sum({spent}.cache_write_tokens), sum({spent}.reasoning_tokens), sum({spent}.requests)
-        FROM {tables} {conditions.sql} GROUP BY 1"""
-    totals = [_read_total(row, by) for row in db.rows(sql, *conditions.values)]
-    totals.sort(key=lambda total: total.group or "")
-    if by not in _PERIODS:
-        totals.sort(key=lambda total: total.known_cost, reverse=True)
-    return totals
+def _read_records(db: Transaction, keys: Sequence[str], *, with_spans: bool) -> list[RunRecord]:
+    chosen = f"WHERE {is_among(keys, 'key')}"
+    scores = _by_key(db, LoggedScore, f"SELECT key, score FROM legato_run_scores {chosen} ORDER BY id", keys)
+    sql = f"SELECT key, feedback FROM legato_run_feedback {chosen} ORDER BY name, author"
+    feedback = _by_key(db, Feedback, sql, keys)
+    details: dict[str, Details] = {}
+    if with_spans:
+        for key, text in db.rows(f"SELECT key, details FROM legato_run_details {chosen}", *keys):
+            details[key] = decode_as(Details, text)
+
+    records = {}
+    oldest_heartbeat = alive_since(db)
+    sql = f"SELECT key, summary, status, heartbeat_at, next_key FROM legato_runs {chosen}"
+    for key, text, stored_status, heartbeat_at, next_key in db.rows(sql, *keys):
+        summary = decode_as(Summary, text)
+        status = stored_status
+        if heartbeat_at is not None:
+            if heartbeat_at < oldest_heartbeat:
+                status = status_without_process(is_durable=summary.is_durable)
+            summary.finish_reason = status
+            summary.ended_at = max(summary.ended_at, heartbeat_at)
+        record = read_record(summary, status, details.get(key), scores[key], feedback[key])
+        records[key] = replace(record, next_key=KEY_PREFIX + from_key(next_key)) if next_key else record
+    return [records[key] for key in keys]
 
 
-def _read_total(row: Row, by: str) -> Total:
-    group, runs, failures, priced_runs, millionths, picodollars, mean_time, max_time, *tokens = row
-    input_tokens, output_tokens, cache_read, cache_write, reasoning, requests = map(int, tokens)
-    known_cost = Decimal(int(millionths or 0) * _MILLION + int(picodollars or 0)) / PICODOLLARS
-    return Total(
-        group=_group_name(group, by),
-        runs=runs,
-        failures=failures,
-        usage=Usage(
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            cache_read_tokens=cache_read,
-            cache_write_tokens=cache_write,
-            reasoning_tokens=reasoning,
-            requests=requests,
-        ),
-        cost=known_cost if priced_runs == runs else None,
-        known_cost=known_cost,
-        unpriced_runs=runs - priced_runs,
-        mean_seconds=float(mean_time) / _MILLION,
-        max_seconds=max_time / _MILLION,
-    )
-
-
-def _group_name(group: str | int | None, by: str) -> str | None:
-    if isinstance(group, int):
-        return as_datetime(group).strftime("%Y-%m-%d" if by == "day" else "%Y-%m-%dT%H:00Z")
-    if group is None or group.startswith("\\sha256:"):  # A very long name is stored as its hash.
-        return group
-    return from_key(group)
+def _by_key(db: Transaction, kind: type[T], sql: str, keys: Sequence[str]) -> defaultdict[str, list[T]]:
+    found: defaultdict[str, list[T]] = defaultdict(list)
+    for key, text in db.rows(sql, *keys):
+        found[key].append(decode_as(kind, text))
+    return found

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from legato._json import to_data
 from legato.models import Usage
+from legato.observing.log.status import Status
 
 
 class LoggedError(Struct, frozen=True):
@@ -46,6 +47,16 @@ class LoggedScore(Struct, frozen=True):
     reason: str | None = None
     cost: Decimal | None = None
     """What the judge cost. It is not part of the run's cost."""
+
+
+class Feedback(Struct, frozen=True, kw_only=True):
+    """What a person said of a run."""
+
+    name: str
+    value: bool | int | float | str
+    comment: str | None = None
+    by: str | None = None
+    added_at: datetime
 
 
 class Span(Struct, frozen=True, kw_only=True):
@@ -88,27 +99,34 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     key: str
     """Unlike `run_id`, which a caller may choose and repeat, this is different for every record."""
     kind: str
-    """`agent` or `workflow`."""
+    """`agent`, `workflow`, or `background` for memory's work off an agent's path."""
     agent: str
     """The agent that was called, or the workflow's id."""
     answered_by: str
     """The agent that was active at the end. It differs from `agent` after a handoff."""
     thread: str | None
     resource: str | None
+    tenant: str | None
     continued_run_id: str | None
     """The paused run that this run resumed."""
+    next_key: str | None = None
+    """For a run that paused: the key of the record that went on from there."""
     started_at: datetime
     ended_at: datetime
+    """For a run that has not ended, this is its last sign of life."""
+    status: Status
     finish_reason: str
-    """The result's `finish_reason`, or `error` or `aborted`. A workflow has its status here."""
+    """The result's `finish_reason`, `error`, `aborted`, or a workflow's status. Until the run ends, it is `status`."""
     error: LoggedError | None
     tripwire: dict[str, Any] | None
     """The `processor_id` of the guard that stopped the run, and its `reason`."""
     usage: Usage
     cost: Decimal | None
-    """In US dollars, at the prices known when the run was logged. None if a price was unknown."""
+    """In US dollars, at the prices known when the run was logged. None if it is unknown."""
     warnings: list[str]
     scores: list[LoggedScore]
+    feedback: list[Feedback]
+    is_evaluation: bool
     input: Any = None
     """The run's new messages after the input guards, as JSON data, or a workflow's input."""
     output: Any = None
@@ -138,7 +156,7 @@ class Total(Struct, frozen=True, kw_only=True):
     """The sums over one group of runs."""
 
     group: str | None
-    """The day, hour, agent, model or resource. None stands for the runs without a resource."""
+    """The day, hour, agent, model, resource or tenant. None stands for the runs without one."""
     runs: int
     failures: int
     """The runs that ended with `error` or `failed`."""

@@ -11,10 +11,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from legato.models import Usage
-from legato.observing.log.records import LoggedError, LoggedScore, RunRecord, Span
+from legato.observing.log.records import Feedback, LoggedError, LoggedScore, RunRecord, Span
+from legato.observing.log.status import Status
+from legato.storage import as_key
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+KEY_PREFIX = "record-"
+"""Stands before the key that users see. A run's own key is also its id by default, which its later parts may share."""
 
 Reference = int | list[list[int]] | None
 """An index in `Details.values`, or the `[start, stop]` ranges of `Details.messages` that make up a prompt."""
@@ -41,7 +45,12 @@ class Summary(Struct, omit_defaults=True):
     finish_reason: str
     thread: str | None = None
     resource: str | None = None
+    tenant: str | None = None
     continued_run_id: str | None = None
+    has_gone_on: bool = True
+    """False for a resumed run that failed before it did anything, which leaves the earlier run waiting."""
+    is_durable: bool = False
+    is_evaluation: bool = False
     error: LoggedError | None = None
     tripwire: dict[str, Any] | None = None
     warnings: list[str] = []
@@ -74,6 +83,17 @@ class Details(Struct):
     messages: list[Any]
     values: list[Any]
 
+    def look_up(self, reference: Reference) -> Any:
+        """The value or the messages that a span refers to."""
+        if reference is None:
+            return None
+        if isinstance(reference, int):
+            return self.values[reference]
+        messages = []
+        for start, stop in reference:
+            messages += self.messages[start:stop]
+        return messages
+
 
 def as_microseconds(moment: datetime) -> int:
     """A time as the log stores it. The time must have a zone."""
@@ -83,6 +103,11 @@ def as_microseconds(moment: datetime) -> int:
 def as_datetime(microseconds: int) -> datetime:
     """A stored time, in UTC."""
     return _EPOCH + microseconds * MICROSECOND
+
+
+def optional_key(text: str | None) -> str | None:
+    """`as_key`, for a column that may be empty."""
+    return None if text is None else as_key(text)
 
 
 def charges_by_model(charges: Sequence[PricedCharge]) -> dict[str, list[PricedCharge]]:
@@ -109,26 +134,33 @@ def sum_cost(charges: Sequence[PricedCharge]) -> Decimal | None:
     return total
 
 
-def read_record(summary: Summary, details: Details | None, scores: list[LoggedScore]) -> RunRecord:
+def read_record(
+    summary: Summary, status: Status, details: Details | None, scores: list[LoggedScore], feedback: list[Feedback]
+) -> RunRecord:
     """The record of a run. Without `details` it has no input, output or spans."""
     record = RunRecord(
         run_id=summary.run_id,
-        key=summary.key,
+        key=KEY_PREFIX + summary.key,
         kind=summary.kind,
         agent=summary.agent,
         answered_by=summary.answered_by,
         thread=summary.thread,
         resource=summary.resource,
+        tenant=summary.tenant,
         continued_run_id=summary.continued_run_id,
         started_at=as_datetime(summary.started_at),
         ended_at=as_datetime(summary.ended_at),
+        status=status,
         finish_reason=summary.finish_reason,
         error=summary.error,
         tripwire=summary.tripwire,
         usage=_usage_with_models(summary.charges),
-        cost=sum_cost(summary.charges),
+        # A run that lost its process may have made requests that were never written.
+        cost=None if status in ("interrupted", "queued") else sum_cost(summary.charges),
         warnings=summary.warnings,
         scores=scores,
+        feedback=feedback,
+        is_evaluation=summary.is_evaluation,
     )
     if details is None:
         return record
@@ -153,9 +185,9 @@ def _read_span(
         ended_at=None if stored.ended_at is None else as_datetime(stored.ended_at),
         status=stored.status,
         error=stored.error,
-        input=_look_up(stored.input, details),
-        output=_look_up(stored.output, details),
-        request=_look_up(stored.request, details),
+        input=details.look_up(stored.input),
+        output=details.look_up(stored.output),
+        request=details.look_up(stored.request),
         is_withheld=stored.is_withheld,
         attributes=stored.attributes,
         usage=_usage_with_models(charges),
@@ -163,17 +195,6 @@ def _read_span(
         spans=children,
     )
     return span, charges
-
-
-def _look_up(reference: Reference, details: Details) -> Any:
-    if reference is None:
-        return None
-    if isinstance(reference, int):
-        return details.values[reference]
-    messages = []
-    for start, stop in reference:
-        messages += details.messages[start:stop]
-    return messages
 
 
 def _usage_with_models(charges: Sequence[PricedCharge]) -> Usage:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
@@ -13,8 +13,9 @@ from functools import partial
 from legato._forks import reset_in_child
 from legato._tasks import log
 from legato.errors import StoreError
+from legato.observing.log.heartbeat import Heartbeat
 from legato.observing.log.schema import RUN_LOG
-from legato.observing.log.writing import Batch, Entry, RunEntry
+from legato.observing.log.writing import Batch, Beat, Entry, RunEntry
 from legato.storage import Database
 from legato.storage.migrations import upgrade
 
@@ -39,6 +40,7 @@ class Writer:
 
     def _start_afresh(self) -> None:
         self.dropped = 0
+        self.heartbeat = Heartbeat(self.add)
         self._lock = threading.Lock()
         self._hurry = threading.Event()
         self._queue: deque[Entry | Future[None]] = deque()  # A future marks the place that a flush waits for.
@@ -58,8 +60,20 @@ class Writer:
                 if len(self._queue) >= min(_BATCH_SIZE, self._max_waiting // 2):
                     self._hurry.set()
                 return
-            self.dropped += 1
-            self._overflow += 1
+            if self._is_lost_for_good(entry):
+                self.dropped += 1
+                self._overflow += 1
+
+    def _is_lost_for_good(self, entry: Entry) -> bool:
+        """Call this for an entry that is not written. A run that is under way is written again, so nothing is lost."""
+        if isinstance(entry, RunEntry) and entry.summary.finish_reason == "running":
+            self.heartbeat.rewrite(entry.summary.key)
+            return False
+        return not isinstance(entry, Beat)
+
+    def _drop_entries(self, entries: Sequence[Entry], error: Exception) -> None:
+        if count := sum(map(self._is_lost_for_good, entries)):
+            self.drop(count, error)
 
     def _report_overflow(self) -> None:
         with self._lock:
@@ -95,6 +109,7 @@ class Writer:
 
     async def flush(self) -> None:
         """Wait until every entry that is queued now has been written or dropped."""
+        self.heartbeat.write_new_runs()
         reached = _new_marker()
         with self._lock:
             if not self._has_thread:
@@ -123,8 +138,7 @@ class Writer:
     def _give_up(self, error: Exception) -> None:
         """Drop everything that waits."""
         entries, markers = self._take(len(self._queue))
-        if entries:
-            self.drop(len(entries), error)
+        self._drop_entries(entries, error)
         for marker in markers:
             marker.set_result(None)
 
@@ -137,28 +151,44 @@ class Writer:
                     self._has_thread = False
                     return
 
-    async def _write_next(
-        self,
-    ) -> None:
+    async def _write_next(self) -> None:
         entries, markers = self._take(_BATCH_SIZE)
-        batch = Batch()
-        count = 0
-        for entry in entries:
-            try:
-                batch.add(entry)
-                count += 1
-            except Exception as error:
-                self.drop(1, error)
-        try:
-            if count:
-                await self._write(batch)
-        except Exception as error:
-            self.drop(count, error)
-            if not threading.main_thread().is_alive():  # The program is ending, and should not wait for each batch.
-                self._give_up(error)
+        await self._write_or_drop(entries)
         self._report_overflow()
         for marker in markers:
             marker.set_result(None)
+
+    async def _write_or_drop(self, entries: Sequence[Entry]) -> None:
+        """An entry that cannot be stored is dropped alone. The others are dropped only if the database has failed."""
+        batch = Batch()
+        batched = []
+        for entry in entries:
+            try:
+                batch.add(entry)
+                batched.append(entry)
+            except Exception as error:
+                self._drop_entries([entry], error)
+        if not batched:
+            return
+        try:
+            await self._write(batch)
+        except Exception as error:
+            if len(batched) > 1 and await self._can_write():
+                middle = len(batched) // 2
+                await self._write_or_drop(batched[:middle])
+                await self._write_or_drop(batched[middle:])
+                return
+            self._drop_entries(batched, error)
+            is_ending = not threading.main_thread().is_alive()
+            if is_ending and len(batched) > 1:  # The program should not wait for the database once for each batch.
+                self._give_up(error)
+
+    async def _can_write(self) -> bool:
+        try:
+            await self._write(Batch())
+        except Exception:
+            return False
+        return True
 
     async def _write(self, batch: Batch) -> None:
         try:

@@ -1,21 +1,31 @@
-"""The statements that change the log. Each is harmless if it is repeated."""
+"""The statements that add to the log. Each is harmless if it is repeated."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from legato._json import dumps
 from legato.models.prices import Charge, cost_of, total_cost
+from legato.observing.log import search, sums
+from legato.observing.log.deleting import delete_runs, is_among
 from legato.observing.log.records import LoggedScore
 from legato.observing.log.schema import PICODOLLARS
-from legato.observing.log.stored import PricedCharge, Summary, charges_by_model, sum_cost, sum_usage
+from legato.observing.log.status import STATUS_BY_ENDING, Status, database_time
+from legato.observing.log.stored import PricedCharge, Summary, charges_by_model, optional_key, sum_cost, sum_usage
 from legato.storage import Row, Transaction, as_key
 
-_DELETED_AT_ONCE = 1000
+_MOST_TOKENS = 2**40  # Millions of runs with this many still add up to an integer that a database can hold.
+_MOST_PICODOLLARS = 2**63 - 1
+_UNFINISHED_ENDINGS = ("running", "error", "aborted", "failed", "cancelled", "waiting")
+_SPENDING_COLUMNS = (*sums.TOKEN_COLUMNS, "cost")
+_RUN_COLUMNS = (
+    *("key", "run_id", "agent", "thread", "resource", "tenant", "finish_reason", "status", "started_at", "ended_at"),
+    *("is_durable", "is_evaluation", *_SPENDING_COLUMNS, "summary", "heartbeat_at"),
+)
 
 
 class RunEntry(NamedTuple):
@@ -24,26 +34,45 @@ class RunEntry(NamedTuple):
     summary: Summary
     charges: Sequence[Charge]
     details: str
+    searched: Any
+    """The question and the answer, as far as they are kept: texts, or a workflow's JSON data."""
 
 
 class ScoreEntry(NamedTuple):
-    """A score that waits to be written. `key`, `resource` and `started_at` are those of its record."""
+    """A score that waits to be written. `key`, the owners and `started_at` are those of its record."""
 
     key: str
     id: str
     resource: str | None
+    tenant: str | None
     started_at: int
     score: LoggedScore
     charges: Sequence[Charge]
 
 
-Entry = RunEntry | ScoreEntry
+class Beat(NamedTuple):
+    """A sign that the process of the run with this key lives."""
+
+    key: str
+
+
+class StatusEntry(NamedTuple):
+    """What became of a run while it waited, and so while nothing observed it."""
+
+    agent: str
+    run_id: str
+    status: Status
+
+
+Entry = RunEntry | ScoreEntry | Beat | StatusEntry
 
 
 class _RunRows(NamedTuple):
+    summary: Summary
     run: Row
     details: Row
     models: list[Row]
+    words: str
 
 
 class Batch:
@@ -52,43 +81,113 @@ class Batch:
     def __init__(self) -> None:
         self._runs: dict[str, _RunRows] = {}
         self._scores: list[Row] = []
+        self._beats: list[str] = []
+        self._statuses: list[Row] = []
 
     def add(self, entry: Entry) -> None:
-        """Price an entry, and make its rows."""
+        """Price an entry, and make its rows. Raises for an entry that the tables cannot hold."""
         if isinstance(entry, RunEntry):
             self._runs[as_key(entry.summary.key)] = _run_rows(entry)
-            return
-        score = replace(entry.score, cost=total_cost(entry.charges))
-        resource = _optional_key(entry.resource)
-        self._scores.append((as_key(entry.key), as_key(entry.id), resource, entry.started_at, dumps(score)))
+        elif isinstance(entry, ScoreEntry):
+            self._scores.append(score_row(entry))
+        elif isinstance(entry, Beat):
+            self._beats.append(as_key(entry.key))
+        else:
+            self._statuses.append((entry.status, as_key(entry.run_id), as_key(entry.agent)))
 
     def write(self, db: Transaction) -> None:
-        """Store the rows. A durable run keeps its key when it runs again, and then replaces its unfinished record."""
-        runs = self._runs.values()
-        db.execute_many(
-            "DELETE FROM legato_runs WHERE key = $1 "
-            "AND finish_reason IN ('error', 'aborted', 'failed', 'cancelled', 'waiting')",
-            [(key,) for key in self._runs],
+        """Store the rows."""
+        now = database_time(db)
+        if self._runs:
+            _write_runs(db, self._runs, now)
+        if self._scores:
+            write_scores(db, self._scores)
+        if self._beats:
+            sql = "UPDATE legato_runs SET heartbeat_at = $1 WHERE key = $2 AND heartbeat_at IS NOT NULL"
+            db.execute_many(sql, [(now, key) for key in self._beats])
+        if self._statuses:
+            sql = (
+                "UPDATE legato_runs SET status = $1 WHERE run_id = $2 AND agent || '' = $3 AND status || '' = 'waiting'"
+            )
+            db.execute_many(sql, self._statuses)
+
+
+def _write_runs(db: Transaction, given: dict[str, _RunRows], now: int) -> None:
+    """A record replaces an unfinished one with its key: an earlier look at the run, or a durable run's failed try."""
+    stored = db.rows(f"SELECT key, finish_reason FROM legato_runs AS runs WHERE {is_among(given)}", *given)
+    finished = {key for key, ending in stored if ending not in _UNFINISHED_ENDINGS}
+    delete_runs(db, [key for key, _ in stored if key not in finished])
+    runs = {key: rows for key, rows in given.items() if key not in finished}
+    if not runs:
+        return
+
+    beats = [now if rows.summary.finish_reason == "running" else None for rows in runs.values()]
+    db.insert("legato_runs", _RUN_COLUMNS, [(*rows.run, beat) for rows, beat in zip(runs.values(), beats, strict=True)])
+    db.insert("legato_run_details", ("key", "details"), [rows.details for rows in runs.values()])
+    models = [row for rows in runs.values() for row in rows.models]
+    db.insert("legato_run_models", ("key", "model", *_SPENDING_COLUMNS), models)
+    search.add_to_index(db, [(key, rows.summary.started_at, rows.words) for key, rows in runs.items()])
+    sums.add_runs(db, is_among(runs), list(runs))
+    summaries = [rows.summary for rows in runs.values()]
+    _end_waits(db, summaries)
+    _claim_feedback(db, summaries)
+
+
+def _end_waits(db: Transaction, summaries: Sequence[Summary]) -> None:
+    """The part of a run that paused waits no longer, once another part has gone on from it."""
+    db.execute_many(
+        "UPDATE legato_runs SET status = 'finished', next_key = $2 "
+        "WHERE run_id = $1 AND key <> $2 AND started_at <= $3 AND agent || '' = $4 AND status || '' = 'waiting'",
+        [
+            (as_key(summary.continued_run_id), as_key(summary.key), summary.started_at, as_key(summary.agent))
+            for summary in summaries
+            if summary.continued_run_id and summary.has_gone_on
+        ],
+    )
+
+
+def _claim_feedback(db: Transaction, summaries: Sequence[Summary]) -> None:
+    """Feedback may come before its run's record. It also moves along to the newest part of a run that keeps its id."""
+    run_ids = [as_key(summary.run_id) for summary in summaries]
+    sql = f"SELECT run_id FROM legato_run_feedback WHERE {is_among(run_ids, 'run_id')}"
+    rated = {run_id for (run_id,) in db.rows(sql, *run_ids)}
+    for run_id, summary in zip(run_ids, summaries, strict=True):
+        if run_id not in rated:
+            continue
+        whose = "TRUE" if summary.continued_run_id == summary.run_id else "(key IS NULL OR key = $1)"
+        db.execute(
+            "UPDATE legato_run_feedback SET key = $1, started_at = $2, resource = $3, tenant = $4 "
+            f"WHERE run_id = $5 AND {whose}",
+            as_key(summary.key),
+            summary.started_at,
+            optional_key(summary.resource),
+            optional_key(summary.tenant),
+            run_id,
         )
-        _insert(db, "legato_runs", [rows.run for rows in runs])
-        _insert(db, "legato_run_details", [rows.details for rows in runs])
-        _insert(db, "legato_run_models", [row for rows in runs for row in rows.models])
-        _insert(db, "legato_run_scores", self._scores)
 
 
-def delete_some(db: Transaction, condition: str, value: object) -> int:
-    """Delete some of the runs that meet a condition on `$1`, and after the last run the scores. Gives how many runs."""
-    chosen = f"SELECT key FROM legato_runs WHERE {condition} LIMIT {_DELETED_AT_ONCE}"
-    deleted = db.execute(f"DELETE FROM legato_runs WHERE key IN ({chosen})", value).rowcount
-    if not deleted:
-        db.execute(f"DELETE FROM legato_run_scores WHERE {condition}", value)
-    return deleted
+def score_row(entry: ScoreEntry) -> Row:
+    """The row that `write_scores` takes."""
+    score = replace(entry.score, cost=total_cost(entry.charges))
+    owners = optional_key(entry.resource), optional_key(entry.tenant)
+    return (
+        as_key(entry.key),
+        as_key(entry.id),
+        *owners,
+        entry.started_at,
+        as_key(score.scorer_id),
+        score.score,
+        dumps(score),
+    )
 
 
-def _insert(db: Transaction, table: str, rows: Sequence[Row]) -> None:
-    if rows:
-        places = ", ".join(f"${number}" for number in range(1, len(rows[0]) + 1))
-        db.execute_many(f"INSERT INTO {table} VALUES ({places}) ON CONFLICT DO NOTHING", rows)
+def write_scores(db: Transaction, rows: Sequence[Row]) -> None:
+    """Store scores. One that is stored already is left as it is."""
+    db.execute_many(
+        "INSERT INTO legato_run_scores (key, id, resource, tenant, started_at, name, number, score) "
+        "VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",
+        rows,
+    )
 
 
 def _run_rows(entry: RunEntry) -> _RunRows:
@@ -101,11 +200,15 @@ def _run_rows(entry: RunEntry) -> _RunRows:
         key,
         as_key(summary.run_id),
         as_key(summary.agent),
-        _optional_key(summary.thread),
-        _optional_key(summary.resource),
+        optional_key(summary.thread),
+        optional_key(summary.resource),
+        optional_key(summary.tenant),
         summary.finish_reason,
+        STATUS_BY_ENDING.get(summary.finish_reason, "finished"),
         summary.started_at,
         summary.ended_at,
+        int(summary.is_durable),
+        int(summary.is_evaluation),
         *tokens,
         _cost_column(cost),
         dumps(summary),
@@ -117,24 +220,22 @@ def _run_rows(entry: RunEntry) -> _RunRows:
             model_cost = Decimal(0)
         model_tokens = tokens if len(own) == len(charges) else _token_columns(own)
         models.append((key, as_key(model), *model_tokens, _cost_column(model_cost)))
-    return _RunRows(run, (key, entry.details), models)
+    words = search.indexed_words(search.texts_in(entry.searched))
+    return _RunRows(summary, run, (key, entry.details), models, words)
 
 
 def _token_columns(charges: Sequence[PricedCharge]) -> Row:
     usage = sum_usage(charges)
-    return (
-        usage.input_tokens,
-        usage.output_tokens,
-        usage.cache_read_tokens,
-        usage.cache_write_tokens,
-        usage.reasoning_tokens,
-        usage.requests,
-    )
+    counts = tuple(getattr(usage, name) for name in sums.TOKEN_COLUMNS)
+    if not all(isinstance(count, int) and abs(count) <= _MOST_TOKENS for count in counts):
+        raise OverflowError("A count of tokens is out of range.")
+    return counts
 
 
 def _cost_column(cost: Decimal | None) -> int | None:
-    return None if cost is None else round(cost * PICODOLLARS)
-
-
-def _optional_key(text: str | None) -> str | None:
-    return None if text is None else as_key(text)
+    if cost is None:
+        return None
+    picodollars = round(cost * PICODOLLARS)
+    if abs(picodollars) > _MOST_PICODOLLARS:
+        raise OverflowError("A cost is out of range.")
+    return picodollars

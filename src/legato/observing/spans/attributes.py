@@ -6,10 +6,9 @@ fails.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-from msgspec import Struct
 
 from legato._json import well_formed
 from legato.loop.contracts.operations import (
@@ -19,121 +18,123 @@ from legato.loop.contracts.operations import (
     ModelOperation,
     Operation,
     Reply,
-    RunOperation,
     ToolOperation,
     WorkflowOperation,
     WorkflowStepOperation,
 )
-from legato.loop.contracts.result import Result
+from legato.loop.contracts.result import Result, Tripwire
 from legato.loop.contracts.runtime import RunView
 from legato.messages import Message, ToolCall
 from legato.models import Usage
 from legato.models.providers import PROVIDERS
 from legato.observing.spans.messages import PromptWriter, to_json, write_replies
+from legato.observing.text import Kept, kept_prompt
 
 Attributes = dict[str, Any]
-OPERATION_NAMES = {"run": "invoke_agent", "model": "chat", "tool": "execute_tool", "workflow": "invoke_workflow"}
+_NAME_ATTRIBUTES = {
+    "run": "gen_ai.agent.name",
+    "handoff": "gen_ai.agent.name",
+    "tool": "gen_ai.tool.name",
+    "workflow": "gen_ai.workflow.name",
+}
+_OPERATION_NAMES = {"run": "invoke_agent", "model": "chat", "tool": "execute_tool", "workflow": "invoke_workflow"}
 _FINISH_REASONS = {"tool-calls": "tool_call", "content-filter": "content_filter"}
 _SETTING_NAMES = {"max_output_tokens": "max_tokens"}
 
 
-class Recording(Struct, frozen=True):
-    """Which text a span may hold. A tool's arguments and results are both inputs and outputs."""
-
-    inputs: bool
-    outputs: bool
-
-
-def of_run(run: RunView, function_id: str | None) -> Attributes:
-    """What every span of a run has."""
-    known = {"gen_ai.conversation.id": run.thread_id, "legato.function_id": function_id, "legato.run_id": run.run_id}
-    return _clean(known)
+@functools.lru_cache(maxsize=1024)
+def identify(kind: str, name: str) -> tuple[str, Mapping[str, Any]]:
+    """The name of an operation's span, and the attributes that the conventions want a sampler to see."""
+    known: Attributes = _of_model(name) if kind == "model" else {}
+    if kind in _NAME_ATTRIBUTES:
+        known[_NAME_ATTRIBUTES[kind]] = name
+    known["gen_ai.operation.name"] = _OPERATION_NAMES.get(kind)
+    subject = known.get("gen_ai.request.model", name)
+    return well_formed(f"{_OPERATION_NAMES.get(kind, kind)} {subject}"), _clean(known)
 
 
-def of_start(operation: Operation) -> Attributes:
-    """What is known of an operation before it begins."""
-    known: Attributes
+def of_operation(run: RunView, operation: Operation, function_id: str | None) -> Attributes:
+    """What is known of an operation that has ended, even by failing."""
+    known: Attributes = {
+        "gen_ai.conversation.id": run.thread_id,
+        "legato.function_id": function_id,
+        "legato.run_id": run.run_id,
+        "legato.resource": run.resource,
+        "legato.tenant": run.tenant,
+        "legato.evaluation": run.is_evaluation or None,
+    }
     match operation:
         case GuardOperation():
-            return {"legato.guard.method": operation.method}
+            known["legato.guard.method"] = operation.method
         case ModelOperation():
-            known = _of_model(operation.name)
-            known["gen_ai.request.stream"] = operation.request.stream or None
-            known["gen_ai.output.type"] = "json" if operation.request.output else "text"
+            known |= _of_attempt(operation)
         case ToolOperation():
-            known = {
-                "gen_ai.tool.name": operation.name,
-                "gen_ai.tool.type": "function",
-                "gen_ai.tool.call.id": operation.call.tool_call_id,
-            }
-        case RunOperation():
-            known = {"gen_ai.agent.name": operation.name}
+            known |= {"gen_ai.tool.type": "function", "gen_ai.tool.call.id": operation.call.tool_call_id}
         case HandoffOperation():
-            known = {"gen_ai.agent.name": operation.name, "legato.handoff.from": operation.previous_name}
-        case WorkflowOperation():
-            known = {"gen_ai.workflow.name": operation.name}
+            known["legato.handoff.from"] = operation.previous_name
         case WorkflowStepOperation():
-            known = {"legato.workflow.step.key": operation.key, "legato.workflow.step.attempt": operation.attempt}
-        case _:
-            return {}
-    known["gen_ai.operation.name"] = OPERATION_NAMES.get(operation.kind)
+            known |= {"legato.workflow.step.key": operation.key, "legato.workflow.step.attempt": operation.attempt}
     return _clean(known)
 
 
-def of_attempt(operation: ModelOperation) -> Attributes:
-    """What is known of an attempt once it has ended, even by failing."""
+def of_tripwire(tripwire: Tripwire) -> Attributes:
+    """What a guard's objection adds."""
+    return {"legato.tripwire.processor": well_formed(tripwire.processor_id)}
+
+
+def _of_attempt(operation: ModelOperation) -> Attributes:
     request = operation.request
     report = request.report
-    known = {
+    known: Attributes = {
+        "gen_ai.request.stream": request.stream or None,
+        "gen_ai.output.type": "json" if request.output else "text",
         "gen_ai.response.id": report.response_id,
         "gen_ai.response.model": report.response_model,
         "server.address": report.server_address,
+        "server.port": report.server_port,
     }
     for name, value in request.settings.items():
         if name not in report.unsent_settings:
             known[f"gen_ai.request.{_SETTING_NAMES.get(name, name)}"] = value
-    attributes = _clean(known)
     if operation.charge and operation.charge.usage.total_tokens:
-        attributes |= _of_usage(operation.charge.usage)
-    return attributes
+        known |= _of_usage(operation.charge.usage)
+    return known
 
 
-def of_reply(
-    run: RunView, operation: ModelOperation, reply: Reply, recording: Recording, prompts: PromptWriter
-) -> Attributes:
+def of_reply(run: RunView, operation: ModelOperation, reply: Reply, kept: Kept, prompts: PromptWriter) -> Attributes:
     """What an attempt that succeeded adds."""
     finish_reason = "tool-calls" if reply.message.tool_calls else reply.finish_reason
-    attributes = _of_exchange(run, operation.prompt, [reply.message], finish_reason, recording, prompts)
-    if not reply.usage.total_tokens:  # Any other count is in `of_attempt`.
+    attributes = _of_exchange(run, operation.prompt, [reply.message], finish_reason, kept, prompts)
+    if not reply.usage.total_tokens:  # Any other count is in `of_operation`.
         attributes |= _of_usage(reply.usage)
     return attributes
 
 
-def of_result(run: RunView, result: Result[Any], recording: Recording) -> Attributes:
+def of_result(run: RunView, result: Result[Any], kept: Kept) -> Attributes:
     """What a run that did not raise adds."""
     replies = [message for message in result.messages if message.role == "assistant"]
-    attributes = _of_exchange(run, run.input, replies[-1:], result.finish_reason, recording, PromptWriter())
+    attributes = _of_exchange(run, run.input, replies[-1:], result.finish_reason, kept, PromptWriter())
     attributes |= _of_usage(result.usage)
     if result.tripwire:
-        attributes["legato.tripwire.processor"] = well_formed(result.tripwire.processor_id)
+        attributes |= of_tripwire(result.tripwire)
     if model_name := run.model_name:
         attributes |= _clean(_of_model(model_name))
     return attributes
 
 
-def of_workflow(operation: WorkflowOperation | WorkflowStepOperation, recording: Recording) -> Attributes:
+def of_workflow(operation: WorkflowOperation | WorkflowStepOperation, kept: Kept) -> Attributes:
     """How a workflow or one of its steps ended."""
     attributes = _clean({"legato.workflow.status": operation.status})
-    if recording.inputs and operation.input:
+    if kept.inputs and operation.input:
         attributes["legato.workflow.input"] = to_json(operation.input())
-    if recording.outputs and operation.output:
+    if kept.outputs and operation.output:
         attributes["legato.workflow.output"] = to_json(operation.output())
     return attributes
 
 
-def of_tool_call(call: ToolCall, outcome: CallOutcome, recording: Recording) -> Attributes:
+def of_tool_call(call: ToolCall, outcome: CallOutcome, kept: Kept) -> Attributes:
     """What a tool call that has ended adds."""
-    if not recording.inputs or not recording.outputs:
+    if not kept.both:
         return {}
     attributes = {"gen_ai.tool.call.arguments": to_json(call.args)}
     if outcome.result:
@@ -150,14 +151,14 @@ def _of_model(name: str) -> Attributes:
 
 def _of_usage(usage: Usage) -> Attributes:
     attributes = {"gen_ai.usage.input_tokens": usage.input_tokens, "gen_ai.usage.output_tokens": usage.output_tokens}
+    if usage.estimated_requests:
+        attributes["legato.usage.estimated_requests"] = usage.estimated_requests
     if usage.reasoning_tokens:
         attributes["gen_ai.usage.reasoning.output_tokens"] = usage.reasoning_tokens
     if usage.cache_read_tokens:
         attributes["gen_ai.usage.cache_read.input_tokens"] = usage.cache_read_tokens
     if usage.cache_write_tokens:
         attributes["gen_ai.usage.cache_write.input_tokens"] = usage.cache_write_tokens
-        # The conventions' earlier name for the same count, which existing dashboards read.
-        attributes["gen_ai.usage.cache_creation.input_tokens"] = usage.cache_write_tokens
     return attributes
 
 
@@ -166,23 +167,17 @@ def _of_exchange(
     prompt: Sequence[Message],
     replies: Sequence[Message],
     finish_reason: str,
-    recording: Recording,
+    kept: Kept,
     prompts: PromptWriter,
 ) -> Attributes:
     finish_reason = _FINISH_REASONS.get(finish_reason, finish_reason)
     attributes: Attributes = {"gen_ai.response.finish_reasons": [finish_reason]}
-    if recording.inputs:
-        shown = prompt if recording.outputs else _without_model_text(run, prompt)
-        attributes["gen_ai.input.messages"] = prompts.write(shown, with_tool_data=recording.outputs)
-    if recording.outputs:
-        attributes["gen_ai.output.messages"] = write_replies(replies, finish_reason, with_tool_data=recording.inputs)
+    if kept.inputs:
+        shown = kept_prompt(run, prompt, kept)
+        attributes["gen_ai.input.messages"] = prompts.write(shown, with_tool_data=kept.outputs)
+    if kept.outputs:
+        attributes["gen_ai.output.messages"] = write_replies(replies, finish_reason, with_tool_data=kept.inputs)
     return attributes
-
-
-def _without_model_text(run: RunView, prompt: Sequence[Message]) -> list[Message]:
-    """A summary, or a request to mend a reply, has the user's role but quotes what the model wrote."""
-    from_user = {message.id for message in run.conversation if message.role == "user"}
-    return [message for message in prompt if message.role == "system" or message.id in from_user]
 
 
 def _clean(attributes: Attributes) -> Attributes:

@@ -115,6 +115,14 @@ class WorkflowRun:
         return None
 
     @property
+    def is_durable(self) -> bool:
+        return self.journal.is_durable
+
+    @property
+    def telemetry(self) -> None:
+        return None
+
+    @property
     def input(self) -> Sequence[Message]:
         return ()
 

@@ -8,8 +8,8 @@ from legato.agent.runner import enclosing_call, enclosure
 from legato.loop.contracts.runtime import Runtime, current_runtime
 from legato.loop.state import Origin
 from legato.loop.steps.call import RunningCall
-from legato.observing.observer import with_run_log
-from legato.observing.spans import with_telemetry
+from legato.observing.observer import Observer
+from legato.observing.place import current_place
 from legato.workflows.graph.nodes import Graph
 
 
@@ -40,10 +40,9 @@ def surroundings_here(
         plain = step.runtime
 
     runtime = runtime or plain
-    if graph.telemetry:
-        runtime = with_telemetry(runtime, graph.telemetry)
-        if may_show_text:  # Such an agent does not know of the guards above, so its spans would hold its text.
-            plain = with_telemetry(plain, graph.telemetry)
-    is_paid_for = origin.ledger is not None
-    runtime = with_run_log(runtime, *graph.run_logs, is_paid_for=is_paid_for, may_show_text=may_show_text)
+    if graph.telemetry or any(graph.run_logs) or current_place.get() or not may_show_text:
+        is_paid_for = origin.ledger is not None
+        runtime = Observer(
+            runtime, graph.telemetry, graph.run_logs, is_paid_for=is_paid_for, may_show_text=may_show_text
+        )
     return Surroundings(runtime, plain, origin, may_show_text)
