@@ -40,7 +40,7 @@ class Recorder:
         self._background_of = background_of
         self.started_at = time.time_ns() // 1000
         self._above = above
-        self.counted = above.counted if above else set[int]()
+        self.counted: set[int] = above.counted if above else set()
         """By id(), the charges that finished records hold. A run that outlives another leaves these out."""
 
     @property
