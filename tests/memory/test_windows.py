@@ -126,3 +126,10 @@ async def test_default_recall_takes_a_tenth_of_history_tokens(options, recalled_
     recalled = model.requests[0].messages[0].text
     assert recalled.count("fact ") == recalled_count
     assert "fact 17 " in recalled
+
+
+async def test_save_per_step_under_observational_memory_warns(tmp_path):
+    memory = Memory(f"sqlite:///{tmp_path}/m.db", observational_memory=True)
+    thread = {"thread": "t", "resource": "r"}
+    result = await Agent(model=ScriptedModel(["Hi."]), memory=memory).generate("Hi", memory=thread, save_per_step=True)
+    assert "save_per_step was ignored" in result.warnings[0]

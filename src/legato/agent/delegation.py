@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
+from legato._json import dumps
 from legato.agent.runner import Runner
 from legato.errors import MessageError, ToolError
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, ResumedRun, RunRequest, resumed_run
 from legato.loop.contracts.pause import Pause, PendingCall
 from legato.loop.contracts.result import Result, sources_in
-from legato.loop.guards.stages import passes_unchanged
+from legato.loop.execution import Execution
+from legato.loop.guards.stages import guard_progress, passes_unchanged
 from legato.loop.steps.call import ChildTool, Paused, RunningCall, current_call
-from legato.messages import Source, ToolCall, parse_messages
+from legato.messages import Message, Source, ToolCall, parse_messages
 from legato.messages.pairing import pair_calls
 from legato.tools import Tool
 
+_LONGEST_QUOTE = 500
 _PARAMETERS = {
     "type": "object",
     "properties": {"prompt": {"type": "string", "description": "The task, with all that is needed to do it."}},
@@ -46,7 +49,7 @@ def agent_tool(
                 _keep_waiting(caller, caller.resumed, plan.agent_name, error)
             raise
         caller.sources = [*_sources_before_pause(request), *result.sources]
-        return await _answer_of(caller, plan.agent_name, result)
+        return await _answer_of(caller, execution, result)
 
     return ChildTool(name=name, description=description, parameters=_PARAMETERS, execute=ask)
 
@@ -59,12 +62,48 @@ def calling_tool(tool_name: str) -> RunningCall:
     return caller
 
 
-async def pause_for(caller: RunningCall, pending: tuple[PendingCall, ...], state: str | None) -> NoReturn:
-    """Pause the caller's run until its inner calls are answered. They have to pass that run's guards unchanged."""
+async def pause_for(
+    caller: RunningCall, pending: tuple[PendingCall, ...], state: str | None, work: Sequence[str]
+) -> NoReturn:
+    """Pause the caller's run until its inner calls are answered. They have to pass that run's guards unchanged.
+
+    `work` has a line for each thing that has run. The model is told of these if the call never goes on.
+    """
+    run = caller.run
+    report = await guard_progress(run, run.pipeline, caller.call, report_of(work)) if work else ""
     shown = [ToolCall(call.tool_call_id, call.tool_name, call.args) for call in pending]
-    if not await passes_unchanged(caller.run, caller.run.pipeline, shown):
-        raise ToolError("The agent's call needs an approval, but its arguments may not be shown, so it was not run.")
-    raise Paused(Pause(caller.call, needs_approval=True, inner=pending, inner_state=state))
+    if not await passes_unchanged(run, run.pipeline, shown):
+        refusal = "The agent's call needs an approval, but its arguments may not be shown, so it was not run."
+        raise ToolError(f"{refusal} {report}".rstrip())
+    raise Paused(Pause(caller.call, needs_approval=True, inner=pending, inner_state=state, work_done=str(report)))
+
+
+def report_of(work: Sequence[str]) -> str:
+    """The lines of `calls_that_ran`, or others like them, as a text for a model."""
+    return "\n".join(["Only this has run:", *(f"- {line}" for line in work)])
+
+
+def calls_that_ran(conversation: Sequence[Message], pauses: Sequence[Pause]) -> list[str]:
+    """A line for each call that an agent has run since it was given its task."""
+    turn = _since_the_task(conversation)
+    calls = {call.tool_call_id: call for message in turn for call in message.tool_calls}
+    lines = []
+    for result in (result for message in turn for result in message.tool_results):
+        if result.outcome not in ("denied", "not-run") and result.tool_call_id in calls:
+            arguments = _shortened(dumps(calls[result.tool_call_id].args))
+            lines.append(f"{result.tool_name} with {arguments}, which gave: {_shortened(result.text)}")
+    paused_children = [pause for pause in pauses if pause.inner and pause.work_done != ""]
+    return lines + [f"Part of {pause.call.tool_name}. {pause.work_done or ''}".rstrip() for pause in paused_children]
+
+
+def _since_the_task(conversation: Sequence[Message]) -> list[Message]:
+    latest_first = takewhile(lambda message: message.role != "user", reversed(conversation))
+    return list(latest_first)[::-1]
+
+
+def _shortened(text: str) -> str:
+    """Text is left out whole, since a guard might not recognise a part of what it looks for."""
+    return text if len(text) <= _LONGEST_QUOTE else f"({len(text):,} characters)"
 
 
 def _request(caller: RunningCall, plan: Plan, prompt: str, shows_history: bool) -> RunRequest:
@@ -83,8 +122,7 @@ def _sources_before_pause(request: RunRequest) -> list[Source]:
     """What a sub-agent that is being resumed has cited since it was given its task."""
     if not isinstance(request, ResumedRun) or request.state is None:
         return []
-    latest_first = takewhile(lambda message: message.role != "user", reversed(request.state.messages))
-    return sources_in(reversed(list(latest_first)))
+    return sources_in(_since_the_task(request.state.messages))
 
 
 def _keep_waiting(caller: RunningCall, pause: Pause, agent_name: str, error: MessageError) -> NoReturn:
@@ -94,16 +132,17 @@ def _keep_waiting(caller: RunningCall, pause: Pause, agent_name: str, error: Mes
     raise Paused(pause) from None
 
 
-async def _answer_of(caller: RunningCall, agent_name: str, result: Result[Any]) -> Any:
+async def _answer_of(caller: RunningCall, execution: Execution, result: Result[Any]) -> Any:
     """What the sub-agent's result means for the tool call: a value, a pause or an error."""
-    parent = caller.run
+    parent, agent_name = caller.run, execution.plan.agent_name
     for warning in result.warnings:
         parent.warn(
             f"The agent {agent_name!r} gave a warning: {parent.exits.shown_child_warning(warning)}", logged=False
         )
     pending = tuple(result.pending_tool_calls)
     if pending and all(call.needs_approval for call in pending):
-        await pause_for(caller, pending, result.state)
+        work = calls_that_ran([*execution.opening, *result.messages], execution.pauses)
+        await pause_for(caller, pending, result.state, work)
     if result.finish_reason != "stop":
         raise ToolError(f"The agent {agent_name!r} did not finish: it ended with {result.finish_reason}.")
     return result.text if result.object is None else result.object

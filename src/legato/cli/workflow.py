@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import sys
 from typing import Any
 
 import click
+import msgspec
 
-from legato._json import dumps, jsonable, loads
+from legato._json import dumps, dumps_ascii, dumps_for_wire, jsonable, loads
 from legato.cli.terminal import note, printable
 from legato.errors import ResumeError
 from legato.loop.contracts.answers import parse_answer
@@ -82,10 +82,10 @@ def _parse_typed(line: str, suspension: Suspension) -> Any:
 
 def _show(result: WorkflowResult, as_json: bool) -> None:
     if as_json:
-        click.echo(json.dumps(result.to_dict() | {"snapshot": result.snapshot}))
+        click.echo(dumps_ascii(result.to_dict() | {"snapshot": result.snapshot}))
     elif result.status == "success":
         output = result.result
-        text = output if isinstance(output, str) else json.dumps(jsonable(output), indent=2, ensure_ascii=False)
+        text = output if isinstance(output, str) else msgspec.json.format(dumps_for_wire(jsonable(output))).decode()
         click.echo(printable(text))
     else:
         note(f"The run {result.run_id} ended with the status {result.status}. {result.error or ''}".rstrip(), "red")

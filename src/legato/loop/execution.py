@@ -11,6 +11,7 @@ from legato.context import run_began_at
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import Admission, RunRequest
 from legato.loop.contracts.events import Sink
+from legato.loop.contracts.pause import Pause
 from legato.loop.contracts.processor import Trip
 from legato.loop.contracts.result import FinishReason, Result
 from legato.loop.contracts.runtime import Runtime
@@ -117,6 +118,11 @@ class Execution:
     def agent_path(self) -> tuple[str, ...]:
         """For a run that was admitted: the handoffs that lead to the agent that answered last."""
         return self._run.agent.path
+
+    @property
+    def pauses(self) -> Sequence[Pause]:
+        """For a paused run: its waiting calls."""
+        return self._run.transcript.pauses
 
     @property
     def waiting_tools(self) -> dict[str, Tool]:

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 from legato._json import jsonable
-from legato.agent.delegation import calling_tool, pause_for
+from legato.agent.delegation import calling_tool, calls_that_ran, pause_for
 from legato.errors import ConfigError, ResumeError, ToolError, WorkflowChangedError
-from legato.loop.contracts.pause import Deny, PendingCall
+from legato.loop.contracts.pause import Deny, PendingCall, parse_state
 from legato.loop.steps.call import ChildTool, Paused, RunningCall
 from legato.schemas import Schema
 from legato.tools import Tool, ToolContext
@@ -21,6 +21,7 @@ from legato.workflows.execution.answers import check_answers
 from legato.workflows.execution.execution import WorkflowExecution, new_start
 from legato.workflows.graph.nodes import Graph
 from legato.workflows.records.journal import Journal, JournalOperation
+from legato.workflows.records.keys import index_of, path_of
 from legato.workflows.records.progress import Progress, Start, StepAnswer, parse_snapshot
 from legato.workflows.records.result import Suspension, WorkflowResult
 
@@ -47,7 +48,7 @@ def workflow_tool(graph: Graph, *, name: str, description: str) -> Tool:
         operation = JournalOperation(graph.id, key=",".join(sorted(answer.id for answer in answers)))
         execution.view.journal = await runtime.perform(execution.view, operation, _no_journal)
         sink = _Relay(context) if caller.run.exits.is_streaming else None
-        return await _output_of(caller, graph, await execution.run(sink))
+        return await _output_of(caller, graph, progress, await execution.run(sink))
 
     return ChildTool(name=name, description=description, parameters=_parameters(graph), execute=run_workflow)
 
@@ -94,7 +95,8 @@ def _continued(graph: Graph, caller: RunningCall) -> tuple[Progress, list[StepAn
     except ResumeError as error:
         denial = next((decision for decision in decisions.values() if isinstance(decision, Deny)), None)
         if denial:  # The question does not take "no" for an answer.
-            raise ToolError(f"The user declined to go on with the workflow. {denial.reason or ''}".rstrip()) from None
+            sentences = ("The user declined to go on with the workflow.", denial.reason, pause.work_done)
+            raise ToolError(" ".join(filter(None, sentences))) from None
         refusal: Exception = error
     except WorkflowChangedError as error:
         refusal = error
@@ -103,7 +105,7 @@ def _continued(graph: Graph, caller: RunningCall) -> tuple[Progress, list[StepAn
     raise Paused(pause)
 
 
-async def _output_of(caller: RunningCall, graph: Graph, result: WorkflowResult[Any]) -> Any:
+async def _output_of(caller: RunningCall, graph: Graph, progress: Progress, result: WorkflowResult[Any]) -> Any:
     """What the workflow's result means for the tool call: a value, a pause or an error."""
     for warning in result.warnings:
         caller.run.warn(caller.run.exits.shown_child_warning(warning), logged=False)
@@ -112,7 +114,7 @@ async def _output_of(caller: RunningCall, graph: Graph, result: WorkflowResult[A
         return result.result
     if result.status == "suspended":
         pending = tuple(_pending_call(caller, suspension) for suspension in result.suspended)
-        await pause_for(caller, pending, result.snapshot)
+        await pause_for(caller, pending, result.snapshot, _work_done(graph, progress))
     error = result.error
     if error is None:
         raise ToolError(f"The workflow {graph.id!r} did not finish: it is {result.status}.")
@@ -121,6 +123,27 @@ async def _output_of(caller: RunningCall, graph: Graph, result: WorkflowResult[A
     # As with any tool, the text of an unexpected exception may hold secrets.
     caller.run.exits.log_exception(f"The workflow {graph.id!r}", error)
     raise ToolError(f"The step {'.'.join(error.path)!r} failed with {error.error_type}.") from error
+
+
+def _work_done(graph: Graph, progress: Progress) -> list[str]:
+    """A line for each step that has run. The steps' values are left out, since the model was never to see those."""
+    lines = []
+    for key, record in progress.records.items():
+        step = None if key.endswith("?") else graph.step_at(key)
+        if step is None or step.body.kind == "map":
+            continue
+        index = index_of(key)
+        name = f"The step {'.'.join(path_of(key))!r}" + ("" if index is None else f", for item {index}")
+        if record.status in ("success", "bailed"):
+            lines.append(name)
+        elif record.status != "suspended":
+            lines.append(f"{name}, which failed")
+        elif record.agent and record.agent.state:
+            state = parse_state(record.agent.state)
+            lines += [f"{name}: {line}" for line in calls_that_ran(state.messages, state.pauses)]
+        elif step.body.kind != "tool":
+            lines.append(f"{name}, as far as its question")
+    return lines
 
 
 def _pending_call(caller: RunningCall, suspension: Suspension) -> PendingCall:

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from legato._checks import check_type
 from legato._json import dumps, jsonable, loads
 from legato.errors import ConfigError, MessageError, OptionError
-from legato.messages import Message, ToolCall
+from legato.messages import Message, ToolCall, ToolResult
+from legato.messages.parts import Outcome
 from legato.models.prices import Charge
 from legato.schemas import schema_of
 
@@ -89,6 +90,19 @@ class Pause(Struct, frozen=True, omit_defaults=True):
     carryover: Carryover | None = None
     prepared_step: int | None = None
     """If the tool came from `prepare_step`: the number of the step that made the call."""
+    work_done: str | None = None
+    """If the tool is a sub-agent or a workflow: what has run so far, in words that have passed the guards.
+
+    It is empty if nothing has run, and None if that is not known.
+    """
+
+    def unanswered(self, cause: str, outcome: Outcome) -> ToolResult:
+        """The result of this call, if it ends without going on. `outcome` applies only if nothing has run."""
+        call_id, name = self.call.tool_call_id, self.call.tool_name
+        if not self.inner or self.work_done == "":
+            return ToolResult(call_id, name, f"Not run: {cause}", is_error=True, outcome=outcome)
+        work = self.work_done or "Some of its work may have been done."
+        return ToolResult(call_id, name, f"Stopped part-way: {cause} {work}", is_error=True, outcome="unknown")
 
     @property
     def pending(self) -> list[PendingCall]:

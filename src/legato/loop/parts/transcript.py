@@ -12,7 +12,7 @@ from legato.messages import Message, Part, ToolCall, ToolResult
 from legato.messages.pairing import pair_calls, rename_calls, unused_id
 from legato.messages.parts import Role
 
-NOT_RUN = "Not run: the run ended first."
+RUN_ENDED = "the run ended first."
 INTERRUPTED = "The call was interrupted, and its outcome is unknown: it may or may not have had its effect."
 
 
@@ -125,7 +125,7 @@ class Transcript:
         The undecided calls of an earlier run go on waiting, in the thread or in the state that has them.
         """
         own = [pause for pause in self.pauses if pause.call.tool_call_id not in self._undecided_ids]
-        self.add_results([_interrupted(pause.call) if pause.inner else not_run(pause.call) for pause in own])
+        self.add_results([pause.unanswered(RUN_ENDED, "not-run") for pause in own])
         self.pauses = []
 
     def rewrite(self, messages: Sequence[Message]) -> bool:
@@ -167,16 +167,6 @@ class Transcript:
 def message_id(run_key: str, position: int) -> str:
     """The id of the message that a run adds at this position, from 0."""
     return f"{run_key}-{position}"
-
-
-def not_run(call: ToolCall) -> ToolResult:
-    """The result of a call that its run ended before."""
-    return ToolResult(call.tool_call_id, call.tool_name, NOT_RUN, is_error=True, outcome="not-run")
-
-
-def _interrupted(call: ToolCall) -> ToolResult:
-    """The result of a paused sub-agent or workflow, which may have done part of its work."""
-    return ToolResult(call.tool_call_id, call.tool_name, INTERRUPTED, is_error=True, outcome="unknown")
 
 
 def _replace_run(messages: Sequence[Message], old_ids: set[str], new: Sequence[Message]) -> list[Message]:

@@ -21,7 +21,7 @@ from legato.loop.contracts.processor import Trip
 from legato.loop.guards.exits import WITHHELD, outcome_when_withheld
 from legato.loop.guards.stages import guard_progress, guard_tool_result
 from legato.loop.parts.ledger import Ledger
-from legato.loop.parts.transcript import INTERRUPTED, NOT_RUN
+from legato.loop.parts.transcript import INTERRUPTED, RUN_ENDED
 from legato.loop.state import Origin, Run
 from legato.messages import Source, ToolCall, ToolResult
 from legato.messages.parts import Outcome
@@ -32,7 +32,7 @@ from legato.tools.hooks import ToolHookEvent
 from legato.tools.results import make_result
 
 DENIED = "The user denied this call."
-_AGENT_IS_GONE = "Not run: the agent that made this call no longer exists."
+_AGENT_IS_GONE = "the agent that made this call no longer exists."
 
 current_call: ContextVar[RunningCall | None] = ContextVar("legato_tool_call", default=None)
 """The call whose tool is running. An agent that is run from inside a tool finds the run above it here."""
@@ -91,7 +91,7 @@ class RunningCall:
         if not self.outcome.result and self._has_started:
             self.outcome = CallOutcome(self._error_result(INTERRUPTED, outcome="unknown"))
         elif not self.outcome.result:
-            self.outcome = CallOutcome(self._error_result(NOT_RUN, outcome="not-run"))
+            self.outcome = CallOutcome(self._not_run(RUN_ENDED))
         self.is_finished = True
 
     async def _answer(self) -> CallOutcome:
@@ -172,7 +172,7 @@ class RunningCall:
             return self._error_result(self.refusal, outcome="not-run")
         if self.resumed and self.resumed.agent_path != run.agent.path:  # A tool of this name would be another's.
             run.warn(f"The approved call of {self._name!r} was not run: the agent that made it no longer exists.")
-            return self._error_result(_AGENT_IS_GONE, outcome="not-run")
+            return self._not_run(_AGENT_IS_GONE)
         if call.waits_for:
             return self._answer_provider_call()
         if self.operation.may_have_run and not self._is_safe_to_repeat():
@@ -236,6 +236,10 @@ class RunningCall:
 
     def _error_result(self, text: str, error: Exception | None = None, *, outcome: Outcome | None = None) -> ToolResult:
         return ToolResult(self.call.tool_call_id, self._name, text, True, error=error, outcome=outcome)
+
+    def _not_run(self, cause: str) -> ToolResult:
+        """A sub-agent or a workflow that paused may have done part of its work in an earlier run."""
+        return (self.resumed or Pause(self.call, needs_approval=False)).unanswered(cause, "not-run")
 
     # Hooks
 

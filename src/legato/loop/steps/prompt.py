@@ -71,6 +71,8 @@ async def _load_thread(run: Run, new_messages: list[Message]) -> LoadedContext:
     decisions = run.request.decisions if isinstance(run.request, ResumedRun) else {}
     loaded = await run.perform(LoadOperation(), partial(run.thread.turn.load, new_messages, decisions))
     run.thread.turn_number = loaded.turn
+    if run.plan.save_per_step and not run.thread.turn.saves_per_step:
+        run.warn("save_per_step was ignored: observational memory stores each turn whole, at its end.")
     for warning in loaded.warnings:
         run.warn(warning)
     return loaded

@@ -13,7 +13,7 @@ from legato.loop.config.request import ResumedRun
 from legato.loop.contracts.operations import AmendOperation
 from legato.loop.contracts.pause import Approve, Decisions, Pause
 from legato.loop.guards.stages import passes_unchanged
-from legato.loop.parts.transcript import not_run
+from legato.loop.parts.transcript import RUN_ENDED
 from legato.loop.state import Run
 from legato.loop.steps.agents import resolve_path
 from legato.loop.steps.calls import answer_calls
@@ -50,7 +50,7 @@ async def _answer(run: Run, pauses: Sequence[Pause], decisions: Decisions) -> No
     try:
         await _store_edits(run, list(edited.values()))
     except BaseException:  # The edits may or may not be stored, so the calls cannot go on waiting as they were shown.
-        run.transcript.add_results([not_run(call) for call in calls])
+        run.transcript.add_results([pause.unanswered(RUN_ENDED, "not-run") for pause in pauses])
         raise
     await answer_calls(run, calls, tools, resumed)
     run.activate(answering)

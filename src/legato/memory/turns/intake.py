@@ -14,9 +14,9 @@ from legato.loop.contracts.pause import Decisions, Pause, check_answers
 from legato.memory.tables import calls, claims, history, writing
 from legato.memory.tables.calls import WaitingCall
 from legato.memory.tables.store import Session
-from legato.messages import File, Message, ToolResult
+from legato.messages import File, Message
 
-_ABANDONED = "Not run: the user sent a new message instead of answering this call."
+_ABANDONED = "the user sent a new message instead of answering this call."
 _EXTRA_LOOK_BACK = 200  # a client's transcript may lack the tool steps, so the stored thread is longer
 _UI_STEP_ID = re.compile(r"(.+)\.\d+")  # a later step of a UI message has the message's id and a number
 
@@ -64,7 +64,7 @@ def apply_to_pauses(db: Session, thread: str, intake: Intake, decisions: Decisio
         call = pause.call
         result = results.get(call.tool_call_id)
         if result is None and is_abandoning:
-            result = ToolResult(call.tool_call_id, call.tool_name, _ABANDONED, is_error=True, outcome="denied")
+            result = pause.unanswered(_ABANDONED, "denied")
         if result is not None:
             writing.add(db, thread, [Message("tool", (replace(result, tool_name=call.tool_name),))], turn)
         elif pause.is_decided(decisions):

@@ -1,0 +1,65 @@
+"""A record never says "not run" of a sub-agent or a workflow that has done part of its work."""
+
+import pytest
+
+from legato import Agent, Approve, Memory, tool
+from legato.processors import PIIDetector
+from legato.testing import ScriptedModel, call
+from legato.workflows import Workflow
+
+THREAD = {"thread": "t", "resource": "r"}
+
+
+@tool(requires_approval=True)
+def pay(to: str) -> str:
+    return f"Paid {to}, receipt to {to}@example.com."
+
+
+def payer():
+    return Agent(name="payer", model=ScriptedModel([[call("pay", to="ada"), call("pay", to="bob")]]), tools=[pay])
+
+
+def middle():
+    return Agent(name="middle", model=ScriptedModel([call("payer", prompt="Pay.")]), tools=[payer().as_tool()])
+
+
+CHILDREN = {
+    "agent": lambda: (payer().as_tool(name="child"), {"prompt": "Pay."}),
+    "nested": lambda: (middle().as_tool(name="child"), {"prompt": "Pay."}),
+    "agent step": lambda: (Workflow("w").then(payer()).as_tool(name="child"), {"inputData": "Pay."}),
+    "items": lambda: (Workflow("w").foreach(pay, concurrency=2).as_tool(name="child"), {"inputData": ["ada", "bob"]}),
+}
+
+
+async def abandoned(kind, tmp_path, *, approves, **settings):
+    child, arguments = CHILDREN[kind]()
+    model = ScriptedModel([call("child", **arguments), "Fine."])
+    agent = Agent(model=model, tools=[child], memory=Memory(f"sqlite:///{tmp_path}/m.db"), **settings)
+    paused = await agent.generate("Pay both.", memory=THREAD)
+    if approves:
+        await agent.resume({paused.pending_tool_calls[0].tool_call_id: Approve()}, memory=THREAD)
+    await agent.generate("Never mind.", memory=THREAD)
+    [told] = [result for message in model.requests[-1].messages for result in message.tool_results]
+    [stored] = [result for message in await agent.memory.messages("t", resource="r") for result in message.tool_results]
+    assert told == stored
+    return stored
+
+
+@pytest.mark.parametrize("kind", CHILDREN)
+async def test_the_model_and_the_thread_are_told_what_ran(kind, tmp_path):
+    result = await abandoned(kind, tmp_path, approves=True)
+    ran, did_not = ("item 0", "item 1") if kind == "items" else ("Paid ada", "bob")
+    assert (ran in result.text, did_not in result.text, "Not run" in result.text) == (True, False, False)
+    assert result.outcome == "unknown"
+
+
+@pytest.mark.parametrize("kind", CHILDREN)
+async def test_a_child_that_has_done_nothing_was_not_run(kind, tmp_path):
+    result = await abandoned(kind, tmp_path, approves=False)
+    assert (result.text.startswith("Not run"), result.outcome) == (True, "denied")
+
+
+async def test_the_report_passes_the_parents_guards(tmp_path):
+    result = await abandoned("agent", tmp_path, approves=True, output_processors=[PIIDetector(strategy="redact")])
+    assert "Paid ada" in result.text
+    assert "ada@example.com" not in result.text
