@@ -213,3 +213,12 @@ def test_the_compiled_numbers_of_every_country_agree_with_the_library():
                     assert country.usual_groups(varied) == usual, number
                 if phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE:
                     assert country.has_length_of(varied), number
+
+
+@pytest.mark.parametrize(
+    "address", ["иван@почта.рф", "ivan@пример.com", "νίκος@example.gr", "राम@डाटामेल.भारत", "علي@مثال.مصر"]
+)
+async def test_an_email_address_in_another_alphabet_is_found(address):
+    model = ScriptedModel([f"Пишите на {address}, спасибо."])
+    _, result = await streamed(Agent(model=model, output_processors=[PIIDetector(redaction_method="placeholder")]))
+    assert result.text == "Пишите на [EMAIL], спасибо."

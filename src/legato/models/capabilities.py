@@ -203,7 +203,8 @@ _TABLE = (
         provider_tools_with_functions=False,
     ),
     _Row(r"gemma-?[1-3]", on=_GEMINI_API, media_types=IMAGES, native_schema=False, system_messages=False),
-    # Hosts that speak Chat Completions.
+    # Hosts that speak Chat Completions. Behind `openai-chat`, a grammar may keep another maker's model from its tools.
+    _Row(r"^(?!gpt-(?!oss)|o\d|codex-|chatgpt-)", on=("openai-chat",), native_schema_with_tools=False),
     _Row(_ANY, on=("groq",), media_types=IMAGES, native_schema=False, json_mode=True),
     _Row(r"gpt-oss|llama-4|kimi-k2|qwen3\.[68]", on=("groq",), native_schema=True),
     _Row(_ANY, on=("ollama",), media_types=IMAGES),

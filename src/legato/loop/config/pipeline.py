@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from legato.errors import OptionError
@@ -56,6 +56,17 @@ class Pipeline:
 def has_method(processor: object, method: str) -> bool:
     """Whether a processor takes part in the stage of this name."""
     return callable(getattr(processor, method, None))
+
+
+def keeps_method(guard: object, function: Callable[..., object]) -> bool:
+    """Whether the guard still has this method. What its class says of the method may not hold for a user's own."""
+    return getattr(getattr(guard, function.__name__), "__func__", None) is function
+
+
+def only_judges(guard: object) -> bool:
+    """Whether the guard says that its `process_input` may block or warn, but never changes the messages."""
+    # The class has to say so, because a wrapper that forwards unknown attributes would get the wrapped guard's answer.
+    return hasattr(type(guard), "only_judges") and getattr(guard, "only_judges", False) is True
 
 
 def _unique(processors: Iterable[object]) -> tuple[object, ...]:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import copy
 import traceback
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from legato._json import loads
-from legato._tasks import log, maybe_await
+from legato._tasks import for_each, log, maybe_await
 from legato.errors import AbortError, ConfigError, ModelError, ThreadAccessError, ToolError
-from legato.loop.config.pipeline import Pipeline, has_method
+from legato.loop.config.pipeline import Pipeline, has_method, only_judges
 from legato.loop.contracts.caps import PlannedRequest
 from legato.loop.contracts.operations import GuardOperation
 from legato.loop.contracts.processor import ProcessorContext, ProcessorHost, Trip, id_of
@@ -25,8 +27,19 @@ NOTHING_LEFT = Tripwire("the input processors left no message to answer", "input
 
 
 async def guard_input(run: ProcessorHost, guards: Sequence[object], messages: list[Message]) -> list[Message]:
-    """`process_input`: once, on the new messages."""
-    return await _apply(run, guards, "process_input", messages, as_messages)
+    """`process_input`: once, on the new messages. Neighbours in the list that only judge are asked together."""
+    for are_judges, neighbours in groupby(guards, only_judges):
+        group = list(neighbours)
+        if are_judges:
+            await for_each(group, partial(_judge_input, run, messages), len(group))
+        else:
+            messages = await _apply(run, group, "process_input", messages, as_messages)
+    return messages
+
+
+async def _judge_input(run: ProcessorHost, messages: list[Message], guard: object) -> None:
+    if await _call_guard(run, guard, "process_input", messages, as_messages) != messages:
+        raise ConfigError(f"{id_of(guard)} has only_judges, but changed the messages. Set only_judges = False.")
 
 
 async def guard_prompt(run: ProcessorHost, pipeline: Pipeline, messages: list[Message]) -> list[Message]:

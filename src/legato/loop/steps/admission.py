@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from legato.errors import MessageError
 from legato.loop.config.merge import conflicts_in
+from legato.loop.config.pipeline import only_judges
 from legato.loop.config.request import Admission, ResumedRun
 from legato.loop.contracts.operations import InputOperation
 from legato.loop.contracts.pause import latest_carryover
@@ -60,10 +61,11 @@ async def _open_thread(run: Run) -> None:
 
 
 def _final_input(run: Run) -> Sequence[Message] | None:
-    """See `ThreadRequest.final_input`. A guard or a function may take long, and the thread may change meanwhile."""
+    """See `ThreadRequest.final_input`. Guards that only judge leave the input as it is, so memory need not wait."""
     plan, request = run.plan, run.request
     has_functions = callable(plan.model) or callable(plan.instructions) or plan.tool_functions or plan.handoffs
-    if has_functions or run.pipeline.process_input or request.admission or isinstance(request, ResumedRun):
+    may_change_input = not all(map(only_judges, run.pipeline.process_input))
+    if has_functions or may_change_input or request.admission or isinstance(request, ResumedRun):
         return None
     if any(message.role != "user" for message in request.messages):
         return None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from legato._checks import as_list, check_number, parse_choice
 from legato._tasks import for_each
 from legato.errors import ConfigError
+from legato.loop.config.pipeline import keeps_method
 from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message
 from legato.messages.parts import all_text
@@ -52,6 +53,11 @@ class Classifier:
         )
         scale = f"Score each that applies from 0 (absent) to 1 (certain), and leave out the rest: {', '.join(names)}."
         self._inspector = Inspector(model, f"{task} {scale}", schema, options)
+
+    @property
+    def only_judges(self) -> bool:
+        """Whether `process_input` never changes the messages, so that it can run beside other such guards."""
+        return self._strategy != "filter" and keeps_method(self, Classifier.process_input)
 
     async def process_input(self, messages: list[Message], context: ProcessorContext) -> list[Message]:
         """Check each new message on its own."""

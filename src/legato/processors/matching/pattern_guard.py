@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from legato._checks import parse_choice
 from legato._json import map_strings
+from legato.loop.config.pipeline import keeps_method
 from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, Reasoning, Text, ToolResult
 from legato.messages.parts import map_part
@@ -146,11 +147,6 @@ class PatternGuard:
         cleaned = await run_scan(scan)
         matches.report(self.id)
         return cleaned
-
-
-def keeps_method(guard: object, function: Callable[..., object]) -> bool:
-    """Whether the guard still has this method. One that a user has put in its place must never be skipped."""
-    return getattr(getattr(guard, function.__name__), "__func__", None) is function
 
 
 def is_all_streamed(value: Message | ToolResult) -> bool:

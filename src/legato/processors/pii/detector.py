@@ -10,11 +10,12 @@ from typing import Unpack
 
 from legato._checks import as_list, check_number, parse_choice
 from legato.errors import ConfigError
+from legato.loop.config.pipeline import keeps_method
 from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, ToolResult
 from legato.models.resolve import ModelLike
 from legato.processors.judging.inspector import InspectorOptions, check_options
-from legato.processors.matching.pattern_guard import PatternGuard, clean_message, is_all_streamed, keeps_method
+from legato.processors.matching.pattern_guard import PatternGuard, clean_message, is_all_streamed
 from legato.processors.matching.rules import Rule, RuleSet
 from legato.processors.pii.finder import MODEL_KINDS, PIIFinder
 from legato.processors.pii.patterns import ALL_KINDS, PERSONAL_KINDS, built_in_rules

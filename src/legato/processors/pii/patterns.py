@@ -29,8 +29,11 @@ from legato.processors.pii.phones import DEFAULT_REGIONS, phone_rules
 # Not \b: in Chinese or Japanese text, only the change of script separates a number from a word.
 _START = r"(?<![A-Za-z0-9])"
 _END = r"(?![A-Za-z0-9])"
+# The letters of other scripts that put spaces between words: Greek, Cyrillic, Armenian, Hebrew, Arabic and India's.
+_OTHER_LETTERS = r"\u0386-\u052f\u0531-\u0556\u0561-\u0587\u05d0-\u05ea\u0620-\u06d3\u0900-\u0963\u0966-\u0dff"
+_ALPHANUMERIC = rf"A-Za-z0-9\xc0-\u024f{_OTHER_LETTERS}"
 # The last word, up to the length of the longest email address that the pattern allows.
-_WORD_TAIL = r"[A-Za-z0-9\xc0-\u024f._%+'@:-]{1,610}+"
+_WORD_TAIL = rf"[{_ALPHANUMERIC}._%+'@:-]{{1,610}}+"
 
 
 def _bounded_rule(
@@ -44,7 +47,9 @@ def _bounded_rule(
     return Rule(name, re.compile(pattern), accept=accept, clue=re.compile(clue), tails=tails, is_bounded=True)
 
 
-_EMAIL = r"[A-Za-z0-9\xc0-\u024f._%+'-]{1,64}+@(?:[A-Za-z0-9\xc0-\u024f-]{1,63}+\.){1,8}[A-Za-z]{2,24}"
+_TOP_LEVEL_DOMAIN = rf"(?:[A-Za-z]{{2,24}}|[{_OTHER_LETTERS}]{{2,24}})"
+_EMAIL = rf"[{_ALPHANUMERIC}._%+'-]{{1,64}}+@(?:[{_ALPHANUMERIC}-]{{1,63}}+\.){{1,8}}{_TOP_LEVEL_DOMAIN}"
+_HAS_DOMAIN = re.compile(rf"@.+\.{_TOP_LEVEL_DOMAIN}\Z")
 # None of these endings is a top-level domain.
 _FILE_ENDING = re.compile(
     r"\.(?:png|jpe?g|gif|svg|webp|avif|ico|pdf|[mc]?js|[jt]sx|ts|css|json|html?|txt|csv|log|ya?ml|t?gz|tar|whl"
@@ -58,7 +63,7 @@ def _accept_email(match: re.Match[str]) -> int:
     address = match[0]
     while ending := _FILE_ENDING.search(address):
         address = address[: ending.start()]
-    return len(address) if re.search(r"@.+\.[A-Za-z]{2,}\Z", address) else 0
+    return len(address) if _HAS_DOMAIN.search(address) else 0
 
 
 def _email_rules() -> list[Rule]:
