@@ -53,10 +53,11 @@ def test_a_kill_during_a_fan_out_repeats_no_tool_and_loses_no_sub_agent(shop, pr
 
 
 async def delegate_under_caps(app):
-    budget = Budget(app.url, max_cost=99, period="month")
+    budget = Budget(f"{app.url}-budget", max_cost=99, period="month")
     clerk = app.plain_agent("clerk", prices={"*": {"input": 100_000, "output": 0}})
     caps = [TokenCostControl(max_cost=3), budget]
-    durable = app.durably(app.new_agent(agents=[clerk], prices={"*": {"input": 0, "output": 0}}, input_processors=caps))
+    free = {"*": {"input": 0, "output": 0}}
+    durable = app.durably(app.new_agent(agents=[clerk], prices=free, input_processors=caps, output_processors=[]))
     result = await durable.generate("go", run_id="r", resource="acme:ada", tenant="acme")
     return result.finish_reason, result.cost, await budget.spent("acme")
 

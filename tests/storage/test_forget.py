@@ -14,6 +14,7 @@ from legato._components import COMPONENTS
 from legato.cli import main
 from legato.errors import ConfigError, StoreError, ThreadAccessError
 from legato.processors import Budget
+from legato.runlog import RunLog
 from legato.storage import Database, owners
 from legato.testing import ScriptedModel, call
 
@@ -42,6 +43,7 @@ class Product:
 
     def __init__(self, url):
         self.memory = Memory(url, working_memory=True)
+        self.log = RunLog(url)
         self.budgets = [Budget(url, max_cost=99, per=per, period="month") for per in ("tenant", "resource")]
 
     async def chat(self, resource, tenant, text, replies=None, tools=()):
@@ -49,13 +51,14 @@ class Product:
             model=ScriptedModel(replies or [f"You said {text}"]),
             tools=tools,
             memory=self.memory,
+            run_log=self.log,
             input_processors=self.budgets,
             prices=PRICES,
         )
         return await agent.generate(text, resource=resource, tenant=tenant, memory={"thread": f"{resource}-chat"})
 
     async def aclose(self):
-        for part in (self.memory, *self.budgets):
+        for part in (self.memory, self.log, *self.budgets):
             await part.aclose()
 
 
@@ -71,12 +74,16 @@ async def test_a_resource_is_forgotten_and_nobody_else(product, database_url):
     await product.memory.set_working_memory("Likes a quokka.", resource="acme:zelda")
     await product.chat("acme:bob", "acme", "My word is wombat.")
     bobs = await product.memory.messages("acme:bob-chat", resource="acme:bob")
+    await product.log.flush()
+    [bobs_run] = await product.log.runs(resource="acme:bob")
+    await product.log.add_feedback(bobs_run.run_id, 0, comment="Not a quokka.", by="acme:zelda")
     assert "quokka" in await dump(database_url)
 
     counts = await forget(database_url, resource="acme:zelda")
-    assert counts.items() >= {"threads": 1, "messages": 2, "budget_periods": 1}.items()
+    assert counts.items() >= {"threads": 1, "messages": 2, "logged_runs": 1, "feedback": 1, "budget_periods": 1}.items()
     assert not re.search("quokka|zelda", await dump(database_url))
     assert await product.memory.messages("acme:bob-chat", resource="acme:bob") == bobs
+    assert await product.log.totals() == await product.log.totals(resource="acme:bob")
     assert await product.budgets[0].spent("acme") == Decimal("0.2")
     assert await product.budgets[1].spent("acme:zelda") == 0
     assert not any((await forget(database_url, resource="acme:zelda")).values())
@@ -91,6 +98,7 @@ async def test_a_tenant_is_forgotten_in_every_database(product, database_url, tm
         await product.chat(resource, tenant, "quokka" if tenant == "initech" else "wombat")
     await other.append("t", "A quokka without a tenant.", resource="zelda")
     await other.append("u", "A wombat of another yves.", resource="yves", tenant="acme")
+    await product.log.flush()
 
     assert (await forget(other_url, database_url, tenant="initech"))["threads"] == 4
     assert not re.search("quokka|zelda|yves|initech", await dump(database_url))
@@ -115,7 +123,8 @@ async def test_a_run_that_began_earlier_stores_nothing_more(product, database_ur
 
     with pytest.raises(StoreError, match="forgotten"):
         await product.chat("zelda", "initech", "quokka", [call("note")], [note])
-    assert len(refusals) == 1
+    await product.log.flush()
+    assert (len(refusals), product.log.dropped) == (1, 0)
     assert not re.search("quokka|zelda", await dump(database_url))
 
 
@@ -134,6 +143,7 @@ async def test_writes_that_race_with_forget_leave_nothing(product, database_url)
     await forget(database_url, tenant="initech")
     is_forgotten.set()
     assert all(isinstance(outcome, StoreError) for outcome in await running)
+    await product.log.flush()
     assert not re.search("quokka|user-", await dump(database_url))
 
 

@@ -97,7 +97,7 @@ class Recorder:
         if self._background_of:
             summary.kind = "background"
             summary.agent = summary.answered_by = self._background_of
-        return EntryBuilder(root, self._switches, self.counted).build(summary)
+        return EntryBuilder(root, self._switches, self.counted).build(summary)._replace(began_at=run.began_at)
 
     def expecting_score(self) -> AbstractContextManager[None]:
         """A block in which one of the run's scorers works. A flush waits for its end."""
@@ -116,6 +116,7 @@ class Recorder:
                 started_at=owner.started_at,
                 score=_describe_score(verdict, self.root.operation.name, keeps_reason=keeps_reason),
                 charges=getattr(verdict, "charges", ()),
+                began_at=owner.root.run.began_at,
             )
             self._writer.add(entry)
         except Exception as error:

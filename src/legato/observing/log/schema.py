@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from legato._json import decode_as
-from legato.observing.log import search, sums
+from legato.observing.log import deleting, search, sums
 from legato.observing.log.records import LoggedScore
 from legato.observing.log.status import STATUS_BY_ENDING
 from legato.observing.log.stored import Details, Summary
@@ -218,4 +218,6 @@ def _fill_from_scores(db: Transaction) -> None:
             db.execute(sql, as_key(score.scorer_id), score.score, key, score_id)
 
 
-RUN_LOG = Component(name="runlog", version_table="legato_runlog_version", migrations=[_version_1, _version_2])
+RUN_LOG = Component(
+    name="runlog", version_table="legato_runlog_version", migrations=[_version_1, _version_2], erase=deleting.erase
+)

@@ -68,6 +68,21 @@ def recount(db: Transaction, groups: Iterable[Row]) -> None:
             add_runs(db, f"{in_hour} AND runs.tenant = $3", (hour, agent, tenant))
 
 
+def remove_resource(db: Transaction, resource: str) -> None:
+    """Take all of a resource's runs out of the sums, without reading the runs of anyone else."""
+    same_group = "hour = $1 AND agent = $2 AND tenant = $3 AND model = $4"
+    total = f"{same_group} AND resource = '{ANY}'"
+    subtractions = ", ".join(f"{name} = {name} - ${number}" for number, name in enumerate(ADDED_COLUMNS, 5))
+    returned = f"hour, agent, tenant, model, longest, {', '.join(ADDED_COLUMNS)}"
+    for row in db.rows(f"DELETE FROM legato_run_sums WHERE resource = $1 RETURNING {returned}", resource):
+        group, longest, amounts = row[:4], row[4], row[5:]
+        db.execute(f"UPDATE legato_run_sums SET {subtractions} WHERE {total}", *group, *amounts)
+        db.execute(f"DELETE FROM legato_run_sums WHERE {total} AND runs = 0", *group)
+        next_longest = f"SELECT max(longest) FROM legato_run_sums WHERE {same_group} AND resource <> '{ANY}'"
+        sql = f"UPDATE legato_run_sums SET longest = ({next_longest}) WHERE {total} AND longest = $5"
+        db.execute(sql, *group, longest)
+
+
 def _add(db: Transaction, condition: str, values: Sequence[object], *, by_resource: bool) -> None:
     resource = f"coalesce(runs.resource, '{NONE}')" if by_resource else f"'{ANY}'"
     additions = ", ".join(f"{name} = sums.{name} + excluded.{name}" for name in ADDED_COLUMNS)

@@ -16,7 +16,7 @@ from legato.errors import StoreError
 from legato.observing.log.heartbeat import Heartbeat
 from legato.observing.log.schema import RUN_LOG
 from legato.observing.log.writing import Batch, Beat, Entry, RunEntry
-from legato.storage import Database
+from legato.storage import Database, owners
 from legato.storage.migrations import upgrade
 
 _GATHER_SECONDS = 0.2
@@ -197,7 +197,8 @@ class Writer:
             if threading.main_thread().is_alive():
                 raise
             # Python 3.12.0 to 3.12.2 start no thread once the main thread has ended, so this thread does the work.
-            self._database.transact(partial(upgrade, component=RUN_LOG, url=self._database.url), "migrations")
+            for component in (RUN_LOG, owners.OWNERS):
+                self._database.transact(partial(upgrade, component=component, url=self._database.url), "migrations")
             self._database.transact(batch.write, RUN_LOG.name)
 
     def _take(self, limit: int) -> tuple[list[Entry], list[Future[None]]]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from legato._json import dumps
+from legato.errors import ThreadAccessError
 from legato.models.prices import Charge, cost_of, total_cost
 from legato.observing.log import search, sums
 from legato.observing.log.deleting import delete_runs, is_among
@@ -16,7 +18,7 @@ from legato.observing.log.records import LoggedScore
 from legato.observing.log.schema import PICODOLLARS
 from legato.observing.log.status import STATUS_BY_ENDING, Status, database_time
 from legato.observing.log.stored import PricedCharge, Summary, charges_by_model, optional_key, sum_cost, sum_usage
-from legato.storage import Row, Transaction, as_key
+from legato.storage import ForgottenError, Row, Transaction, as_key, owners
 
 _MOST_TOKENS = 2**40  # Millions of runs with this many still add up to an integer that a database can hold.
 _MOST_PICODOLLARS = 2**63 - 1
@@ -36,6 +38,8 @@ class RunEntry(NamedTuple):
     details: str
     searched: Any
     """The question and the answer, as far as they are kept: texts, or a workflow's JSON data."""
+    began_at: float | None = None
+    """When the run began, or the outermost run that it is part of. An owner who was forgotten since gets no entry."""
 
 
 class ScoreEntry(NamedTuple):
@@ -48,6 +52,7 @@ class ScoreEntry(NamedTuple):
     started_at: int
     score: LoggedScore
     charges: Sequence[Charge]
+    began_at: float | None = None
 
 
 class Beat(NamedTuple):
@@ -79,17 +84,17 @@ class Batch:
     """The rows that one transaction writes."""
 
     def __init__(self) -> None:
-        self._runs: dict[str, _RunRows] = {}
-        self._scores: list[Row] = []
+        self._runs: dict[str, tuple[RunEntry, _RunRows]] = {}
+        self._scores: list[tuple[ScoreEntry, Row]] = []
         self._beats: list[str] = []
         self._statuses: list[Row] = []
 
     def add(self, entry: Entry) -> None:
         """Price an entry, and make its rows. Raises for an entry that the tables cannot hold."""
         if isinstance(entry, RunEntry):
-            self._runs[as_key(entry.summary.key)] = _run_rows(entry)
+            self._runs[as_key(entry.summary.key)] = entry, _run_rows(entry)
         elif isinstance(entry, ScoreEntry):
-            self._scores.append(score_row(entry))
+            self._scores.append((entry, score_row(entry)))
         elif isinstance(entry, Beat):
             self._beats.append(as_key(entry.key))
         else:
@@ -98,10 +103,10 @@ class Batch:
     def write(self, db: Transaction) -> None:
         """Store the rows."""
         now = database_time(db)
-        if self._runs:
-            _write_runs(db, self._runs, now)
-        if self._scores:
-            write_scores(db, self._scores)
+        if runs := self._admitted_runs(db):
+            _write_runs(db, runs, now)
+        if scores := self._admitted_scores(db):
+            write_scores(db, scores)
         if self._beats:
             sql = "UPDATE legato_runs SET heartbeat_at = $1 WHERE key = $2 AND heartbeat_at IS NOT NULL"
             db.execute_many(sql, [(now, key) for key in self._beats])
@@ -110,6 +115,35 @@ class Batch:
                 "UPDATE legato_runs SET status = $1 WHERE run_id = $2 AND agent || '' = $3 AND status || '' = 'waiting'"
             )
             db.execute_many(sql, self._statuses)
+
+    def _admitted_runs(self, db: Transaction) -> dict[str, _RunRows]:
+        """The runs whose owners have not been forgotten. A run that names no tenant gets its resource's."""
+        admitted = {}
+        for key, (entry, rows) in self._runs.items():
+            summary = entry.summary
+            named = None if summary.is_evaluation else summary.tenant  # An evaluation binds nobody.
+            with suppress(ForgottenError):
+                tenant = _admit(db, summary.resource, named, entry.began_at)
+                if tenant and not summary.tenant:
+                    rows = _run_rows(entry._replace(summary=replace(summary, tenant=tenant)))
+                admitted[key] = rows
+        return admitted
+
+    def _admitted_scores(self, db: Transaction) -> list[Row]:
+        admitted = []
+        for entry, row in self._scores:
+            with suppress(ForgottenError):
+                tenant = _admit(db, entry.resource, entry.tenant, entry.began_at)
+                admitted.append(row if tenant == entry.tenant else score_row(entry._replace(tenant=tenant)))
+        return admitted
+
+
+def _admit(db: Transaction, resource: str | None, tenant: str | None, began_at: float | None) -> str | None:
+    """The tenant to record. A run that has named the wrong tenant is over, so it is recorded as it was asked for."""
+    try:
+        return owners.admit_write(db, resource, tenant, began_at=began_at)
+    except ThreadAccessError:
+        return tenant
 
 
 def _write_runs(db: Transaction, given: dict[str, _RunRows], now: int) -> None:
@@ -169,11 +203,11 @@ def _claim_feedback(db: Transaction, summaries: Sequence[Summary]) -> None:
 def score_row(entry: ScoreEntry) -> Row:
     """The row that `write_scores` takes."""
     score = replace(entry.score, cost=total_cost(entry.charges))
-    owners = optional_key(entry.resource), optional_key(entry.tenant)
     return (
         as_key(entry.key),
         as_key(entry.id),
-        *owners,
+        optional_key(entry.resource),
+        optional_key(entry.tenant),
         entry.started_at,
         as_key(score.scorer_id),
         score.score,
