@@ -3,7 +3,7 @@ import zlib
 import pytest
 
 from legato.errors import ModelError
-from legato.knowledge import Knowledge, candidates
+from legato.knowledge import Knowledge
 
 SYNONYMS = {"footwear": "shoes", "automobile": "car"}
 
@@ -62,9 +62,10 @@ def local_docs(open_docs):
 
 @pytest.fixture(params=["whole", "indexed"])
 def either_way(request, monkeypatch):
-    """A scope of any size is searched whole, or through the indexes."""
+    """A scope of any size is searched as a small one is, or as a large one."""
     if request.param == "indexed":
-        monkeypatch.setattr(candidates, "SMALL_SCOPE", -1)
+        monkeypatch.setattr("legato.knowledge.postgres.SMALL_SCOPE", -1)
+        monkeypatch.setattr("legato.knowledge.sqlite._FEW_DOCUMENTS", 1)
 
 
 async def found(docs, query, **options):

@@ -2,7 +2,6 @@ import psycopg
 import pytest
 
 from legato.errors import StoreError
-from legato.knowledge import candidates
 from tests.knowledge.conftest import WordEmbedder, found
 from tests.support import legato
 
@@ -79,7 +78,7 @@ async def test_a_large_scope_is_searched_through_both_indexes(postgres, open_doc
     docs = open_docs(postgres.new_database())
     await docs.add("\n".join(f"# Part {number}\nShoes of size s{number}." for number in range(300)))
     plans = []
-    monkeypatch.setattr(candidates, "SMALL_SCOPE", 100)
+    monkeypatch.setattr("legato.knowledge.postgres.SMALL_SCOPE", 100)
     monkeypatch.setattr("legato.storage.postgres.PostgresTransaction.rows", explained)
     assert (await docs.search("shoes s77"))[0].heading == "Part 77"
     assert "legato_knowledge_vectors_by_sketch" in str(plans)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from legato import Agent, Memory
 from legato._tasks import run_sync
 from legato.errors import ConfigError
-from legato.knowledge import Knowledge, candidates
+from legato.knowledge import Knowledge
 from legato.testing import ScriptedModel, call
 from tests.knowledge.conftest import WordEmbedder, found
 from tests.support import ROOT, SHARED
@@ -106,7 +106,8 @@ async def test_a_resources_documents_are_its_own(docs, either_way):
 
 
 async def test_filters_and_owners_apply_before_the_limit(docs, embedder, either_way, monkeypatch):
-    monkeypatch.setattr(candidates, "_WORD_MATCHES", 50)
+    monkeypatch.setattr("legato.knowledge.postgres._WORD_MATCHES", 50)
+    monkeypatch.setattr("legato.knowledge.sqlite._WORD_MATCHES", 50)
     await docs.add("\n".join(f"# Shoes {number}\nShoes, shoes." for number in range(300)), metadata={"year": 2020})
     await docs.add("\n".join(f"# Shoes {number}\nShoes." for number in range(300)), resource="bob")
     await docs.add("\n".join(f"# {n}\nHats and some shoes." for n in range(12)), id="new", metadata={"year": 2026})

@@ -58,7 +58,6 @@ async def test_the_cache_is_limited_in_bytes(caplog):
     for resource, count in [("a", 60), ("b", 60), ("c", 60), ("huge", 400)]:
         await memory.append(resource, [f"note {number}" for number in range(count)], resource=resource)
         [found] = await memory.recall(str(count - 1), resource=resource, limit=1)
-        held = memory._backend.recaller._cache._entries.values()
         assert found.text == f"note {count - 1}"
-        assert sum(entry.held.vectors.nbytes for entry in held) <= 2**20
+        assert 0 < memory._backend.recaller._cache.nbytes <= 2**20
         assert ("recall_cache_bytes" in caplog.text) == (resource == "huge")

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from legato._checks import needs_extra
 from legato.knowledge.results import Document, Hit, SyncProgress, SyncReport
+from legato.retrieval.stores import VectorEntry, VectorStore
 
-__all__ = ["Document", "Hit", "Knowledge", "SyncProgress", "SyncReport"]
+__all__ = ["Document", "Hit", "Knowledge", "SyncProgress", "SyncReport", "VectorEntry", "VectorStore"]
 
 if TYPE_CHECKING:
     from legato.knowledge.knowledge import Knowledge

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from legato._json import decode_as, dumps
-from legato.knowledge.filters import fields_of
+from legato.knowledge.changes import end_holdings, record_changes
+from legato.knowledge.fields import insert_fields, insert_places
 from legato.knowledge.passages import Passage
-from legato.knowledge.schema import NOT_EMBEDDED, PASSAGE_SPAN
-from legato.knowledge.sql import in_document
+from legato.knowledge.schema import NOT_EMBEDDED
+from legato.knowledge.sql import PASSAGE_SPAN, in_document
 from legato.knowledge.vectors import Vector, insert_vectors
+from legato.knowledge.words import add_words, remove_words
 from legato.storage import Transaction, as_key, from_key
 
 
@@ -97,12 +100,14 @@ def replace(
         len(passages),
         dumps(entry.details),
     )
-    fields = [(number, *field) for field in fields_of(entry.details.metadata)]
-    db.execute_many("INSERT INTO legato_knowledge_fields VALUES ($1, $2, $3, $4, $5, $6)", fields)
+    insert_fields(db, number, entry.details.id, entry.details.metadata)
+    if not passages:
+        return
 
+    ids = range(number * PASSAGE_SPAN, number * PASSAGE_SPAN + len(passages))
     rows = []
     vectors_by_id = {}
-    for id, (passage, passage_terms) in enumerate(zip(passages, terms, strict=True), number * PASSAGE_SPAN):
+    for id, passage, passage_terms in zip(ids, passages, terms, strict=True):
         embedder = NOT_EMBEDDED
         vector = vectors.get(passage.searchable_text)
         if vector is not None:
@@ -110,11 +115,12 @@ def replace(
             vectors_by_id[id] = vector
         rows.append((id, number, owner, embedder, passage_terms, dumps(passage)))
     db.execute_many("INSERT INTO legato_knowledge_passages VALUES ($1, $2, $3, $4, $5, $6)", rows)
+    insert_places(db, dict(zip(ids, map(msgspec.structs.asdict, passages), strict=True)), entry.details.metadata)
     insert_vectors(db, owner, vectors_by_id)
+    record_changes(db, owner, [number])
+    salt = _change_statistics(db, owner, terms, sign=1)
     if db.dialect.name == "sqlite":
-        db.execute(f"""INSERT INTO legato_knowledge_words (rowid, terms)
-                       SELECT id, terms FROM legato_knowledge_passages WHERE {in_document(number)}""")
-    _change_statistics(db, owner, terms, sign=1)
+        add_words(db, salt, dict(zip(ids, terms, strict=True)))
 
 
 def remove(db: Transaction, owner: str, id: str) -> bool:
@@ -122,13 +128,15 @@ def remove(db: Transaction, owner: str, id: str) -> bool:
     number = _number_of(db, owner, id)
     if number is None:
         return False
-    its_passages = f"legato_knowledge_passages WHERE {in_document(number)}"
-    _change_statistics(db, owner, [terms for (terms,) in db.rows(f"SELECT terms FROM {its_passages}")], sign=-1)
-    if db.dialect.name == "sqlite":
-        db.execute(f"""INSERT INTO legato_knowledge_words (legato_knowledge_words, rowid, terms)
-                       SELECT 'delete', id, terms FROM {its_passages}""")
-    db.execute(f"DELETE FROM {its_passages}")
+    terms: dict[int, str] = dict(db.rows(f"SELECT id, terms FROM legato_knowledge_passages WHERE {in_document(number)}"))
+    if terms:
+        record_changes(db, owner, [number])
+        salt = _change_statistics(db, owner, list(terms.values()), sign=-1)
+        if db.dialect.name == "sqlite":
+            remove_words(db, salt, terms)
+    db.execute(f"DELETE FROM legato_knowledge_passages WHERE {in_document(number)}")
     db.execute(f"DELETE FROM legato_knowledge_vectors WHERE {in_document(number)}")
+    db.execute(f"DELETE FROM legato_knowledge_places WHERE {in_document(number, 'passage')}")
     db.execute("DELETE FROM legato_knowledge_fields WHERE document = $1", number)
     db.execute("DELETE FROM legato_knowledge_documents WHERE number = $1", number)
     return True
@@ -149,8 +157,8 @@ def move_synced(db: Transaction, owner: str, moved: Sequence[Listed], folder: st
     db.execute_many(sql, rows)
 
 
-def _change_statistics(db: Transaction, owner: str, terms_of_passages: Sequence[str], *, sign: int) -> None:
-    """Count passages in, with a `sign` of 1, or out, with -1."""
+def _change_statistics(db: Transaction, owner: str, terms_of_passages: Sequence[str], *, sign: int) -> str:
+    """Count passages in, with a `sign` of 1, or out, with -1. Returns the owner's salt."""
     passages_by_term: Counter[str] = Counter()
     term_count = 0
     for stored_terms in terms_of_passages:
@@ -168,7 +176,10 @@ def _change_statistics(db: Transaction, owner: str, terms_of_passages: Sequence[
     unused = [(owner, term) for term, passages in counts if passages == 0]
     db.execute_many("DELETE FROM legato_knowledge_terms WHERE owner = $1 AND term = $2", unused)
 
-    sql = """INSERT INTO legato_knowledge_totals AS old VALUES ($1, $2, $3) ON CONFLICT (owner)
-             DO UPDATE SET passages = old.passages + excluded.passages, terms = old.terms + excluded.terms"""
-    db.execute(sql, owner, sign * len(terms_of_passages), sign * term_count)
-    db.execute("DELETE FROM legato_knowledge_totals WHERE owner = $1 AND passages = 0", owner)
+    sql = """INSERT INTO legato_knowledge_totals AS old VALUES ($1, $2, $3, $4) ON CONFLICT (owner)
+             DO UPDATE SET passages = old.passages + excluded.passages, terms = old.terms + excluded.terms
+             RETURNING passages, salt"""
+    [(total, salt)] = db.rows(sql, owner, sign * len(terms_of_passages), sign * term_count, secrets.token_hex(16))
+    if total == 0:
+        end_holdings(db, owner)
+    return str(salt)

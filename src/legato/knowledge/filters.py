@@ -1,17 +1,10 @@
-"""Filters on metadata, as SQL that means the same on both databases.
-
-Each value in a document's metadata is a row of `legato_knowledge_fields`, under its dotted path. The items of a list
-are rows under the list's own path, so a test of a list passes if any of its items does.
-"""
+"""Filters, as SQL on the rows of fields.py that means the same on both databases."""
 
 from __future__ import annotations
 
-import hashlib
 import itertools
-import json
 import math
 import re
-import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -19,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from legato._checks import check_type
 from legato.errors import ConfigError
+from legato.knowledge.fields import PLACES, comparable, joined_path
 from legato.knowledge.metadata import as_metadata
 from legato.knowledge.sql import Parameters
 from legato.storage import as_key
@@ -35,56 +29,27 @@ _OPERATORS_BY_LOWER_CASE = {operator.lower(): operator for operator in _OPERATOR
 _OPERATORS_WITHOUT_SIGN = ("eq", "ne", "gt", "gte", "lt", "lte", "in", "nin")
 
 
-class Field(NamedTuple):
-    """One value of a document's metadata."""
+class Subject(NamedTuple):
+    """The columns of the row that a filter tests."""
 
-    path: str
-    item: int | None
-    """The value's position in the outermost list that holds it."""
-    digest: str
-    as_number: float | None
-    as_text: bytes | None
-
-
-def fields_of(value: Any, path: str = "", item: int | None = None) -> Iterator[Field]:
-    """The rows for a document's metadata."""
-    if path:
-        yield Field(as_key(path), item, _digest(value), _as_number(value), _as_text(value))
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from fields_of(inner, _joined(path, key), item)
-    elif isinstance(value, list):
-        for position, inner in enumerate(value):
-            yield from fields_of(inner, path, position if item is None else item)
-
-
-def _joined(path: str, key: str) -> str:
-    return f"{path}.{key}" if path else key
-
-
-def _digest(value: object) -> str:
-    """The same for equal values, and short enough for an index."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=16).hexdigest()
-
-
-def _as_number(value: object) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return None
-    return float(max(-sys.float_info.max, min(value, sys.float_info.max)))
-
-
-def _as_text(value: object) -> bytes | None:
-    """Text as bytes, which both databases put in the same order."""
-    return value.encode(errors="surrogatepass") if isinstance(value, str) else None
+    document: str
+    passage: str | None
+    """It may be None if the filter tests no place."""
+    item: str | None = None
+    """Within `$elemMatch`, the position of the list's item."""
+    is_one_of_many: bool = False
+    """Whether it pays to look up all that passes a test at once. Postgres decides that by itself."""
 
 
 class Filter(Protocol):
     """A parsed `where`."""
 
-    def sql(self, parameters: Parameters, row: str) -> str:
-        """The filter as a condition. `row` is a condition that picks, among the fields `f`, those to look at."""
+    @property
+    def tests_a_place(self) -> bool:
+        """Whether passages of one document may fare differently."""
+
+    def sql(self, parameters: Parameters, subject: Subject) -> str:
+        """The filter as a condition."""
 
 
 @dataclass(frozen=True)
@@ -95,11 +60,26 @@ class _Has:
     test: str | None = None
     operands: Sequence[object] = ()
 
-    def sql(self, parameters: Parameters, row: str) -> str:
-        conditions = f"{row} AND f.path = {parameters.add(as_key(self.path))}"
+    @property
+    def tests_a_place(self) -> bool:
+        return self.path in PLACES
+
+    def sql(self, parameters: Parameters, subject: Subject) -> str:
+        conditions = f"f.path = {parameters.add(as_key(self.path))}"
         if self.test is not None:
             conditions += f" AND f.{self.test} {parameters.add_list(self.operands)}"
-        return f"EXISTS (SELECT 1 FROM legato_knowledge_fields f WHERE {conditions})"
+        if subject.item is not None:
+            conditions += f" AND f.item = {subject.item}"
+
+        def has_row(table: str, key: str, column: str | None) -> str:
+            if subject.is_one_of_many:
+                return f"{column} IN (SELECT f.{key} FROM {table} f WHERE {conditions})"
+            return f"EXISTS (SELECT 1 FROM {table} f WHERE f.{key} = {column} AND {conditions})"
+
+        has_field = has_row("legato_knowledge_fields", "document", subject.document)
+        if not self.tests_a_place or subject.item is not None:
+            return has_field
+        return f"({has_field} OR {has_row('legato_knowledge_places', 'passage', subject.passage)})"
 
 
 @dataclass(frozen=True)
@@ -108,11 +88,12 @@ class _HasItem:
 
     path: str
     inner: Filter
+    tests_a_place = False
 
-    def sql(self, parameters: Parameters, row: str) -> str:
-        path = parameters.add(as_key(self.path))
-        items = f"SELECT * FROM legato_knowledge_fields f WHERE {row} AND f.path = {path} AND f.item IS NOT NULL"
-        passes = self.inner.sql(parameters, "f.document = list.document AND f.item = list.item")
+    def sql(self, parameters: Parameters, subject: Subject) -> str:
+        items = f"""SELECT * FROM legato_knowledge_fields f WHERE f.document = {subject.document}
+                    AND f.path = {parameters.add(as_key(self.path))} AND f.item IS NOT NULL"""
+        passes = self.inner.sql(parameters, Subject("list.document", None, item="list.item"))
         return f"EXISTS (SELECT 1 FROM ({items}) list WHERE {passes})"
 
 
@@ -120,8 +101,12 @@ class _HasItem:
 class _Not:
     inner: Filter
 
-    def sql(self, parameters: Parameters, row: str) -> str:
-        return f"NOT {self.inner.sql(parameters, row)}"
+    @property
+    def tests_a_place(self) -> bool:
+        return self.inner.tests_a_place
+
+    def sql(self, parameters: Parameters, subject: Subject) -> str:
+        return f"NOT {self.inner.sql(parameters, subject)}"
 
 
 @dataclass(frozen=True)
@@ -129,8 +114,12 @@ class _Joined:
     word: str
     parts: Sequence[Filter]
 
-    def sql(self, parameters: Parameters, row: str) -> str:
-        conditions = [part.sql(parameters, row) for part in self.parts]
+    @property
+    def tests_a_place(self) -> bool:
+        return any(part.tests_a_place for part in self.parts)
+
+    def sql(self, parameters: Parameters, subject: Subject) -> str:
+        conditions = [part.sql(parameters, subject) for part in self.parts]
         if not conditions:
             return "TRUE" if self.word == "AND" else "FALSE"
         if len(conditions) == 1:
@@ -171,10 +160,10 @@ class _Parser:
             elif path and name.strip().lower() in _OPERATORS_WITHOUT_SIGN:
                 raise ConfigError(
                     f"In where, {name!r} under {path!r} is no operator. Write '${name}'. "
-                    f"For a field of that name, write {_joined(path, name)!r}."
+                    f"For a field of that name, write {joined_path(path, name)!r}."
                 )
             else:
-                parts.append(self.parse(operand, path=_joined(path, name), depth=depth + 1, in_item=in_item))
+                parts.append(self.parse(operand, path=joined_path(path, name), depth=depth + 1, in_item=in_item))
         return _Joined("AND", parts)
 
     def _apply(self, operator: str, operand: object, *, path: str, depth: int, in_item: bool) -> Filter:
@@ -220,10 +209,11 @@ class _Parser:
         if isinstance(operand, Decimal):
             raise ConfigError(f"In where, {operator} cannot take a Decimal, which is stored as text. Use floats.")
         value = operand if isinstance(operand, float) and math.isinf(operand) else _parse_value(operand)
-        if _as_number(value) is not None:
-            return self._has(path, f"as_number {_COMPARISONS[operator]}", [_as_number(value)])
-        if isinstance(value, str):
-            return self._has(path, f"as_text {_COMPARISONS[operator]}", [_as_text(value)])
+        _, as_number, as_text = comparable(value)
+        if as_number is not None:
+            return self._has(path, f"as_number {_COMPARISONS[operator]}", [as_number])
+        if as_text is not None:
+            return self._has(path, f"as_text {_COMPARISONS[operator]}", [as_text])
         raise ConfigError(f"In where, {operator} takes a number, a string or a date, not {operand!r}.")
 
     def _is_one_of(self, path: str, given: list[Any]) -> Filter:
@@ -231,7 +221,7 @@ class _Parser:
         if self._values > _MAX_VALUES:
             raise ConfigError(f"where may have at most {_MAX_VALUES:,} values.")
         values = [_parse_value(value) for value in given]
-        is_equal = self._has(path, "digest IN", [_digest(value) for value in values])
+        is_equal = self._has(path, "digest IN", [comparable(value).digest for value in values])
         if None in values:  # a field that is missing counts as null
             return _Joined("OR", [is_equal, _Not(self._has(path))])
         return is_equal

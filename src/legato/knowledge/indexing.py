@@ -14,7 +14,8 @@ from legato.knowledge import documents, reading
 from legato.knowledge.documents import Details, Entry
 from legato.knowledge.passages import Passage
 from legato.knowledge.splitting import Content, parse_markdown, split
-from legato.knowledge.vectors import Vector, Vectorizer
+from legato.knowledge.vectorizer import Vectorizer
+from legato.knowledge.vectors import Vector
 from legato.storage import Database
 
 log = logging.getLogger("legato")
@@ -63,6 +64,7 @@ class Indexer:
         terms = await in_thread(lambda: [passage.stored_terms() for passage in passages])
         replace = partial(documents.replace, entry=entry, passages=passages, terms=terms, vectors=vectors)
         await self.database.write(replace, lock=entry.owner, long=True)
+        await self.vectorizer.update_store(entry.owner)
         return len(passages)
 
     async def _vectors(self, entry: Entry, passages: list[Passage]) -> dict[str, Vector]:

@@ -13,20 +13,23 @@ from typing import Any
 from legato._checks import check_function, check_number, check_type
 from legato.errors import ConfigError
 from legato.knowledge import documents
-from legato.knowledge.candidates import Scope
 from legato.knowledge.documents import Details
 from legato.knowledge.filters import parse_filter
 from legato.knowledge.folders import Folder
 from legato.knowledge.indexing import Indexer
 from legato.knowledge.metadata import as_metadata
+from legato.knowledge.mirror import Mirror
 from legato.knowledge.owners import parse_owner, resource_of, tenant_of, visible_owners
 from legato.knowledge.results import Document, Hit, SyncProgress, SyncReport
 from legato.knowledge.schema import KNOWLEDGE
+from legato.knowledge.scope import Scope
 from legato.knowledge.search import Searcher
 from legato.knowledge.syncing import FolderSync
-from legato.knowledge.vectors import Vectorizer
+from legato.knowledge.vectorizer import Vectorizer
 from legato.loop.contracts.memory import parse_id
 from legato.models.embeddings import Embedder, get_embedder
+from legato.retrieval.cache import DEFAULT_CACHE_BYTES
+from legato.retrieval.stores import VectorStore
 from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database
 from legato.tools import Tool, ToolContext
 
@@ -47,7 +50,11 @@ class Knowledge:
     `embedder`, `reranker`, `pool_size` and `timeout` mean what they mean for `Memory`. `passage_size` is the most
     characters in a passage, and `max_bytes` is the size of the largest file or text that is accepted.
 
-    A document that is added with a `resource` is found only with that resource. Any search finds the other documents.
+    `cache_bytes` limits the vectors of a SQLite database that this process holds. A `vector_store` gets a copy of the
+    vectors, and searches them in the database's place.
+
+    A document that is added with a `resource` is found only with that resource, and one with just a `tenant` only with
+    that tenant. Any search finds the other documents.
     """
 
     def __init__(
@@ -58,11 +65,14 @@ class Knowledge:
         reranker: Callable[[str, list[str]], Any] | None = None,
         passage_size: int = _DEFAULT_PASSAGE_SIZE,
         max_bytes: int = _DEFAULT_MAX_BYTES,
+        cache_bytes: int = DEFAULT_CACHE_BYTES,
+        vector_store: VectorStore | None = None,
         pool_size: int = DEFAULT_POOL_SIZE,
         timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         check_number("passage_size", passage_size, 50, 20_000, whole=True)
         check_number("max_bytes", max_bytes, 1, 2**31, whole=True)
+        check_number("cache_bytes", cache_bytes, 0, whole=True)
         if reranker is not None:
             check_function("reranker", reranker)
         if embedder is None:
@@ -70,9 +80,12 @@ class Knowledge:
         if isinstance(embedder, str):
             embedder = get_embedder(embedder)
         self._database = Database(url, KNOWLEDGE, pool_size=pool_size, timeout=timeout)
-        self._vectorizer = Vectorizer(self._database, embedder)
+        mirror = None if vector_store is None else Mirror(self._database, vector_store)
+        self._vectorizer = Vectorizer(self._database, embedder, mirror)
         self._indexer = Indexer(self._database, self._vectorizer, passage_size=passage_size, max_bytes=max_bytes)
-        self._searcher = Searcher(self._database, self._vectorizer, reranker)
+        self._searcher = Searcher(
+            self._database, self._vectorizer, mirror=mirror, reranker=reranker, cache_bytes=cache_bytes
+        )
 
     def __repr__(self) -> str:
         return f"Knowledge({self._database.url!r})"
@@ -153,7 +166,7 @@ class Knowledge:
         resource: str | None = None,
         tenant: str | None = None,
     ) -> list[Hit]:
-        """At most `limit` passages that bear on the query, best first. `where` filters by the documents' metadata."""
+        """At most `limit` passages that bear on the query, best first. `where` filters by metadata, id or place."""
         check_type("query", query, str, "a string")
         check_number("limit", limit, 0, _MAX_LIMIT, whole=True)
         scope = Scope(visible_owners(resource, tenant), parse_filter(where))
@@ -199,7 +212,9 @@ class Knowledge:
         """Remove the document that was added with this id and resource. Returns whether there was such a document."""
         owner = await self._owner(resource, tenant)
         remove = partial(documents.remove, owner=owner, id=_parse_document_id(id))
-        return await self._database.write(remove, lock=owner, long=True)
+        was_there = await self._database.write(remove, lock=owner, long=True)
+        await self._vectorizer.update_store(owner)
+        return was_there
 
     async def reindex(self) -> None:
         """Make the vectors of all documents again, as after a change of embedder."""

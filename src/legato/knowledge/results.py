@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, Literal
+from urllib.parse import quote
 
 from legato.messages import Source
 
@@ -36,11 +37,13 @@ class Hit:
     def source(self) -> Source:
         """The passage as a citation. The metadata's `url` and `title` are used if they are there."""
         title = self._metadata_text("title") or PurePath(self.document).name or self.document
-        url = self._metadata_text("url") or f"knowledge:{self.document}#{self.start}-{self.end}"
+        url = self._metadata_text("url")
         for kind, place in (("page", self.page), ("sheet", self.sheet), ("slide", self.slide)):
             if place is not None:
                 title += f", {kind} {place}"
-        return Source(url=url, title=title)
+                if url:  # Sources are told apart by their URLs. A PDF viewer also opens at `#page=12`.
+                    url += f"{'&' if '#' in url else '#'}{kind}={quote(str(place), safe='', errors='replace')}"
+        return Source(url=url or f"knowledge:{self.document}#{self.start}-{self.end}", title=title)
 
     def _metadata_text(self, key: str) -> str | None:
         value = self.metadata.get(key)

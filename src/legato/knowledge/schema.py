@@ -7,11 +7,16 @@ A replaced document gets a new number, which means that an id always stands for 
 
 from __future__ import annotations
 
+import secrets
+
+from legato._json import loads
 from legato.errors import StoreError
+from legato.knowledge.fields import insert_fields, insert_places
+from legato.knowledge.sql import in_document
+from legato.knowledge.words import add_words
 from legato.storage import Component, Transaction
 
 NOT_EMBEDDED = ""
-PASSAGE_SPAN = 2**32
 SKETCH_DIMENSIONS = 384
 POSTGRES_TERMS = "string_to_array(terms, ' ') COLLATE \"C\""  # a query must spell this as the index does
 
@@ -63,7 +68,7 @@ def _create_version_1(db: Transaction) -> None:
         f"""CREATE TABLE legato_knowledge_documents (
             number {db.dialect.serial}, owner TEXT NOT NULL, id TEXT NOT NULL, folder TEXT, fingerprint TEXT NOT NULL,
             passages INTEGER NOT NULL, details TEXT NOT NULL, UNIQUE (owner, id))""",
-        # A row for each value in a document's metadata. See filters.py.
+        # A row for each value in a document's metadata. See fields.py.
         f"""CREATE TABLE legato_knowledge_fields (
             document BIGINT NOT NULL, path TEXT NOT NULL, item INTEGER, digest TEXT NOT NULL,
             as_number DOUBLE PRECISION, as_text {blob})""",
@@ -114,6 +119,49 @@ def _postgres_search_tables(db: Transaction) -> list[str]:
 
 def _upgrade_to_version_2(db: Transaction) -> None:
     """An owner may be a tenant, `details` may name a reader's revision, and a `body` may name a sheet or a slide."""
+    statements = [
+        # See changes.py and mirror.py.
+        "ALTER TABLE legato_knowledge_totals ADD COLUMN salt TEXT NOT NULL DEFAULT ''",
+        f"""CREATE TABLE legato_knowledge_changes (
+            revision {db.dialect.serial}, owner TEXT NOT NULL, document BIGINT NOT NULL UNIQUE)""",
+        "CREATE INDEX legato_knowledge_changes_by_owner ON legato_knowledge_changes (owner, revision, document)",
+        """INSERT INTO legato_knowledge_changes (owner, document)
+           SELECT owner, number FROM legato_knowledge_documents WHERE passages > 0 ORDER BY number""",
+        """CREATE TABLE legato_knowledge_namespaces (
+            store TEXT NOT NULL, namespace TEXT NOT NULL, owner TEXT, embedder TEXT NOT NULL, revision BIGINT NOT NULL,
+            PRIMARY KEY (store, namespace))""",
+        "CREATE INDEX legato_knowledge_namespaces_by_owner ON legato_knowledge_namespaces (owner, store)",
+        "CREATE INDEX legato_knowledge_documents_by_owner ON legato_knowledge_documents (owner, number)",
+        f"""CREATE TABLE legato_knowledge_places (
+            passage BIGINT NOT NULL, path TEXT NOT NULL, digest TEXT NOT NULL, as_number DOUBLE PRECISION,
+            as_text {db.dialect.blob}, PRIMARY KEY (passage, path))""",
+        "CREATE INDEX legato_knowledge_places_by_value ON legato_knowledge_places (path, digest, passage)",
+        # The fields are written again, with times in one notation, and with the documents' ids.
+        "DELETE FROM legato_knowledge_fields",
+        "DROP INDEX legato_knowledge_fields_by_value",
+        "CREATE INDEX legato_knowledge_fields_by_value ON legato_knowledge_fields (path, digest, document)",
+    ]
+    if db.dialect.name == "sqlite":
+        statements += [
+            """CREATE INDEX legato_knowledge_fields_by_order
+               ON legato_knowledge_fields (path, as_number, as_text, document)""",
+            "INSERT INTO legato_knowledge_words (legato_knowledge_words) VALUES ('delete-all')",
+        ]
+    for statement in statements:
+        db.execute(statement)
+    _index_documents_again(db)
+
+
+def _index_documents_again(db: Transaction) -> None:
+    salts = {owner: secrets.token_hex(16) for (owner,) in db.rows("SELECT owner FROM legato_knowledge_totals")}
+    db.execute_many("UPDATE legato_knowledge_totals SET salt = $2 WHERE owner = $1", salts.items())
+    for number, owner, stored_details in db.rows("SELECT number, owner, details FROM legato_knowledge_documents"):
+        details = loads(stored_details)
+        passages = db.rows(f"SELECT id, terms, body FROM legato_knowledge_passages WHERE {in_document(number)}")
+        insert_fields(db, number, details["id"], details["metadata"])
+        insert_places(db, {id: loads(body) for id, _, body in passages}, details["metadata"])
+        if passages and db.dialect.name == "sqlite":
+            add_words(db, salts[owner], {id: terms for id, terms, _ in passages})
 
 
 KNOWLEDGE = Component(

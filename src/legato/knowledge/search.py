@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +13,19 @@ from numpy.typing import NDArray
 
 from legato._json import decode_as
 from legato.errors import ModelError
-from legato.knowledge.candidates import CandidateFinder, Scope, Statistics, read_statistics
 from legato.knowledge.documents import Details
+from legato.knowledge.mirror import Mirror, VectorStoreError
 from legato.knowledge.passages import Passage, stored_term
+from legato.knowledge.postgres import PostgresFinder
 from legato.knowledge.results import Hit
 from legato.knowledge.schema import NOT_EMBEDDED
+from legato.knowledge.scope import CandidateFinder, Scope, Statistics, read_statistics
 from legato.knowledge.sql import id_list
-from legato.knowledge.vectors import Vector, Vectorizer, decode_vectors
-from legato.retrieval.embedding import Floats, split_for_embedding
+from legato.knowledge.sqlite import OwnerIndex, SqliteFinder
+from legato.knowledge.vectorizer import Vectorizer
+from legato.knowledge.vectors import Vector, decode_vectors
+from legato.retrieval.cache import IndexCache
+from legato.retrieval.embedding import Floats
 from legato.retrieval.ranking import (
     RERANKED_CANDIDATES,
     Reranker,
@@ -29,6 +36,7 @@ from legato.retrieval.ranking import (
     rerank,
 )
 from legato.retrieval.terms import query_terms
+from legato.retrieval.writer import HURRIED
 from legato.storage import Database, Transaction, from_key
 
 Warn = Callable[[str], object]
@@ -36,7 +44,6 @@ Warn = Callable[[str], object]
 _QUERY_CHARACTERS = 4000
 _CANDIDATES = 100  # by words, and as many by meaning
 _NEIGHBOUR_SHARE = 0.2  # an answer often runs on into the next passage
-_BATCHES_IN_A_SEARCH = 8  # a search embeds only this much of a backlog, so that its user does not wait long
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +53,8 @@ class _Search:
     vector: Vector | None
     meaning_weight: float
     count: int
+    proposed: set[int] | None
+    """What the user's vector store found, if it was of use."""
 
 
 class _Candidate(NamedTuple):
@@ -56,26 +65,41 @@ class _Candidate(NamedTuple):
 
 
 class Searcher:
-    """Searches a database. Nothing of the documents is kept in this process."""
+    """Searches a database. No text of the documents is kept in this process."""
 
-    def __init__(self, database: Database, vectorizer: Vectorizer, reranker: Reranker | None) -> None:
+    def __init__(
+        self,
+        database: Database,
+        vectorizer: Vectorizer,
+        *,
+        mirror: Mirror | None,
+        reranker: Reranker | None,
+        cache_bytes: int,
+    ) -> None:
         self._database = database
         self._vectorizer = vectorizer
+        self._mirror = mirror
         self._reranker = reranker
+        self._cache = IndexCache[OwnerIndex](cache_bytes)
 
     async def search(self, query: str, scope: Scope, limit: int, warn: Warn) -> list[Hit]:
         """The best passages of the scope, best first."""
         query = query.strip()[:_QUERY_CHARACTERS]
         if not query or limit == 0:
             return []
+        count = limit if self._reranker is None else max(limit, RERANKED_CANDIDATES)
+        vector = await self._embed(query, scope, warn)
         search = _Search(
             scope=scope,
             terms={stored_term(term) for term in query_terms(query)},
-            vector=await self._embed(query, scope, warn),
+            vector=vector,
             meaning_weight=meaning_weight(query, english_only=self._vectorizer.english_only),
-            count=limit if self._reranker is None else max(limit, RERANKED_CANDIDATES),
+            count=count,
+            proposed=await self._ask_store(scope, vector, max(count, _CANDIDATES), warn),
         )
-        hits, warnings = await self._database.read(lambda db: (_find(db, search), _warnings(db, search)))
+        # In a lane, one search at a time uses the cache, and no transaction is older than what the cache holds.
+        lane = "cache" if self._database.url.is_sqlite else None
+        hits, warnings = await self._database.read(partial(self._find, search=search), lane=lane)
         for warning in warnings:
             warn(warning)
         if self._reranker is not None and hits:
@@ -88,12 +112,39 @@ class Searcher:
         """Embed the query, and the passages that have no vectors yet. Returns the query's vector, if there is one."""
         vector = None
         try:
-            [vector] = await self._vectorizer.embed(split_for_embedding(query)[:1])
+            vector = await self._vectorizer.embed_query(query)
             for owner in scope.owners:
-                await self._vectorizer.catch_up(owner, max_batches=_BATCHES_IN_A_SEARCH)
+                await self._vectorizer.catch_up(owner, HURRIED)
         except ModelError as error:
             warn(f"The embedder failed, so the search used words alone where it had no vectors: {error}")
         return vector
+
+    async def _ask_store(self, scope: Scope, vector: Vector | None, count: int, warn: Warn) -> set[int] | None:
+        if self._mirror is None or vector is None:
+            return None
+        try:
+            return await self._mirror.nearest(scope, vector, count)
+        except VectorStoreError as error:
+            warn(f"{error} The search used the database's vectors instead.")
+            return None
+
+    def _find(self, db: Transaction, search: _Search) -> tuple[list[Hit], list[str]]:
+        """The hits, and any warnings."""
+        warnings = _warnings(db, search)
+        statistics = read_statistics(db, search.scope.owners, search.terms)
+        finder: CandidateFinder
+        if db.dialect.name == "sqlite":
+            finder = SqliteFinder(db, search.scope, statistics, self._cache)
+        else:
+            finder = PostgresFinder(db, search.scope, statistics)
+        count = max(search.count, _CANDIDATES)
+        # The database alone decides what a search may find, whatever a store proposes.
+        by_meaning = search.scope.among(db, search.proposed) if search.proposed else set()
+        if search.vector is not None and not by_meaning:
+            by_meaning = set(finder.by_meaning(search.vector, count))
+            if by_meaning and search.proposed is not None:
+                warnings.append("The vector store found nothing. If it has lost its vectors, give it a new name.")
+        return _rank(db, by_meaning.union(finder.by_words(count)), search, statistics), warnings
 
 
 def _warnings(db: Transaction, search: _Search) -> list[str]:
@@ -115,15 +166,13 @@ def _warnings(db: Transaction, search: _Search) -> list[str]:
     return warnings
 
 
-def _find(db: Transaction, search: _Search) -> list[Hit]:
-    statistics = read_statistics(db, search.scope.owners, search.terms)
-    finder = CandidateFinder(db, search.scope, statistics, max(search.count, _CANDIDATES))
-    found = set(finder.by_words())
-    if search.vector is not None:
-        found.update(finder.by_meaning(search.vector))
+def _rank(db: Transaction, found: set[int], search: _Search, statistics: Statistics) -> list[Hit]:
     if not found:
         return []
-    candidates = _read_candidates(db, {id + step for id in found for step in (-1, 0, 1)})
+    with_neighbours = {id + step for id in found for step in (-1, 0, 1)}
+    if search.scope.is_by_passage:
+        with_neighbours = search.scope.among(db, with_neighbours)
+    candidates = _read_candidates(db, with_neighbours)
     scores = _scores(candidates, search, statistics)
     best = {candidates[position].id: float(scores[position]) for position in best_positions(scores, search.count)}
     return _read_hits(db, best)
@@ -158,17 +207,12 @@ def _scores(candidates: Sequence[_Candidate], search: _Search, statistics: Stati
 
 
 def _word_scores(candidates: Sequence[_Candidate], statistics: Statistics) -> Floats:
-    counts = {term: np.zeros(len(candidates), np.float32) for term in statistics.passages_by_term}
-    lengths = np.zeros(len(candidates), np.float32)
-    for position, candidate in enumerate(candidates):
-        terms = candidate.terms.split()
-        lengths[position] = len(terms)
-        for term in counts.keys() & terms:
-            counts[term][position] = terms.count(term)
+    lengths = np.array([candidate.terms.count(" ") - 1 for candidate in candidates], np.float32)
+    spaced = [candidate.terms.replace(" ", "  ") for candidate in candidates]  # so that no two terms share a space
     total = np.zeros(len(candidates), np.float32)
     for term, passages in statistics.passages_by_term.items():
         total += bm25(
-            counts[term],
+            np.fromiter(map(methodcaller("count", f" {term} "), spaced), np.float32),
             lengths,
             mean_length=statistics.mean_length,
             texts_with_term=passages,

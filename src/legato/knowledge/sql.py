@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from legato.knowledge.schema import PASSAGE_SPAN
+PASSAGE_SPAN = 2**32
 
 
 class Parameters:
@@ -30,6 +30,6 @@ def id_list(ids: Iterable[int]) -> str:
     return f"({numbers or 'NULL'})"
 
 
-def in_document(number: int | str) -> str:
-    """The condition that a row's `id` is one of a document's passages. `number` may be a column."""
-    return f"id >= {number} * {PASSAGE_SPAN} AND id < ({number} + 1) * {PASSAGE_SPAN}"
+def in_document(number: int | str, id: str = "id") -> str:
+    """The condition that the column `id` is one of a document's passages. `number` may be a column."""
+    return f"{id} >= {number} * {PASSAGE_SPAN} AND {id} < ({number} + 1) * {PASSAGE_SPAN}"

@@ -32,7 +32,7 @@ def split_for_embedding(text: str) -> list[str]:
         piece = truncate_to_tokens(text, _PIECE_TOKENS)
         pieces.append(piece)
         text = text[len(piece) :]
-    return [well_formed(piece) for piece in pieces if piece.strip()]
+    return [piece for piece in pieces if piece.strip()]
 
 
 async def call_for_list(function: Callable[..., Any], *args: object) -> list[Any]:
@@ -57,10 +57,11 @@ class Embedding:
 
     async def embed(self, texts: list[str]) -> Floats:
         """A row for each text, of length 1. Raises `ModelError` if the embedder fails."""
-        return await self._unit_vectors(self._raw_vectors(texts), len(texts))
+        return await self._unit_vectors(self._raw_vectors([well_formed(text) for text in texts]), len(texts))
 
     async def embed_query(self, text: str) -> Floats:
         """The vector, of length 1, of a text that is searched for. It is for comparing with the rows of `embed`."""
+        text = well_formed(text)
         function = self._query_function
         raw = self._raw_vectors([text]) if function is None else _raw_query_vector(function, text)
         vector: Floats = (await self._unit_vectors(raw, 1))[0]
@@ -72,7 +73,7 @@ class Embedding:
         except (ConfigError, ModelError):
             raise
         except Exception as error:
-            raise ModelError(f"{self.label} raised {type(error).__name__}.") from error
+            raise _as_model_error(error, self.label) from error
         has_right_shape = vectors.ndim == 2 and len(vectors) == count and vectors.size > 0
         if not has_right_shape or not np.isfinite(vectors).all():
             raise ModelError(f"{self.label} did not give one finite vector for each text.")
@@ -98,6 +99,16 @@ class Embedding:
 async def _raw_query_vector(function: Callable[[str], Any], text: str) -> Floats:
     async with asyncio.timeout(_BATCH_SECONDS):
         return np.array([await call_off_loop(function, text)], np.float32)
+
+
+def _as_model_error(error: Exception, label: str) -> ModelError:
+    """What a user's own embedder raised. Its text may hold secrets. The vendors' SDKs give theirs a `status_code`."""
+    status = getattr(error, "status_code", None)
+    return ModelError(
+        f"{label} raised {type(error).__name__}.",
+        status=status if isinstance(status, int) else None,
+        retryable=True if isinstance(error, ConnectionError | TimeoutError) else None,
+    )
 
 
 def name_for_probe(label: str, probe: Floats, known_probes: Mapping[str, Floats]) -> str:

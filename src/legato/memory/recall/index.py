@@ -13,17 +13,15 @@ from legato.memory.recall.vectors import decode_vectors, searchable_text
 from legato.memory.tables import resources
 from legato.memory.tables.store import Session
 from legato.messages import Message
-from legato.retrieval.embedding import Floats
+from legato.retrieval.cache import IndexCache
 from legato.retrieval.ranking import TermIndex
+from legato.retrieval.vectors import Integers, VectorIndex
 from legato.storage import Row, as_key
-
-Integers = NDArray[np.int64]
 
 _ROWS_AT_ONCE = 1000
 _BYTES_PER_FLOAT = 4
 _BYTES_PER_ROW = 48
 _BYTES_PER_THREAD = 150
-_SPARE_VECTOR_ROOM = 1.25
 # A row's sort key packs its thread's number, its turn and its position into one integer.
 _POSITION_BITS = 20
 _TURN_BITS = 22
@@ -51,23 +49,17 @@ class Index:
         self.is_live: NDArray[np.bool_] = np.empty(0, np.bool_)
         self.order: Integers = np.empty(0, np.int64)
         """The live rows, by thread, turn and position."""
-        self._vectors: Floats = np.empty((0, 0), np.float32)  # with spare room at the end
-        self.vector_rows = array("q")
-        """The row of each vector. A long message has several vectors."""
+        self.vectors = VectorIndex()
+        """The vectors that this index's embedder made, each under its message's row. A long message has several."""
         self.foreign_seqs: set[int] = set()
         """The messages whose vectors another embedder made."""
-
-    @property
-    def vectors(self) -> Floats:
-        """The vectors that this index's embedder made."""
-        return self._vectors[: len(self.vector_rows)]
 
     @property
     def nbytes(self) -> int:
         """An estimate of the memory that the index takes."""
         rows = len(self.seqs) + len(self.foreign_seqs)
         bookkeeping = rows * _BYTES_PER_ROW + len(self.thread_numbers) * _BYTES_PER_THREAD
-        return self._vectors.nbytes + self.terms.nbytes + bookkeeping
+        return self.vectors.nbytes + self.terms.nbytes + bookkeeping
 
     def rows_of(self, seqs: Sequence[int]) -> Integers:
         """The row of each of these messages, or -1 for a message that has no row."""
@@ -89,6 +81,7 @@ class Index:
         rows = self.rows_of(deleted_seqs)
         self.is_live[rows[rows >= 0]] = False
         self.order = self.order[self.is_live[self.order]]
+        self.vectors.remove(~self.is_live[self.vectors.ids])
         self.foreign_seqs.difference_update(deleted_seqs)
         self._revision = revision
         return len(self.order) >= len(self.seqs) / 2  # otherwise most of the index is waste
@@ -120,7 +113,7 @@ class Index:
 
     def _add_vectors(self, db: Session, rows: list[Row]) -> None:
         embedder_key = as_key(self.embedder_name)
-        vector_size = self._vectors.shape[1] * _BYTES_PER_FLOAT
+        vector_size = (self.vectors.dimensions or 0) * _BYTES_PER_FLOAT
         own_seqs = []
         own_data = []
         for _, message_seq, embedder, data in rows:
@@ -133,19 +126,8 @@ class Index:
             else:
                 self.foreign_seqs.add(message_seq)
         if own_data:
-            self._append_vectors(decode_vectors(db, b"".join(own_data)).reshape(len(own_data), -1))
-            self.vector_rows.extend(self.rows_of(own_seqs).tolist())
+            self.vectors.add(self.rows_of(own_seqs), decode_vectors(db, b"".join(own_data)).reshape(len(own_data), -1))
         self._last_vector_seq = rows[-1][0]
-
-    def _append_vectors(self, new: Floats) -> None:
-        used = len(self.vector_rows)
-        needed = used + len(new)
-        if needed > len(self._vectors):
-            grown = np.empty((int(needed * _SPARE_VECTOR_ROOM), new.shape[1]), np.float32)
-            if used:
-                grown[:used] = self.vectors
-            self._vectors = grown
-        self._vectors[used:needed] = new
 
     def _sort_new_rows(self) -> None:
         new_rows = np.arange(len(self.is_live), len(self.seqs))
@@ -155,6 +137,26 @@ class Index:
         rows = np.concatenate([self.order, new_rows])
         # The rows are nearly sorted already, and a stable sort takes linear time for that.
         self.order = rows[np.argsort(np.array(self._sort_keys)[rows], kind="stable")]
+
+
+def current_index(db: Session, cache: IndexCache[Index], embedder_name: str) -> Index:
+    """The session's resource as it is now, or its newest messages if not all fit. Its calls must take turns."""
+    revision = resources.revision(db)
+    index = cache.get(db.resource)
+    if index is None or index.embedder_name != embedder_name or not index.apply_deletions(db, revision):
+        index = Index(embedder_name, revision)
+    while not index.read_additions(db, cache.max_bytes):
+        index = Index(embedder_name, revision, after_seq=_middle_seq(db, index.after_seq))
+    cache.keep(db.resource, index, index.nbytes)
+    return index
+
+
+def _middle_seq(db: Session, after_seq: int) -> int:
+    """The `seq` that has half of the resource's messages after `after_seq` before it."""
+    messages = "FROM legato_messages WHERE resource = $1 AND seq > $2"
+    count = db.value(f"SELECT count(*) {messages}", db.resource, after_seq)
+    middle = db.value(f"SELECT seq {messages} ORDER BY seq LIMIT 1 OFFSET $3", db.resource, after_seq, count // 2)
+    return after_seq if middle is None else int(middle)
 
 
 def _sort_key(thread_number: int, turn: int, position: int) -> int:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from legato.memory.recall.index import Index, Integers
+from legato.memory.recall.index import Index
 from legato.retrieval.embedding import Floats
 from legato.retrieval.ranking import hybrid_scores
+from legato.retrieval.vectors import Integers
 
 # Talk stays on its subject, so a message gets a share of the scores one and two places away, and of its thread's best.
 _NEIGHBOUR_SHARES = (0.4, 0.25)
@@ -31,7 +32,7 @@ def score_messages(
 def _cosines(index: Index, query_vector: Floats) -> Floats | None:
     """The cosine of each message's nearest piece. A message without a vector gets the mean."""
     by_row = np.full(len(index.seqs), -np.inf, np.float32)
-    np.maximum.at(by_row, np.array(index.vector_rows), index.vectors @ query_vector)
+    np.maximum.at(by_row, index.vectors.ids, index.vectors.cosines(query_vector))
     cosines: Floats = by_row[index.order]
     has_vector = np.isfinite(cosines)
     if not has_vector.any():

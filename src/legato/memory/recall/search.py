@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,23 +12,24 @@ from numpy.typing import NDArray
 
 from legato._json import decode_as
 from legato.errors import ModelError
-from legato.memory.recall.cache import IndexCache
-from legato.memory.recall.index import Index
+from legato.memory.recall.index import Index, current_index
 from legato.memory.recall.prompt import count_within
 from legato.memory.recall.ranking import score_messages
-from legato.memory.recall.vectors import VectorWriter, delete_vectors
+from legato.memory.recall.vectors import MessageBacklog, delete_vectors, name_embedder
 from legato.memory.settings import RecallSettings
 from legato.memory.tables import history, threads
-from legato.memory.tables.store import Session, Store
+from legato.memory.tables.store import NO_RESOURCE, Session, Store
 from legato.messages import Message
-from legato.retrieval.embedding import Embedding, Floats, split_for_embedding
+from legato.retrieval.cache import IndexCache
+from legato.retrieval.embedding import Floats
 from legato.retrieval.ranking import RERANKED_CANDIDATES, Reranker, best_positions, meaning_weight, rerank
+from legato.retrieval.writer import HURRIED, THOROUGH, Effort, VectorWriter
 from legato.storage import as_key
 
 Warn = Callable[[str], object]
 
-_BATCHES_IN_A_RUN = 8  # a run embeds only this much of a backlog, so that its user does not wait long
 _QUERY_CHARACTERS = 4000
+_WHOLE_BACKLOG = Effort(batches=THOROUGH.batches, patience=10)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class _Search:
     """Messages of `thread` that must not be found."""
     before: int = 0
     after: int = 0
-    max_batches: float = math.inf
+    effort: Effort = _WHOLE_BACKLOG
 
 
 class _Hit(NamedTuple):
@@ -63,23 +63,28 @@ class Recaller:
 
     def __init__(self, store: Store, *, embedder: object, reranker: Reranker | None, cache_bytes: int) -> None:
         self._store = store
-        self._embedding = Embedding(embedder)
-        self._vectors = VectorWriter(store, self._embedding)
+        self._writer = VectorWriter(embedder, self._identify)
         self._reranker = reranker
-        self._cache = IndexCache(cache_bytes)
+        self._cache = IndexCache[Index](cache_bytes)
+
+    async def _identify(self, label: str, probe: Floats) -> str:
+        return await self._store.write(NO_RESOURCE, partial(name_embedder, label=label, probe=probe))
+
+    async def _catch_up(self, resource: str, effort: Effort) -> None:
+        await self._writer.catch_up(MessageBacklog(self._store, self._writer, resource), effort)
 
     async def embed_backlog(self, resource: str, warn: Warn) -> None:
         """Make the missing vectors, or leave them for later."""
         try:
-            await self._vectors.catch_up(resource, embedder_is_up=False)
+            await self._catch_up(resource, _WHOLE_BACKLOG)
         except ModelError as error:
             warn(f"Some messages have no vectors yet, and are found by their words alone: {error}")
 
     async def reindex(self, resource: str) -> None:
         """Replace the resource's vectors, once the embedder has shown that it works."""
-        await self._vectors.embed(["test"])
+        await self._writer.check()
         await self._store.write(resource, delete_vectors, long=True)
-        await self._vectors.catch_up(resource, embedder_is_up=True)
+        await self._catch_up(resource, THOROUGH)
 
     async def search(self, query: str, limit: int, *, resource: str, thread: str | None, warn: Warn) -> list[Message]:
         """The best messages of the resource, or of one thread, best first."""
@@ -116,7 +121,7 @@ class Recaller:
             excluded_ids=excluded_ids,
             before=settings.before,
             after=settings.after,
-            max_batches=_BATCHES_IN_A_RUN,
+            effort=HURRIED,
         )
         hits = await self._best_hits(search)
         if settings.max_tokens is not None:
@@ -143,14 +148,14 @@ class Recaller:
         """Embed the query, and the messages that have no vectors yet. Returns the query's vector, if there is one."""
         query_vector = None
         try:
-            query_vector = (await self._vectors.embed(split_for_embedding(search.query)[:1]))[0]
-            await self._vectors.catch_up(search.resource, embedder_is_up=True, max_batches=search.max_batches)
+            query_vector = await self._writer.embed_query(search.query)
+            await self._catch_up(search.resource, search.effort)
         except ModelError as error:
             search.warn(f"The embedder failed, so recall used words alone where it had no vectors: {error}")
         return query_vector
 
     def _find(self, db: Session, search: _Search, query_vector: Floats | None) -> _Findings:
-        index = self._cache.current_index(db, self._vectors.embedder_name)
+        index = current_index(db, self._cache, self._writer.embedder_name)
         warnings = self._warnings(index, query_vector)
         if len(index.order) == 0:
             return _Findings([], warnings)
@@ -158,7 +163,7 @@ class Recaller:
             index,
             search.query,
             query_vector if _is_comparable(index, query_vector) else None,
-            meaning_weight=meaning_weight(search.query, english_only=self._embedding.english_only),
+            meaning_weight=meaning_weight(search.query, english_only=self._writer.english_only),
             is_allowed=_allowed(db, index, search),
         )
         count = search.count if self._reranker is None else max(search.count, RERANKED_CANDIDATES)
@@ -167,7 +172,7 @@ class Recaller:
 
     def _warnings(self, index: Index, query_vector: Floats | None) -> list[str]:
         warnings = []
-        has_other_size = len(index.vectors) > 0 and not _is_comparable(index, query_vector)
+        has_other_size = index.vectors.dimensions is not None and not _is_comparable(index, query_vector)
         if query_vector is not None and (index.foreign_seqs or has_other_size):
             warnings.append(
                 f"The embedder changed to {index.embedder_name}, so older messages are found by their words alone. "
@@ -186,7 +191,7 @@ def _shortened(query: str) -> str:
 
 
 def _is_comparable(index: Index, query_vector: Floats | None) -> bool:
-    return query_vector is not None and index.vectors.shape[1] == len(query_vector)
+    return query_vector is not None and index.vectors.dimensions == len(query_vector)
 
 
 def _allowed(db: Session, index: Index, search: _Search) -> NDArray[np.bool_]:
