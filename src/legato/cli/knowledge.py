@@ -37,6 +37,7 @@ def _parse_object(context: click.Context, option: click.Parameter, text: str | N
 _store = click.argument("store", metavar="URL|MODULE:KNOWLEDGE")
 _embedder = click.option("--embedder", help="provider/model, for a store named by its URL. By default, local.")
 _owner = click.option("--resource", help="The only resource that may find the documents.")
+_tenant = click.option("--tenant", help="The only tenant that may find the documents, or the tenant of --resource.")
 _metadata = click.option("--metadata", metavar="JSON", callback=_parse_object, help="The metadata of each document.")
 
 
@@ -64,16 +65,22 @@ def knowledge() -> None:
 @click.argument("files", nargs=-1, required=True)
 @_metadata
 @_owner
+@_tenant
 @_embedder
 def add(
-    store: str, files: tuple[str, ...], metadata: dict[str, Any] | None, resource: str | None, embedder: str | None
+    store: str,
+    files: tuple[str, ...],
+    metadata: dict[str, Any] | None,
+    resource: str | None,
+    tenant: str | None,
+    embedder: str | None,
 ) -> None:
     """Add text, Markdown, HTML, PDF and Word files. The exit status is 1 if a file was skipped."""
     docs = _open(store, embedder, may_create=True)
     has_skipped = False
     for file in files:
         try:
-            document = run_sync(docs.add_file(file, metadata=metadata, resource=resource))
+            document = run_sync(docs.add_file(file, metadata=metadata, resource=resource, tenant=tenant))
         except DocumentError as error:
             note(f"Skipped: {error}", "yellow")
             has_skipped = True
@@ -89,6 +96,7 @@ def add(
 @click.option("--name", help="What the ids begin with. A folder with a name is the same folder wherever it is.")
 @_metadata
 @_owner
+@_tenant
 @_embedder
 def sync(
     store: str,
@@ -96,11 +104,14 @@ def sync(
     name: str | None,
     metadata: dict[str, Any] | None,
     resource: str | None,
+    tenant: str | None,
     embedder: str | None,
 ) -> None:
     """Add a folder's new and changed files, and remove those that are gone. The exit status is 1 if one was skipped."""
     docs = _open(store, embedder, may_create=True)
-    report = run_sync(docs.sync(folder, name=name, metadata=metadata, resource=resource, on_progress=_show_progress))
+    report = run_sync(
+        docs.sync(folder, name=name, metadata=metadata, resource=resource, tenant=tenant, on_progress=_show_progress)
+    )
     for id in report.removed:
         note(f"removed {id}")
     note(", ".join(f"{len(ids):,} {outcome}" for outcome, ids in asdict(report).items()) + ".")
@@ -117,8 +128,11 @@ def _show_progress(progress: SyncProgress) -> None:
 @_store
 @click.argument("query", nargs=-1, required=True)
 @click.option("--limit", default=5, show_default=True, help="The most passages to show.")
-@click.option("--where", metavar="JSON", callback=_parse_object, help="A filter on the documents' metadata.")
+@click.option(
+    "--where", metavar="JSON", callback=_parse_object, help="A filter on the metadata, the document or the page."
+)
 @click.option("--resource", help="Search this resource's own documents too.")
+@click.option("--tenant", help="Search this tenant's documents too.")
 @click.option("--json", "as_json", is_flag=True, help="Write the hits as a JSON array.")
 @_embedder
 def search(
@@ -127,11 +141,14 @@ def search(
     limit: int,
     where: dict[str, Any] | None,
     resource: str | None,
+    tenant: str | None,
     as_json: bool,
     embedder: str | None,
 ) -> None:
     """Show the passages that bear on a query, best first."""
-    hits = run_sync(_open(store, embedder).search(" ".join(query), limit=limit, where=where, resource=resource))
+    hits = run_sync(
+        _open(store, embedder).search(" ".join(query), limit=limit, where=where, resource=resource, tenant=tenant)
+    )
     if as_json:
         click.echo(json.dumps([asdict(hit) for hit in hits], indent=2))
         return

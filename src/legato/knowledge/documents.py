@@ -5,14 +5,17 @@ from __future__ import annotations
 import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
 
 from legato._json import decode_as, dumps
+from legato.context import run_began_at
 from legato.knowledge.changes import end_holdings, record_changes
+from legato.knowledge.erasing import delete_rows, stored_terms
 from legato.knowledge.fields import insert_fields, insert_places
+from legato.knowledge.owners import admit
 from legato.knowledge.passages import Passage
 from legato.knowledge.schema import NOT_EMBEDDED
 from legato.knowledge.sql import PASSAGE_SPAN, in_document
@@ -42,6 +45,8 @@ class Entry:
     """A hash of everything that the stored document was made from."""
     folder: str | None = None
     """The folder that `sync` added the document from."""
+    began_at: float | None = field(default_factory=run_began_at.get)
+    """When the run that adds the document began, if a run does."""
 
 
 class Listed(NamedTuple):
@@ -89,6 +94,7 @@ def replace(
 ) -> None:
     """Store a document in place of any that has its id. `terms` has each passage's, and `vectors` is keyed by text."""
     owner = entry.owner
+    admit(db, owner, began_at=entry.began_at)
     remove(db, owner, entry.details.id)
     number = db.value(
         """INSERT INTO legato_knowledge_documents (owner, id, folder, fingerprint, passages, details)
@@ -125,20 +131,17 @@ def replace(
 
 def remove(db: Transaction, owner: str, id: str) -> bool:
     """Remove a document. Returns whether there was one."""
+    admit(db, owner)
     number = _number_of(db, owner, id)
     if number is None:
         return False
-    terms: dict[int, str] = dict(db.rows(f"SELECT id, terms FROM legato_knowledge_passages WHERE {in_document(number)}"))
+    terms = stored_terms(db, number)
     if terms:
         record_changes(db, owner, [number])
         salt = _change_statistics(db, owner, list(terms.values()), sign=-1)
         if db.dialect.name == "sqlite":
             remove_words(db, salt, terms)
-    db.execute(f"DELETE FROM legato_knowledge_passages WHERE {in_document(number)}")
-    db.execute(f"DELETE FROM legato_knowledge_vectors WHERE {in_document(number)}")
-    db.execute(f"DELETE FROM legato_knowledge_places WHERE {in_document(number, 'passage')}")
-    db.execute("DELETE FROM legato_knowledge_fields WHERE document = $1", number)
-    db.execute("DELETE FROM legato_knowledge_documents WHERE number = $1", number)
+    delete_rows(db, number)
     return True
 
 
@@ -161,8 +164,8 @@ def _change_statistics(db: Transaction, owner: str, terms_of_passages: Sequence[
     """Count passages in, with a `sign` of 1, or out, with -1. Returns the owner's salt."""
     passages_by_term: Counter[str] = Counter()
     term_count = 0
-    for stored_terms in terms_of_passages:
-        terms = stored_terms.split()
+    for joined_terms in terms_of_passages:
+        terms = joined_terms.split()
         passages_by_term.update(set(terms))
         term_count += len(terms)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from legato._checks import check_function, check_number, check_type
+from legato.context import run_began_at
 from legato.errors import ConfigError
 from legato.knowledge import documents
 from legato.knowledge.documents import Details
@@ -19,7 +20,7 @@ from legato.knowledge.folders import Folder
 from legato.knowledge.indexing import Indexer
 from legato.knowledge.metadata import as_metadata
 from legato.knowledge.mirror import Mirror
-from legato.knowledge.owners import parse_owner, resource_of, tenant_of, visible_owners
+from legato.knowledge.owners import SHARED, bind, parse_owner, resource_of, tenant_of, visible_owners
 from legato.knowledge.results import Document, Hit, SyncProgress, SyncReport
 from legato.knowledge.schema import KNOWLEDGE
 from legato.knowledge.scope import Scope
@@ -169,7 +170,7 @@ class Knowledge:
         """At most `limit` passages that bear on the query, best first. `where` filters by metadata, id or place."""
         check_type("query", query, str, "a string")
         check_number("limit", limit, 0, _MAX_LIMIT, whole=True)
-        scope = Scope(visible_owners(resource, tenant), parse_filter(where))
+        scope = Scope(await self._visible_owners(resource, tenant), parse_filter(where))
         return await self._searcher.search(query, scope, limit, log.warning)
 
     def as_tool(
@@ -180,7 +181,7 @@ class Knowledge:
         limit: int = 8,
         where: Mapping[str, Any] | None = None,
     ) -> Tool[..., Any]:
-        """A tool that searches these documents, as the run's resource. The model chooses only the query.
+        """A tool that searches these documents, as the run's resource and tenant. The model chooses only the query.
 
         `description` says what the documents are about. The passages that are found appear in `result.sources`.
         """
@@ -194,7 +195,7 @@ class Knowledge:
             Args:
                 query: A question, or the words that the answer is likely to have.
             """
-            scope = Scope(visible_owners(context.resource, None), parsed_filter)
+            scope = Scope(await self._visible_owners(context.resource, context.tenant), parsed_filter)
             hits = await self._searcher.search(query, scope, limit, context.warn)
             return [_quotation(hit) for hit in hits] or "No passage was found."
 
@@ -202,15 +203,17 @@ class Knowledge:
         return Tool(execute=search_documents, name=name, description=whole_description, idempotent=True)
 
     async def documents(self, *, resource: str | None = None, tenant: str | None = None) -> list[Document]:
-        """The documents that were added with this resource, or with none, in the order of their ids."""
-        owner = await self._owner(resource, tenant)
+        """The documents of this resource, or else of this tenant, or else the shared ones, ordered by id."""
+        await self._visible_owners(resource, tenant)  # refuses another tenant's resource
+        owner = parse_owner(resource, tenant)
         listed = await self._database.read(partial(documents.list_documents, owner=owner), long=True)
         found = [_document(document.details, owner, document.passages) for document in listed]
         return sorted(found, key=lambda document: document.id)
 
     async def delete(self, id: str, *, resource: str | None = None, tenant: str | None = None) -> bool:
-        """Remove the document that was added with this id and resource. Returns whether there was such a document."""
-        owner = await self._owner(resource, tenant)
+        """Remove the document that was added with this id and owner. Returns whether there was such a document."""
+        await self._visible_owners(resource, tenant)  # refuses another tenant's resource
+        owner = parse_owner(resource, tenant)
         remove = partial(documents.remove, owner=owner, id=_parse_document_id(id))
         was_there = await self._database.write(remove, lock=owner, long=True)
         await self._vectorizer.update_store(owner)
@@ -225,7 +228,18 @@ class Knowledge:
         await self._database.aclose()
 
     async def _owner(self, resource: str | None, tenant: str | None) -> str:
-        return parse_owner(resource, tenant)
+        """The owner of new documents."""
+        owner = parse_owner(resource, tenant)
+        if resource is not None and tenant is not None:
+            await self._database.write(
+                partial(bind, resource=resource, tenant=tenant, began_at=run_began_at.get()), lock=owner
+            )
+        return owner
+
+    async def _visible_owners(self, resource: str | None, tenant: str | None) -> list[str]:
+        if resource is None:
+            return sorted({SHARED, parse_owner(None, tenant)})
+        return await self._database.read(partial(visible_owners, resource=resource, tenant=tenant))
 
 
 def _quotation(hit: Hit) -> dict[str, object]:

@@ -16,6 +16,7 @@ from legato._tasks import call_off_loop
 from legato.errors import ConfigError, StoreError
 from legato.knowledge.changes import Holdings, read_holdings
 from legato.knowledge.filters import Filter, Subject
+from legato.knowledge.owners import admit
 from legato.knowledge.scope import Scope
 from legato.knowledge.sql import PASSAGE_SPAN, Parameters, in_document
 from legato.knowledge.vectors import Vector, decode_vectors
@@ -134,6 +135,7 @@ class Mirror:
         So a document that was removed while this process was sending its vectors does not stay in the store.
         """
         owner = changes.holdings.owner
+        admit(db, owner)
         is_current = [each.salt for each in read_holdings(db, [owner])] == [changes.holdings.salt]
         sql = """INSERT INTO legato_knowledge_namespaces VALUES ($1, $2, $3, $4, $5)
                  ON CONFLICT (store, namespace) DO UPDATE SET revision = excluded.revision"""

@@ -11,6 +11,7 @@ import secrets
 
 from legato._json import loads
 from legato.errors import StoreError
+from legato.knowledge.erasing import erase
 from legato.knowledge.fields import insert_fields, insert_places
 from legato.knowledge.sql import in_document
 from legato.knowledge.words import add_words
@@ -168,6 +169,7 @@ KNOWLEDGE = Component(
     name="knowledge",
     version_table="legato_knowledge_schema",
     migrations=[_create_version_1, _upgrade_to_version_2],
+    erase=erase,
     # Every query is written for an index. Right after a large sync, the planner's statistics would say otherwise.
     postgres_settings=["enable_seqscan = off", "jit = off", "max_parallel_workers_per_gather = 0"],
 )

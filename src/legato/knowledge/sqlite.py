@@ -11,6 +11,7 @@ import numpy as np
 
 from legato.knowledge.changes import Holdings
 from legato.knowledge.filters import Filter, Subject
+from legato.knowledge.owners import digest_of
 from legato.knowledge.scope import Scope, Statistics
 from legato.knowledge.sql import PASSAGE_SPAN, Parameters, in_document
 from legato.knowledge.vectors import Vector, decode_vectors
@@ -129,8 +130,9 @@ class SqliteFinder:
         self._scope = scope
         self._statistics = statistics
         self._cache = cache
-        for owner in set(scope.owners) - {holdings.owner for holdings in statistics.holdings}:
-            cache.drop(owner)
+        cache.drop_forgotten(db)
+        emptied = set(scope.owners) - {holdings.owner for holdings in statistics.holdings}
+        cache.drop_owners(map(digest_of, emptied))
         self._indexes = [self._index_of(holdings) for holdings in statistics.holdings]
         self._selected = None
         if scope.where is not None:
@@ -138,7 +140,7 @@ class SqliteFinder:
         self._keep_indexes()
 
     def _index_of(self, holdings: Holdings) -> OwnerIndex:
-        index = self._cache.get(holdings.owner)
+        index = self._cache.get(digest_of(holdings.owner))
         # The revision goes back when a backup is restored.
         if index is None or index.salt != holdings.salt or index.latest_revision > holdings.revision:
             return OwnerIndex(holdings)
@@ -147,7 +149,7 @@ class SqliteFinder:
 
     def _keep_indexes(self) -> None:
         for index in self._indexes:
-            self._cache.keep(index.owner, index, index.nbytes)
+            self._cache.keep(digest_of(index.owner), index, index.nbytes)
 
     def _passes(self, ids: Integers) -> Flags:
         if self._selected is None:

@@ -11,6 +11,7 @@ from legato._json import decode_as
 from legato.errors import ModelError
 from legato.knowledge.changes import record_changes, void_stores
 from legato.knowledge.mirror import Mirror, VectorStoreError
+from legato.knowledge.owners import admit
 from legato.knowledge.passages import Passage
 from legato.knowledge.schema import NOT_EMBEDDED
 from legato.knowledge.sql import PASSAGE_SPAN, id_list
@@ -118,6 +119,7 @@ def _name_for(db: Transaction, label: str, probe: Floats) -> str:
 
 
 def _fill_in(db: Transaction, owner: str, vectors: Mapping[int, Vector]) -> None:
+    admit(db, owner)
     # Meanwhile a passage may have been deleted, or embedded by another process.
     sql = "UPDATE legato_knowledge_passages SET embedder = $1 WHERE id = $2 AND embedder = $3"
     still_wanted = {}

@@ -16,7 +16,7 @@ from legato.messages import Message
 from legato.retrieval.cache import IndexCache
 from legato.retrieval.ranking import TermIndex
 from legato.retrieval.vectors import Integers, VectorIndex
-from legato.storage import Row, as_key
+from legato.storage import Row, as_key, from_key, owners
 
 _ROWS_AT_ONCE = 1000
 _BYTES_PER_FLOAT = 4
@@ -142,12 +142,14 @@ class Index:
 def current_index(db: Session, cache: IndexCache[Index], embedder_name: str) -> Index:
     """The session's resource as it is now, or its newest messages if not all fit. Its calls must take turns."""
     revision = resources.revision(db)
-    index = cache.get(db.resource)
+    owner = owners.digest_of("resource", from_key(db.resource))
+    cache.drop_forgotten(db)
+    index = cache.get(owner)
     if index is None or index.embedder_name != embedder_name or not index.apply_deletions(db, revision):
         index = Index(embedder_name, revision)
     while not index.read_additions(db, cache.max_bytes):
         index = Index(embedder_name, revision, after_seq=_middle_seq(db, index.after_seq))
-    cache.keep(db.resource, index, index.nbytes)
+    cache.keep(owner, index, index.nbytes)
     return index
 
 
