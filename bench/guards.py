@@ -43,6 +43,7 @@ HARD_TEXTS = {
     "short IPv6 addresses": "#::#### ",
     "email addresses": "a@b.co ",
     "long words and an @": "a" * 500 + "@",
+    "one endless key": "sk-" + "#" * (CHARACTERS - 3),
     "starts of keys": "eyJ-",
 }
 

@@ -291,3 +291,25 @@ def test_a_unions_tag_is_required_though_it_has_a_default(dialect):
     assert allows({"leg": {"kind": "ride", "minutes": 1}})
     assert not allows({"leg": {"kind": None, "minutes": 1}})
     assert not allows({"leg": {"minutes": 1}})
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        {"type": "image_url", "image_url": {"url": "https://example.com/a.png", "detail": "low"}},
+        {"type": "input_image", "image_url": "https://example.com/a.png", "detail": "low"},
+        {"type": "image", "image": "https://example.com/a.png", "providerOptions": {"openai": {"imageDetail": "low"}}},
+    ],
+)
+def test_an_images_detail_goes_to_openai_alone(image):
+    messages = parse_messages([{"role": "user", "content": [image]}])
+    names = ["openai/gpt-5-mini", "openai-chat/gpt-4o-mini", "mistral/pixtral-large", "anthropic/claude-sonnet-4-6"]
+    assert ["'detail': 'low'" in str(sent(name, messages=messages)[0]) for name in names] == [True, True, False, False]
+
+
+@pytest.mark.parametrize(("model", "is_native"), [("gpt-4o-mini", True), ("qwen3-8b", False)])
+async def test_behind_openai_chat_only_openais_models_get_a_schema_beside_tools(model, is_native, provider):
+    provider.script('{"n": 1}')
+    agent = Agent(model=provider.model(f"openai-chat/{model}"), tools=[weather])
+    assert (await agent.generate("hi", structured_output={"schema": NUMBER})).object == {"n": 1}
+    assert ("response_format" in provider.requests[0]) == is_native

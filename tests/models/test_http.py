@@ -242,6 +242,13 @@ async def test_a_key_in_the_query_of_the_base_url_is_in_no_error(provider):
     assert "?api-version=2024-10-21&code=[redacted] for [redacted] Check" in str(caught.value)
 
 
+@pytest.mark.parametrize("key", ["pk-9fQ2x7LmA4c8Zr1TbV0e", "6f1c2a9e-77b3-4d10-9a5e-0c8d3f2b1a47"])
+async def test_a_key_in_the_path_of_the_base_url_is_in_no_error(key, provider):
+    provider.script(lambda _: failing(404, body=f"No route {provider.paths[-1]}"))
+    with pytest.raises(ModelError, match=r"No route /gateway/\[redacted\]/v1/chat/completions"):
+        await Agent(model=provider.model(base_url=f"{provider.url}/gateway/{key}/v1")).generate("hi")
+
+
 async def test_two_tokens_with_the_same_start_are_both_in_no_error(provider):
     first, second = "eyJhbGciOiJSUzI1NiJ9.first", "eyJhbGciOiJSUzI1NiJ9.other-token"
     provider.script(failing(401, body=f"Bad {first} and {second}"))

@@ -50,7 +50,7 @@ def parse_part(item: object, *, in_content: bool) -> Sequence[Part | StepStart]:
             key = "reasoning" if "reasoning" in fields else "text"
             part = Reasoning(get_string(fields, key, ""))
         case "image" | "image_url" | "input_image":
-            part = parse_file(fields, image=True)
+            part = _parse_image(fields)
         case "file" | "input_file" | "reasoning-file":
             part = parse_file(parse_fields(fields.get("file", fields), "'file'"), image=False)
         case "input_audio":
@@ -83,6 +83,16 @@ def parse_part(item: object, *, in_content: bool) -> Sequence[Part | StepStart]:
                 f"Unknown part type {kind!r}. Use text, image, file, reasoning, tool-call or tool-result."
             )
     return [with_provider_data(part, fields)]
+
+
+def _parse_image(fields: Fields) -> Part:
+    """OpenAI's `detail` is kept as the provider option that the AI SDK has for it."""
+    image = parse_file(fields, image=True)
+    nested = fields.get("image_url")
+    detail = get_string(nested if isinstance(nested, dict) else fields, "detail", "")
+    if detail in ("", "auto"):
+        return image
+    return replace(image, provider_data={"openai": {"image_detail": detail}})
 
 
 def with_provider_data(part: PartT, fields: Fields) -> PartT:

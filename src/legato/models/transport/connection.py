@@ -139,7 +139,7 @@ class HttpRequest:
 
         If the provider refused a cached token, the token is discarded and the error becomes retryable.
         """
-        secrets = secrets_in(self.headers, self._endpoint.url.raw_query_string)
+        secrets = secrets_in(self.headers, self._endpoint.url.raw_path, self._endpoint.url.raw_query_string)
         authorization = self._authorization
         if authorization is not None:
             secrets += authorization.secrets

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
 
@@ -10,14 +11,17 @@ _SHORTEST_SECRET = 6
 _RECOGNISABLE_START = 16
 _PUBLIC_HEADERS = ("content-type", "anthropic-version", "anthropic-beta")
 _PUBLIC_PARAMETERS = ("api-version", "alt")
+# A long word with a digit in it, or a UUID. The names of models and deployments have shorter words.
+_LOOKS_LIKE_A_KEY = r"(?=[A-Za-z]*\d)[A-Za-z0-9]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}"
 
 
-def secrets_in(headers: Mapping[str, str], query: str) -> list[str]:
-    """The values in a request's headers and query that may be secret.
+def secrets_in(headers: Mapping[str, str], path: str, query: str) -> list[str]:
+    """The values in a request's headers, path and query that may be secret.
 
     A header's value comes without a scheme such as `Bearer`. A query's value comes both escaped and unescaped.
     """
     secrets = [value.rpartition(" ")[2] for name, value in headers.items() if name not in _PUBLIC_HEADERS]
+    secrets += [segment for segment in path.split("/") if re.search(_LOOKS_LIKE_A_KEY, segment)]
     for parameter in query.split("&"):
         name, _, value = parameter.partition("=")
         if name not in _PUBLIC_PARAMETERS:

@@ -15,11 +15,14 @@ from legato.loop.contracts.processor import ProcessorContext
 from legato.messages import Message, ToolResult
 from legato.models.resolve import ModelLike
 from legato.processors.judging.inspector import InspectorOptions, check_options
+from legato.processors.matching.pacing import SHORT_TEXT
 from legato.processors.matching.pattern_guard import PatternGuard, clean_message, is_all_streamed
 from legato.processors.matching.rules import Rule, RuleSet
 from legato.processors.pii.finder import MODEL_KINDS, PIIFinder
 from legato.processors.pii.patterns import ALL_KINDS, PERSONAL_KINDS, built_in_rules
 from legato.processors.pii.phones import parse_regions
+
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 
 class PIIDetector(PatternGuard):
@@ -97,7 +100,7 @@ class PIIDetector(PatternGuard):
     def _replacement_for(self, rule: Rule, found: str) -> str:
         match self._method:
             case "mask":
-                return re.sub(r"[^\W_]", "*", found) if self._preserve_format else "********"
+                return _mask(found) if self._preserve_format else "********"
             case "hash":
                 digest = hmac.digest(self._hash_key, found.encode(errors="replace"), "sha256")
                 return f"[{rule.name.upper()}:{digest.hex()[:12]}]"
@@ -113,6 +116,12 @@ class PIIDetector(PatternGuard):
 
     async def _apply(self, rules: RuleSet, message: Message, context: ProcessorContext) -> Message:
         return await self._scan(rules, context, lambda clean: clean_message(message, clean))
+
+
+def _mask(found: str) -> str:
+    """A key can be of any length, and `re` holds the GIL, so the text is masked in slices."""
+    slices = (found[start : start + SHORT_TEXT] for start in range(0, len(found), SHORT_TEXT))
+    return "".join(_LETTER_OR_DIGIT.sub("*", piece) for piece in slices)
 
 
 def _parse_kinds(detection_types: Sequence[str] | None, *, has_model: bool) -> list[str]:

@@ -160,7 +160,10 @@ class MessageEncoder:
         if text is not None:
             return {"type": "text", "text": text}
         if file.media_type.startswith("image/"):
-            return {"type": "image_url", "image_url": {"url": file.as_url}}
+            image = {"url": file.as_url}
+            if "openai" in self._provider_names and (detail := file.data_for("openai").get("image_detail")):
+                image["detail"] = detail
+            return {"type": "image_url", "image_url": image}
         if self._provider.document_urls:
             return {"type": "document_url", "document_url": file.as_url}
         if file.media_type in AUDIO:

@@ -168,7 +168,8 @@ def _encode_content(part: Part) -> Json:
     if text is not None:
         return {"type": "input_text", "text": text}
     if part.media_type.startswith("image/"):
-        return {"type": "input_image", "image_url": part.as_url, "detail": "auto"}
+        detail = part.data_for("openai").get("image_detail", "auto")
+        return {"type": "input_image", "image_url": part.as_url, "detail": detail}
     if part.url:
         return {"type": "input_file", "file_url": part.url}
     return {"type": "input_file", "filename": filename_of(part), "file_data": part.as_url}
