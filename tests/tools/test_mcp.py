@@ -153,3 +153,45 @@ print([thread.name for thread in threading.enumerate()].count("legato-mcp"))
 def test_threads_that_begin_together_share_one_loop(tmp_path):
     done = python(FROM_FOUR_THREADS, SERVER, tmp_path)
     assert (done.returncode, done.stdout, done.stderr) == (0, "7 7 7 7\n1\n", "")
+
+
+SHOP = '''
+from legato import ToolContext, tool
+from legato.messages import File
+from legato.workflows import Workflow
+
+def double(n: int) -> dict:
+    """Double a number."""
+    print("noise", flush=True)
+    if n == 0:
+        raise RuntimeError("SECRET")
+    return {"twice": 2 * n}
+
+@tool(requires_approval=lambda args: args["euros"] > 10)
+def refund(euros: int, context: ToolContext) -> list:
+    return [f"Refunded {euros}.", File("application/pdf", b"%PDF")]
+
+flow = Workflow("doubling").then(double)
+everything = [double, refund, flow]
+'''
+
+
+@pytest.mark.slow
+async def test_tools_and_workflows_are_served(tmp_path):
+    (tmp_path / "shop.py").write_text(SHOP)
+    async with MCPToolset(sys.executable, ["-m", "legato", "mcp", "shop:everything"], cwd=tmp_path) as tools:
+        double, refund, flow = tools
+        assert (double.description, await double(n=2)) == ("Double a number.", '{"twice":4}')
+        assert (flow.name, await flow(inputData=3)) == ("doubling", '{"twice":6}')
+        text, file = await refund(euros=5)
+        assert "Refunded 5." in text
+        assert file.media_type == "application/pdf"
+        for failing, arguments, cause in [
+            (refund, {"euros": 11}, "approval"),
+            (double, {"n": "two"}, "invalid"),
+            (double, {"n": 0}, "RuntimeError"),
+            (flow, {"inputData": 0}, "failed"),
+        ]:
+            with pytest.raises(ToolError, match=cause) as raised:
+                await failing(**arguments)
+            assert "SECRET" not in str(raised.value)

@@ -156,8 +156,8 @@ def test_any_listed_schema_gives_a_tool(given_schema):
     assert Tool(name="a", parameters=schema).parameters["type"] == "object"
 
 
-def garden():
-    server = MCPServer("garden", log_level="CRITICAL")
+def garden(**options):
+    server = MCPServer("garden", log_level="CRITICAL", **options)
 
     @server.tool()
     async def unlock(context: Context) -> list[str]:

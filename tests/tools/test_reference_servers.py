@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from legato import Agent, Memory
+from legato import Agent, Answer, Approve, Deny, Memory
+from legato.testing import ScriptedModel, call
 from legato.tools.mcp import MCPToolset
 from tests.support import ROOT, missing
 from tests.support.provider import MODELS, calling
@@ -16,6 +17,8 @@ from tests.support.provider import MODELS, calling
 PACKAGES = Path(os.environ.get("LEGATO_NODE_MODULES", ROOT / "tests/js/node_modules")) / "@modelcontextprotocol"
 PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC")
 BEDROCK = "bedrock/us.anthropic.claude-sonnet-4-6"
+# These pause the run, and have a test of their own.
+ASKING = {"trigger-elicitation-request", "trigger-url-elicitation"}
 # The first prints the server's environment, and the second fetches a URL.
 LEFT_OUT = {"get-env", "gzip-file-as-resource"}
 # This tool runs only as an MCP task, which Legato does not start. The server's refusal is the result.
@@ -101,7 +104,7 @@ async def test_every_offline_tool_is_called_and_the_thread_goes_on(server, model
     provider.script(calling(*calls), "Done.", "Still here.")
 
     async with MCPToolset("node", [program, folder] if server == "filesystem" else [program], env=env) as listed:
-        tools = [tool for tool in listed if tool.name not in LEFT_OUT]
+        tools = [tool for tool in listed if tool.name not in LEFT_OUT | ASKING]
         agent = Agent(model=provider.model(model), tools=tools, memory=store)
         first = await agent.generate("Try every tool.", memory=thread, tool_concurrency=1)
         second = await agent.generate("And now?", memory=thread)
@@ -114,3 +117,47 @@ async def test_every_offline_tool_is_called_and_the_thread_goes_on(server, model
     assert not [file for each in first.tool_results for file in each.files if file.data in each.text]
     if server == "filesystem":
         assert provider.sent().count(base64.b64encode(PNG).decode()) == 1
+
+
+@pytest.fixture
+async def everything_server():
+    program = PACKAGES / "server-everything" / "dist" / "index.js"
+    if not shutil.which("node") or not program.exists():
+        missing("Node.js, and `npm install` in tests/js")
+    toolset = MCPToolset("node", [program])
+    async with toolset:
+        yield toolset
+
+
+@pytest.mark.slow
+async def test_the_questions_of_everything(everything_server):
+    link = call("trigger-url-elicitation", url="https://example.com/sign", errorPath=True)
+    model = ScriptedModel([[call("trigger-elicitation-request"), call("echo", message="hi")], link, "Done."])
+    agent = Agent(model=model, tools=everything_server)
+    result = await agent.generate("Ask me.")
+    shown = []
+    for decision in (Answer({"name": "Ada", "number": 2.5, "titledMultipleSelectEnum": ["fish-2"]}), Approve(), Deny()):
+        [question] = result.pending_tool_calls
+        shown.append(question.args.get("url"))
+        result = await agent.resume({question.tool_call_id: decision}, state=result.state)
+    assert shown == [None, "https://modelcontextprotocol.io", "https://example.com/sign"]
+    told = " ".join(each.text for message in model.requests[-1].messages for each in message.tool_results)
+    assert all(text in told for text in ("Name: Ada", "Favorite Number: 2.5", "fish-2", "declined to open"))
+
+
+@pytest.mark.slow
+async def test_the_resources_and_prompts_of_everything(everything_server):
+    documents = [await everything_server.read(resource.uri) for resource in await everything_server.resources()]
+    assert len(documents) > 3
+    assert all("#" in document for document in documents)
+    blob = await everything_server.read("demo://resource/dynamic/blob/2")
+    assert b"Resource 2" in base64.b64decode(blob.data)
+
+    assert {"args-prompt", "resource-prompt"} <= {prompt.name for prompt in await everything_server.prompts()}
+    [weather] = await everything_server.prompt("args-prompt", city="Oslo", state=None)
+    assert weather.text == "What's weather in Oslo?"
+    model = ScriptedModel(["Done."])
+    await Agent(model=model).generate(
+        await everything_server.prompt("resource-prompt", resourceType="Text", resourceId=1)
+    )
+    assert "Resource 1" in model.requests[0].messages[-1].text

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from legato.cli import dev, evaluate, forget, jobs, knowledge, memory, migrate, runs, serve, talk
+from legato.cli import dev, evaluate, forget, jobs, knowledge, mcp, memory, migrate, runs, serve, talk
 from legato.cli.terminal import note, printable
 from legato.errors import ConfigError, LegatoError
 
@@ -49,7 +49,7 @@ class _PrintableFormatter(logging.Formatter):
         forget.forget,
         dev.dev,
         serve.serve,
-        serve.mcp,
+        mcp.mcp,
         jobs.worker,
         jobs.batch,
     ],

@@ -9,6 +9,7 @@ from typing import Any, Generic
 from typing_extensions import TypeVar
 
 from legato.context import AbortSignal
+from legato.tools.questions import Asker
 
 ContextT = TypeVar("ContextT", default=Any)
 
@@ -31,6 +32,8 @@ class ToolContext(Generic[ContextT]):
     """Receives what `emit` is given. A run sets it, and so can a test that calls a tool directly."""
     on_warning: Callable[[str], None] | None = field(default=None, kw_only=True, repr=False)
     """Receives what `warn` is given."""
+    asker: Asker | None = field(default=None, kw_only=True, repr=False)
+    """In an agent's run: pauses the run for a question, as an MCP server's tool needs."""
 
     @property
     def idempotency_key(self) -> str:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
@@ -16,10 +16,10 @@ from legato.errors import ToolError
 from legato.loop.config.request import ResumedRun
 from legato.loop.contracts.events import ToolProgress
 from legato.loop.contracts.operations import CallOutcome, ToolOperation
-from legato.loop.contracts.pause import Decisions, Deny, Pause
+from legato.loop.contracts.pause import Decisions, Deny, Pause, PendingCall, answer_value
 from legato.loop.contracts.processor import Trip
 from legato.loop.guards.exits import WITHHELD, outcome_when_withheld
-from legato.loop.guards.stages import guard_progress, guard_tool_result
+from legato.loop.guards.stages import guard_progress, guard_tool_result, passes_unchanged
 from legato.loop.parts.ledger import Ledger
 from legato.loop.parts.transcript import INTERRUPTED, RUN_ENDED
 from legato.loop.state import Origin, Run
@@ -29,6 +29,7 @@ from legato.tools import Tool, ToolContext
 from legato.tools.arguments import parse_arguments
 from legato.tools.execution import execute_tool
 from legato.tools.hooks import ToolHookEvent
+from legato.tools.questions import Answers, Question
 from legato.tools.results import make_result
 
 DENIED = "The user denied this call."
@@ -294,7 +295,26 @@ class RunningCall:
             tenant=run.tenant,
             on_progress=self._report_progress,
             on_warning=run.warn,
+            asker=self,
         )
+
+    @property
+    def answers(self) -> Answers | None:
+        """See `Asker.answers`."""
+        pause = self.resumed
+        if not pause or not pause.inner:
+            return None
+        decisions = pause.inner_decisions(self.decisions)
+        return Answers(pause.inner_state or "", {key: answer_value(each) for key, each in decisions.items()})
+
+    async def ask(self, questions: Sequence[Question], state: str) -> NoReturn:
+        """See `Asker.ask`."""
+        shown = [ToolCall(each.id, self._name, {**each.payload, "schema": each.answer_schema}) for each in questions]
+        if not await passes_unchanged(self.run, self.run.pipeline, shown):
+            message = "The tool asked a question that may not be shown, so the call was stopped part-way."
+            raise ToolError(message, outcome_unknown=True)
+        pending = tuple(PendingCall(each.id, self._name, each.payload, True, each.answer_schema) for each in questions)
+        raise Paused(Pause(self.call, needs_approval=True, inner=pending, inner_state=state))
 
     async def _report_progress(self, data: object) -> None:
         """A sync tool has no event loop of its own to report from, so it may use any."""

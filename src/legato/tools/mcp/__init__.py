@@ -1,4 +1,4 @@
-"""An MCP server's tools, through the official SDK."""
+"""An MCP server's tools, resources and prompts, through the official SDK."""
 
 from legato._checks import needs_extra
 

@@ -1,20 +1,46 @@
-"""Making the names and schemas that a server lists fit for a model."""
+"""Reading a server's lists, and making its tools' names and schemas fit for a model."""
 
 from __future__ import annotations
 
 import zlib
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
+import mcp
 from mcp import types
 from mcp.client import MCPMessage, SendNext
 
-from legato.errors import ConfigError, SchemaError
+from legato.errors import ConfigError, SchemaError, ToolError
 from legato.schemas import Schema, schema_of
 from legato.schemas.upgrade import upgrade_schema
 from legato.schemas.walk import Json
 from legato.tools.tool import MAX_NAME_LENGTH, safe_name
 
+PageT = TypeVar("PageT", bound=types.PaginatedResult)
+
 _GIVEN_SCHEMA = "x-legato-given-schema"
+_MAX_PAGES = 1000
+_NO_ANSWER = (mcp.ConnectionClosedError, mcp.SessionNotFoundError, mcp.RequestTimeoutError)
+
+
+async def fetch_pages(fetch: Callable[..., Awaitable[PageT]]) -> list[PageT]:
+    """All pages of a list. Only a missing cursor ends it, since an empty string is a cursor too."""
+    pages: dict[str | None, PageT] = {}
+    cursor = None
+    while cursor not in pages:  # Until the end, or until a server starts over.
+        if len(pages) == _MAX_PAGES:
+            raise ToolError(f"The MCP server's list does not end after {_MAX_PAGES} pages.")
+        try:
+            page = await fetch(cursor=cursor)
+        except mcp.MCPError as error:
+            if cursor == "" and not isinstance(error, _NO_ANSWER):
+                break  # This server did mean the empty cursor as the end.
+            raise
+        if pages and page == pages[None]:
+            break
+        pages[cursor] = page
+        cursor = page.next_cursor
+    return list(pages.values())
 
 
 async def tolerate_faulty_schemas(message: MCPMessage[Any], send: SendNext) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""An MCP result as what a Python tool would return: text, and files beside it."""
+"""What a server sends, as Legato's text, files and messages."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from mcp import types
 
 from legato._json import dumps, loads
 from legato.errors import ToolError
-from legato.messages import File
+from legato.messages import File, Message, Text
 
 _UNKNOWN_TYPE = "application/octet-stream"
 _MIN_REPEATED_BASE64 = 32  # a shorter string may equal a file's data by chance
@@ -16,18 +16,9 @@ _MIN_REPEATED_BASE64 = 32  # a shorter string may equal a file's data by chance
 
 def parse_result(result: types.CallToolResult) -> Any:
     """The text, the structured content unless it repeats the rest, and the files. Raises `ToolError` for an error."""
-    texts: list[str] = []
-    files: list[File] = []
-    for block in result.content:
-        content = block.resource if isinstance(block, types.EmbeddedResource) else block
-        if isinstance(content, types.TextContent | types.TextResourceContents):
-            texts.append(content.text)
-        elif isinstance(content, types.ResourceLink):
-            texts.append(f"{content.name}: {content.uri}")
-        elif isinstance(content, types.BlobResourceContents):
-            files.append(File(content.mime_type or _UNKNOWN_TYPE, content.blob))
-        else:
-            files.append(File(content.mime_type or _UNKNOWN_TYPE, content.data))
+    parts = [_parse_block(block) for block in result.content]
+    texts = [part for part in parts if isinstance(part, str)]
+    files = [part for part in parts if isinstance(part, File)]
 
     text = "\n".join(texts)
     output: Any = text if texts else None
@@ -40,6 +31,32 @@ def parse_result(result: types.CallToolResult) -> Any:
     if not files:
         return output
     return [output, *files] if output else files
+
+
+def parse_resource(result: types.ReadResourceResult) -> str | File | list[str | File]:
+    """The resource's one part, or else the list of its parts."""
+    parts = [_parse_block(content) for content in result.contents]
+    return parts[0] if len(parts) == 1 else parts
+
+
+def parse_prompt(result: types.GetPromptResult) -> list[Message]:
+    """The prompt's messages. A server cannot write a system message."""
+    messages = []
+    for message in result.messages:
+        part = _parse_block(message.content)
+        messages.append(Message(message.role, (Text(part) if isinstance(part, str) else part,)))
+    return messages
+
+
+def _parse_block(block: types.ContentBlock | types.TextResourceContents | types.BlobResourceContents) -> str | File:
+    content = block.resource if isinstance(block, types.EmbeddedResource) else block
+    if isinstance(content, types.TextContent | types.TextResourceContents):
+        return content.text
+    if isinstance(content, types.ResourceLink):
+        return f"{content.name}: {content.uri}"
+    if isinstance(content, types.BlobResourceContents):
+        return File(content.mime_type or _UNKNOWN_TYPE, content.blob)
+    return File(content.mime_type or _UNKNOWN_TYPE, content.data)
 
 
 def _error_text(output: Any) -> str:

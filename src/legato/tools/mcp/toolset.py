@@ -1,14 +1,12 @@
-"""`MCPToolset`: a server's tools, for any event loop."""
+"""`MCPToolset`: a server's tools, resources and prompts, for any event loop."""
 
 from __future__ import annotations
 
-import asyncio
-import atexit
-import concurrent.futures
 import functools
 import os
-import threading
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+import weakref
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 import httpx2
@@ -16,59 +14,39 @@ import mcp
 from mcp import types
 
 from legato._checks import as_list, check_number, check_type, parse_choice
-from legato._forks import at_fork, leave_to_parent
-from legato._tasks import start_loop
+from legato._json import dumps, jsonable
+from legato._tasks import maybe_await
+from legato.context import RequestContext
 from legato.errors import ConfigError, ToolError
+from legato.messages import File, Message
+from legato.tools.context import ToolContext
+from legato.tools.mcp.calls import Call, abandon
 from legato.tools.mcp.connection import Connection
-from legato.tools.mcp.listing import Names, describe, is_for_model, parse_input_schema
-from legato.tools.mcp.results import parse_result
-from legato.tools.mcp.transports import CommandServer, HTTPServer
+from legato.tools.mcp.connections import Connections, on_mcp_loop
+from legato.tools.mcp.interview import Interview
+from legato.tools.mcp.listing import Names, describe, fetch_pages, is_for_model, parse_input_schema
+from legato.tools.mcp.results import parse_prompt, parse_resource, parse_result
+from legato.tools.mcp.transports import CommandServer, HTTPServer, Server, parse_headers
 from legato.tools.tool import ApprovalRule, Tool
 
 T = TypeVar("T")
+Headers = Mapping[str, str]
 
-_EXIT_GRACE_SECONDS = 10
-_open_connections: set[Connection] = set()
-_loop_lock = threading.Lock()
-
-
-@functools.cache
-def _start_mcp_loop() -> asyncio.AbstractEventLoop:
-    return start_loop("legato-mcp")
-
-
-def _mcp_loop() -> asyncio.AbstractEventLoop:
-    """A connection belongs to one event loop, while an agent serves any loop. So connections have their own loop."""
-    with _loop_lock:  # `functools.cache` alone lets threads that arrive together each start a loop
-        return _start_mcp_loop()
-
-
-def _start_anew_after_fork() -> None:
-    """A forked child lacks the thread of its parent's loop, so the child makes its own loop and connections."""
-    global _loop_lock
-    _loop_lock = threading.Lock()
-    _start_mcp_loop.cache_clear()
-    leave_to_parent(*_open_connections)
-    _open_connections.clear()
-
-
-at_fork(after_in_child=_start_anew_after_fork)
-
-
-async def _on_mcp_loop(work: Coroutine[Any, Any, T]) -> T:
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _mcp_loop()))
+_CONTEXT = "legato:context"  # A keyword that no server gives to an argument.
 
 
 class MCPToolset:
     """The tools of the server at an http(s) URL, or of the server that a command with `args` starts.
 
     Give the toolset as an agent's `tools`, or enter it with `async with` for a list of tools. It connects at first
-    use, and again after the server has gone away. A call is never repeated.
+    use, and again after the server has gone away. A call that may have run is never repeated. A server's question
+    pauses the run.
 
     A command gets `env` and few other variables. A URL gets `headers` and `auth`, such as the SDK's OAuth provider.
-    `transport` is `http` (Streamable HTTP), `sse`, or `auto`, which tries them in that order. `prefix` goes before each
-    tool's name. `requires_approval` is true, or a function of a tool's name and arguments. With `instructions=True`,
-    the server's instructions go into the system prompt.
+    `headers` may be a function of the request context, for each user's own credentials. `transport` is `http`
+    (Streamable HTTP), `sse`, or `auto`, which tries them in that order. `prefix` goes before each tool's name.
+    `requires_approval` is true, or a function of a tool's name and arguments. With `instructions=True`, the server's
+    instructions go into the system prompt.
     """
 
     def __init__(
@@ -78,7 +56,7 @@ class MCPToolset:
         *,
         env: Mapping[str, str] | None = None,
         cwd: str | os.PathLike[str] | None = None,
-        headers: Mapping[str, str] | None = None,
+        headers: Headers | Callable[[Any], Headers | Awaitable[Headers]] | None = None,
         auth: httpx2.Auth | None = None,
         transport: Literal["auto", "http", "sse"] = "auto",
         timeout: float = 120,
@@ -92,11 +70,15 @@ class MCPToolset:
         check_number("timeout", timeout, 0.001)
         transport_name = parse_choice("transport", transport, ("auto", "http", "sse"))
         server = server.strip()
-        self._server: CommandServer | HTTPServer
+        self._server: Server
+        self._choose_headers = headers if callable(headers) else None
         if server.lower().startswith(("http://", "https://")):
-            self._server = HTTPServer(server, headers=dict(headers or {}), auth=auth, transport=transport_name)
-        elif auth is not None or transport_name != "auto":
-            raise ConfigError("auth= and transport= need a server at a URL. Give a command its secrets in env=.")
+            fixed_headers = () if callable(headers) else parse_headers(headers or {})
+            self._server = HTTPServer(server, headers=fixed_headers, auth=auth, transport=transport_name)
+        elif auth is not None or transport_name != "auto" or callable(headers):
+            raise ConfigError(
+                "auth=, headers= and transport= need a server at a URL. Give a command its secrets in env=."
+            )
         else:
             parameters = mcp.StdioServerParameters(
                 command=server,
@@ -108,15 +90,16 @@ class MCPToolset:
         self._timeout = timeout
         self._requires_approval = requires_approval
         self._sends_instructions = instructions
-        self._names = Names(prefix)
         # These are used only on the connections' loop, so they need no lock.
-        self._connection: Connection | None = None
-        self._listed: list[types.Tool] = []
-        self._tools: list[Tool] = []
+        self._names = Names(prefix)
+        self._connections = Connections(timeout)
+        self._made: weakref.WeakKeyDictionary[Connection, tuple[list[types.Tool], list[Tool]]]
+        self._made = weakref.WeakKeyDictionary()
 
     async def __call__(self, request_context: object = None) -> list[Tool]:
         """The server's tools as they are now. Raises `ToolError` if the server cannot be reached."""
-        return list(await _on_mcp_loop(self._current_tools()))
+        server = await self._server_for(request_context)
+        return list(await on_mcp_loop(self._connections.read(server, functools.partial(self._current_tools, server))))
 
     async def __aenter__(self) -> list[Tool]:
         return await self()
@@ -126,43 +109,61 @@ class MCPToolset:
 
     async def aclose(self) -> None:
         """Disconnect, and stop a server that was started. A program exits cleanly without this."""
-        await _on_mcp_loop(self._disconnect())
+        await on_mcp_loop(self._connections.close())
 
-    def _connect(self) -> Connection:
-        if self._connection is not None and (self._connection.has_ended or self._connection not in _open_connections):
-            _open_connections.discard(self._connection)
-            self._connection = None
-        if self._connection is None:
-            self._connection = Connection(self._server, self._timeout)
-            _open_connections.add(self._connection)
-        return self._connection
+    async def resources(self, *, request_context: object = None) -> list[types.Resource]:
+        """The resources that the server lists, each with a `uri`, a `name`, a `description` and a `mime_type`."""
 
-    async def _disconnect(self) -> None:
-        connection = self._connection
-        if connection is not None and connection in _open_connections:
-            await connection.close()
-            _open_connections.discard(connection)
+        async def fetch(client: mcp.Client) -> list[types.Resource]:
+            pages = await fetch_pages(client.list_resources) if client.server_capabilities.resources else []
+            return [resource for page in pages for resource in page.resources]
 
-    async def _current_tools(self) -> list[Tool]:
-        previous = self._connection
-        connection = self._connect()
-        try:
-            listed = await connection.list_tools()
-        except ToolError:
-            was_lost_while_idle = connection is previous and connection.was_lost
-            if not was_lost_while_idle:
-                raise
-            connection = self._connect()
-            listed = await connection.list_tools()
-        if listed is not self._listed:
-            instructions = await connection.instructions() if self._sends_instructions else None
-            self._tools = [self._make_tool(tool, instructions) for tool in listed if is_for_model(tool)]
-            self._listed = listed
-        return self._tools
+        return await self._read(request_context, fetch)
 
-    def _make_tool(self, listed: types.Tool, instructions: str | None) -> Tool:
+    async def read(self, uri: str, *, request_context: object = None) -> str | File | list[str | File]:
+        """A resource's text, or a `File` for binary content. A resource with several parts gives a list."""
+        check_type("uri", uri, str, "a string, such as the .uri of a listed resource")
+        return parse_resource(await self._read(request_context, lambda client: client.read_resource(uri)))
+
+    async def prompts(self, *, request_context: object = None) -> list[types.Prompt]:
+        """The prompts that the server lists, each with a `name`, a `description` and `arguments`."""
+
+        async def fetch(client: mcp.Client) -> list[types.Prompt]:
+            pages = await fetch_pages(client.list_prompts) if client.server_capabilities.prompts else []
+            return [prompt for page in pages for prompt in page.prompts]
+
+        return await self._read(request_context, fetch)
+
+    async def prompt(self, name: str, /, *, request_context: object = None, **arguments: object) -> list[Message]:
+        """A prompt as messages for `generate`. An argument that is not text is sent as JSON, and None is left out."""
+        check_type("A prompt's name", name, str, "a string")
+        values = {key: jsonable(value) for key, value in arguments.items() if value is not None}
+        texts = {key: value if isinstance(value, str) else dumps(value) for key, value in values.items()}
+        return parse_prompt(await self._read(request_context, lambda client: client.get_prompt(name, texts)))
+
+    async def _server_for(self, request_context: object) -> Server:
+        """The server, with the credentials of this request context."""
+        if self._choose_headers is None or isinstance(self._server, CommandServer):
+            return self._server
+        context = RequestContext() if request_context is None else request_context
+        return replace(self._server, headers=parse_headers(await maybe_await(self._choose_headers(context))))
+
+    async def _read(self, request_context: object, work: Callable[[mcp.Client], Awaitable[T]]) -> T:
+        server = await self._server_for(request_context)
+        return await on_mcp_loop(self._connections.read(server, lambda _, client: work(client)))
+
+    async def _current_tools(self, server: Server, connection: Connection, client: mcp.Client) -> list[Tool]:
+        listed = await connection.list_tools(client)
+        if connection not in self._made or self._made[connection][0] != listed:
+            instructions = client.instructions if self._sends_instructions else None
+            tools = [self._make_tool(server, tool, instructions) for tool in listed if is_for_model(tool)]
+            self._made[connection] = (listed, tools)
+        return self._made[connection][1]
+
+    def _make_tool(self, server: Server, listed: types.Tool, instructions: str | None) -> Tool:
         async def execute(**arguments: Any) -> Any:
-            return await _on_mcp_loop(self._call(listed.name, arguments))
+            context = arguments.pop(_CONTEXT, None)
+            return await self._call(server, listed.name, arguments, context)
 
         schema, warnings = parse_input_schema(listed)
         tool: Tool = Tool(
@@ -172,6 +173,7 @@ class MCPToolset:
             execute=execute,
             requires_approval=self._approval_rule(listed.name),
         )
+        tool.context_parameter = _CONTEXT
         tool.warnings = warnings
         tool.instructions = instructions
         return tool
@@ -181,11 +183,23 @@ class MCPToolset:
             return functools.partial(self._requires_approval, name)
         return self._requires_approval
 
-    async def _call(self, name: str, arguments: dict[str, Any]) -> Any:
-        return parse_result(await self._connect().call_tool(name, arguments))
+    async def _call(self, listed_by: Server, name: str, arguments: dict[str, Any], context: ToolContext | None) -> Any:
+        # In a run, the credentials are the run's own, even if the tool was listed for someone else.
+        server = await self._server_for(context.request_context) if context else listed_by
+        asker = context.asker if context else None
+        run_id = context.run_id if context and asker else None
+        resource = context.resource if context else None
+        call = Call(self._connections, server, name, arguments, run_id, resource, self._timeout)
 
-
-@atexit.register
-def _close_all() -> None:
-    closing = [asyncio.run_coroutine_threadsafe(each.close(), _mcp_loop()) for each in _open_connections.copy()]
-    concurrent.futures.wait(closing, _EXIT_GRACE_SECONDS)
+        interview = Interview.resume(asker.answers) if asker and asker.answers else None
+        if interview is None or not interview.unanswered:
+            outcome = await on_mcp_loop(call.advance(interview))
+            if not isinstance(outcome, Interview):
+                return parse_result(outcome)
+            interview = outcome
+        assert asker
+        try:
+            await asker.ask(list(interview.unanswered.values()), interview.dump())
+        except ToolError:
+            await on_mcp_loop(abandon(interview))
+            raise
