@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from legato import Agent, Approve, ToolContext, tool
+from legato import Agent, Approve, ToolContext, tool, wait_for_background
 from legato.errors import ConfigError, ResumeError, ThreadAccessError
 from legato.testing import ScriptedModel, call
 from legato.workflows import StepContext, Workflow
@@ -55,6 +55,16 @@ async def test_the_owner_reaches_sub_agents_steps_and_tasks(witness, seen):
     await Agent(model=model, tools=tools).generate("Go.", **ADA)
     await tasks[0]
     assert seen == [("acme:ada", "acme")] * 9
+
+
+async def test_the_owner_reaches_a_scorers_judge(witness, seen):
+    class Judges:
+        async def run(self, *, input, output, request_context=None):
+            await witness().generate(output.text)
+
+    await Agent(model=ScriptedModel(["ok"]), scorers=[Judges()]).generate("Hi", **ADA)
+    await wait_for_background()
+    assert seen == [("acme:ada", "acme")] * 2
 
 
 async def test_a_worker_that_a_tool_started_can_serve_someone_else(witness, seen):

@@ -5,9 +5,12 @@ from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
-from legato import AbortSignal, Agent, wait_for_background
+from legato import AbortSignal, Agent, parse_messages, wait_for_background
+from legato.agent import runner_of
 from legato.errors import AbortError, ConfigError, ModelError, ThreadAccessError
+from legato.loop.config.request import NewRun
 from legato.processors import Budget
 from legato.processors.spending import budget as budget_module
 from legato.storage import Database
@@ -109,6 +112,26 @@ async def test_a_budget_shares_the_binding_with_memory(new_budget, new_memory):
     with pytest.raises(ThreadAccessError):
         await new_memory().create_thread("t", resource="ada", tenant="globex")
     assert (await budget.spent("acme"), await budget.spent("globex")) == (Decimal("0.2"), 0)
+
+
+async def test_the_observer_in_the_background_is_charged(new_budget, new_memory):
+    budget, observer = new_budget(max_cost=9), ScriptedModel(["Notes."] * 9)
+    memory = new_memory(observational_memory={"model": observer, "observation": {"message_tokens": 100}})
+    for _ in range(2):
+        await agent(budget, memory=memory).generate("abc " * 60, resource="ada", tenant="acme", memory={"thread": "t"})
+    await wait_for_background()
+    assert observer.requests
+    assert await budget.spent("acme") == Decimal("0.1") * (2 + len(observer.requests))
+
+
+async def test_an_evaluation_touches_no_budget(new_budget):
+    budget = new_budget(max_cost=0, per="resource")
+    childs = ScriptedModel(["ok"])
+    child = Agent(model=childs, input_processors=[budget]).as_tool(name="child")
+    parent = agent(budget, [call("child", prompt="Hi"), "done"], tools=[child])
+    runner = runner_of(parent)
+    await runner.prepare(NewRun(replace(runner.plan, resource="ada", is_evaluation=True), parse_messages("Hi"))).run()
+    assert (len(childs.requests), await budget.spent("ada")) == (1, 0)
 
 
 async def test_a_run_is_refused_if_the_database_is_down(tmp_path):

@@ -105,6 +105,27 @@ async def test_a_guard_on_a_stream_does_not_wait_for_that_stream():
     assert (result.text, result.usage.requests) == ("word", 2)
 
 
+async def test_an_agent_that_a_guard_runs_by_itself_is_counted_and_capped():
+    childs, checker = endless_child(prices=PRICES)
+
+    class Checks:
+        async def process_input(self, messages, context):
+            await checker.generate("Is this fine?")
+
+    result = await capped(ScriptedModel([]), guards=[Checks()]).generate("Hi")
+    assert (result.finish_reason, len(childs.requests), result.cost) == ("tripwire", 3, Decimal("0.3"))
+
+
+async def test_a_run_that_on_finish_starts_is_on_its_own():
+    texts = []
+
+    async def follow_up(result):
+        texts.append((await Agent(model=ScriptedModel(["next"])).generate("And now?")).text)
+
+    result = await capped(ScriptedModel(["first"]), max_cost=0.1).generate("Hi", on_finish=follow_up)
+    assert (texts, result.usage.requests) == (["next"], 1)
+
+
 async def test_a_structuring_model_is_under_the_cap():
     second = ScriptedModel([{"object": {"value": 1}}])
     result = await capped(ScriptedModel(["one"]), max_cost=0.1).generate(

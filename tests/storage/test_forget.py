@@ -13,6 +13,7 @@ from legato import Agent, Memory, forget
 from legato._components import COMPONENTS
 from legato.cli import main
 from legato.errors import ConfigError, StoreError, ThreadAccessError
+from legato.knowledge import Knowledge
 from legato.processors import Budget
 from legato.runlog import RunLog
 from legato.storage import Database, owners
@@ -90,6 +91,20 @@ async def test_a_resource_is_forgotten_and_nobody_else(product, database_url):
     assert (await product.chat("acme:zelda", "globex", "I am back.")).text == "You said I am back."
 
 
+async def test_documents_are_forgotten_with_the_rest(product, database_url):
+    knowledge = Knowledge(database_url, embedder=lambda texts: [[1.0, len(text)] for text in texts])
+    await product.chat("zelda", "initech", "Hi")
+    await knowledge.add("The handbook on the quokka.", tenant="initech")
+    await knowledge.add("My own quokka.", resource="zelda")
+    await knowledge.add("A wombat for everyone.")
+    assert len(await knowledge.search("quokka", resource="zelda")) == 3
+
+    assert (await forget(database_url, tenant="initech"))["documents"] == 2
+    assert not re.search("quokka|zelda|initech", await dump(database_url))
+    assert [hit.text for hit in await knowledge.search("quokka", resource="zelda")] == ["A wombat for everyone."]
+    await knowledge.aclose()
+
+
 async def test_a_tenant_is_forgotten_in_every_database(product, database_url, tmp_path):
     other_url = f"sqlite:///{tmp_path}/other.db"
     other = Memory(other_url)
@@ -164,6 +179,36 @@ async def test_rows_that_sqlite_has_moved_between_pages_are_gone_too(tmp_path):
         await forget(url, resource=name)
         assert (await dump(url)).count(name) == 0
     await memory.aclose()
+
+
+@pytest.mark.slow
+async def test_the_deletion_reads_no_rows_of_other_customers(tmp_path, monkeypatch):
+    url, erase_steps, transact = f"sqlite:///{tmp_path}/app.db", [], Database.transact
+    product = Product(url)
+
+    def counting_steps(database, work, *arguments):
+        def counted(db):
+            db._connection.set_progress_handler(lambda: erase_steps.append(1), 10)
+            try:
+                return work(db)
+            finally:
+                db._connection.set_progress_handler(None, 0)
+
+        return transact(database, counted, *arguments)
+
+    costs = []
+    for others in (range(20), range(20, 200)):
+        for number in others:
+            await product.chat(f"user-{number}", "acme", "Hi")
+        await product.chat("zelda", "acme", "Hi")
+        await product.log.flush()
+        with monkeypatch.context() as patch:
+            patch.setattr(Database, "transact", counting_steps)
+            await forget(url, resource="zelda")
+        costs.append(len(erase_steps))
+        erase_steps.clear()
+    assert 0 < costs[1] < 2 * costs[0]
+    await product.aclose()
 
 
 async def test_one_tenant_cannot_forget_the_resource_of_another(product, database_url):

@@ -18,7 +18,7 @@ from legato.loop.contracts.memory import ThreadMemory
 from legato.loop.contracts.result import Result
 from legato.loop.contracts.runtime import Runtime, current_runtime
 from legato.loop.execution import Execution
-from legato.loop.state import Origin
+from legato.loop.state import Origin, current_run
 from legato.loop.steps.call import RunningCall, current_call
 from legato.observing.place import current_place
 
@@ -52,6 +52,14 @@ def enclosing_call(resource: str | None, tenant: str | None) -> RunningCall | No
         return call
     has_same_owner = resource in (None, call.run.resource) and tenant in (None, call.run.tenant)
     return call if has_same_owner else None
+
+
+def origin_in_a_run() -> Origin | None:
+    """The origin of a run that another run's guard, hook or callback starts here. None anywhere else."""
+    run, call = current_run.get(), current_call.get()
+    if run is None or run.has_ended or (call and call.run is run):
+        return None
+    return Origin(inside=run, ledger=run.ledger)
 
 
 class Runner(Struct, frozen=True):
@@ -90,13 +98,13 @@ class Runner(Struct, frozen=True):
             runtime = runtime or caller.run.runtime.for_child(caller.call.tool_call_id)
         elif call := enclosing_call(plan.thread.resource if plan.thread else plan.resource, plan.tenant):
             # An agent that a plain tool runs has its own guards and signal, but the owner and caps of the tool's run.
-            origin = call.origin()
+            origin = origin_in_a_run() or call.origin()
             may_show_text = call.run.exits.may_show_child_text
         elif step := enclosure.get():
-            origin = step.origin
+            origin = origin_in_a_run() or step.origin
             runtime = runtime or step.runtime
         else:
-            origin = _FROM_THE_PROGRAM
+            origin = origin_in_a_run() or _FROM_THE_PROGRAM
 
         runtime = runtime or current_runtime()
         if plan.thread and plan.memory is not None and (stand_in_for := memory_stand_ins.get()):

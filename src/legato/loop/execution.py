@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,10 +18,22 @@ from legato.loop.contracts.result import FinishReason, Result
 from legato.loop.contracts.runtime import Runtime
 from legato.loop.loop import execute
 from legato.loop.parts.transcript import message_id
-from legato.loop.state import Origin, Run
+from legato.loop.state import Origin, Run, current_run
 from legato.loop.steps.admission import admit
 from legato.messages import Message
 from legato.tools import Tool
+
+
+@contextmanager
+def _inside(run: Run) -> Iterator[None]:
+    """A block whose code, with the tasks that it starts, belongs to `run`."""
+    outer_run = current_run.set(run)
+    outer_beginning = run_began_at.set(run.began_at)
+    try:
+        yield
+    finally:
+        run_began_at.reset(outer_beginning)
+        current_run.reset(outer_run)
 
 
 class Execution:
@@ -39,13 +52,10 @@ class Execution:
     async def run(self, sink: Sink | None = None) -> Result[Any]:
         """Run to the end. With a `sink`, the run is streamed, and its events go there."""
         self._run.begin(sink)
-        token = run_began_at.set(self._run.began_at)
-        try:
+        with _inside(self._run):
             result = await execute(self._run)
             if self._on_result:
                 self._on_result(self, result)
-        finally:
-            run_began_at.reset(token)
         return result
 
     async def admit(self) -> Admission:
@@ -53,10 +63,12 @@ class Execution:
         run = self._run
         run.begin(sink=None)
         try:
-            admission = await admit(run)
+            with _inside(run):
+                admission = await admit(run)
         except Trip as trip:
             admission = Admission(context=(), messages=(), tripwire=trip.tripwire)
         finally:
+            run.has_ended = True
             if run.thread:
                 await run.thread.turn.close()
         return replace(admission, charges=list(run.charges), warnings=list(run.warnings))

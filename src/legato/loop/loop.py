@@ -44,6 +44,7 @@ async def _execute(run: Run, operation: RunOperation) -> Result[Any]:
         operation.result = await _fail(run, error)
         raise
     finally:
+        run.has_ended = True
         if run.thread:
             await run.thread.turn.close()
     operation.result = result

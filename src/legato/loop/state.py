@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
@@ -36,6 +37,8 @@ from legato.models.contract import name_of
 from legato.models.prices import Charge, Price
 
 T = TypeVar("T")
+current_run: ContextVar[Run | None] = ContextVar("legato_run", default=None)
+"""The run whose code this is. An agent that a guard, a hook or a callback runs finds the run above it here."""
 _HELPER = Plan(agent_name="helper")
 
 
@@ -108,6 +111,7 @@ class Run:
         self.step_number = 1
         self.guard_retries = 0
         self.is_cut_off = False
+        self.has_ended = False
         self.object = ParsedObject()
 
         self._has_agent = False

@@ -22,7 +22,7 @@ class Component:
     """The table whose one row holds the version that the component's tables are at."""
     migrations: Sequence[Migration]
     """The first migration makes version 1, and so on. To change the tables, add a migration at the end."""
-    erase: Callable[[Transaction, Erasure], Mapping[str, int]] | None = None
+    erase: Callable[[Transaction, Erasure], Mapping[str, int]] | None
     """For `forget`: deletes all that the tables hold of an owner, and gives how many things of each kind that was.
 
     It finds the rows by an index. Every write for an owner has to begin with `owners.admit_write`.

@@ -33,21 +33,27 @@ class Ledger:
         self.caps: Sequence[Cap] = ()
         self.refusal: Tripwire | None = None
         """Set if a cap has refused a request of this ledger's own run."""
-        self._above = above
-        self._is_background = is_background
+        self.above = above
+        self.is_background = is_background
 
-    def add(self, charge: Charge, *, from_background: bool = False) -> None:
+    def add(self, charge: Charge) -> None:
         """Count one request."""
-        charges = self.background_charges if from_background else self.charges
-        charges.append(charge)
-        if self._above:
-            self._above.add(charge, from_background=from_background or self._is_background)
+        ledger: Ledger | None = self
+        is_from_background = False
+        while ledger:
+            charges = ledger.background_charges if is_from_background else ledger.charges
+            charges.append(charge)
+            is_from_background = is_from_background or ledger.is_background
+            ledger = ledger.above
 
     def caps_in_force(self) -> Sequence[Cap]:
         """The caps that a request has to pass, the nearest first."""
-        if self._above is None:
-            return self.caps
-        return [*self.caps, *self._above.caps_in_force()]
+        caps: list[Cap] = []
+        ledger: Ledger | None = self
+        while ledger:
+            caps += ledger.caps
+            ledger = ledger.above
+        return caps
 
     async def pass_caps(self, caps: Sequence[Cap], request: PlannedRequest) -> None:
         """Ask each of `caps_in_force` about a request. Raises `Trip` if one of them refuses it."""

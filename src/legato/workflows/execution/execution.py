@@ -17,6 +17,7 @@ from legato.loop.contracts.memory import parse_owner
 from legato.loop.contracts.operations import WorkflowOperation
 from legato.loop.contracts.runtime import Runtime, current_runtime
 from legato.loop.parts.ledger import Ledger
+from legato.loop.state import current_run
 from legato.loop.steps.call import RunningCall, current_call
 from legato.messages.parts import new_id
 from legato.workflows.actions.run import RunSignal, WorkflowRun
@@ -202,6 +203,7 @@ class WorkflowExecution:
         if run.progress.is_cancelled:
             return await read_result(self._graph, run.progress)
         outer_call = current_call.set(None)  # An agent in a step pays the step, which pays that call.
+        outer_run = current_run.set(None)
         outer_beginning = run_began_at.set(run.began_at)
         try:
             with run.signal.interrupting():
@@ -220,6 +222,7 @@ class WorkflowExecution:
             note_outcome(operation, outcome)
         finally:
             current_call.reset(outer_call)
+            current_run.reset(outer_run)
             run_began_at.reset(outer_beginning)
         return WorkflowResult(outcome, scope, run.progress, run.warnings)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from legato.agent.runner import enclosing_call, enclosure
+from legato.agent.runner import enclosing_call, enclosure, origin_in_a_run
 from legato.loop.contracts.runtime import Runtime, current_runtime
 from legato.loop.state import Origin
 from legato.loop.steps.call import RunningCall
@@ -38,6 +38,7 @@ def surroundings_here(
     elif step := enclosure.get():
         origin = step.origin
         plain = step.runtime
+    origin = origin_in_a_run() or origin
 
     runtime = runtime or plain
     if graph.telemetry or any(graph.run_logs) or current_place.get() or not may_show_text:
