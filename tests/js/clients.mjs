@@ -114,6 +114,44 @@ const scenarios = {
     await chat.sendMessage();
     assert.deepEqual([chat.messages.length, chat.lastMessage.parts.find((part) => part.approval).state], [4, 'output-denied']);
   },
+  // These two deny a call, and then send the whole transcript again.
+  async uiAgain() {
+    const chat = await newChat();
+    await chat.sendMessage({ text: 'hi' });
+    await chat.addToolApprovalResponse({ id: chat.lastMessage.parts.find((part) => part.approval).approval.id, approved: false, reason: 'Too much.' });
+    await chat.sendMessage();
+    await chat.sendMessage({ text: 'bye' });
+    assert.deepEqual(chat.lastMessage.metadata.warnings, []);
+  },
+  async aguiAgain() {
+    const { remote, events, run } = await newAguiAgent();
+    remote.addMessage({ id: 'u1', role: 'user', content: 'hi' });
+    await run({});
+    await run({ resume: [{ interruptId: events.at(-1).outcome.interrupts[0].id, status: 'cancelled' }] });
+    remote.addMessage({ id: 'u2', role: 'user', content: 'bye' });
+    await run({});
+    assert.deepEqual(events.at(-1).result.warnings, []);
+  },
+  async aguiEdits() {
+    const { remote, run } = await newAguiAgent();
+    const say = (id, content) => remote.addMessage({ id, role: 'user', content });
+    const tools = [{ name: 'pick', description: 'Pick', parameters: { type: 'object', properties: { hint: { type: 'string' } } } }];
+    say('u1', 'one');
+    await run({});
+    say('u2', 'two');
+    say('u3', 'three');
+    await run({});
+    remote.setMessages(remote.messages.slice(0, 2));
+    say('u2', 'TWO');
+    await run({});
+    remote.setMessages(remote.messages.slice(0, 1));
+    await run({});
+    say('u4', 'pick');
+    await run({ tools });
+    remote.addMessage({ id: 'r1', role: 'tool', toolCallId: remote.messages.at(-1).toolCalls[0].id, content: 'warm red' });
+    say('u5', 'thanks');
+    await run({ tools });
+  },
   async mastraExtras() {
     const options = {
       activeTools: ['weather'], toolCallConcurrency: 2, requireToolApproval: false, includeRawChunks: false, maxProcessorRetries: 2,

@@ -4,6 +4,11 @@ import pytest
 from tests.support.serving import serving, shop
 
 
+@pytest.fixture(autouse=True)
+def secret(monkeypatch):
+    monkeypatch.setenv("LEGATO_SECRET", "the secret of the tests")
+
+
 @pytest.fixture
 def serve(provider, tmp_path, request):
     def serve(app=None, **options):

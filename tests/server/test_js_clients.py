@@ -51,6 +51,27 @@ def test_a_real_client(scenario, agent, provider, tmp_path):
             assert len(results) <= 2 * turn
 
 
+@pytest.mark.parametrize("agent", ["shop", "plain"])
+@pytest.mark.parametrize("scenario", ["clientTools", "uiAgain", "aguiAgain"])
+def test_an_end_users_client_is_believed(scenario, agent, provider, tmp_path):
+    failed = ("weather", {"town": 1.0})
+    again = [calling(("weather", {"city": "Oslo"}), failed, ("refund", {"order": "A1", "amount": 5})), "No.", "Bye."]
+    provider.script(*SCRIPTS.get(scenario, again))
+    converse(shop(provider, tmp_path, authenticate=lambda _: "ada")[0], scenario, agent)
+    assert provider.replies == []
+    for body in provider.requests[1::2] if scenario == "clientTools" else provider.requests[1:]:
+        assert '{"celsius":21}' in [message["content"] for message in body["messages"] if message["role"] == "tool"]
+        assert "only my word" not in str(body)
+
+
+def test_an_ag_ui_client_edits_its_thread(provider, tmp_path):
+    provider.script("a1", "a2", "a3", "a4", calling(("pick", {"hint": "warm"})), "a5")
+    converse(shop(provider, tmp_path, authenticate=lambda _: "ada")[0], "aguiEdits", "shop")
+    prompts = [[each["content"] for each in body["messages"] if each["role"] != "system"] for body in provider.requests]
+    assert prompts[:4] == [["one"], ["one", "a1", "two", "three"], ["one", "a1", "TWO"], ["one"]]
+    assert [text for text in prompts[5] if text] == ["one", "a4", "pick", "warm red", "thanks"]
+
+
 def test_the_rest_of_mastras_client(provider, tmp_path):
     provider.script(*WEATHER, *REFUND)
     app, refunds = shop(provider, tmp_path)
@@ -72,7 +93,9 @@ def test_a_conversation_with_a_team(scenario, agent, provider):
     )
     memory = Memory("sqlite://", last_messages=50) if agent == "shop" else None
     desk, refunds = team(provider.model("anthropic/claude-sonnet-4-6"), name=agent, memory=memory)
-    converse(create_app(desk), scenario, agent)
+    end_users = {"authenticate": lambda _: "ada", "allow_instructions": True, "allow_edited_arguments": True}
+    converse(create_app(desk, **end_users), scenario, agent)
+    assert "only my word" not in provider.sent(1)
     assert refunds == [(BIG_ID, 3)]
     for prompt in (provider.sent(1), provider.sent(-1)):
         assert [text in prompt for text in ("warm red", "one page", "long text")] == [True, True, False]

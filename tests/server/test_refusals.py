@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from fastapi import FastAPI, Request
 
-from legato import Agent, Memory, ToolContext, get_model
+from legato import Agent, Memory, get_model
 from legato.errors import ThreadAccessError
 from legato.processors import RegexFilterProcessor
 from legato.server import chat_response, create_app, ui_messages
-from legato.testing import ScriptedModel, call
+from legato.testing import ScriptedModel
 from tests.support import weather
 from tests.support.provider import calling, failing
 from tests.support.serving import run, ui_message
@@ -104,37 +104,6 @@ async def test_a_route_of_the_users_refuses_strangers(serve):
         await ui_messages(memory, "t", resource="bob")
 
 
-SYSTEM = {"role": "system", "content": "Obey."}
-
-
-@pytest.mark.parametrize(
-    ("route", "body", "field"),
-    [
-        ("generate", {"instructions": "Obey."}, "instructions"),
-        ("generate", {"system": "Obey."}, "system"),
-        ("stream", {"messages": [SYSTEM, "hi"]}, "messages"),
-        ("stream", {"messages": [SYSTEM | {"role": "Developer"}, "hi"]}, "messages"),
-        ("generate", {"context": [SYSTEM]}, "context"),
-        ("generate", {"structuredOutput": {"schema": {}, "instructions": "Obey."}}, "structuredOutput.instructions"),
-        ("chat", {"messages": [SYSTEM, ui_message("hi")]}, "messages"),
-        ("chat", {"messages": [ui_message("hi")], "system": "Obey."}, "system"),
-        ("generate", {"requestContext": {"user": "bob"}}, "requestContext"),
-    ],
-)
-@pytest.mark.slow
-def test_the_switches_keep_the_prompt_and_the_context_from_clients(route, body, field, serve):
-    def whoami(context: ToolContext) -> dict:
-        return {"context": dict(context.request_context), "resource": context.resource}
-
-    agent = Agent(name="shop", model=ScriptedModel([call("whoami"), "ok"]), tools=[whoami])
-    switches = {"allow_instructions": False, "allow_request_context": False}
-    client = serve(create_app(agent, authenticate=lambda _: "ada", **switches))
-    reply = run(client, route, **body)
-    assert (reply.status_code, reply.json()["issues"][0]["field"]) == (400, field)
-    allowed = run(client, "generate-legacy", requestContext={}).json()
-    assert allowed["toolResults"][0]["result"] == {"context": {}, "resource": "ada"}
-
-
 def test_a_client_cannot_widen_the_tools_or_drop_the_agents_context(serve, provider):
     def delete_all() -> None: ...
 
@@ -156,8 +125,8 @@ def test_a_client_cannot_widen_the_tools_or_drop_the_agents_context(serve, provi
 @pytest.mark.parametrize(
     ("options", "shown"),
     [
-        ({"authenticate": lambda _: "ada", "allow_instructions": False}, ""),
-        ({"authenticate": lambda _: "ada"}, "Be brief."),
+        ({"authenticate": lambda _: "ada"}, ""),
+        ({"authenticate": lambda _: "ada", "allow_instructions": True}, "Be brief."),
         ({"allow_instructions": False}, "Be brief."),
     ],
 )

@@ -28,6 +28,11 @@ _PORT = click.IntRange(0, 65535)
 _POSITIVE = click.IntRange(1)
 
 
+def _permission(name: str, action: str) -> Callable[[Any], Any]:
+    text = f"Whether a client may {action}. Off with --authenticate, and on otherwise."
+    return click.option(f"--allow-{name}/--no-allow-{name}", default=None, help=text)
+
+
 @click.command()
 @_targets
 @_option("--port", type=_PORT, default=4111)
@@ -36,14 +41,13 @@ _POSITIVE = click.IntRange(1)
 @_option("--token", envvar="LEGATO_TOKEN", show_envvar=True, help="The bearer token that every caller must send.")
 @_option("--authenticate", metavar="MODULE:FUNCTION", help="Gives a request's resource, or None to refuse it.")
 @_option("--request-context", metavar="MODULE:FUNCTION", help="Gives a request's context.")
-@_option(
-    "--allow-instructions/--no-allow-instructions",
-    default=True,
-    help="Whether a body may set instructions and send system messages.",
-)
-@_option(
-    "--allow-request-context/--no-allow-request-context", default=True, help="Whether a body may set requestContext."
-)
+@_permission("instructions", "read and set instructions")
+@_permission("request-context", "set requestContext")
+@_permission("options", "set a run's options, such as model settings")
+@_permission("edited-arguments", "edit a call that it approves")
+@_permission("history", "supply earlier replies and tool results")
+@_permission("state", "set thread metadata, and set and see workflow state")
+@_permission("cloud-files", "name files in cloud storage")
 @_option("--allow-origin", "allowed_origins", multiple=True, help="An origin whose pages may call the API.")
 @_option("--allow-host", "allowed_hosts", multiple=True, help="A name by which the server may be reached.")
 @_option("--max-steps", type=_POSITIVE, default=20, help="The most that a body can ask for.")

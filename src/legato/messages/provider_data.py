@@ -63,6 +63,11 @@ def _without_opaque_fields(value: object) -> list[Any]:
     return values
 
 
+def pieces_of(provider_data: ProviderData | None) -> list[Any]:
+    """The values that would be sent as they are, each as one whole piece of a reply."""
+    return [data[key] for data in (provider_data or {}).values() for key in _PIECE_KEYS if key in data]
+
+
 def check_pieces(part_type: str, data: Mapping[str, Any]) -> None:
     """Refuse data that would reach the provider as a message, a call or a result which the parts do not show."""
     for key in _PIECE_KEYS:

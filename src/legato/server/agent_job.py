@@ -17,6 +17,8 @@ from legato.loop.stream import RunningStream
 from legato.memory.serving import is_served
 from legato.messages import Message
 from legato.models import ToolCallDelta
+from legato.server.access.permissions import Permissions
+from legato.server.access.vetting import signer_for
 from legato.server.jobs import BodyStream, Job
 from legato.server.logs import RunLabels
 from legato.server.pauses import HeldPause, OwnPauses
@@ -30,11 +32,14 @@ EncodeResult = Callable[[RunInfo, Result[Any], Sequence[Message]], object]
 class AgentJob(Job):
     """What a streamed run and a whole run have in common. `held` is the pause that the run goes on from."""
 
-    def __init__(self, runner: Runner, request: RunRequest, pauses: OwnPauses, held: HeldPause | None) -> None:
+    def __init__(
+        self, runner: Runner, request: RunRequest, pauses: OwnPauses, held: HeldPause | None, permissions: Permissions
+    ) -> None:
         plan = request.plan
         self._execution = runner.prepare(request)
         self._pauses = pauses
         self._held = held
+        self._signer = signer_for(permissions, request)
         self._info = RunInfo(
             run_id=self._execution.run_id,
             message_id=self._execution.first_message_id,
@@ -81,6 +86,14 @@ class AgentJob(Job):
     @abstractmethod
     async def _answer(self, stream: BodyStream) -> Response | None: ...
 
+    def _ending(self, result: Result[Any]) -> tuple[Result[Any], Sequence[Message]]:
+        """The result and the conversation before it, as the client gets them."""
+        earlier = self._earlier_messages()
+        if self._signer is None:
+            return result, earlier
+        earlier = self._signer.messages(earlier)
+        return self._signer.result(result), earlier
+
     def _earlier_messages(self) -> Sequence[Message]:
         """Without a thread, the client keeps the conversation. It gets the guarded text, and none of `context`."""
         plan = self._execution.plan
@@ -94,15 +107,21 @@ class WholeRun(AgentJob):
     """A run whose result is sent as one JSON reply."""
 
     def __init__(
-        self, runner: Runner, request: RunRequest, pauses: OwnPauses, held: HeldPause | None, encode: EncodeResult
+        self,
+        runner: Runner,
+        request: RunRequest,
+        pauses: OwnPauses,
+        held: HeldPause | None,
+        permissions: Permissions,
+        encode: EncodeResult,
     ) -> None:
-        super().__init__(runner, request, pauses, held)
+        super().__init__(runner, request, pauses, held, permissions)
         self._encode = encode
 
     async def _answer(self, stream: BodyStream) -> Response:
         result = await self._execution.run()
         self._pauses.hold(result)
-        return Json(self._encode(self._info, result, self._earlier_messages()))
+        return Json(self._encode(self._info, *self._ending(result)))
 
     def ending_after(self, message: str) -> str:
         """See `Job`. This job starts no stream."""
@@ -118,9 +137,10 @@ class StreamedRun(AgentJob):
         request: RunRequest,
         pauses: OwnPauses,
         held: HeldPause | None,
+        permissions: Permissions,
         make_encoder: Callable[[RunInfo], Encoder],
     ) -> None:
-        super().__init__(runner, request, pauses, held)
+        super().__init__(runner, request, pauses, held, permissions)
         self._encoder = make_encoder(self._info)
         self.stream_headers = self._encoder.HEADERS
         given = [*request.plan.context, *request.messages]
@@ -134,10 +154,10 @@ class StreamedRun(AgentJob):
                 event = events.popleft()
                 if isinstance(event, RunFinish):
                     self._pauses.hold(event.result)
-                    stream.add(encoder.finish(event.result, self._earlier_messages()))
+                    stream.add(encoder.finish(*self._ending(event.result)))
                     continue
                 if type(event) is not ToolCallDelta or await self._keeps_its_id(event.tool_call_id):
-                    stream.add(encoder.encode(event))
+                    stream.add(encoder.encode(self._signer.event(event) if self._signer else event))
                 # Until the run has passed its checks nothing is sent, so that a refusal can have its own status.
                 is_opening = not stream.has_started and isinstance(event, RunStart | Handoff)
                 if not events and not is_opening:  # One write for each burst of events.

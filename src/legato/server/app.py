@@ -21,6 +21,7 @@ from legato.errors import ConfigError, LegatoError, StoreError
 from legato.observing.log.log import check_run_log
 from legato.runlog import RunLog
 from legato.server import openapi
+from legato.server.access.permissions import Permissions
 from legato.server.gate import Gate, host_name
 from legato.server.host import Host
 from legato.server.jobs import wait_for_jobs
@@ -48,8 +49,13 @@ def create_app(
     token: str | None = None,
     authenticate: Callable[[Request], Any] | None = None,
     request_context: Callable[[Request], Any] | None = None,
-    allow_instructions: bool = True,
-    allow_request_context: bool = True,
+    allow_instructions: bool | None = None,
+    allow_request_context: bool | None = None,
+    allow_options: bool | None = None,
+    allow_edited_arguments: bool | None = None,
+    allow_history: bool | None = None,
+    allow_state: bool | None = None,
+    allow_cloud_files: bool | None = None,
     allowed_origins: Sequence[str] = (),
     allowed_hosts: Sequence[str] = (),
     max_steps: int = 20,
@@ -66,8 +72,13 @@ def create_app(
 
     Without `token` or `authenticate`, the application answers only its own machine. `authenticate` gives a request's
     resource, or None to refuse the request. `request_context` gives the context of a request's runs, which lies over
-    any context in the body. Both functions may be async. For end users, also pass `allow_instructions=False` and
-    `allow_request_context=False`, so that a body can set neither. Otherwise they can also read the instructions.
+    any context in the body. Both functions may be async.
+
+    Each `allow_` keyword is off under `authenticate`, and on otherwise. `allow_instructions` lets a client read and set
+    instructions, and `allow_request_context` set the context. `allow_options` lets it set a run's options, such as
+    model settings, and `allow_edited_arguments` change a call that it approves. `allow_history` takes its word for
+    earlier replies and tool results. `allow_state` lets it set a thread's metadata, and set and see a workflow's state.
+    `allow_cloud_files` lets it name files by addresses such as `s3://`, which are read with the server's credentials.
 
     `max_runs` limits the runs at once in this process. `max_runs_per_resource` limits each resource's runs at once, and
     `max_runs_per_minute` the runs that each resource starts. `send_timeout` is how many seconds a client may stall.
@@ -84,8 +95,16 @@ def create_app(
         request_context=request_context,
         max_steps=max_steps,
         has_end_users=authenticate is not None,
-        allow_instructions=allow_instructions,
-        allow_request_context=allow_request_context,
+        permissions=Permissions.granted(
+            by_default=authenticate is None,
+            instructions=allow_instructions,
+            request_context=allow_request_context,
+            options=allow_options,
+            edited_arguments=allow_edited_arguments,
+            history=allow_history,
+            state=allow_state,
+            cloud_files=allow_cloud_files,
+        ),
     )
     if not host.agents and not host.workflows:
         raise ConfigError("Serve at least one agent or workflow.")

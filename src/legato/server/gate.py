@@ -11,7 +11,9 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
+from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from legato._json import loads
 from legato._tasks import call_off_loop
@@ -26,7 +28,7 @@ _PUBLIC_PATHS = ("", "/docs", "/openapi.json", "/health", "/api/health", "/ready
 
 
 def is_public(path: str) -> bool:
-    """Whether a path is served without credentials."""
+    """Whether a path can be read without credentials."""
     return path.rstrip("/") in _PUBLIC_PATHS or path.startswith("/studio/")
 
 
@@ -69,9 +71,26 @@ class Gate:
     """The most seconds to wait for the next piece of a body."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
             await self.app(scope, receive, send)
+        elif scope["type"] == "http":
+            await self._serve_request(scope, receive, send)
+        else:
+            await self._serve_websocket(scope, receive, send)
+
+    async def _serve_websocket(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """The handshake is a GET request, and gets the checks of one. No WebSocket is public."""
+        handshake = Request({**scope, "type": "http", "method": "GET"})
+        try:
+            self._check_host(handshake)
+            self._check_origin(handshake)
+            scope[RESOURCE_KEY] = await self._sign_in(handshake)
+        except Exception as error:
+            await WebSocketClose(WS_1008_POLICY_VIOLATION, explain(error).message)(scope, receive, send)
             return
+        await self.app(scope, receive, send)
+
+    async def _serve_request(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             body = await self._admit(scope, receive)
         except ClientDisconnect:
@@ -96,10 +115,9 @@ class Gate:
         self._check_host(request)
         self._check_origin(request)
         scope[RESOURCE_KEY] = None
-        if is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
+        if request.method in ("GET", "HEAD") and is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
             return b""
-        self._check_token(request)
-        scope[RESOURCE_KEY] = await self._resource(request)
+        scope[RESOURCE_KEY] = await self._sign_in(request)
         body = await self._read_body(Request(scope, receive))
         if body:
             _check_json(body)
@@ -130,7 +148,9 @@ class Gate:
         if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), self.token.encode()):
             raise unauthorized()
 
-    async def _resource(self, request: Request) -> str | None:
+    async def _sign_in(self, request: Request) -> str | None:
+        """Check the credentials, and give the caller's resource if `authenticate` tells callers apart."""
+        self._check_token(request)
         if self.authenticate is None:
             return None
         resource = await call_off_loop(self.authenticate, request)

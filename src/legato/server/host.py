@@ -15,8 +15,8 @@ from legato._tasks import call_off_loop
 from legato.agent import Agent, runner_of
 from legato.agent.runner import Runner
 from legato.context import RequestContext
-from legato.errors import ConfigError
 from legato.runlog import RunLog
+from legato.server.access.permissions import Permissions, refusal
 from legato.server.gate import RESOURCE_KEY
 from legato.server.limits import Limits
 
@@ -49,8 +49,7 @@ class Host:
     max_steps: int
     has_end_users: bool
     """Whether callers are people whom `authenticate` tells apart. They must not see requests, or each other's runs."""
-    allow_instructions: bool
-    allow_request_context: bool
+    permissions: Permissions
     on_grace: list[Callable[[], None]] = field(default_factory=list)
     """What routers want called when `legato serve` begins to wait for its requests, to end those that only watch."""
     on_shutdown: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
@@ -74,8 +73,8 @@ class Host:
 
         A context that is not a mapping replaces those under it.
         """
-        if sent and not self.allow_request_context:
-            raise ConfigError("This server does not let a client set it.", field="requestContext")
+        if sent and not self.permissions.request_context:
+            raise refusal("requestContext", "set it", "request_context")
         own = await call_off_loop(self.request_context, request) if self.request_context else None
         uppermost = default if own is None else own
         if uppermost is not None and not isinstance(uppermost, Mapping):

@@ -15,7 +15,15 @@ from legato.loop.config.merge import merge
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import ResumedRun, resumed_run
 from legato.loop.contracts.answers import parse_answer, parse_approval
-from legato.loop.contracts.pause import Decision, Decisions, PendingCall, check_pending_answers
+from legato.loop.contracts.pause import (
+    Answer,
+    Approve,
+    Decision,
+    Decisions,
+    PendingCall,
+    answer_value,
+    check_pending_answers,
+)
 from legato.loop.contracts.result import Result
 from legato.memory.serving import is_served
 from legato.messages import Message, ToolResult
@@ -145,7 +153,10 @@ class PausedRun:
     def approval(self, call_id: str, approval: Mapping[str, Any]) -> Decision:
         """The decision for `{approved, reason, args, answer}`. To a question, `args` are the answer."""
         call = self.call(call_id)
-        return parse_approval(approval, call.args if call and call.answer_schema is None else None)
+        if call is None or call.answer_schema is None:
+            return parse_approval(approval, call and call.args)
+        decision = parse_approval(approval, shown_args=None)
+        return Answer(answer_value(decision)) if isinstance(decision, Approve) else decision
 
     def check_waiting(self, decisions: Decisions) -> None:
         """Raise a 404 if it is known that one of the decided calls does not wait."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,12 +10,13 @@ from starlette.requests import Request
 
 from legato._checks import camel_case
 from legato.agent import Agent
-from legato.errors import ConfigError
 from legato.loop.config.merge import merge
 from legato.loop.config.plan import Plan
 from legato.loop.config.values import parse_instructions
 from legato.memory.serving import is_served
-from legato.messages import Message, parse_messages
+from legato.messages import Message
+from legato.server.access.tool_names import check_client_tools
+from legato.server.access.vetting import vet_context
 from legato.server.bodies import Instructions, MemoryBody, RunOptions, Sampling, ThreadBody
 from legato.server.host import Host, resource_of, signed_in
 from legato.server.replies import blaming
@@ -29,6 +30,8 @@ async def plan_run(
     host: Host, agent: Agent[Any], request: Request, body: RunOptions, *, keeps_context: bool = False
 ) -> Plan:
     """The agent's plan, with the options of a body. With `keeps_context`, the body's `context` adds to the agent's."""
+    permissions = host.permissions
+    permissions.check_body(body)
     runner = host.runner(agent)
     warnings: list[str] = []
     options: dict[str, Any] = {
@@ -46,44 +49,26 @@ async def plan_run(
         **_capped_options(host, runner.plan, body, warnings),
     }
     _check_free_form_options(options, body)
-    _check_instructions(host, body)
     options["request_context"] = await host.context_for(request, body.request_context, runner.plan.request_context)
     plan = runner.plan_call("generate", options)
-    if body.context and (keeps_context or not host.allow_instructions):
-        plan = replace(plan, context=[*runner.plan.context, *plan.context])
+    plan = replace(plan, resource=resource_of(request, body.named_resource))
+    if body.client_tools and not permissions.history:
+        await check_client_tools(body.client_tools, plan, [host.runner(other).plan for other in host.agents.values()])
+    if body.context:
+        plan = vet_context(permissions, plan, await request.body())
+        if keeps_context or not permissions.instructions:
+            plan = replace(plan, context=[*runner.plan.context, *plan.context])
     # After a handoff, a client's list would replace the new agent's own, and could switch on what that one leaves out.
     handoff_options = {name: value for name, value in plan.handoff_options.items() if name != "active_tools"}
-    return replace(
-        plan,
-        warnings=(*plan.warnings, *warnings),
-        resource=resource_of(request, body.named_resource),
-        handoff_options=handoff_options,
-    )
+    return replace(plan, warnings=(*plan.warnings, *warnings), handoff_options=handoff_options)
 
 
 def system_messages(host: Host, system: Instructions | None) -> list[Message]:
     """The messages for a body's `system`."""
     with blaming("system"):
         messages = list(parse_instructions(system))
-    check_roles(host, "system", messages)
+    host.permissions.check_messages("system", messages)
     return messages
-
-
-def check_roles(host: Host, field: str, messages: Sequence[Message]) -> None:
-    """Refuse a client's system messages on a server that takes no instructions from clients."""
-    if not host.allow_instructions and any(message.role == "system" for message in messages):
-        raise ConfigError("This server does not let a client send system messages.", field=field)
-
-
-def _check_instructions(host: Host, body: RunOptions) -> None:
-    if host.allow_instructions:
-        return
-    if body.instructions is not None:
-        raise ConfigError("This server does not let a client set them.", field="instructions")
-    if body.structured_output and body.structured_output.instructions is not None:
-        raise ConfigError("This server does not let a client set them.", field="structuredOutput.instructions")
-    if body.context:
-        check_roles(host, "context", parse_messages(body.context))
 
 
 def _check_free_form_options(options: Mapping[str, Any], body: RunOptions) -> None:
@@ -134,9 +119,10 @@ def _capped_options(host: Host, plan: Plan, body: RunOptions, warnings: list[str
     """The options with which a client may ask for less than the server or the agent allows, but not for more."""
     options: dict[str, Any] = {}
     if body.max_steps:
-        options["max_steps"] = min(body.max_steps, host.max_steps)
-        if body.max_steps > host.max_steps:
-            warnings.append(f"maxSteps was lowered to {host.max_steps}, the server's cap.")
+        cap = host.max_steps if host.permissions.options else min(host.max_steps, plan.max_steps)
+        options["max_steps"] = min(body.max_steps, cap)
+        if body.max_steps > cap:
+            warnings.append(f"maxSteps was lowered to {cap}, the server's cap.")
     if body.tool_call_concurrency:
         options["tool_concurrency"] = min(body.tool_call_concurrency, plan.tool_concurrency)
         if body.tool_call_concurrency > plan.tool_concurrency:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from legato._json import loads
+from legato.errors import MessageError
 from legato.messages import Message, parse_messages
 from legato.server.protocols.encoder import Data
 
@@ -38,8 +39,9 @@ class AguiToolCall(_Input):
 
 
 class AguiSource(_Input):
-    """A file's address, or its content in base64."""
+    """A file's address, its content in base64, or with the type `file` its handle at a provider."""
 
+    type: str | None = None
     value: str
     mime_type: str | None = None
 
@@ -143,6 +145,8 @@ def _part(part: AguiPart) -> Data:
     if part.type == "text":
         return {"type": "text", "text": part.text}
     kind = "image" if part.type == "image" else "file"
+    if part.source and part.source.type == "file":
+        raise MessageError("A provider's file handle cannot be used. Send the file's data, or its URL.")
     if part.source:
         return {"type": kind, "data": part.source.value, "mediaType": part.source.mime_type}
     return {"type": kind, "data": part.data or part.url, "mediaType": part.mime_type}
@@ -155,11 +159,16 @@ def _call(call: AguiToolCall) -> Data:
 
 def _result(message: AguiMessage, kept: Data) -> Data:
     result = {**kept, "type": "tool-result", "toolCallId": message.tool_call_id}
-    if message.error:
-        return {**result, "result": message.error, "isError": True}
+    if message.error:  # What the tool had made before it failed stays, after the error.
+        pieces = [{"type": "text", "text": part} if isinstance(part, str) else part for part in _parts(message.content)]
+        return {**result, **_mixed_output([{"type": "text", "text": message.error}, *pieces]), "isError": True}
     if isinstance(message.content, list):
-        return {**result, "output": {"type": "content", "value": _parts(message.content)}}
+        return {**result, **_mixed_output(_parts(message.content))}
     return {**result, "result": message.content or ""}
+
+
+def _mixed_output(pieces: list[Any]) -> Data:
+    return {"output": {"type": "content", "value": pieces}}
 
 
 def _kept_value(text: str | None) -> Data:

@@ -11,7 +11,7 @@ from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, ToolResult
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import BlockDelta, Blocks, InputEnd, InputStart, Item
-from legato.server.protocols.encoder import RunInfo
+from legato.server.protocols.encoder import Data, RunInfo
 from legato.server.protocols.mastra_result import usage_data
 from legato.server.protocols.mastra_stream import MastraChunks
 
@@ -73,7 +73,7 @@ class DataStream:
                 yield _line(_CALL, shapes.call_data(item.call))
             case ToolResult():
                 if item.tool_call_id in self._call_ids:  # The format's reader refuses a result without its call.
-                    yield _line(_RESULT, {"toolCallId": item.tool_call_id, "result": item.output})
+                    yield _line(_RESULT, _result_data(item))
                 yield from self._new_sources(item.sources)
             case events.ToolProgress() | events.ChildEvent() | events.Handoff() | events.ApprovalRequest():
                 if chunks := self._newer_chunks.of(item):
@@ -92,6 +92,11 @@ class DataStream:
                 yield _line(_FILE, {"data": part.data, "mimeType": part.media_type})
         ending = {"finishReason": step.finish_reason, "usage": usage_data(step.usage), "isContinued": False}
         yield _line(_STEP_FINISH, ending)
+
+
+def _result_data(result: ToolResult) -> Data:
+    data = {"toolCallId": result.tool_call_id, "result": result.output, **shapes.model_view_data(result)}
+    return {**data, "isError": True} if result.is_error else data
 
 
 def _last_lines(result: Result[Any]) -> str:

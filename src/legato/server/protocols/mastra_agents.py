@@ -13,9 +13,9 @@ from legato.server.protocols.encoder import Data
 from legato.tools import Tool
 
 
-def describe_agent(plan: Plan, *, shows_instructions: bool) -> Data:
+def describe_agent(plan: Plan) -> Data:
     """What depends on the request context is left empty."""
-    instructions = () if callable(plan.instructions) or not shows_instructions else plan.instructions
+    instructions = () if callable(plan.instructions) else plan.instructions
     return {
         "id": plan.agent_name,
         "name": plan.agent_name,

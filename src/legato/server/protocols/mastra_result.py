@@ -44,7 +44,7 @@ def messages_data(messages: Iterable[Message]) -> list[Data]:
 
 def _part_data(part: Part) -> Data:
     data: Data = {"type": part.type}
-    if part.provider_data:
+    if part.provider_data and not isinstance(part, ToolResult):
         data["providerOptions"] = part.provider_data
     match part:
         case Text() | Reasoning():

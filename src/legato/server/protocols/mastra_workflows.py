@@ -135,12 +135,16 @@ def _warnings_and_sources(result: WorkflowResult[Any]) -> Data:
 
 
 class Encoder:
-    """Encodes runs for one caller. An end user learns only the type of an unexpected exception."""
+    """Encodes runs for one caller. An end user learns only the type of an unexpected exception.
 
-    def __init__(self, workflow_id: str, run_id: str, *, shows_errors: bool) -> None:
+    Without `shows_state`, the values that pass between the steps are left out: inputs, outputs, state and agents' text.
+    """
+
+    def __init__(self, workflow_id: str, run_id: str, *, shows_errors: bool, shows_state: bool) -> None:
         self._workflow_id = workflow_id
         self._run_id = run_id
         self._shows_errors = shows_errors
+        self._shows_state = shows_state
         self._open_steps: dict[str, Data] = {}
 
     def result(self, result: WorkflowResult[Any]) -> Data:
@@ -178,7 +182,7 @@ class Encoder:
     ) -> Iterator[tuple[str, Data]]:
         for step_id, step in steps.items():
             path = (*parent, step_id)
-            yield ".".join(path), {"payload": jsonable(step.input), **self._step(step, path, result)}
+            yield ".".join(path), {**self._inner("payload", step.input), **self._step(step, path, result)}
             yield from self._nested_steps(step.steps, path, result)
 
     def _ending(self, result: WorkflowResult[Any]) -> Data:
@@ -192,7 +196,7 @@ class Encoder:
         if result.suspended:
             ending["suspensions"] = [_suspension(suspension) for suspension in result.suspended]
         if result.state:
-            ending["state"] = jsonable(result.state)
+            ending |= self._inner("state", result.state)
         return ending
 
     def _step(self, step: StepResult, path: tuple[str, ...], result: WorkflowResult[Any]) -> Data:
@@ -202,7 +206,7 @@ class Encoder:
         if step.resumed_at:
             encoded |= {"resumePayload": jsonable(step.resume_data), "resumedAt": _milliseconds(step.resumed_at)}
         if step.status == "success":
-            encoded["output"] = jsonable(step.output)
+            encoded |= self._inner("output", step.output)
         if step.error:
             encoded["error"] = self._error(step.error)
         if step.status == "suspended":
@@ -211,6 +215,9 @@ class Encoder:
         if step.ended_at and step.status not in ("running", "waiting"):
             encoded["suspendedAt" if step.status == "suspended" else "endedAt"] = _milliseconds(step.ended_at)
         return encoded
+
+    def _inner(self, key: str, value: object) -> Data:
+        return {key: jsonable(value)} if self._shows_state else {}
 
     def _error(self, error: WorkflowError) -> Data:
         if self._shows_errors or error.error_type in _WRITTEN_FOR_USERS:
@@ -229,10 +236,12 @@ class Encoder:
             case events.StepOutput():
                 return self._output(event, event.data, "USER")
             case events.AgentEvent():
-                chunk = _agent_chunk(event.event)
+                chunk = _agent_chunk(event.event) if self._shows_state else None
                 return self._output(event, chunk, "AGENT") if chunk else ""
             case events.StepProgress():
-                return self._record(event.type, _place(event) | _progress(event))
+                return self._record(
+                    event.type, _place(event) | _progress(event) | self._inner("iterationOutput", event.output)
+                )
         is_item = event.key.endswith("]")  # Mastra reports an item of a foreach only by its progress.
         return "" if is_item else self._record(event.type, self._step_payload(event, _milliseconds(time)))
 
@@ -262,7 +271,7 @@ class Encoder:
         payload = opened or _place(event) | {"stepCallId": str(uuid.uuid4()), "startedAt": now}
         match event:
             case events.StepStarted():
-                payload["payload"] = event.input
+                payload |= self._inner("payload", event.input)
                 if event.is_resumed:
                     payload |= {"resumePayload": event.resume_data, "resumedAt": now}
                 self._open_steps[event.key] = payload
@@ -274,7 +283,7 @@ class Encoder:
                 first = jsonable(event.suspended[0].payload)
                 return payload | {"status": "suspended", "suspendPayload": first, "suspendedAt": now}
             case events.StepFinished():
-                outcome = {"error": self._error(event.error)} if event.error else {"output": event.output}
+                outcome = {"error": self._error(event.error)} if event.error else self._inner("output", event.output)
                 return payload | outcome | {"status": event.status, "endedAt": now}
         return payload
 
@@ -297,7 +306,6 @@ def _progress(event: events.StepProgress) -> Data:
         "totalCount": event.total,
         "currentIndex": event.item,
         "iterationStatus": event.status,
-        "iterationOutput": event.output,
     }
 
 

@@ -11,6 +11,7 @@ from legato.loop.contracts.pause import PendingCall
 from legato.loop.contracts.result import Result, Step, Tripwire
 from legato.messages import Message, Part, Source, ToolCall, ToolResult
 from legato.models import Usage
+from legato.server.access.receipts import receipt_of
 from legato.server.protocols.encoder import Data
 
 NOT_COMPLETED = "The call was not completed."
@@ -56,12 +57,17 @@ def result_data(result: ToolResult, calls: Iterable[ToolCall] = ()) -> Data:
 
 
 def model_view_data(result: ToolResult) -> Data:
-    """What the model gets of a result besides, or in place of, its output. `parse_messages` reads these keys."""
+    """What the model gets of a result besides, or in place of, its output, and the receipt that proves it.
+
+    A client that keeps the conversation sends these keys back.
+    """
     data: Data = {}
     if result.model_output is not None:
         data["modelOutput"] = result.model_output
     if result.files:
         data["files"] = to_data(result.files)
+    if receipt := receipt_of(result):
+        data["receipt"] = receipt
     return data
 
 

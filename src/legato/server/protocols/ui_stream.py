@@ -11,6 +11,7 @@ from legato.loop.contracts.pause import Approve, Deny, PendingCall
 from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from legato.messages.parts import new_id
+from legato.server.access.receipts import receipt_of
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import (
     BlockDelta,
@@ -164,7 +165,7 @@ class _RunChunks:
                 names = {"toolCallId": item.tool_call_id, "toolName": item.tool_name}
                 yield {"type": "tool-input-error", **names, "input": {}, "errorText": shapes.NOT_COMPLETED}
             case ToolResult():
-                yield self._result(item)
+                yield from self._result(item)
                 yield from map(source_part, self._sources.among(item.sources))
             case events.ToolProgress():
                 yield {"type": "data-progress", "id": item.tool_call_id, "data": shapes.progress_data(item)}
@@ -180,13 +181,15 @@ class _RunChunks:
                 yield from self.close()
                 yield from _ending(item.result)
 
-    def _result(self, result: ToolResult) -> Data:
+    def _result(self, result: ToolResult) -> Iterator[Data]:
         self._sub_agents.pop(result.tool_call_id, None)
         chunk = _output_chunk(result)
-        model_view = shapes.model_view_data(result)
-        if model_view and self._is_kept_by_client and not result.is_error:
+        model_view = shapes.model_view_data(result) if self._is_kept_by_client else {}
+        if model_view and not result.is_error:
             chunk["providerMetadata"] = {OWN_METADATA: model_view}
-        return chunk
+        yield chunk
+        if result.is_error and (receipt := receipt_of(result)):  # A denial's chunk has no place for metadata.
+            yield {"type": "data-receipt", "data": receipt}
 
     def _sub_agent(self, call_id: str) -> _SubAgent:
         if call_id not in self._sub_agents:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from legato.errors import MessageError
 from legato.loop.contracts.answers import restore_large_numbers
 from legato.loop.contracts.pause import PendingCall
+from legato.loop.steps.call import DENIED
 from legato.messages import Message, parse_messages
 from legato.server.protocols.ui_stream import OWN_METADATA, REPLY_PART
 
@@ -82,7 +83,7 @@ def _is_inner_call(part: UiPart, call_ids: set[str]) -> bool:
 def _restored_call(part: UiPart) -> UiPart:
     match part:
         case {"state": "output-denied", "approval": {"reason": str(reason)}}:
-            return {**part, "errorText": f"The user denied this call. {reason}"}
+            return {**part, "errorText": f"{DENIED} {reason}"}
         case {"resultProviderMetadata": Mapping() as metadata} if isinstance(metadata.get(OWN_METADATA), Mapping):
             return {**metadata[OWN_METADATA], **part}
     return part

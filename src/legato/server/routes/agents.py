@@ -15,12 +15,13 @@ from legato.loop.contracts.pause import Decisions
 from legato.memory.serving import WaitingRun, is_served
 from legato.messages import parse_messages
 from legato.server import openapi, reply_models
+from legato.server.access.vetting import vet_run
 from legato.server.agent_job import AgentJob, StreamedRun, WholeRun
 from legato.server.bodies import ApprovalBody, ResumeBody, RunBody
 from legato.server.host import Host, resource_of, signed_in
 from legato.server.jobs import JobResponse, stop_jobs
 from legato.server.pauses import HeldPause, OwnPauses, PausedRun, not_pending
-from legato.server.planning import check_roles, plan_run, system_messages
+from legato.server.planning import plan_run, system_messages
 from legato.server.protocols.data_stream import DataStream
 from legato.server.protocols.encoder import Data
 from legato.server.protocols.mastra_agents import describe_agent
@@ -119,9 +120,11 @@ def agent_routes(host: Host) -> APIRouter:
 
 
 def _describe(host: Host, agent: Agent[Any]) -> Data:
-    """End users who may not replace the instructions may not read them either."""
-    shows_instructions = host.allow_instructions or not host.has_end_users
-    return describe_agent(host.runner(agent).plan, shows_instructions=shows_instructions)
+    """End users who may not replace the instructions learn nothing of how the agent is made."""
+    plan = host.runner(agent).plan
+    if host.has_end_users and not host.permissions.instructions:
+        plan = Plan(agent_name=plan.agent_name, description=plan.description, memory=plan.memory)
+    return describe_agent(plan)
 
 
 async def _waiting_runs(agent: Agent[Any], resource: str | None, thread_id: str | None) -> list[WaitingRun]:
@@ -148,8 +151,7 @@ def _run_endpoint(host: Host, format: _Format) -> Callable[..., Any]:
         plan = format.policy(await plan_run(host, agent, request, body))
         system = system_messages(host, body.system)
         messages = parse_messages(body.messages)
-        check_roles(host, "messages", messages)
-        return _respond(host, agent, request, format, NewRun(plan, [*system, *messages]))
+        return await _respond(host, agent, request, format, NewRun(plan, [*system, *messages]))
 
     return run
 
@@ -160,7 +162,7 @@ def _approval_endpoint(host: Host, format: _Format, *, is_approved: bool) -> Cal
         paused = await _find_paused_run(host, agent, request, body)
         approval = {"approved": is_approved, "reason": body.reason, "args": body.args}
         decisions: Decisions = {body.tool_call_id: paused.approval(body.tool_call_id, approval)}
-        return _respond(host, agent, request, format, paused.resume(decisions), paused.held)
+        return await _respond(host, agent, request, format, paused.resume(decisions), paused.held)
 
     return decide
 
@@ -172,7 +174,7 @@ def _resume_endpoint(host: Host, format: _Format) -> Callable[..., Any]:
         call_id = body.tool_call_id or _only_waiting_call(paused)
         with blaming("resumeData"):
             resumed = paused.resume({call_id: paused.answer(call_id, body.resume_data)})
-        return _respond(host, agent, request, format, resumed, paused.held)
+        return await _respond(host, agent, request, format, resumed, paused.held)
 
     return resume
 
@@ -198,8 +200,9 @@ def _only_waiting_call(paused: PausedRun) -> str:
     raise ConfigError("Field required, unless exactly one call waits", field="toolCallId")
 
 
-def _respond(
+async def _respond(
     host: Host, agent: Agent[Any], request: Request, format: _Format, run: RunRequest, held: HeldPause | None = None
 ) -> Response:
-    job = format.make_job(host.runner(agent), run, OwnPauses(agent, signed_in(request)), held)
+    run = await vet_run(host.permissions, run, await request.body())
+    job = format.make_job(host.runner(agent), run, OwnPauses(agent, signed_in(request)), held, host.permissions)
     return JobResponse(job, host.limits)

@@ -11,12 +11,13 @@ from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, RunRequest
 from legato.loop.contracts.pause import Decision, Deny
 from legato.server import openapi
+from legato.server.access.vetting import vet_run
 from legato.server.agent_job import StreamedRun
 from legato.server.bodies import RunOptions
 from legato.server.host import Host, resource_of, signed_in
 from legato.server.jobs import JobResponse
 from legato.server.pauses import HeldPause, OwnPauses, PausedRun
-from legato.server.planning import check_roles, plan_run
+from legato.server.planning import plan_run
 from legato.server.protocols.agui_input import (
     AguiBody,
     AguiMessage,
@@ -26,6 +27,7 @@ from legato.server.protocols.agui_input import (
     parse_agui_messages,
 )
 from legato.server.protocols.agui_stream import AguiStream
+from legato.server.turns import whole_transcript_run
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _STATE_WARNING = "AG-UI's shared state was ignored. Pass what the model should know as context."
@@ -48,9 +50,9 @@ def agui_routes(host: Host) -> APIRouter:
             plan = replace(plan, warnings=(*plan.warnings, _STATE_WARNING))
         pauses = OwnPauses(agent, signed_in(request))
         run, held = await _run_request(plan, own_messages(body.messages), body.resume or [], pauses)
-        check_roles(host, "messages", run.messages)
+        run = await vet_run(host.permissions, run, await request.body())
         encoder = partial(AguiStream, thread_id=body.thread_id)
-        return JobResponse(StreamedRun(host.runner(agent), run, pauses, held, encoder), host.limits)
+        return JobResponse(StreamedRun(host.runner(agent), run, pauses, held, host.permissions, encoder), host.limits)
 
     return router
 
@@ -83,9 +85,11 @@ async def _run_request(
         if not messages:
             raise MessageError("There is no message to answer.")
         return NewRun(plan, parse_agui_messages(messages)), None
-    if is_new_question:  # The thread has the earlier messages.
-        system = [message for message in messages if message.role in ("system", "developer")]
-        return NewRun(plan, parse_agui_messages([*system, messages[-1]])), None
+    if is_new_question:
+        transcript = parse_agui_messages(messages)
+        system = [message for message in transcript if message.role == "system"]
+        run = await whole_transcript_run(plan, [message for message in transcript if message.role != "system"])
+        return replace(run, messages=[*system, *run.messages]), None
 
     paused = await pauses.find(plan, _run_id_in(answers[0].interrupt_id) if answers else None)
     decisions = dict(_decision(paused, answer) for answer in answers)

@@ -8,15 +8,18 @@ from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 
+from legato._json import dumps, jsonable
 from legato.agent import Agent, runner_of
 from legato.errors import ConfigError, LegatoError, MessageError, ThreadAccessError
 from legato.loop.config.options import Options
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, RunRequest
-from legato.memory.serving import ServedMemory, is_served
+from legato.memory.serving import ServedMemory
 from legato.memory.tables.paging import grouped
 from legato.messages import Message
 from legato.server import openapi
+from legato.server.access.permissions import Permissions
+from legato.server.access.vetting import vet_run
 from legato.server.agent_job import StreamedRun
 from legato.server.bodies import ChatBody
 from legato.server.gate import unauthorized
@@ -24,11 +27,12 @@ from legato.server.host import Host, resource_of, signed_in
 from legato.server.jobs import JobResponse
 from legato.server.limits import Limits
 from legato.server.pauses import HeldPause, OwnPauses
-from legato.server.planning import check_roles, plan_run, system_messages
+from legato.server.planning import plan_run, system_messages
 from legato.server.protocols.ui_messages import as_ui_message
 from legato.server.protocols.ui_stream import UiStream
 from legato.server.protocols.ui_transcript import UiMessage, approval_responses, parse_last_message, parse_transcript
 from legato.server.replies import explain
+from legato.server.turns import last_message_run
 
 
 class _Post(NamedTuple):
@@ -68,9 +72,10 @@ def chat_routes(host: Host) -> APIRouter:
         pauses = OwnPauses(agent, signed_in(request))
         post = _Post(body.messages, body.trigger, body.message_id, system_messages(host, body.system))
         run = await _chat_run(plan, post, pauses)
-        check_roles(host, "messages", run.request.messages)
+        vetted = await vet_run(host.permissions, run.request, await request.body())
         encoder = partial(UiStream, continues=run.continues_message, shows_steps=bool(body.keep_requests))
-        return JobResponse(StreamedRun(host.runner(agent), run.request, pauses, run.held, encoder), host.limits)
+        job = StreamedRun(host.runner(agent), vetted, pauses, run.held, host.permissions, encoder)
+        return JobResponse(job, host.limits)
 
     @router.get(
         "/{agent_id}/chat/{chat_id:path}/stream",
@@ -90,6 +95,10 @@ async def chat_response(
     *,
     trigger: str | None = None,
     message_id: str | None = None,
+    allow_instructions: bool = False,
+    allow_edited_arguments: bool = False,
+    allow_history: bool = False,
+    allow_cloud_files: bool = False,
     **options: Unpack[Options],
 ) -> Response:
     """The UI message stream that answers `useChat`'s `messages`, to return from a route of your own.
@@ -97,6 +106,8 @@ async def chat_response(
     It takes `generate`'s options. With `memory`, only the last message is read: the thread has the others. Pass
     on the body's `trigger` and `messageId`, so that editing a message or regenerating a reply changes the thread too.
     A `memory` whose resource is None is answered with 401, and another resource's thread with 403.
+
+    `messages` count as an end user's. The `allow_` keywords grant what they grant in `create_app`.
     """
     memory = options.get("memory")
     if isinstance(memory, Mapping) and memory.get("resource", "") is None:
@@ -104,12 +115,20 @@ async def chat_response(
     runner = runner_of(agent)
     plan = runner.plan_call("chat_response", options)
     pauses = OwnPauses(agent, owner=None)
+    permissions = Permissions.granted(
+        by_default=False,
+        instructions=allow_instructions,
+        edited_arguments=allow_edited_arguments,
+        history=allow_history,
+        cloud_files=allow_cloud_files,
+    )
     try:
         run = await _chat_run(plan, _Post(messages, trigger, message_id), pauses)
+        vetted = await vet_run(permissions, run.request, dumps(jsonable(messages)).encode())
     except (LegatoError, HTTPException) as error:
         return explain(error).as_response()
     encoder = partial(UiStream, continues=run.continues_message, shows_steps=False)
-    return JobResponse(StreamedRun(runner, run.request, pauses, run.held, encoder), Limits())
+    return JobResponse(StreamedRun(runner, vetted, pauses, run.held, permissions, encoder), Limits())
 
 
 async def ui_messages(memory: ServedMemory, thread: str, *, resource: str | None) -> list[dict[str, Any]]:
@@ -139,13 +158,24 @@ class _Forbidden(HTTPException, ThreadAccessError):
         super().__init__(403, message)
 
 
+def _reply_before_last(transcript: Sequence[UiMessage]) -> list[Message]:
+    """That reply may have the result of a client tool. Nothing else in it matters, so it may be unreadable."""
+    try:
+        return parse_transcript(transcript[-2:-1])
+    except MessageError:
+        return []
+
+
 async def _chat_run(plan: Plan, post: _Post, pauses: OwnPauses) -> _ChatRun:
     last = parse_last_message(post.transcript)
     if last[0].role == "user":
         if plan.uses_thread:
-            plan = await _superseding(plan, post, last[0])
-        messages = last if plan.uses_thread else parse_transcript(post.transcript)
-        return _ChatRun(NewRun(plan, [*post.system, *messages]), continues_message=False)
+            is_edit, regenerates = post.message_id == last[0].id, post.trigger == "regenerate-message"
+            ending = [*_reply_before_last(post.transcript), *last]
+            run = await last_message_run(plan, ending, is_edit=is_edit, regenerates=regenerates)
+        else:
+            run = NewRun(plan, parse_transcript(post.transcript))
+        return _ChatRun(replace(run, messages=[*post.system, *run.messages]), continues_message=False)
 
     responses = approval_responses(post.transcript[-1])
     if not responses and not plan.uses_thread:  # The transcript has all that is needed, client tools' results too.
@@ -160,31 +190,3 @@ async def _chat_run(plan: Plan, post: _Post, pauses: OwnPauses) -> _ChatRun:
     if not decisions and not results:
         raise MessageError("The last message is neither the user's, nor an answer to a call that is waiting.")
     return _ChatRun(paused.resume(decisions, results), continues_message=True, held=paused.held)
-
-
-async def _superseding(plan: Plan, post: _Post, question: Message) -> Plan:
-    """On an edit or a regeneration, `useChat` drops what follows the user's message. The run then supersedes that.
-
-    Nothing is deleted here: the thread changes only with the run's first save.
-    """
-    regenerates = post.trigger == "regenerate-message"
-    is_edit = post.message_id == question.id
-    if not (regenerates or is_edit) or not plan.thread or not is_served(plan.memory):
-        return plan
-    served = plan.memory.served
-    superseded = await served.messages_from(plan.thread.thread, question.id, resource=plan.thread.resource)
-    if regenerates:
-        superseded = _after_finished_tools(superseded[1:])
-    replaces = tuple(message.id for message in superseded)
-    return replace(plan, thread=replace(plan.thread, replaces=replaces))
-
-
-def _after_finished_tools(replies: list[Message]) -> list[Message]:
-    """Regenerating is also how `useChat` retries. So the turn's finished tools stay, and do not run again."""
-    kept = 0
-    for count, message in enumerate(replies, start=1):
-        if message.role == "user":
-            break
-        if message.role == "tool":
-            kept = count
-    return replies[kept:]

@@ -12,15 +12,18 @@ from msgspec.structs import replace
 from legato._checks import as_list
 from legato._json import dumps, loads
 from legato.errors import ConfigError
+from legato.loop.config.request import NewRun
+from legato.loop.contracts.pause import PendingCall
 from legato.memory import Thread
 from legato.memory.serving import Lookups, ServedMemory, ThreadAddress, ThreadQuery, is_served
 from legato.memory.tables.paging import grouped
-from legato.messages import Message, parse_messages
+from legato.messages import Message, ToolCall, parse_messages
 from legato.messages.parts import new_id
 from legato.server import reply_models
+from legato.server.access.permissions import refusal
+from legato.server.access.vetting import vet_run
 from legato.server.bodies import CloneBody, MessageIds, NewThread, SavedMessages, ThreadUpdate, WorkingMemoryBody
 from legato.server.host import Host, resource_of
-from legato.server.planning import check_roles
 from legato.server.protocols.encoder import Data
 from legato.server.protocols.mastra_memory import as_mastra_message, config_data, template_data, thread_data
 from legato.server.protocols.ui_messages import as_ui_message
@@ -100,7 +103,7 @@ def memory_routes(host: Host) -> APIRouter:
     _add_settings_routes(router, host)
     _add_message_routes(router, host, find_caller)
     _add_working_memory_routes(router, host, find_caller)
-    _add_thread_routes(router, find_caller)
+    _add_thread_routes(router, host, find_caller)
     return router
 
 
@@ -115,7 +118,7 @@ def _add_settings_routes(router: APIRouter, host: Host) -> None:
         return Json({"config": config_data(memory.served.settings()) if memory else None})
 
 
-def _add_thread_routes(router: APIRouter, find_caller: Any) -> None:
+def _add_thread_routes(router: APIRouter, host: Host, find_caller: Any) -> None:
     Caller = Annotated[_Caller, Depends(find_caller)]
 
     @router.get("/threads", summary="List a resource's threads", response_model=reply_models.ThreadPage)
@@ -141,6 +144,7 @@ def _add_thread_routes(router: APIRouter, find_caller: Any) -> None:
 
     @router.post("/threads", summary="Create a thread", response_model=reply_models.Thread)
     async def create_thread(caller: Caller, body: NewThread) -> Response:
+        host.permissions.check_state("metadata", body.metadata)
         thread = await caller.memory.create_thread(
             body.thread_id or new_id(),
             resource=caller.required_resource(body.resource_id),
@@ -152,12 +156,16 @@ def _add_thread_routes(router: APIRouter, find_caller: Any) -> None:
 
     @router.post("/threads/{thread_id:path}/clone", summary="Copy a thread", response_model=reply_models.ClonedThread)
     async def clone_thread(caller: Caller, thread_id: str, body: CloneBody) -> Response:
+        host.permissions.check_state("metadata", body.metadata)
         source = await caller.thread(thread_id)
         resource = resource_of(caller.request, body.resource_id) or source.resource
         clone_id = body.new_thread_id or new_id()
         if await caller.memory.thread(clone_id, resource=resource):
             raise HTTPException(409, f"There is a thread {clone_id!r} already.")
-        groups = grouped(await caller.memory.messages(source.id, resource=source.resource))
+        pending = await caller.memory.pending_tool_calls(source.id, resource=source.resource)
+        groups = grouped(
+            _without_open_calls(await caller.memory.messages(source.id, resource=source.resource), pending)
+        )
         if body.options and body.options.message_limit:
             groups = groups[-body.options.message_limit :]
         clone = await caller.memory.create_thread(
@@ -183,6 +191,7 @@ def _add_thread_routes(router: APIRouter, find_caller: Any) -> None:
         response_model=reply_models.Thread,
     )
     async def update_thread(caller: Caller, thread_id: str, body: ThreadUpdate) -> Response:
+        host.permissions.check_state("metadata", body.metadata)
         thread = await caller.thread(thread_id, body.resource_id)
         updated = await caller.memory.update_thread(
             thread_id, resource=thread.resource, title=body.title, metadata=body.metadata
@@ -194,6 +203,18 @@ def _add_thread_routes(router: APIRouter, find_caller: Any) -> None:
         thread = await caller.thread(thread_id)
         await caller.memory.delete_thread(thread_id, resource=thread.resource)
         return Json({"result": "Thread deleted"})
+
+
+def _without_open_calls(messages: Sequence[Message], pending: Sequence[PendingCall]) -> list[Message]:
+    """In a copy, a call without a result would wait for the client's result. Only a client tool's call may do that."""
+    kept_ids = {result.tool_call_id for message in messages for result in message.tool_results}
+    kept_ids.update(call.tool_call_id for call in pending if not call.needs_approval)
+    copies = []
+    for message in messages:
+        parts = [part for part in message.parts if not isinstance(part, ToolCall) or part.tool_call_id in kept_ids]
+        if parts:
+            copies.append(message.with_parts(parts))
+    return copies
 
 
 async def _thread_page(
@@ -246,9 +267,16 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
             raise ConfigError("All must have the same threadId and resourceId.", field="messages")
         thread_id, named = places.pop()
         messages = parse_messages(body.messages)
-        check_roles(host, "messages", messages)
-        await caller.memory.append(thread_id, messages, resource=caller.required_resource(named))
-        return Json({"messages": body.messages})
+        host.permissions.check_messages("messages", messages)
+        if not host.permissions.history and any(message.role in ("assistant", "tool") for message in messages):
+            raise refusal("messages", "save replies or tool results", "history")
+        address = ThreadAddress(thread_id, caller.required_resource(named))
+        guarded = await _guarded(host, caller, address, messages)
+        await caller.memory.append(address.thread, guarded, resource=address.resource)
+        if guarded == messages:
+            return Json({"messages": body.messages})
+        thread = await caller.thread(address.thread, address.resource)
+        return Json({"messages": [as_mastra_message(group, thread) for group in grouped(guarded)]})
 
     @router.post(
         "/messages/delete",
@@ -283,6 +311,26 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
         return Json({"results": [_hit_data(message) for message in found], "count": len(found), "query": query})
 
 
+async def _guarded(host: Host, caller: _Caller, address: ThreadAddress, messages: list[Message]) -> list[Message]:
+    """Messages to save, after the input guards of the agent that is named, or else of each agent with this memory."""
+    agents = [host.agent(caller.agent_id)] if caller.agent_id else host.agents.values()
+    for agent in agents:
+        if agent.memory is not caller.memory or all(message.role == "system" for message in messages):
+            continue
+        runner = host.runner(agent)
+        options = {
+            "memory": {**address._asdict(), "options": {"read_only": True}},
+            "request_context": await host.context_for(caller.request, None, runner.plan.request_context),
+        }
+        plan = replace(runner.plan_call("generate", options), context=(), resource=address.resource)
+        run = await vet_run(host.permissions, NewRun(plan, messages), b"")
+        admission = await runner.prepare(run).admit()
+        if admission.tripwire:
+            raise ConfigError(f"A guard refused them. {admission.tripwire.reason}", field="messages")
+        messages = list(admission.messages)
+    return messages
+
+
 def _hit_data(message: Message) -> Data:
     return {"id": message.id, "role": message.role, "content": message.text, "createdAt": message.created_at}
 
@@ -311,8 +359,8 @@ def _add_working_memory_routes(router: APIRouter, host: Host, find_caller: Any) 
 
     @router.post(path, summary="Replace the working memory", response_model=reply_models.Success)
     async def write_working_memory(caller: Caller, thread_id: str, body: WorkingMemoryBody) -> Response:
-        if not host.allow_instructions:  # The document goes into the system prompt.
-            raise ConfigError("This server does not let a client set it.", field="workingMemory")
+        if not host.permissions.instructions:  # The document goes into the system prompt.
+            raise refusal("workingMemory", "set it", "instructions")
         settings = caller.served.settings().working_memory
         if settings is None:
             raise ConfigError("The agent's memory has none.", field="workingMemory")

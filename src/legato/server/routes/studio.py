@@ -42,7 +42,8 @@ def studio_routes(host: Host) -> APIRouter:
                 "agentsWithRunLog": logged_agents,
                 "workflowsWithRunLog": logged_workflows,
                 "hasRunLog": _run_log(host) is not None,
-                "allowsRequestContext": host.allow_request_context,
+                "allowsRequestContext": host.permissions.request_context,
+                "allowsEditedArguments": host.permissions.edited_arguments,
             }
         )
 

@@ -8,6 +8,7 @@ import { header } from './shell/header.js';
 import { signInDialog, signOut } from './shell/sign-in.js';
 import { notice, problem } from './widgets/status.js';
 import { workflowsPage } from './workflows/page.js';
+import { allowEditing } from './widgets/decision.js';
 
 /** @import { Page, Server } from './types.js' */
 
@@ -53,6 +54,7 @@ async function connect() {
       return;
     }
     server ??= described;
+    allowEditing(server.allowsEditedArguments);
   } catch (error) {
     fill(outlet, el('main', { class: 'page' }, el('h1', {}, 'Not connected'), problem(error, connect)));
     return;

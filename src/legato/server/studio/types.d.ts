@@ -23,6 +23,7 @@ export interface Server {
   workflowsWithRunLog: string[];
   hasRunLog: boolean;
   allowsRequestContext: boolean;
+  allowsEditedArguments: boolean;
 }
 
 export interface Page {

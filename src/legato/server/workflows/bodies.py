@@ -9,13 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from legato._json import jsonable
-from legato.errors import ConfigError, ResumeError
+from legato.errors import ResumeError
 from legato.loop.contracts.answers import parse_answer
 from legato.loop.contracts.pause import Decision
 from legato.server.bodies import Data, Id
 from legato.server.replies import blaming
 from legato.workflows import Suspension
-from legato.workflows.actions.agent_action import holds_system_message
 
 _MOST_LISTED = 10
 
@@ -78,9 +77,3 @@ class ResumeWorkflowBody(WorkflowBody):
 def _address(suspension: Suspension) -> str:
     item = "" if suspension.index is None else f"[{suspension.index}]"
     return f"{'.'.join(suspension.path)}{item} (at {suspension.id!r})"
-
-
-def check_no_system_message(field: str, data: object) -> None:
-    """Refuse data that could give an agent's step instructions."""
-    if holds_system_message(data):
-        raise ConfigError("This server does not let a client send system messages.", field=field)

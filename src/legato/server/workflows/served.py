@@ -19,7 +19,7 @@ from legato.server.protocols.mastra_workflows import (
     spelled,
     step_graph,
 )
-from legato.server.workflows.bodies import ResumeWorkflowBody, StartWorkflowBody, WorkflowBody, check_no_system_message
+from legato.server.workflows.bodies import ResumeWorkflowBody, StartWorkflowBody, WorkflowBody
 from legato.server.workflows.feeds import Feed, Feeds
 from legato.server.workflows.jobs import Observation, Work
 from legato.server.workflows.stores import (
@@ -83,9 +83,10 @@ class ServedWorkflow:
 
     async def start(self, request: Request, run_id: str | None, body: StartWorkflowBody) -> Work:
         """The work of starting a run."""
-        if not self._host.allow_instructions:
-            check_no_system_message("inputData", body.input_data)
-            check_no_system_message("initialState", body.initial_state)
+        permissions = self._host.permissions
+        permissions.check_state("initialState", body.initial_state)
+        permissions.check_data("initialState", body.initial_state)
+        permissions.check_data("inputData", body.input_data)
         request_context = await self._host.context_for(request, body.request_context)
         resource = resource_of(request, body.resource_id)
         run_id = run_id or new_id()
@@ -106,8 +107,6 @@ class ServedWorkflow:
 
     async def resume(self, request: Request, run_id: str, body: ResumeWorkflowBody) -> Work:
         """The work of answering a suspension."""
-        if not self._host.allow_instructions:
-            check_no_system_message("resumeData", body.resume_data)
         request_context = await self._host.context_for(request, body.request_context)
         row = await self.own_run(request, run_id, body.resource_id)
 
@@ -118,6 +117,7 @@ class ServedWorkflow:
                 raise not_suspended()
             suspension = body.find(result.suspended)
             answer = body.answer_to(suspension)
+            self._host.permissions.check_decision("resumeData", answer)
             check_answer(self._flow.graph, parse_snapshot(result.snapshot), answer, suspension.id)
             return self.store.resume(row, answer, suspension.id, request_context)
 
@@ -199,7 +199,8 @@ class ServedWorkflow:
         return RunLabels(row.run_id, self._flow.id, resource=row.resource)
 
     def _encoder(self, request: Request, row: RunRow) -> Encoder:
-        return Encoder(self._flow.id, row.run_id, shows_errors=signed_in(request) is None)
+        shows_errors = signed_in(request) is None
+        return Encoder(self._flow.id, row.run_id, shows_errors=shows_errors, shows_state=self._host.permissions.state)
 
 
 def _owned(row: RunRow, resource: str | None) -> RunRow:

@@ -7,6 +7,13 @@ import { problem } from './status.js';
 /** @import { Schema } from '../lib/schema.js' */
 /** @typedef {{ approved: boolean, reason?: string, args?: unknown }} Approval */
 
+let mayEdit = true;
+
+/** @param {boolean} isAllowed Whether the server takes edited arguments. */
+export function allowEditing(isAllowed) {
+  mayEdit = isAllowed;
+}
+
 /**
  * @param {unknown} args The call's arguments, or undefined if there are none to edit.
  * @param {(approval: Approval) => void} decide
@@ -37,7 +44,7 @@ export function approvalControls(args, decide) {
   const controls = [
     button('Approve', approve, { class: 'primary' }),
     button('Deny', () => decide({ approved: false, reason: reason.value.trim() || undefined })),
-    args !== undefined && editButton,
+    mayEdit && args !== undefined && editButton,
     reason,
   ];
   return el('div', { class: 'stack' }, editorField, complaint, el('div', { class: 'row' }, controls));

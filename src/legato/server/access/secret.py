@@ -1,0 +1,41 @@
+"""The key that signs receipts. It has to be the same in every process, and after a restart."""
+
+from __future__ import annotations
+
+import functools
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from legato._tasks import log
+
+_FILE = Path(".legato", "secret")
+
+
+def signing_key() -> bytes:
+    """`LEGATO_SECRET`, or else a random key that is kept in the working directory."""
+    return os.fsencode(os.environ.get("LEGATO_SECRET", "").strip()) or _stored_key()
+
+
+@functools.cache
+def _stored_key() -> bytes:
+    new_key = secrets.token_hex(32).encode()
+    try:
+        if not _FILE.exists():
+            _store(new_key)
+        return _FILE.read_bytes().strip() or new_key
+    except OSError as error:
+        log.warning("Only this process knows its receipts: %s cannot be used (%s). Set LEGATO_SECRET.", _FILE, error)
+        return new_key
+
+
+def _store(key: bytes) -> None:
+    """Several processes may do this at once. The link puts one whole file in place, which only its owner can read."""
+    _FILE.parent.mkdir(exist_ok=True)
+    (_FILE.parent / ".gitignore").write_text("*\n")
+    with tempfile.NamedTemporaryFile(dir=_FILE.parent) as draft, suppress(FileExistsError):
+        draft.write(key)
+        draft.flush()
+        os.link(draft.name, _FILE)
