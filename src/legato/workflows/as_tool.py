@@ -15,7 +15,7 @@ from legato.loop.contracts.pause import Deny, PendingCall, parse_state
 from legato.loop.steps.call import ChildTool, Paused, RunningCall
 from legato.schemas import Schema
 from legato.tools import Tool, ToolContext
-from legato.workflows.actions.agent_action import holds_system_message
+from legato.workflows.actions.agent_action import messages_in
 from legato.workflows.events import StepFinished, StepOutput, WorkflowEvent
 from legato.workflows.execution.answers import check_answers
 from legato.workflows.execution.execution import WorkflowExecution, new_start
@@ -58,8 +58,8 @@ async def _no_journal() -> Journal:
 
 
 def _start(graph: Graph, input: Any, context: ToolContext[Any]) -> Start:
-    if holds_system_message(input):
-        raise ToolError("The input may not hold a system message.")
+    if any(message.role in ("system", "tool") for message in messages_in(input)):
+        raise ToolError("The input may not hold a system message or a tool result.")
     try:
         return new_start(graph, input, run_id=context.idempotency_key)
     except ConfigError as error:

@@ -22,7 +22,7 @@ async def test_a_title_holds_nothing_that_a_guard_removed(user, shop, provider):
     provider.script("Noted.")
     await user.open("guarded")
     await user.say("Something forbidden.")
-    await expect(user.threads).to_have_text(["Untitled"])
+    assert await shop.memory.threads(resource=user.resource) == []
     await user.say("Charge 4111 1111 1111 1111 please.")
     await expect(user.threads).to_contain_text(["Charge"])
     [thread] = await shop.memory.threads(resource=user.resource)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from legato._checks import camel_case, check_type
-from legato.errors import ConfigError, MessageError
+from legato.errors import ConfigError
 from legato.loop.contracts.pause import Answer, Approve, Decision
-from legato.messages import File, Message, parse_messages
+from legato.messages import File, Message
 from legato.messages.provider_data import pieces_of
 from legato.server.bodies import RunOptions, ThreadBody
+from legato.workflows.actions.agent_action import messages_in
 
 # Every other field of a body is an option, so a new field is closed to end users until it is listed here.
 _ORDINARY_FIELDS = frozenset(
@@ -88,7 +88,7 @@ class Permissions:
         """Check the messages anywhere in a workflow's data, since a step may pass any part of it to an agent."""
         if self.instructions and self.history and self.cloud_files:
             return
-        for message in _messages_in(data):
+        for message in messages_in(data):
             self.check_messages(field, [message])
             has_pieces = any(pieces_of(part.provider_data) for part in message.parts)
             if not self.history and (message.tool_results or has_pieces):
@@ -104,14 +104,3 @@ def _names_cloud_file(message: Message) -> bool:
     files = [part for part in message.parts if isinstance(part, File)]
     files += [file for result in message.tool_results for file in result.files]
     return any(file.url and not file.url.lower().startswith(("http://", "https://")) for file in files)
-
-
-def _messages_in(data: object) -> Iterator[Message]:
-    if isinstance(data, dict):
-        with suppress(MessageError):
-            if any(str(key).strip().lower() == "role" for key in data):
-                yield from parse_messages(data)
-        data = list(data.values())
-    if isinstance(data, list):
-        for item in data:
-            yield from _messages_in(item)

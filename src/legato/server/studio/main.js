@@ -6,9 +6,9 @@ import { button, el, fill } from './lib/dom.js';
 import { runsPage } from './runs/page.js';
 import { header } from './shell/header.js';
 import { signInDialog, signOut } from './shell/sign-in.js';
+import { allowEditing } from './widgets/decision.js';
 import { notice, problem } from './widgets/status.js';
 import { workflowsPage } from './workflows/page.js';
-import { allowEditing } from './widgets/decision.js';
 
 /** @import { Page, Server } from './types.js' */
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -101,16 +101,16 @@ class AgentAction(Action):
         parse_arguments(tool, ToolCall("", name, arguments))
 
 
-def holds_system_message(data: object) -> bool:
-    """Whether JSON data has a system message anywhere in it. A step may pass any part of its input to an agent."""
+def messages_in(data: object) -> Iterator[Message]:
+    """The messages anywhere in JSON data. A step may pass any part of its input to an agent."""
+    if isinstance(data, dict):
+        if any(str(key).strip().lower() == "role" for key in data):
+            with suppress(MessageError):
+                yield from parse_messages(data)
+        data = list(data.values())
     if isinstance(data, list):
-        return any(holds_system_message(item) for item in data)
-    if not isinstance(data, dict):
-        return False
-    with suppress(MessageError):
-        if "role" in data and any(message.role == "system" for message in parse_messages(data)):
-            return True
-    return holds_system_message(list(data.values()))
+        for item in data:
+            yield from messages_in(item)
 
 
 def _request(plan: Plan, value: Any, attempt: Attempt) -> RunRequest:
