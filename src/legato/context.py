@@ -6,7 +6,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -119,3 +119,26 @@ class AbortSignal:
                 timer.cancel()
             if was_interrupted:
                 task.uncancel()
+
+
+class FollowingSignal(AbortSignal):
+    """A run's own signal. It follows the caller's signal, but never fires that signal, which other runs may share."""
+
+    def __init__(self, callers: AbortSignal | None) -> None:
+        super().__init__()
+        self._callers = callers
+
+    @property
+    def remaining(self) -> float | None:
+        return self._callers.remaining if self._callers else None
+
+    @property
+    def aborted(self) -> bool:
+        if self._callers and self._callers.aborted:
+            self.abort(self._callers.reason)
+        return super().aborted
+
+    @contextmanager
+    def interrupting(self) -> Iterator[None]:
+        with self._callers.interrupting() if self._callers else nullcontext(), super().interrupting():
+            yield

@@ -10,16 +10,23 @@ __all__ = [
     "CredentialsError",
     "DocumentError",
     "LegatoError",
+    "LimitError",
     "MessageError",
     "MissingExtraError",
     "ModelError",
+    "NotWaitingError",
     "OptionError",
     "ResumeError",
+    "RunEndedError",
+    "RunIdTakenError",
+    "RunInterruptedError",
+    "RunNotFoundError",
     "SchemaError",
     "ScorerError",
     "StoreError",
     "StructuredOutputError",
     "ThreadAccessError",
+    "ThreadBusyError",
     "ToolError",
     "WorkflowChangedError",
     "WorkflowError",
@@ -165,8 +172,43 @@ class WorkflowError(LegatoError):
 
 
 class ResumeError(ConfigError):
-    """An answer to a suspended workflow is ambiguous, unknown or invalid. The run is as it was."""
+    """An answer to a run that waits is ambiguous, unknown or invalid. The run is as it was."""
+
+
+class NotWaitingError(ResumeError):
+    """Nothing waits for an answer: it came too late, or names a wait that never was."""
 
 
 class WorkflowChangedError(ConfigError):
     """A stored run does not fit the workflow as it is now."""
+
+
+class RunNotFoundError(ConfigError):
+    """There is no such run, or it is no longer kept."""
+
+
+class RunEndedError(MessageError):
+    """A message was sent to a run that is no longer under way."""
+
+
+class RunIdTakenError(ConfigError):
+    """A run with another owner or another input has the id."""
+
+
+class RunInterruptedError(LegatoError):
+    """The run's process ended before the run did. What the run had finished is stored."""
+
+    def __str__(self) -> str:
+        return "The run was interrupted, because its process ended. What it had finished is stored."
+
+
+class ThreadBusyError(LegatoError):
+    """The thread has a run under way."""
+
+
+class LimitError(LegatoError):
+    """A limit on runs or on messages has been reached. `retry_after` is how many seconds to wait."""
+
+    def __init__(self, message: str, *, retry_after: int = 1) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after

@@ -18,6 +18,7 @@ from legato.loop.contracts.memory import ThreadMemory
 from legato.loop.contracts.result import Result
 from legato.loop.contracts.runtime import Runtime, current_runtime
 from legato.loop.execution import Execution
+from legato.loop.parts.host import RunHost
 from legato.loop.state import Origin, current_run
 from legato.loop.steps.call import RunningCall, current_call
 from legato.observing.place import current_place
@@ -86,6 +87,7 @@ class Runner(Struct, frozen=True):
         runtime: Runtime | None = None,
         caller: RunningCall | None = None,
         origin: Origin | None = None,
+        host: RunHost | None = None,
     ) -> Execution:
         """The execution of a request. `caller` makes the run a sub-agent of the run that makes that tool call.
 
@@ -106,6 +108,8 @@ class Runner(Struct, frozen=True):
         else:
             origin = origin_in_a_run() or _FROM_THE_PROGRAM
 
+        if host:
+            origin = replace(origin, host=host)
         runtime = runtime or current_runtime()
         if plan.thread and plan.memory is not None and (stand_in_for := memory_stand_ins.get()):
             request = replace(request, plan=replace(plan, memory=stand_in_for(plan.memory)))

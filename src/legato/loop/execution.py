@@ -20,6 +20,7 @@ from legato.loop.loop import execute
 from legato.loop.parts.transcript import message_id
 from legato.loop.state import Origin, Run, current_run
 from legato.loop.steps.admission import admit
+from legato.loop.steps.sending import admit_sent
 from legato.messages import Message
 from legato.tools import Tool
 
@@ -72,6 +73,15 @@ class Execution:
             if run.thread:
                 await run.thread.turn.close()
         return replace(admission, charges=list(run.charges), warnings=list(run.warnings))
+
+    async def admit_later(self, messages: Sequence[Message]) -> Admission:
+        """What the input guards make of messages that are sent to the run while it is under way."""
+        await self._run.inbox.wait_until_open()
+        return await admit_sent(self._run, messages)
+
+    async def send(self, messages: Sequence[Message]) -> None:
+        """Add the user's messages to the run. Raises `MessageError` if the run will not see them."""
+        self._run.inbox.put(await self.admit_later(messages))
 
     @property
     def plan(self) -> Plan:

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from itertools import count
 from typing import Any
 
 from legato._tasks import log
@@ -17,8 +18,8 @@ from legato.loop.contracts.operations import Reply, RunOperation
 from legato.loop.contracts.processor import Trip
 from legato.loop.contracts.result import FinishReason, Result, Step
 from legato.loop.state import Run
-from legato.loop.steps import steering
-from legato.loop.steps.admission import admit
+from legato.loop.steps import hosting, sending, steering
+from legato.loop.steps.admission import admit, admit_again
 from legato.loop.steps.agents import accept_handoff, hand_over
 from legato.loop.steps.calls import answer_calls
 from legato.loop.steps.cleanup import clean_up
@@ -66,6 +67,7 @@ async def _run_and_store(run: Run) -> Result[Any]:
         if run.transcript.messages:  # Input that got no answer past the guards may be what they object to.
             await save(run, ending="tripwire", cause=trip.tripwire.processor_id)
         else:
+            await hosting.take_back_input(run)
             await save_ending(run, "tripwire", trip.tripwire.processor_id)
         return run.result("tripwire", trip.tripwire)
     if run.thread:
@@ -77,11 +79,20 @@ async def _run_and_store(run: Run) -> Result[Any]:
 
 async def _answer(run: Run) -> FinishReason:
     """Everything from the input to the guarded answer and its object."""
-    await open_prompt(run, await admit(run))
+    admission = await admit(run)
+    run.inbox.open()
+    if run.host and await run.host.accept(admission):
+        admission = await admit_again(run, admission)
+    await open_prompt(run, admission)
+    if run.host:
+        await hosting.open_to_readers(run)
     output = run.plan.output
     reader = ObjectReader(run, output) if output else None
     finish_reason: FinishReason = "tool-calls" if run.transcript.pauses else await _take_steps(run, reader)
 
+    run.inbox.close()
+    if run.inbox.unread:  # The run has paused, so the request after the answer gets these.
+        await sending.read_inbox(run)
     run.signal.raise_if_aborted()
     if not run.exits.is_checked:
         await check_result(run)
@@ -93,24 +104,36 @@ async def _answer(run: Run) -> FinishReason:
 
 
 async def _take_steps(run: Run, reader: ObjectReader | None) -> FinishReason:
+    """A message that the user has sent meanwhile always gets a further step, even past the limit."""
     plan = run.plan
     choice = _opening_choice(run)
-    for number in range(1, plan.max_steps + 1):
+    for number in count(1):
         run.step_number = number
+        if run.inbox.unread:
+            await sending.read_inbox(run)
         agent = run.agent
         step = await _take_step(run, choice, reader)
         if run.transcript.pauses:
             return "tool-calls"
+
+        finish_reason: FinishReason | None = None
         if step.finish_reason != "tool-calls":
-            return step.finish_reason
-        if plan.stop_when and await steering.should_stop(run):
-            return "stop-condition"
+            finish_reason = step.finish_reason
+        elif plan.stop_when and await steering.should_stop(run):
+            finish_reason = "stop-condition"
+        elif number >= plan.max_steps:
+            finish_reason = "max-steps"
+        if finish_reason and not run.inbox.unread:
+            break
         if choice is not AUTO and (choice.is_met_by(step.tool_calls) or run.agent is not agent):
             choice = AUTO
-    run.warn(
-        f"The run stopped at max_steps={plan.max_steps} without an answer. Raise it, or pass answer_at_limit=True."
-    )
-    return "max-steps"
+
+    if finish_reason == "max-steps":
+        run.warn(
+            f"The run stopped at max_steps={plan.max_steps} without an answer. Raise it, or pass answer_at_limit=True."
+        )
+    assert finish_reason
+    return finish_reason
 
 
 async def _take_step(run: Run, choice: ToolChoice, reader: ObjectReader | None) -> Step:
@@ -131,6 +154,8 @@ async def _take_step(run: Run, choice: ToolChoice, reader: ObjectReader | None) 
     if calls := step.message.tool_calls:
         for call in calls:
             run.exits.emit(call)
+        if run.host:
+            await hosting.keep_input(run)
         await answer_calls(run, calls, step_plan.tools if choice.mode != "none" else {})
     elif choice.mode == "required" and step.finish_reason != "tool-calls" and not _used_provider_tool(step):
         run.warn("tool_choice demanded a tool call, but the model answered without one.")
@@ -144,6 +169,8 @@ async def _finish_step(run: Run, step: Step) -> None:
     saves_now = run.thread and run.plan.save_per_step and run.thread.turn.saves_per_step
     if saves_now and not run.transcript.pauses:
         await save_progress(run)
+    elif run.host and step.tool_results and not run.transcript.pauses:
+        await hosting.keep_steps(run)
     await run.exits.finish_step(step, steering.step_callback(run))
     if next_agent:
         hand_over(run, next_agent)
@@ -202,6 +229,7 @@ def _end_early(run: Run) -> None:
     if not run.parent and not run.plan.abort_signal:
         run.signal.abort("the run ended")  # This tells the sync tools that are still running.
     run.transcript.close_pauses()
+    sending.close_inbox(run)
 
 
 async def _fail(run: Run, error: BaseException) -> Result[Any]:
@@ -210,11 +238,13 @@ async def _fail(run: Run, error: BaseException) -> Result[Any]:
     ending: FinishReason = "aborted" if isinstance(error, AbortError | asyncio.CancelledError) else "error"
     # Input that a provider refuses would be refused on every later turn too, so it is not kept without an answer.
     was_refused = isinstance(error, ConfigError) or (isinstance(error, ModelError) and not error.retryable)
-    if run.transcript.messages or not was_refused:
-        try:
+    try:
+        if run.transcript.messages or not was_refused:
             await save(run, ending=ending, cause=type(error).__name__)
-        except Exception:
-            log.exception("The failed run %s could not be stored", run.run_id)
+        else:
+            await hosting.take_back_input(run)
+    except Exception:
+        log.exception("The failed run %s could not be stored", run.run_id)
     result = run.result(ending)
     if isinstance(error, LegatoError):
         error.result = result

@@ -27,6 +27,8 @@ from legato.loop.contracts.runtime import PLAIN_RUNTIME, OuterRun, Runtime, Text
 from legato.loop.guards.exits import Exits
 from legato.loop.guards.stages import guard_request
 from legato.loop.parts.agent import ActiveAgent
+from legato.loop.parts.host import RunHost
+from legato.loop.parts.inbox import Inbox
 from legato.loop.parts.ledger import Ledger
 from legato.loop.parts.processor_states import ProcessorStates
 from legato.loop.parts.thread import OpenThread
@@ -52,6 +54,7 @@ class Origin(Struct, frozen=True):
     ledger: Ledger | None = None
     """Where this run's requests also count, and whose caps they have to pass."""
     is_helper: bool = False
+    host: RunHost | None = None
 
 
 class ParsedObject(Struct, frozen=True):
@@ -80,7 +83,11 @@ class Run:
         self.runtime = runtime
         self.parent = parent
         self.is_helper = origin.is_helper
-        self.key = runtime.new_id()
+        self.host = host = origin.host
+        self.inbox = host.inbox if host else Inbox()
+        self.is_streamed: bool = host.is_streamed if host else parent is None or parent.is_streamed
+        """Whether a reader of the events gets replies piece by piece."""
+        self.key = host.key if host else runtime.new_id()
         self.run_id = plan.run_id or self.key
         self.request_context: Any = RequestContext() if plan.request_context is None else plan.request_context
         self.signal: AbortSignal = parent.signal if parent else plan.abort_signal or AbortSignal()
@@ -123,7 +130,7 @@ class Run:
     def begin(self, sink: Sink | None) -> None:
         """Note the task that the run executes in, and where its events go."""
         self._cancellations_before = _current_task().cancelling()
-        self.exits.connect(sink)
+        self.exits.connect(sink, wants_pieces=self.is_streamed)
 
     def perform(self, operation: Operation, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Do something through the seam."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self
 
 from typing_extensions import TypeVar
@@ -16,6 +16,8 @@ from legato.loop.config.plan import Plan
 from legato.loop.contracts.events import Event, Sink
 from legato.loop.contracts.result import FinishReason, Result
 from legato.loop.partial import NO_NEWS, PartialObjects
+from legato.loop.parts.inbox import parse_sent
+from legato.messages import Message, MessagesLike
 from legato.models import TextDelta
 
 T = TypeVar("T", default=Any)
@@ -36,6 +38,9 @@ class Streamable(Protocol):
 
     async def run(self, sink: Sink) -> Result[Any]:
         """Run to the end, and give the events to `sink`."""
+
+    async def send(self, messages: Sequence[Message]) -> None:
+        """Add the user's messages to the run."""
 
     def result_so_far(self, finish_reason: FinishReason) -> Result[Any] | None:
         """The result of a run that was interrupted, if it is known."""
@@ -186,6 +191,14 @@ class Stream(Generic[T]):
         if output is None:
             raise ConfigError("object_stream needs a schema. Pass structured_output={'schema': ...}.")
         return _Reader(self._entered(), PartialObjects(output.schema, from_text=not output.model).after)
+
+    async def send(self, message: MessagesLike) -> None:
+        """Add a user's message to the run. It follows the step under way, and the run takes another step if need be.
+
+        Raises `MessageError` if an input guard blocks the message, or if the run has ended.
+        """
+        self._entered()
+        await self._execution.send(parse_sent(message))
 
     async def result(self) -> Result[T]:
         """Wait for the end of the run. Events that are unread stay to be read."""

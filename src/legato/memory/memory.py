@@ -25,7 +25,8 @@ from legato.memory.turns.backend import Backend
 from legato.memory.turns.turn import ThreadTurn
 from legato.messages import Message, MessagesLike, parse_messages
 from legato.models.embeddings import Embedder, embedding_function, get_embedder
-from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database
+from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database, copies
+from legato.storage.copies import Deletion
 
 T = TypeVar("T")
 
@@ -192,21 +193,24 @@ class Memory:
         """Replace a message's text. Recall then finds the new text."""
         check_type("text", text, str, "a string")
         edit = partial(writing.edit, thread=parse_id("thread", thread), message_id=str(message_id), text=text)
-        await self._write(resource, edit)
+        await self._delete(
+            Deletion(parse_id("resource", resource), parse_id("thread", thread), [str(message_id)]), edit
+        )
 
     async def delete_messages(self, thread: str, message_ids: Sequence[str], *, resource: str) -> int:
         """Delete messages with their vectors, and the thread's notes if they cover one. Returns how many there were."""
         ids = [str(message_id) for message_id in as_list(message_ids)]
         delete = partial(writing.delete, thread=parse_id("thread", thread), message_ids=ids)
-        return await self._write(resource, delete, long=True)
+        return await self._delete(Deletion(parse_id("resource", resource), parse_id("thread", thread), ids), delete)
 
     async def delete_thread(self, thread: str, *, resource: str) -> bool:
         """Delete a thread with its messages, vectors and notes. Returns False if there was no such thread."""
-        return await self._write(resource, partial(threads.delete, thread=parse_id("thread", thread)), long=True)
+        deletion = Deletion(parse_id("resource", resource), parse_id("thread", thread))
+        return await self._delete(deletion, partial(threads.delete, thread=parse_id("thread", thread)))
 
     async def delete_resource(self, resource: str) -> None:
         """Delete all of a resource's threads, and its working memory."""
-        await self._write(resource, resources.delete, long=True)
+        await self._delete(Deletion(parse_id("resource", resource)), resources.delete)
 
     async def reindex(self, *, resource: str | None = None) -> None:
         """Make all vectors anew with this `Memory`'s embedder, for one resource or for all."""
@@ -232,6 +236,18 @@ class Memory:
     async def aclose(self) -> None:
         """Close the connections. A program exits cleanly without this."""
         await self._store.database.aclose()
+
+    async def _delete(self, deletion: Deletion, work: Callable[[Session], T]) -> T:
+        """Do `work`, which removes messages, and delete the copies that runs have of them."""
+
+        def delete_with_copies(db: Session) -> T:
+            result = work(db)
+            copies.delete_beside(db.transaction, deletion)
+            return result
+
+        result = await self._write(deletion.resource, delete_with_copies, long=True)
+        await copies.delete_elsewhere(self._store.database, deletion)
+        return result
 
     async def _read(self, resource: str, work: Callable[[Session], T]) -> T:
         return await self._store.read(parse_id("resource", resource), work)

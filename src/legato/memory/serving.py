@@ -105,6 +105,7 @@ class Lookups:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._store = self._backend.store
+        self.database = self._store.database
 
     def settings(self, options: Mapping[str, Any] | None = None) -> Settings:
         """The memory's settings, under a call's `memory["options"]`."""

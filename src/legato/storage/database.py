@@ -16,7 +16,7 @@ from legato.storage.deadline import GRACE_SECONDS, Deadline
 from legato.storage.driver import Driver, Transaction, TransientError
 from legato.storage.migrations import Component, stored_version, upgrade
 from legato.storage.owners import OWNERS
-from legato.storage.url import DatabaseUrl, parse_database_url
+from legato.storage.url import IN_MEMORY, DatabaseUrl, parse_database_url
 from legato.storage.workers import Job, Workers
 
 T = TypeVar("T")
@@ -53,6 +53,10 @@ class Database:
         reset_in_child(self._make_workers)
         self._is_migrated = False
         self._commits = 0
+
+    def is_same_as(self, other: Database) -> bool:
+        """Whether the two see the same tables. Each database in memory is one of its own."""
+        return self is other or (self.url == other.url and self.url.address != IN_MEMORY)
 
     async def read(self, work: Callable[[Transaction], T], *, lane: str | None = None, long: bool = False) -> T:
         """Run `work` in a transaction that sees the database at one moment.

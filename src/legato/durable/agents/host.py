@@ -13,8 +13,7 @@ from legato._tasks import in_thread
 from legato.agent import Agent, legacy, runner_of
 from legato.durable.agents.chain import FIRST_JOB, request_of
 from legato.durable.agents.files import attach_files
-from legato.durable.agents.options import load_options
-from legato.durable.agents.records import Request, StoredResult, load_decision
+from legato.durable.agents.records import Request, StoredResult
 from legato.durable.agents.stream import show_text
 from legato.durable.agents.upgrade import upgrade_steps
 from legato.durable.checkpointing import Checkpointing
@@ -29,6 +28,8 @@ from legato.loop.contracts.result import Result
 from legato.loop.contracts.runtime import current_runtime
 from legato.loop.execution import Execution
 from legato.models.prices import Charge
+from legato.runs.adapters.decisions import load_decision
+from legato.runs.adapters.options import load_options
 
 
 def plan_of(agent: Agent, options: Mapping[str, Any], *, is_legacy: bool) -> Plan:

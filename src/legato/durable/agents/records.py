@@ -9,33 +9,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from legato._json import jsonable
 from legato.durable.agents.files import FileReference
 from legato.durable.checkpointing import Checkpoint
-from legato.loop.contracts.pause import Answer, Approve, Decision, Deny, PendingCall
+from legato.loop.contracts.pause import PendingCall
 from legato.loop.contracts.result import FinishReason, Result, Step, Tripwire
 from legato.messages import Message
 from legato.models import Usage
 from legato.models.prices import Charge, cost_of
-
-StoredDecision = bool | str | dict[str, Any] | None
-"""True approves. A dict has the edited `args`, or the `answer`. Anything else denies, and is the reason."""
-
-
-def store_decision(decision: Decision) -> StoredDecision:
-    """A decision as JSON data."""
-    if isinstance(decision, Deny):
-        return decision.reason
-    if isinstance(decision, Answer):
-        return {"answer": jsonable(decision.value)}
-    return True if decision.args is None else {"args": jsonable(dict(decision.args))}
-
-
-def load_decision(stored: StoredDecision) -> Decision:
-    """The decision again."""
-    if isinstance(stored, dict):
-        return Answer(stored["answer"]) if "answer" in stored else Approve(stored["args"])
-    return Approve() if stored is True else Deny(stored or None)
+from legato.runs.adapters.decisions import StoredDecision
 
 
 class Request(Struct, omit_defaults=True):

@@ -16,8 +16,7 @@ from legato.agent import Agent, runner_of
 from legato.durable.agents.chain import job_id_of, request_of
 from legato.durable.agents.files import FileReference, detach_files
 from legato.durable.agents.host import plan_of
-from legato.durable.agents.options import imports_from_main, load_options, store_options
-from legato.durable.agents.records import Request, StoredDecision, StoredResult, store_decision
+from legato.durable.agents.records import Request, StoredResult
 from legato.durable.calls import check_request_context
 from legato.durable.checkpointing import Checkpoint, stored_charges
 from legato.durable.engine import Job, NewJob
@@ -28,6 +27,8 @@ from legato.loop.contracts.pause import Decisions, check_pending_answers, parse_
 from legato.loop.contracts.processor import id_of
 from legato.messages import Message, MessagesLike, Text, parse_messages
 from legato.messages.parts import new_id
+from legato.runs.adapters.decisions import StoredDecision, store_decision
+from legato.runs.adapters.options import imports_from_main, load_options, store_options
 
 _NOT_STORED = ("context", "request_context", "run_id")  # `context` is stored as the guards leave it.
 

@@ -7,7 +7,6 @@ from typing import Any
 from legato.agent import Agent
 from legato.durable.agents.chain import is_paused, is_refused, parse_result, read_chain, request_of, status_of
 from legato.durable.agents.host import AgentHost, plan_of
-from legato.durable.agents.options import load_options
 from legato.durable.agents.requests import Call, Continuation
 from legato.durable.calls import check_run_id, id_in_use, no_such_run
 from legato.durable.engine import Caller, Database, Engine, Job, engine_for
@@ -17,6 +16,7 @@ from legato.loop.contracts.events import Event
 from legato.loop.contracts.pause import Decisions
 from legato.loop.contracts.result import Result
 from legato.messages import MessagesLike
+from legato.runs.adapters.options import load_options
 from legato.storage import DatabaseUrl
 
 

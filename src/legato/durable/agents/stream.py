@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from legato.durable.relay import Relay
+from legato.errors import ConfigError
 from legato.loop.config.plan import Plan
 from legato.loop.contracts.events import ApprovalRequest, Event, RunFinish, RunStart, Sink, StepFinish, StepStart
 from legato.loop.contracts.result import FinishReason, Result
@@ -42,6 +43,10 @@ class StreamedRun:
         self._show_the_rest(result, sink)
         sink.put(RunFinish(result))
         return result
+
+    async def send(self, messages: Sequence[Message]) -> None:
+        """See `Streamable`."""
+        raise ConfigError("A durable run takes no messages while it is under way.")
 
     def result_so_far(self, finish_reason: FinishReason) -> None:
         """A durable run goes on when its reader leaves, so there is no such result."""

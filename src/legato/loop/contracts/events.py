@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from legato.loop.contracts.pause import PendingCall
 from legato.loop.contracts.result import Result, Step
-from legato.messages import ToolCall, ToolResult
+from legato.messages import Message, ToolCall, ToolResult
 from legato.models import ReasoningDelta, TextDelta, ToolCallDelta
 
 
@@ -60,6 +60,13 @@ class Handoff(Struct, frozen=True):
     previous_name: str | None
 
 
+class MessageReceived(Struct, frozen=True):
+    """A message that was sent to the run, after the input guards. The next request has it."""
+
+    type: ClassVar[Literal["message"]] = "message"
+    message: Message
+
+
 class StepFinish(Struct, frozen=True):
     """A step's tools have all answered or paused."""
 
@@ -93,6 +100,7 @@ Event = (
     | ApprovalRequest
     | ToolProgress
     | Handoff
+    | MessageReceived
     | StepReset
     | StepFinish
     | ChildEvent

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -85,6 +85,15 @@ class Turn(Protocol):
 
     async def save(self, messages: Sequence[Message], pauses: Sequence[Pause], turn: int | None) -> int | None:
         """Add to the turn, all or nothing, and give its number. Saving the same again changes nothing."""
+
+    async def replace(self, old_ids: Sequence[str], new: Sequence[Message]) -> None:
+        """Put `new` in place of stored messages of the user's, which stand side by side. Unknown ids change nothing."""
+
+    async def begin_call(self, call: ToolCall, turn: int | None) -> None:
+        """A tool is about to start. If the run never saves its result, the thread is to say that it may have run."""
+
+    async def withdraw(self, call_ids: Collection[str]) -> None:
+        """Answer those of these calls that still wait, because their run has ended."""
 
     async def finish(self, messages: Sequence[Message], context: RunContext) -> None:
         """The whole turn is stored: do, or start, any upkeep."""

@@ -96,7 +96,7 @@ class Result(Generic[T]):
     steps: list[Step]
     """Each reply of the model, with its tool results."""
     messages: list[Message]
-    """The run's new assistant and tool messages."""
+    """The run's new assistant and tool messages, with any message that was sent to it meanwhile."""
     pending_tool_calls: list[PendingCall]
     """The calls that wait for the client, or for an approval."""
     usage: Usage

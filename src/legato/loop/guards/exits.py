@@ -6,7 +6,16 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from legato._tasks import log
 from legato.loop.config.pipeline import Pipeline
-from legato.loop.contracts.events import ApprovalRequest, ChildEvent, Event, Handoff, Sink, StepFinish, StepStart
+from legato.loop.contracts.events import (
+    ApprovalRequest,
+    ChildEvent,
+    Event,
+    Handoff,
+    MessageReceived,
+    Sink,
+    StepFinish,
+    StepStart,
+)
 from legato.loop.contracts.result import Step
 from legato.loop.parts.transcript import Transcript
 from legato.messages import Message, Part, ToolCall, ToolResult
@@ -30,16 +39,19 @@ class Exits:
     def __init__(self, transcript: Transcript, parent: Exits | None, *, is_helper: bool) -> None:
         self._transcript = transcript
         self._sink: Sink | None = None
+        self.wants_pieces = False
+        """Whether a reader wants each reply piece by piece, as the model writes it."""
         self._parent = parent
         self._is_helper = is_helper
         self._guards_output = False
         self._first_unchecked_message: int | None = None
         self._first_held_step: int | None = None
-        self._held_handoffs: dict[int, Handoff] = {}
+        self._held_events: dict[int, list[Event]] = {}
 
-    def connect(self, sink: Sink | None) -> None:
+    def connect(self, sink: Sink | None, *, wants_pieces: bool) -> None:
         """Send the run's events to `sink`."""
         self._sink = sink
+        self.wants_pieces = wants_pieces and sink is not None
 
     def guard_with(self, pipeline: Pipeline) -> None:
         """From now on, let out only what this pipeline has passed."""
@@ -55,11 +67,6 @@ class Exits:
         return self._first_unchecked_message is None
 
     @property
-    def has_reader(self) -> bool:
-        """Whether the caller asked for a stream."""
-        return self._sink is not None
-
-    @property
     def is_streaming(self) -> bool:
         """Whether events reach a reader now."""
         return self._sink is not None and self._first_held_step is None
@@ -72,8 +79,8 @@ class Exits:
             return False
         if self._first_held_step is None:
             return self._sink.put(event)
-        if isinstance(event, Handoff):  # The transcript has no record from which to make this event again.
-            self._held_handoffs[len(self._transcript.steps)] = event
+        if isinstance(event, Handoff | MessageReceived):  # The steps have no record from which to make these again.
+            self._held_events.setdefault(len(self._transcript.steps), []).append(event)
         return False
 
     def announce(self, event: Event) -> None:
@@ -101,13 +108,18 @@ class Exits:
         """The messages that `process_output_result` has yet to see. They are for that stage alone."""
         if self._first_unchecked_message is None:
             return []
-        return self._transcript.messages[self._first_unchecked_message :]
+        later = self._transcript.messages[self._first_unchecked_message :]
+        return [message for message in later if message.role != "user"]  # The input guards have checked those.
 
     def accept_checked(self, checked: Sequence[Message]) -> bool:
         """Put what the guards made of the unchecked messages in their place. Gives whether they changed anything."""
-        earlier = self._transcript.messages[: self._first_unchecked_message]
+        by_id = {old.id: new for old, new in zip(self.unchecked_messages(), checked, strict=True)}
         self._first_unchecked_message = None
-        return self._transcript.rewrite([*earlier, *checked])
+        return self._transcript.rewrite([by_id.get(message.id, message) for message in self._transcript.messages])
+
+    def shown_call(self, call: ToolCall) -> ToolCall:
+        """A call, as a record that it has started may hold it."""
+        return call if self.is_checked else ToolCall(call.tool_call_id, call.tool_name, {})
 
     def release(self) -> Transcript:
         """The transcript, to store or to return. Of unchecked messages, only which tools ran is kept."""
@@ -127,19 +139,19 @@ class Exits:
                 self.emit(result)
         for index in range(first_step, len(transcript.steps)):
             step = transcript.steps[index]
-            self._show_held_handoff(index)
+            self._show_held_events(index)
             for event in _events_of(step):
                 self.emit(event)
             if step is transcript.steps[-1]:
                 self._ask_for_approvals()
             await self.finish_step(step, callback)
-        self._show_held_handoff(len(transcript.steps))
+        self._show_held_events(len(transcript.steps))
         if not transcript.steps:
             self._ask_for_approvals()
 
-    def _show_held_handoff(self, steps_before: int) -> None:
-        if steps_before in self._held_handoffs:
-            self.emit(self._held_handoffs.pop(steps_before))
+    def _show_held_events(self, steps_before: int) -> None:
+        for event in self._held_events.pop(steps_before, ()):
+            self.emit(event)
 
     def _ask_for_approvals(self) -> None:
         for pause in self._transcript.pauses:

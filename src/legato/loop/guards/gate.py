@@ -34,7 +34,7 @@ class ReplyGate:
     """
 
     def __init__(self, run: ProcessorHost, pipeline: Pipeline, exits: Exits, *, is_json: bool) -> None:
-        self.is_live = exits.is_streaming and not pipeline.holds_reply
+        self.is_live = exits.wants_pieces and exits.is_streaming and not pipeline.holds_reply
         self.has_delivered = False
         """Whether the reader has been given any of this attempt."""
         self._run = run

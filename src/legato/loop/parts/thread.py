@@ -29,3 +29,8 @@ class OpenThread:
         self.has_saved = True
         self._saved_messages = message_count
         self.turn_number = turn_number
+
+    def mark_unsaved(self) -> None:
+        """Note that the thread no longer has the input, which was all that it had of the run."""
+        self.has_saved = False
+        self.turn_number = None

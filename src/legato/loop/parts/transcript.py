@@ -73,7 +73,7 @@ class Transcript:
 
     def new_message(self, role: Role, parts: Sequence[Part]) -> Message:
         """The run's next message. Its id is the same when a durable run is replayed."""
-        if role == "tool" and self.messages:
+        if role == "tool" and self.messages and self.messages[-1].role != "user":
             return Message(role, tuple(parts), f"{self.messages[-1].id}-results")
         return Message(role, tuple(parts), message_id(self._run_key, len(self.messages)))
 
@@ -105,6 +105,23 @@ class Transcript:
         self._add(self.new_message("tool", results))
         if self.steps:
             self.steps[-1].tool_results.extend(results)
+
+    def add_sent(self, message: Message) -> None:
+        """Record a message that the user sent while the run was under way."""
+        self._add(message)
+
+    @property
+    def sent(self) -> list[Message]:
+        """The messages that `add_sent` has recorded."""
+        return [message for message in self.messages if message.role == "user" and message.parts]
+
+    def replace_sent(self, guarded: Sequence[Message]) -> None:
+        """Put these in place of the sent messages with their ids. The others stay, without content."""
+        by_id = {message.id: message for message in guarded}
+        changes = {message.id: by_id.get(message.id, message.with_parts(())) for message in self.sent}
+        self.messages = [changes.get(message.id, message) for message in self.messages]
+        conversation = [changes.get(message.id, message) for message in self.conversation]
+        self.conversation = [message for message in conversation if message.parts or message.id not in changes]
 
     def add_pauses(self, pauses: Sequence[Pause]) -> None:
         """Record calls that this run has paused, for the first time or again."""

@@ -15,6 +15,7 @@ from legato.loop.contracts.operations import InputOperation
 from legato.loop.contracts.pause import latest_carryover
 from legato.loop.contracts.processor import Trip
 from legato.loop.guards.stages import NOTHING_LEFT, guard_input
+from legato.loop.parts.agent import ActiveAgent
 from legato.loop.parts.thread import OpenThread
 from legato.loop.state import Run
 from legato.loop.steps.agents import resolve_path
@@ -30,10 +31,7 @@ async def admit(run: Run) -> Admission:
         raise MessageError("The messages hold only system messages. Add a user message.")
 
     await _open_thread(run)
-    agent = await resolve_path(run, _stored_agent_path(run))
-    run.activate(agent)
-    if run.thread:
-        run.thread.turn.agent_path = agent.path
+    agent = await _find_agent(run)
     if not run.plan.prepare_step and not agent.path:  # Otherwise the choice may be meant for other tools.
         agent.step.check_choice(run.plan.tool_choice)
 
@@ -41,8 +39,34 @@ async def admit(run: Run) -> Admission:
         return _replay(run, request.admission)
     context, messages = run.plan.context, request.messages
     if run.pipeline.process_input and (context or messages):
-        context, messages = await run.perform(InputOperation(), partial(_guard, run))
+        context, messages = await run.perform(
+            InputOperation(), partial(_guard, run, run.pipeline.process_input, context, messages)
+        )
     return Admission(context, messages, agent.path)
+
+
+async def admit_again(run: Run, admission: Admission) -> Admission:
+    """Other runs have had the thread since `admit`. If they handed it over, the new agent checks the input too."""
+    if run.thread is None:
+        return admission
+    passed = run.pipeline.process_input
+    await run.thread.turn.close()
+    await _open_thread(run)
+    agent = await _find_agent(run)
+    guards = [guard for guard in run.pipeline.process_input if guard not in passed]
+    if not guards:
+        return admission
+    guard = partial(_guard, run, guards, admission.context, admission.messages)
+    context, messages = await run.perform(InputOperation(), guard)
+    return Admission(context, messages, agent.path)
+
+
+async def _find_agent(run: Run) -> ActiveAgent:
+    agent = await resolve_path(run, _stored_agent_path(run))
+    run.activate(agent)
+    if run.thread:
+        run.thread.turn.agent_path = agent.path
+    return agent
 
 
 async def _open_thread(run: Run) -> None:
@@ -94,10 +118,11 @@ def _replay(run: Run, admission: Admission) -> Admission:
     return admission
 
 
-async def _guard(run: Run) -> tuple[list[Message], list[Message]]:
+async def _guard(
+    run: Run, guards: Sequence[object], context: Sequence[Message], given: Sequence[Message]
+) -> tuple[list[Message], list[Message]]:
     """The guards see `context` and the new messages as one list, which is then split again by id."""
-    context, given = run.plan.context, run.request.messages
-    guarded = await guard_input(run, run.pipeline.process_input, [*context, *given])
+    guarded = await guard_input(run, guards, [*context, *given])
     context_ids = {message.id for message in context} - {message.id for message in given}
     guarded_context = [message for message in guarded if message.id in context_ids]
     guarded_input = [message for message in guarded if message.id not in context_ids]

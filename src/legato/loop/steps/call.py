@@ -23,6 +23,7 @@ from legato.loop.guards.stages import guard_progress, guard_tool_result, passes_
 from legato.loop.parts.ledger import Ledger
 from legato.loop.parts.transcript import INTERRUPTED, RUN_ENDED
 from legato.loop.state import Origin, Run
+from legato.loop.steps import hosting
 from legato.messages import Source, ToolCall, ToolResult
 from legato.messages.parts import Outcome
 from legato.tools import Tool, ToolContext
@@ -196,6 +197,8 @@ class RunningCall:
             arguments = {**arguments, tool.context_parameter: self._tool_context()}
         if self.operation.on_start:
             await self.operation.on_start()
+        if run.host:
+            await hosting.note_start(run, call)
         run.signal.raise_if_aborted()
         return await self._run_tool(tool, arguments)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from legato._tasks import run_to_completion
 from legato.loop.contracts.operations import HandoffOperation
 from legato.loop.contracts.processor import Trip
 from legato.loop.guards.stages import guard_input
@@ -19,7 +20,8 @@ async def readmit(run: Run, agent: ActiveAgent) -> None:
     guards = [guard for guard in agent.plan.pipeline.process_input if guard not in run.pipeline.process_input]
     context = _context_in_prompt(run)
     question = [message for message in _question_before_pause(run) if message not in context]
-    given = [*context, *question, *transcript.input]
+    old_input, sent = transcript.input, transcript.sent
+    given = [*context, *question, *old_input, *sent]
 
     run.cap_with(run.pipeline.extended(agent.plan.pipeline.inputs, ()))  # The guards may ask a model.
     operation = HandoffOperation(agent.plan.agent_name, previous_name=run.agent_name)
@@ -28,10 +30,27 @@ async def readmit(run: Run, agent: ActiveAgent) -> None:
     except Trip:
         operation.removed_ids = frozenset(message.id for message in given)
         transcript.replace_input([])  # The run has replies to store, but must not store what was blocked.
+        transcript.replace_sent([])
+        await _restate_in_thread(run, old_input, sent)
         raise
     if guarded != given:
         operation.removed_ids = frozenset(message.id for message in given if message not in guarded)
-        _put_in_place(run, guarded, context, question)
+        sent_ids = {message.id for message in sent}
+        transcript.replace_sent([message for message in guarded if message.id in sent_ids])
+        _put_in_place(run, [message for message in guarded if message.id not in sent_ids], context, question)
+        await _restate_in_thread(run, old_input, sent)
+
+
+async def _restate_in_thread(run: Run, old_input: Sequence[Message], old_sent: Sequence[Message]) -> None:
+    """A thread that has the caller's messages already gets them as the guards have now left them."""
+    if not run.thread or not run.thread.has_saved:
+        return
+    transcript = run.transcript
+    changes = [(old_input, transcript.input)]
+    changes += [([old], [message for message in transcript.sent if message.id == old.id]) for old in old_sent]
+    for old, new in changes:
+        if list(old) != list(new):
+            await run_to_completion(partial(run.thread.turn.replace, [message.id for message in old], new))
 
 
 def _context_in_prompt(run: Run) -> list[Message]:
@@ -46,7 +65,7 @@ def _context_in_prompt(run: Run) -> list[Message]:
 def _question_before_pause(run: Run) -> list[Message]:
     """In a run that continues a turn, the user's message is not input, but history."""
     continues_turn = all(message.role == "tool" for message in run.transcript.input)
-    question = run.transcript.latest_question()
+    question = next((message for message in reversed(run.transcript.opening) if message.role == "user"), None)
     return [question] if continues_turn and question else []
 
 

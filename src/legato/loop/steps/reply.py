@@ -122,7 +122,7 @@ class _ReplySearch:
             provider_options=step.provider_options,
             headers=step.headers,
             output=output.schema if output and not output.model else None,
-            stream=run.exits.has_reader,
+            stream=run.exits.wants_pieces,
             memo=run.adapter_memo,
         )
 

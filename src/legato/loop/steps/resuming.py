@@ -42,6 +42,8 @@ async def _answer(run: Run, pauses: Sequence[Pause], decisions: Decisions) -> No
             run.activate(await resolve_path(run, pauses[0].agent_path))
         tools = await _tools_for(run, pauses)
         edited = await _edited_calls(run, pauses, decisions, tools)
+        if run.host:
+            await run.host.open(is_input_kept=False)
     except BaseException:
         await give_back(run, pauses)
         raise

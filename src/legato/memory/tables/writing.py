@@ -104,6 +104,17 @@ def edit(db: Session, thread: str, message_id: str, text: str) -> None:
     _insert(db, thread, old.place, [old.message.with_parts([Text(text), *files])])
 
 
+def substitute(db: Session, thread: str, old_ids: Sequence[str], new: Sequence[Message]) -> None:
+    """Put `new` where these messages stand side by side. If it is longer, it begins earlier in their turn."""
+    found = [stored for message_id in old_ids if (stored := history.find(db, thread, message_id))]
+    if not found:
+        return
+    turn, last_position = found[-1].place
+    _remove(db, thread, [stored.seq for stored in found])
+    if new:
+        _insert(db, thread, Place(turn, last_position - len(new) + 1), new)
+
+
 def amend_call(db: Session, thread: str, call: ToolCall) -> None:
     """Replace the paused call that has this id, in its message and in its pause."""
     turn = calls.turn_paused_in(db, thread, call.tool_call_id)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from legato.memory.tables.store import Session
 from legato.messages import File, Message
 
 _ABANDONED = "the user sent a new message instead of answering this call."
+_WITHDRAWN = "the run ended while this call was waiting."
 _EXTRA_LOOK_BACK = 200  # a client's transcript may lack the tool steps, so the stored thread is longer
 _UI_STEP_ID = re.compile(r"(.+)\.\d+")  # a later step of a UI message has the message's id and a number
 
@@ -73,6 +74,13 @@ def apply_to_pauses(db: Session, thread: str, intake: Intake, decisions: Decisio
         elif intake.turn in (turn, None) and not intake.new:
             remaining.append(pause)
     return remaining
+
+
+def withdraw(db: Session, thread: str, call_ids: Collection[str]) -> None:
+    """Answer those of these calls that still wait, because their run has ended."""
+    for turn, pause in calls.waiting(db, thread):
+        if pause.is_decided(call_ids):
+            writing.add(db, thread, [Message("tool", (pause.unanswered(_WITHDRAWN, "not-run"),))], turn)
 
 
 def turn_to_answer_again(db: Session, thread: str, messages: Sequence[Message]) -> int | None:

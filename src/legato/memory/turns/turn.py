@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -21,6 +21,7 @@ from legato.memory.settings import RecallSettings, Settings
 from legato.memory.tables import calls, claims, endings, history, paging, threads, writing
 from legato.memory.tables.store import Session
 from legato.memory.tables.threads import Thread
+from legato.memory.turns import intake
 from legato.memory.turns.backend import Backend
 from legato.memory.turns.loading import Loaded, Loader
 from legato.messages import Message, ToolCall
@@ -64,6 +65,8 @@ class ThreadTurn:
         self._new_window_start: window.WindowStart | None = None
         self._loaded_early: Loaded | None = None
         self._reserved_ids: set[str] = set()
+        self._begun_ids: set[str] = set()
+        self._has_made_thread = False
         self._renewing_claims: asyncio.Task[None] | None = None
         self.tenant = request.tenant
         self.tools: Sequence[Tool] = ()
@@ -80,7 +83,8 @@ class ThreadTurn:
             self._thread = opening.thread
             self.tenant = self.tenant or opening.bound_tenant
             if not self._settings.read_only and self._needs_preparing(opening):
-                self._thread, self._has_unused_thread = await self._write(self._prepare_thread)
+                self._thread, self._has_made_thread = await self._write(self._prepare_thread)
+                self._has_unused_thread = self._has_made_thread
                 if opening.thread is not None and opening.thread.created_at != self._thread.created_at:
                     opening = await self._read(self._read_opening)  # what was read has been deleted since
         except BaseException:
@@ -147,9 +151,8 @@ class ThreadTurn:
 
     async def _load(self, messages: Sequence[Message], decisions: Decisions) -> LoadedContext:
         loaded = self._loaded_early or await self._load_now(self._loader(messages, decisions))
-        if decisions and self._renewing_claims is None:
-            renewing = claims.keep_renewing(self._backend.store, self._request.resource, self._thread_id, self._owner)
-            self._renewing_claims = asyncio.create_task(renewing)
+        if decisions:
+            self._keep_renewing_claims()
         self._new_window_start = loaded.new_window_start
         context = loaded.context
         if self._working_memory is not None:
@@ -157,6 +160,11 @@ class ThreadTurn:
         if self._settings.semantic_recall:
             context.recalled = await self._recall(context, self._settings.semantic_recall)
         return context
+
+    def _keep_renewing_claims(self) -> None:
+        if self._renewing_claims is None:
+            renewing = claims.keep_renewing(self._backend.store, self._request.resource, self._thread_id, self._owner)
+            self._renewing_claims = asyncio.create_task(renewing)
 
     def _loader(self, messages: Sequence[Message], decisions: Decisions) -> Loader:
         return Loader(
@@ -216,6 +224,34 @@ class ThreadTurn:
         self._reserved_ids.update(reserved_ids)
         return message if reserved_ids == wanted_ids else rename_calls(message, reserved_ids)
 
+    async def begin_call(self, call: ToolCall, turn: int | None) -> None:
+        """Claim a call that is about to start, as a decided call is claimed."""
+        if self._settings.read_only:
+            return
+        self._reserved_ids.discard(call.tool_call_id)  # Its result now has a claim to end.
+        self._begun_ids.add(call.tool_call_id)
+        await self._write(
+            partial(claims.claim_started, thread=self._thread_id, call=call, turn=turn, owner=self._owner)
+        )
+        self._keep_renewing_claims()
+
+    async def withdraw(self, call_ids: Collection[str]) -> None:
+        """Answer those of these calls that still wait."""
+        if not self._settings.read_only:
+            await self._write(partial(intake.withdraw, thread=self._thread_id, call_ids=call_ids))
+
+    async def replace(self, old_ids: Sequence[str], new: Sequence[Message]) -> None:
+        """Put `new` in place of stored messages."""
+
+        def replace_messages(db: Session) -> Thread | None:
+            self._check_same_thread(db)
+            writing.substitute(db, self._thread_id, old_ids, new)
+            return threads.find(db, self._thread_id) if paging.counts(db, self._thread_id).messages == 0 else None
+
+        if not self._settings.read_only and (emptied := await self._write(replace_messages)):
+            self._thread = emptied
+            self._has_unused_thread = self._has_made_thread
+
     async def save(self, messages: Sequence[Message], pauses: Sequence[Pause], turn: int | None) -> int | None:
         """Add to the turn, all or nothing."""
         if self._settings.read_only:
@@ -246,6 +282,8 @@ class ThreadTurn:
         added = writing.add(db, thread, messages, turn, reserved_ids=self._reserved_ids)
         for pause in pauses:
             calls.set_pause(db, thread, pause, added.turn, owner=self._owner)
+        if self._begun_ids and self.ending and self.ending.finish_reason:  # A guard may have removed a call.
+            calls.end_pauses(db, thread, self._begun_ids - {pause.call.tool_call_id for pause in pauses})
         if self.ending is not None:
             endings.record(db, thread, self._owner, self.ending, added.turn)
         if self.agent_path != self._stored_agent_path:

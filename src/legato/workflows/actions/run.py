@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from legato.context import AbortSignal
+from legato.context import FollowingSignal
 from legato.loop.contracts.runtime import Runtime, RunView
 from legato.loop.parts.ledger import Ledger
 from legato.loop.steps.call import RunningCall
@@ -18,29 +17,6 @@ from legato.models.prices import Charge, Price
 from legato.workflows.events import WorkflowEvent, WorkflowSink
 from legato.workflows.records.journal import Journal
 from legato.workflows.records.progress import Progress, Record, StepAnswer
-
-
-class RunSignal(AbortSignal):
-    """A run's own signal. It follows the caller's signal, but never fires that signal, which other runs may share."""
-
-    def __init__(self, callers: AbortSignal | None) -> None:
-        super().__init__()
-        self._callers = callers
-
-    @property
-    def remaining(self) -> float | None:
-        return self._callers.remaining if self._callers else None
-
-    @property
-    def aborted(self) -> bool:
-        if self._callers and self._callers.aborted:
-            self.abort(self._callers.reason)
-        return super().aborted
-
-    @contextmanager
-    def interrupting(self) -> Iterator[None]:
-        with self._callers.interrupting() if self._callers else nullcontext(), super().interrupting():
-            yield
 
 
 @dataclass(eq=False)
@@ -65,7 +41,7 @@ class WorkflowRun:
     run_id: str
     key: str
     continued_run_id: str | None
-    signal: RunSignal
+    signal: FollowingSignal
     """Fires when the run is stopped, for whatever reason."""
     new_outline: dict[str, str] | None = None
     """The graph's outline, while it differs from the stored outline."""

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from legato._checks import check_type
-from legato.context import AbortSignal, RequestContext, run_began_at
+from legato.context import AbortSignal, FollowingSignal, RequestContext, run_began_at
 from legato.errors import AbortError, ConfigError, ResumeError
 from legato.loop.contracts.memory import parse_owner
 from legato.loop.contracts.operations import WorkflowOperation
@@ -20,7 +20,7 @@ from legato.loop.parts.ledger import Ledger
 from legato.loop.state import current_run
 from legato.loop.steps.call import RunningCall, current_call
 from legato.messages.parts import new_id
-from legato.workflows.actions.run import RunSignal, WorkflowRun
+from legato.workflows.actions.run import WorkflowRun
 from legato.workflows.events import WorkflowFinished, WorkflowSink, WorkflowStarted
 from legato.workflows.execution.answers import invalid_answer
 from legato.workflows.execution.executor import Executor
@@ -162,7 +162,7 @@ class WorkflowExecution:
             began_at=began_at,
             is_evaluation=is_evaluation,
             caller=caller,
-            signal=RunSignal(abort_signal),
+            signal=FollowingSignal(abort_signal),
             run_id=self.run_id,
             key=new_id(),
             continued_run_id=self.run_id if progress.records else None,

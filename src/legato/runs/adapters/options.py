@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import importlib
+import inspect
 import operator
 import types
 import typing
@@ -26,6 +27,29 @@ _NEVER_STORED = {
 def store_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Raises `OptionError`, naming the option that cannot be stored."""
     return {name: _store(value, name) for name, value in sorted(options.items()) if value is not None}
+
+
+def store_plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Like `store_options`, but leaves out each entry that holds a function or a live object, at any depth."""
+    stored = {}
+    for name, value in options.items():
+        with suppress(OptionError):
+            stored[name] = _store_plain(value, name)
+    return {name: value for name, value in stored.items() if value is not None}
+
+
+def _store_plain(value: Any, where: str) -> Any:
+    if isinstance(value, list | tuple):
+        return [_store_plain(item, where) for item in value]
+    if isinstance(value, Mapping) and not where.endswith((".headers", ".fallback_value")):
+        entries = {}
+        for key, item in value.items():
+            with suppress(OptionError):
+                entries[str(key)] = _store_plain(item, f"{where}.{key}")
+        return {"dict": entries}
+    if inspect.isroutine(value) or (isinstance(value, Tool) and value.execute):
+        raise OptionError(f"{where} is a function.")
+    return _store(value, where)
 
 
 def _store(value: Any, where: str) -> Any:

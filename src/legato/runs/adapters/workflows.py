@@ -1,0 +1,202 @@
+"""A workflow, as `Runs` uses it. A run is its start, which is its request, and the records in its journal."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from legato._checks import check_keywords
+from legato._json import decode_as, dumps, jsonable
+from legato.context import AbortSignal
+from legato.errors import AbortError, ConfigError, ResumeError
+from legato.loop.config.request import Admission
+from legato.messages import Message
+from legato.runs.adapters.contract import Call, Checked, Extras, Finish, JobHost, Stored
+from legato.runs.adapters.decisions import word_for
+from legato.runs.info import RunStatus, Wait
+from legato.runs.journal import Ending, Opening, Outcome, Question, StoredError
+from legato.runs.store.rows import RunRow, Texts
+from legato.runs.store.waits import StoredAnswer, TakenAnswer
+from legato.storage import Database
+from legato.workflows.events import StepSuspended, WorkflowEvent
+from legato.workflows.execution.answers import check_answers, invalid_answer
+from legato.workflows.execution.execution import WorkflowExecution, new_start, read_result, report_cancel
+from legato.workflows.graph.changes import check_fit
+from legato.workflows.graph.nodes import Graph
+from legato.workflows.records.journal import Journal
+from legato.workflows.records.progress import Progress, Record, Start, StepAnswer
+from legato.workflows.records.result import Suspension, WorkflowResult
+from legato.workflows.workflow import StartOptions
+
+_STATUSES: dict[str, RunStatus] = {"suspended": "waiting", "cancelled": "stopped", "failed": "failed"}
+_TAKES_NO_MESSAGES = "A workflow takes no messages. Answer its waits instead."
+
+
+class WorkflowAdapter:
+    """See `Adapter`."""
+
+    kind: Literal["workflow"] = "workflow"
+
+    def __init__(self, graph: Graph) -> None:
+        graph.check_not_empty()
+        self.graph = graph
+        self.name = graph.id
+
+    def call(self, input: Any, options: Mapping[str, Any]) -> Call:
+        """See `Adapter`."""
+        check_keywords("start", options, StartOptions.__annotations__, {"initial_state": "Use state=."})
+        start = new_start(
+            self.graph,
+            input,
+            state=options.get("state"),
+            run_id=options.get("run_id"),
+            resource=options.get("resource"),
+            tenant=options.get("tenant"),
+        )
+        job = WorkflowJob(self.graph, Progress(start), (), options.get("request_context"), options.get("abort_signal"))
+        return Call(
+            adapter=self,
+            job=job,
+            run_id=start.run_id,
+            resource=start.resource,
+            tenant=start.tenant,
+            texts=Texts(request=dumps(start)),
+            content=dumps([start.input.data, {key: value.data for key, value in sorted(start.state.items())}]),
+        )
+
+    def check_answers(self, stored: Stored, given: Sequence[tuple[Wait, object]], extras: Extras) -> Checked:
+        """See `Adapter`."""
+        if extras.results:
+            raise ResumeError(_TAKES_NO_MESSAGES)
+        checked = check_answers(self.graph, _progress_of(stored), [(wait.call_id, answer) for wait, answer in given])
+        pairs = zip(given, checked, strict=True)
+        return Checked({wait.id: StoredAnswer(word_for(answer), data) for (wait, answer), data in pairs}, extras)
+
+    def continuation(self, stored: Stored, answers: Sequence[TakenAnswer], extras: Extras) -> WorkflowJob:
+        """See `Adapter`."""
+        progress = _progress_of(stored)
+        check_fit(self.graph, progress)
+        given = [msgspec.convert(answer.data, StepAnswer) for answer in answers]
+        return WorkflowJob(self.graph, progress, given, extras.request_context, None)
+
+    async def admit(self, stored: Stored, messages: Sequence[Message], request_context: Any) -> Admission:
+        """See `Adapter`."""
+        raise ConfigError(_TAKES_NO_MESSAGES)
+
+    async def outcome(self, stored: Stored, ending: Ending) -> Outcome:
+        """See `Adapter`."""
+        if ending.error:
+            return Outcome(None, ending.error.to_error())
+        return Outcome(await self.result(stored, is_cancelled=ending.status == "stopped"))
+
+    async def result(
+        self, stored: Stored, *, is_cancelled: bool, answered: Collection[str] = ()
+    ) -> WorkflowResult[Any]:
+        """The run as its records have it. The suspensions with an id in `answered` count as running."""
+        progress = _progress_of(stored)
+        progress.is_cancelled = is_cancelled
+        return await read_result(self.graph, progress, answered)
+
+    def keeps_threads_in(self, database: Database) -> bool:
+        """See `Adapter`. A workflow has no thread."""
+        return False
+
+    async def waiting_in_thread(self, run: RunRow) -> None:
+        """See `Adapter`. A workflow has no thread."""
+
+    async def tidy(self, stored: Stored, sent: Sequence[Admission], call_ids: Sequence[str]) -> None:
+        """See `Adapter`. A workflow has no thread."""
+
+    async def report(self, stored: Stored) -> None:
+        """See `Adapter`."""
+        if stored.texts.request and stored.run.status == "stopped":
+            await report_cancel(self.graph, decode_as(Start, stored.texts.request), resource=stored.run.resource)
+
+
+def _progress_of(stored: Stored) -> Progress:
+    if stored.texts.request is None:
+        raise ResumeError(f"The run {stored.run.id!r} never began, or its records have been deleted.")
+    progress = Progress(decode_as(Start, stored.texts.request))
+    for text in stored.records:
+        for record in decode_as(list[Record], text):
+            progress.apply(record)
+    return progress
+
+
+def _question_of(suspension: Suspension) -> Question:
+    payload = jsonable(suspension.payload)
+    call = payload if isinstance(payload, dict) and payload.keys() >= {"tool_name", "args"} else {}
+    return Question(
+        call_id=suspension.id,
+        kind="question" if suspension.kind == "question" else "approval",
+        tool_name=call.get("tool_name"),
+        args=call.get("args"),
+        payload=payload,
+        answer_schema=suspension.answer_schema,
+    )
+
+
+class WorkflowJob(Journal):
+    """See `Job`. For the workflow, this is the journal and the sink."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        progress: Progress,
+        answers: Sequence[StepAnswer],
+        request_context: Any,
+        abort_signal: AbortSignal | None,
+    ) -> None:
+        self.abort_signal = abort_signal
+        self._graph = graph
+        self._progress = progress
+        self._answers = answers
+        self._request_context = request_context
+
+    async def execute(self, host: JobHost) -> Finish:
+        """See `Job`."""
+        self._host = host
+        execution = WorkflowExecution(
+            self._graph,
+            self._progress,
+            answers=self._answers,
+            journal=self,
+            request_context=self._request_context,
+            abort_signal=host.signal,
+            tenant=host.run.tenant,
+            runtime=host.runtime(),
+        )
+        await host.accept(None)
+        await host.open(Opening())
+        try:
+            result = await execution.run(self)
+        except asyncio.CancelledError:
+            error = AbortError("its process is ending")
+            return Finish(outcome=Outcome(None, error), ending=Ending("failed", error=StoredError.from_error(error)))
+        refusals = execution.view.refusals if result.status == "suspended" else {}
+        refusal = next((str(invalid_answer(*refused)) for refused in refusals.items()), None)
+        return Finish(
+            outcome=Outcome(result),
+            ending=Ending(_STATUSES.get(result.status, "finished"), refusal=refusal),
+            questions=[_question_of(suspension) for suspension in result.suspended],
+        )
+
+    async def admit(self, messages: Sequence[Message]) -> Admission:
+        """See `Job`."""
+        raise ConfigError(_TAKES_NO_MESSAGES)
+
+    async def save(self, record: Record) -> None:
+        """See `Journal`."""
+        self._host.record(dumps(record))
+
+    def put(self, event: WorkflowEvent) -> bool:
+        """See `WorkflowSink`. A step that is suspended can be answered while other steps go on."""
+        if isinstance(event, StepSuspended):
+            self._host.ask([_question_of(suspension) for suspension in event.suspended])
+        return self._host.put(event)
+
+    async def wait_for_room(self) -> None:
+        """See `WorkflowSink`."""

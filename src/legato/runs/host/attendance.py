@@ -1,0 +1,132 @@
+"""Promise 7 for a served run: a client that has gone causes no new tool call, unless the application asked for that."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Literal, TypeVar
+
+from legato.loop.contracts.operations import Operation, ToolOperation, WorkflowStepOperation
+from legato.loop.contracts.runtime import Layer, Runtime, RunView
+
+T = TypeVar("T")
+OnDisconnect = Literal["hold", "continue", "stop"]
+
+_enclosing: ContextVar[tuple[Operation, ...]] = ContextVar("legato_enclosing_effects", default=())
+"""The tool calls and steps that the current task works for, from the outermost."""
+
+
+class Attendance:
+    """Who is attached to a leg, and what follows when nobody is. The client that began the leg is attached."""
+
+    def __init__(self, on_disconnect: OnDisconnect = "continue", hold_seconds: float = 0) -> None:
+        self.on_disconnect = on_disconnect
+        self.on_change: Callable[[], object] = lambda: None
+        self._hold_seconds = hold_seconds
+        self._clients_here = 1
+        self._has_clients_elsewhere = False
+        self._is_overtaken = False
+        self._left_at: float | None = None
+        self._is_attended = asyncio.Event()
+        self._is_attended.set()
+        self._under_way: set[Operation] = set()
+        self._held: list[tuple[Operation, ...]] = []
+
+    def attach(self) -> None:
+        """A client of this process has come."""
+        self._clients_here += 1
+        self._update()
+
+    def detach(self) -> None:
+        """A client of this process has gone."""
+        self._clients_here -= 1
+        self._update()
+
+    def hear(self, *, has_clients_elsewhere: bool, is_overtaken: bool) -> None:
+        """Take in what other processes have signalled."""
+        self._has_clients_elsewhere = has_clients_elsewhere
+        self._is_overtaken = is_overtaken
+        self._update()
+
+    def _update(self) -> None:
+        if self._clients_here or self._has_clients_elsewhere or self.on_disconnect == "continue":
+            self._left_at = None
+            self._is_attended.set()
+            return
+        if self._left_at is None:
+            self._left_at = time.monotonic()
+            self._is_attended.clear()
+        self.on_change()
+
+    @property
+    def is_given_up(self) -> bool:
+        """Whether the leg has to stop now. A leg that is held never stops in the middle of a tool."""
+        if self._left_at is None:
+            return False
+        if self.on_disconnect == "stop":
+            return True
+        is_due = self._is_overtaken or time.monotonic() - self._left_at >= self._hold_seconds
+        return is_due and not self._under_way.difference(*self._held)
+
+    def give_up_waiting(self) -> None:
+        """No client will come back, because the server is shutting down."""
+        self._hold_seconds = 0
+
+    async def begin(self, operation: Operation, enclosing: tuple[Operation, ...]) -> None:
+        """Wait until a tool call or a step may start. Those around it only wait for it meanwhile."""
+        self._held.append(enclosing)
+        try:
+            await self._is_attended.wait()
+        finally:
+            self._held.remove(enclosing)
+        self._under_way.add(operation)
+
+    def end(self, operation: Operation) -> None:
+        """A tool call or a step has ended."""
+        self._under_way.discard(operation)
+
+
+class Holding(Layer):
+    """Lets a tool or a step start only while a client is attached."""
+
+    def __init__(self, inner: Runtime, attendance: Attendance) -> None:
+        super().__init__(inner)
+        self._attendance = attendance
+
+    def for_child(self, call_id: str | None = None) -> Runtime:
+        return Holding(self.inner.for_child(call_id), self._attendance)
+
+    async def perform(self, run: RunView, operation: Operation, work: Callable[[], Awaitable[T]]) -> T:
+        is_step = isinstance(operation, WorkflowStepOperation) and operation.input is not None
+        if not is_step and not isinstance(operation, ToolOperation):
+            return await self.inner.perform(run, operation, work)
+
+        enclosing = _enclosing.get()
+
+        async def work_when_attended() -> T:
+            if isinstance(operation, ToolOperation):
+                self._hold_start(operation, enclosing)
+            else:
+                await self._attendance.begin(operation, enclosing)
+            return await work()
+
+        token = _enclosing.set((*enclosing, operation))
+        try:
+            return await self.inner.perform(run, operation, work_when_attended)
+        finally:
+            self._attendance.end(operation)
+            _enclosing.reset(token)
+
+    def _hold_start(self, operation: ToolOperation, enclosing: tuple[Operation, ...]) -> None:
+        """A call that only pauses, or that is refused, is not held."""
+        note_start = operation.on_start
+
+        async def on_start() -> None:
+            if not operation.runs_child:
+                await self._attendance.begin(operation, enclosing)
+            if note_start:
+                await note_start()
+
+        operation.on_start = on_start

@@ -1,0 +1,83 @@
+"""`Leg`: what this process holds of a run while it executes the run, or keeps it in a queue."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from legato._json import decode_as
+from legato.context import FollowingSignal
+from legato.errors import LegatoError
+from legato.loop.config.request import Admission
+from legato.loop.parts.inbox import Inbox
+from legato.runs.adapters.contract import Adapter, Extras, Job
+from legato.runs.host.attendance import Attendance
+from legato.runs.host.recorder import Recorder
+from legato.runs.journal import MAX_JOURNAL_BYTES
+from legato.runs.store.rows import RunRow
+from legato.runs.store.signals import Signal
+
+
+class Leg:
+    """`extras` also serve the legs that this host begins by itself, for answers that came during this leg."""
+
+    def __init__(
+        self,
+        run: RunRow,
+        adapter: Adapter,
+        job: Job,
+        attendance: Attendance,
+        extras: Extras,
+        on_news: Callable[[], object],
+    ) -> None:
+        self.adapter = adapter
+        self.job = job
+        self.attendance = attendance
+        self.extras = extras
+        self.recorder = Recorder(run, on_news)
+        self.signal = FollowingSignal(job.abort_signal)
+        self.inbox = Inbox()
+        self.is_interrupted = False
+        """Whether the leg was stopped for its process's sake, and not because anyone asked."""
+        self.is_accepted = asyncio.Event()
+        """Set once the leg has been stored whole and has to wait for its turn, or is open, or is over."""
+        self.seen_tickets: set[str] = set()
+        attendance.on_change = self._stop_if_given_up
+
+    @property
+    def run(self) -> RunRow:
+        """The row, as this leg knows it."""
+        return self.recorder.run
+
+    def stop(self) -> None:
+        """Stop the leg. What it has finished is stored."""
+        self.signal.abort("it was stopped")
+
+    def interrupt(self) -> None:
+        """Stop the leg, because its process is ending."""
+        self.is_interrupted = not self.signal.aborted
+        self.signal.abort("its process is ending")
+
+    def hear(self, signals: Sequence[Signal], messages: dict[str, str | None]) -> None:
+        """Take in the signals that stand for this leg, and the bodies of the messages that they announce."""
+        kinds = {signal.kind for signal in signals}
+        if "stop" in kinds:
+            self.stop()
+        if self.recorder.is_full:
+            self.signal.abort(f"its events are over the limit of {MAX_JOURNAL_BYTES:,} bytes")
+        self.attendance.hear(has_clients_elsewhere="watched" in kinds, is_overtaken="overtaken" in kinds)
+        for signal in signals:
+            if (body := messages.get(signal.id)) and signal.id not in self.seen_tickets:
+                self.seen_tickets.add(signal.id)
+                self.recorder.settle_message(signal.id, self._takes(decode_as(Admission, body)))
+
+    def _takes(self, admission: Admission) -> bool:
+        try:
+            self.inbox.put(admission)
+        except LegatoError:
+            return False
+        return True
+
+    def _stop_if_given_up(self) -> None:
+        if self.attendance.is_given_up:
+            self.signal.abort("its client has gone")

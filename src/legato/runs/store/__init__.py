@@ -1,0 +1,1 @@
+"""The tables of `Runs`. Each function is a part of a transaction, and is harmless if that transaction is repeated."""

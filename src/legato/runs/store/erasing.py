@@ -1,0 +1,70 @@
+"""Deleting runs: when their time is up, and with the messages that they have copies of."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+
+from legato._json import dumps
+from legato.runs.store import lifecycle, presence, quotas, rows, signals
+from legato.storage import Erasure, Transaction, as_key
+from legato.storage.copies import Deletion
+
+_RUNS_IN_A_SWEEP = 1000
+
+
+def has_expired_runs(db: Transaction) -> bool:
+    """Whether `delete_expired` has anything to do."""
+    return db.row("SELECT 1 FROM legato_hosted_runs WHERE expires_at <= $1 LIMIT 1", time.time()) is not None
+
+
+def delete_expired(db: Transaction) -> None:
+    """Delete some of the runs whose time is up. A run that staff decided on keeps its row and those decisions."""
+    expired = f"SELECT key FROM legato_hosted_runs WHERE expires_at <= $1 ORDER BY expires_at LIMIT {_RUNS_IN_A_SWEEP}"
+    by_staff = "approver IS NOT NULL AND decision IS NOT NULL"
+    now = time.time()
+    for (key,) in db.rows(f"SELECT DISTINCT run FROM legato_run_waits WHERE run IN ({expired}) AND {by_staff}", now):
+        db.execute(f"DELETE FROM legato_run_waits WHERE run = $1 AND NOT ({by_staff})", key)
+        db.execute("DELETE FROM legato_run_journal WHERE run = $1", key)
+        db.execute("DELETE FROM legato_run_inbox WHERE run = $1", key)
+        sql = """UPDATE legato_hosted_runs SET request = NULL, input = NULL, is_untidy = 0, expires_at = NULL
+                 WHERE key = $1"""
+        db.execute(sql, key)
+    db.execute(f"DELETE FROM legato_hosted_runs WHERE key IN ({expired})", now)
+    presence.forget_silent_hosts(db)
+    quotas.forget_idle_owners(db)
+
+
+def delete_copies(db: Transaction, deletion: Deletion, spared_key: str = "") -> None:
+    """Delete the runs that hold copies of messages that have been deleted."""
+    resource, thread, message_ids = deletion
+    if thread is None:
+        found = rows.select(db, "r.resource = $1 AND r.thread IS NOT NULL", as_key(resource))
+    else:
+        found = rows.select(db, "r.thread = $1 AND r.resource = $2", as_key(thread), as_key(resource))
+    for run in found:
+        if run.key != spared_key and (message_ids is None or holds_any(db, run, message_ids)):
+            lifecycle.delete(db, run)
+
+
+def holds_any(db: Transaction, run: rows.RunRow, message_ids: Collection[str]) -> bool:
+    """Whether a run may have a copy of one of these messages. The id of a message that it made begins with its key."""
+    lines = db.value("SELECT message_ids FROM legato_hosted_runs WHERE key = $1", run.key)
+    if lines is None:
+        return True
+    given = set(lines.split("\n"))
+    return any(message_id.startswith(run.key) or dumps(message_id) in given for message_id in message_ids)
+
+
+def erase(db: Transaction, erasure: Erasure) -> dict[str, int]:
+    """See `Component.erase`."""
+    scopes = [("resource", key) for key in erasure.resource_keys]
+    if erasure.tenant is not None:
+        scopes.append(("tenant", as_key(erasure.tenant)))
+    for scope, owner in scopes:
+        db.execute("DELETE FROM legato_run_starts WHERE scope = $1 AND owner = $2", scope, owner)
+        for run in rows.select(db, f"r.{scope} = $1 AND r.host IS NOT NULL", owner):
+            signals.send(db, run, "stop")
+    for resource in erasure.resources:  # Others' records of what this person decided as staff stay, without the name.
+        db.execute("UPDATE legato_run_waits SET answered_by = NULL WHERE answered_by = $1", dumps(resource))
+    return {"runs": erasure.delete_rows(db, "legato_hosted_runs", has_tenant=True)}

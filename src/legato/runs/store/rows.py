@@ -1,0 +1,194 @@
+"""Reading runs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from legato._json import dumps
+from legato.runs.info import RunKind, RunStatus
+from legato.runs.store import presence
+from legato.storage import Row, Transaction, as_key, from_key
+
+ACTIVE = ("queued", "running")
+IS_ACTIVE = "r.status IN ('queued', 'running')"
+
+
+class RunRow(Struct, frozen=True, kw_only=True):
+    """A stored run, without its text."""
+
+    key: str
+    """Unlike `id`, this is never used again, even after the run is deleted."""
+    id: str
+    name: str
+    kind: RunKind
+    status: RunStatus | Literal["reserved"]
+    """A `reserved` row is no run yet. It keeps an id for its resource."""
+    thread: str | None = None
+    resource: str | None = None
+    tenant: str | None = None
+    leg: int = 1
+    host: str | None = None
+    """Who executes the run, or holds it in a queue. Only that host may write the leg."""
+    events: int = 0
+    batches: int = 0
+    journal_bytes: int = 0
+    is_stopping: bool = False
+    is_untidy: bool = False
+    """Whether the run ended early, and its thread has yet to get its input or to close its waiting calls."""
+    problem: str | None = None
+    fingerprint: str = ""
+    """Tells whether a later start asks for the same run."""
+    created_at: float = 0
+    updated_at: float = 0
+    ended_at: float | None = None
+    expires_at: float | None = None
+    is_abandoned: bool = False
+    """Whether its host has been silent for too long."""
+
+    @property
+    def is_active(self) -> bool:
+        """Whether the run is queued or running."""
+        return self.status in ACTIVE
+
+    @property
+    def has_expired(self) -> bool:
+        """Whether the time for which the run is kept has passed."""
+        return self.expires_at is not None and self.expires_at <= time.time()
+
+    @property
+    def space(self) -> str:
+        """Agents share their run ids, and each workflow has its own."""
+        return self.name if self.kind == "workflow" else ""
+
+    @property
+    def lock(self) -> str:
+        """Every change of a status holds this lock, which the runs of one thread share."""
+        return self.resource or self.key
+
+
+_STORED_FIELDS = RunRow.__struct_fields__[:-1]
+_COLUMNS = ", ".join(f"r.{name}" for name in _STORED_FIELDS)
+_USERS_TEXT = ("id", "name", "thread", "resource", "tenant")
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    """Which runs to list. A field that is None does not matter."""
+
+    statuses: Sequence[str] | None = None
+    name: str | None = None
+    kind: RunKind | None = None
+    thread: str | None = None
+    resource: str | None = None
+    tenant: str | None = None
+    before_key: str | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+def optional_key(text: str | None) -> str | None:
+    """`as_key`, for a column that may be NULL."""
+    return None if text is None else as_key(text)
+
+
+def select(db: Transaction, condition: str, *values: object) -> list[RunRow]:
+    """The runs `r` for which `condition` holds. It may end with an order and a limit."""
+    sql = f"SELECT {_COLUMNS}, {presence.is_abandoned(db)} FROM legato_hosted_runs r WHERE {condition}"
+    return [_run_of(row) for row in db.rows(sql, *values)]
+
+
+def _run_of(row: Row) -> RunRow:
+    fields = dict(zip(RunRow.__struct_fields__, row, strict=True))
+    for name in _USERS_TEXT:
+        fields[name] = fields[name] and from_key(fields[name])
+    return RunRow(**fields)
+
+
+def by_key(db: Transaction, key: str) -> RunRow | None:
+    """The run with this key."""
+    return next(iter(select(db, "r.key = $1", key)), None)
+
+
+def by_keys(db: Transaction, keys: Sequence[str]) -> list[RunRow]:
+    """The runs with these keys."""
+    found = []
+    for start in range(0, len(keys), 500):
+        some = keys[start : start + 500]
+        found += select(db, f"r.key IN ({placeholders(len(some))})", *some)
+    return found
+
+
+def by_id(db: Transaction, run_id: str) -> list[RunRow]:
+    """The runs with this id: at most one agent's, and one of each workflow."""
+    return select(db, "r.id = $1", as_key(run_id))
+
+
+def open_in_thread(db: Transaction, thread: str, resource: str) -> list[RunRow]:
+    """A thread's runs that have not ended or are untidy, in the order in which their legs began."""
+    condition = """r.thread = $1 AND r.resource = $2 AND (r.ended_at IS NULL OR r.is_untidy = 1)
+                   ORDER BY r.alive_at, r.seq"""
+    return select(db, condition, as_key(thread), as_key(resource))
+
+
+def matching(db: Transaction, wanted: Filter, *, limit: int, offset: int = 0) -> list[RunRow]:
+    """The runs that match, newest first."""
+    condition, values = _condition(wanted)
+    return select(db, f"{condition} ORDER BY r.seq DESC LIMIT {limit} OFFSET {offset}", *values)
+
+
+def count(db: Transaction, wanted: Filter) -> int:
+    """How many runs match."""
+    condition, values = _condition(wanted)
+    return int(db.value(f"SELECT count(*) FROM legato_hosted_runs r WHERE {condition}", *values))
+
+
+def _condition(wanted: Filter) -> tuple[str, list[object]]:
+    tests = {
+        "(r.expires_at IS NULL OR r.expires_at > {})": time.time(),
+        "r.name = {}": optional_key(wanted.name),
+        "r.kind = {}": wanted.kind,
+        "r.thread = {}": optional_key(wanted.thread),
+        "r.resource = {}": optional_key(wanted.resource),
+        "r.tenant = {}": optional_key(wanted.tenant),
+        "r.seq < (SELECT seq FROM legato_hosted_runs WHERE key = {})": wanted.before_key,
+        "r.created_at >= {}": wanted.since,
+        "r.created_at <= {}": wanted.until,
+    }
+    conditions = []
+    values: list[object] = []
+    for test, value in tests.items():
+        if value is not None:
+            values.append(value)
+            conditions.append(test.format(f"${len(values)}"))
+    if wanted.statuses is None:
+        return " AND ".join([*conditions, "r.status <> 'reserved'"]), values
+    conditions.append(f"r.status IN ({placeholders(len(wanted.statuses), after=len(values))})")
+    return " AND ".join(conditions), [*values, *wanted.statuses]
+
+
+class Texts(Struct, frozen=True):
+    """The JSON that a run's row holds. Its adapter wrote it, and only its adapter reads it."""
+
+    request: str | None = None
+    input: str | None = None
+    state: str | None = None
+    message_ids: Sequence[str] | None = ()
+    """The ids of the input's messages. None means that the run keeps whole prompts, and so may have any message."""
+
+
+def texts(db: Transaction, key: str) -> Texts:
+    """The texts of a run. They are all None if the run is gone."""
+    return Texts(*db.row("SELECT request, input, state FROM legato_hosted_runs WHERE key = $1", key) or ())
+
+
+def placeholders(count: int, after: int = 0) -> str:
+    """`$1, $2` and so on, for a list of values that follow `after` other values."""
+    return ", ".join(f"${number}" for number in range(after + 1, after + count + 1))
+
+
+def as_lines(message_ids: Sequence[str]) -> str:
+    """Ids as the column `message_ids` holds them, a line each, so that more can be appended."""
+    return "".join(f"{dumps(message_id)}\n" for message_id in message_ids)

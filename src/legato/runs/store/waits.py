@@ -1,0 +1,200 @@
+"""What runs wait for. One conditional update decides which of two answers wins."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from legato._json import decode_as, dumps, loads
+from legato.errors import NotWaitingError
+from legato.messages.parts import new_id
+from legato.runs.info import Wait
+from legato.runs.journal import Question
+from legato.runs.store.rows import RunRow, optional_key, placeholders
+from legato.storage import Row, Transaction, as_key, from_key
+
+_WAITS = """SELECT w.id, w.question, w.created_at, w.decision, w.answered_by, w.answered_at,
+            r.id, r.name, r.thread, r.resource, r.tenant, r.key
+            FROM legato_run_waits w JOIN legato_hosted_runs r ON r.key = w.run"""
+
+
+class StoredAnswer(Struct, frozen=True):
+    """An answer that its adapter has checked."""
+
+    decision: Literal["approved", "denied", "answered"]
+    data: Any
+
+
+class TakenAnswer(Struct, frozen=True):
+    """An answer that a leg goes on from."""
+
+    call_id: str
+    data: Any
+    by: str | None
+
+
+def ask(db: Transaction, run: RunRow, questions: Sequence[Question]) -> None:
+    """Add the questions that do not wait already. A question that the leg asks again, unchanged, waits again."""
+    sql = """SELECT call_id, id, state, question FROM legato_run_waits
+             WHERE run = $1 AND (state IN ('open', 'answered') OR state = 'taken' AND leg = $2) ORDER BY seq"""
+    known = {call_id: rest for call_id, *rest in db.rows(sql, run.key, run.leg)}
+    owner = (optional_key(run.resource), optional_key(run.tenant))
+    new = []
+    for question in questions:
+        call_id, text = as_key(question.call_id), dumps(question)
+        wait_id, state, old_text = known.get(call_id, (None, None, None))
+        if state == "taken" and old_text == text:
+            _reopen(db, "id = $1", wait_id)
+        elif state in (None, "taken"):
+            new.append((new_id(), run.key, call_id, "open", *owner, optional_key(question.approver), text, time.time()))
+    columns = ("id", "run", "call_id", "state", "resource", "tenant", "approver", "question", "created_at")
+    db.insert("legato_run_waits", columns, new)
+
+
+def give_back(db: Transaction, run: RunRow) -> None:
+    """Let the waits that the leg took be answered again."""
+    _reopen(db, "run = $1 AND state = 'taken' AND leg = $2", run.key, run.leg)
+
+
+def _reopen(db: Transaction, condition: str, *values: object) -> None:
+    sql = f"""UPDATE legato_run_waits SET state = 'open', leg = NULL, ticket = NULL, answer = NULL, decision = NULL,
+              answered_by = NULL, answered_at = NULL WHERE {condition}"""
+    db.execute(sql, *values)
+
+
+def withdraw_all_but(db: Transaction, key: str, call_ids: Collection[str]) -> int:
+    """Let nobody answer the run's other waits. Gives how many waits are left."""
+    kept = {as_key(call_id) for call_id in call_ids}
+    sql = "SELECT id, call_id FROM legato_run_waits WHERE run = $1 AND state IN ('open', 'answered')"
+    found = db.rows(sql, key)
+    gone = [(wait_id,) for wait_id, call_id in found if call_id not in kept]
+    if gone:
+        db.execute_many("UPDATE legato_run_waits SET state = 'withdrawn' WHERE id = $1", gone)
+    return len(found) - len(gone)
+
+
+def answer(db: Transaction, key: str, answers: Mapping[str, StoredAnswer], *, by: str | None, ticket: str) -> None:
+    """Store answers by the ids of their waits. Raises `ResumeError` if another request was first."""
+    sql = """UPDATE legato_run_waits
+             SET state = 'answered', ticket = $3, answer = $4, decision = $5, answered_by = $6, answered_at = $7
+             WHERE id = $1 AND run = $2 AND state = 'open'"""
+    answerer = None if by is None else dumps(by)
+    for wait_id, given in answers.items():
+        if db.execute(sql, wait_id, key, ticket, dumps(given.data), given.decision, answerer, time.time()).rowcount:
+            continue
+        if db.value("SELECT ticket FROM legato_run_waits WHERE id = $1", wait_id) != ticket:
+            raise NotWaitingError(f"The wait {wait_id!r} is answered already, or was withdrawn.")
+
+
+def has_answers(db: Transaction, key: str) -> bool:
+    """Whether there is an answer that no leg has taken."""
+    return db.row("SELECT 1 FROM legato_run_waits WHERE run = $1 AND state = 'answered' LIMIT 1", key) is not None
+
+
+def take_answers(db: Transaction, key: str, leg: int) -> None:
+    """Give the stored answers to this leg."""
+    db.execute("UPDATE legato_run_waits SET state = 'taken', leg = $2 WHERE run = $1 AND state = 'answered'", key, leg)
+
+
+def was_taken(db: Transaction, run: RunRow, ticket: str) -> bool:
+    """Whether the run's leg goes on from the answers of this request."""
+    sql = "SELECT 1 FROM legato_run_waits WHERE run = $1 AND state = 'taken' AND leg = $2 AND ticket = $3 LIMIT 1"
+    return db.row(sql, run.key, run.leg, ticket) is not None
+
+
+def taken_by(db: Transaction, run: RunRow) -> list[TakenAnswer]:
+    """The answers that the run's leg goes on from."""
+    sql = """SELECT question, answer, answered_by FROM legato_run_waits
+             WHERE run = $1 AND state = 'taken' AND leg = $2 ORDER BY seq"""
+    return [
+        TakenAnswer(decode_as(Question, question).call_id, loads(data), by and loads(by))
+        for question, data, by in db.rows(sql, run.key, run.leg)
+    ]
+
+
+def call_ids(db: Transaction, key: str) -> list[str]:
+    """The ids of all the calls that the run has ever waited on."""
+    found = db.rows("SELECT question FROM legato_run_waits WHERE run = $1 ORDER BY seq", key)
+    return [decode_as(Question, question).call_id for (question,) in found]
+
+
+def of_runs(db: Transaction, keys: Sequence[str]) -> dict[str, list[Wait]]:
+    """The open and the answered waits of these runs, by the key of their run."""
+    found: dict[str, list[Wait]] = {key: [] for key in keys}
+    if keys:
+        sql = f"""{_WAITS} WHERE w.run IN ({placeholders(len(keys))}) AND (w.state = 'open' OR w.decision IS NOT NULL)
+                  ORDER BY w.seq"""
+        for row in db.rows(sql, *keys):
+            found[row[-1]].append(_wait_of(row))
+    return found
+
+
+def by_id(db: Transaction, wait_id: str) -> tuple[Wait, str] | None:
+    """A wait that is open, with the key of its run."""
+    row = db.row(f"{_WAITS} WHERE w.id = $1 AND w.state = 'open'", as_key(wait_id))
+    return (_wait_of(row), row[-1]) if row else None
+
+
+class WaitFilter(Struct, frozen=True, kw_only=True):
+    """Which waits to list. A field that is None, or false, does not matter."""
+
+    tenant: str | None = None
+    resource: str | None = None
+    approvers: Sequence[str] | None = None
+    has_no_tenant: bool = False
+    has_no_approver: bool = False
+    other_than: str | None = None
+    """A resource whose waits are left out."""
+
+
+def open_waits(db: Transaction, wanted: WaitFilter, limit: int) -> list[Wait]:
+    """The waits that can be answered, oldest first."""
+    conditions = ["w.state = 'open'"]
+    values: list[object] = []
+    tests = {
+        "(r.expires_at IS NULL OR r.expires_at > {})": time.time(),
+        "w.tenant = {}": optional_key(wanted.tenant),
+        "w.resource = {}": optional_key(wanted.resource),
+        "coalesce(w.resource, '') <> {}": optional_key(wanted.other_than),
+    }
+    for test, value in tests.items():
+        if value is not None:
+            values.append(value)
+            conditions.append(test.format(f"${len(values)}"))
+    if wanted.has_no_tenant:
+        conditions.append("w.tenant IS NULL")
+    if wanted.has_no_approver:
+        conditions.append("w.approver IS NULL")
+    if wanted.approvers is not None:
+        conditions.append(f"w.approver IN ({placeholders(len(wanted.approvers), after=len(values)) or 'NULL'})")
+        values += map(as_key, wanted.approvers)
+    sql = f"{_WAITS} WHERE {' AND '.join(conditions)} ORDER BY w.seq LIMIT {limit}"
+    return [_wait_of(row) for row in db.rows(sql, *values)]
+
+
+def _wait_of(row: Row) -> Wait:
+    wait_id, text, created_at, decision, answered_by, answered_at, run_id, name, thread, resource, tenant, _ = row
+    question = decode_as(Question, text)
+    return Wait(
+        id=wait_id,
+        run_id=from_key(run_id),
+        kind=question.kind,
+        tool_name=question.tool_name,
+        args=question.args,
+        payload=question.payload,
+        approver=question.approver,
+        answer_schema=question.answer_schema,
+        call_id=question.call_id,
+        name=from_key(name),
+        thread=thread and from_key(thread),
+        resource=resource and from_key(resource),
+        tenant=tenant and from_key(tenant),
+        created_at=datetime.fromtimestamp(created_at, UTC),
+        decision=decision,
+        answered_by=answered_by and loads(answered_by),
+        answered_at=answered_at and datetime.fromtimestamp(answered_at, UTC),
+    )

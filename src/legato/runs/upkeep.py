@@ -1,0 +1,117 @@
+"""Keeping the store true where no leg does: after a crash, beside a thread that has moved on, and as time passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from legato._json import decode_as
+from legato._tasks import log
+from legato.errors import ConfigError, LegatoError, StoreError
+from legato.loop.config.request import Admission
+from legato.runs.adapters.contract import Adapter, Stored
+from legato.runs.store import batches, erasing, inbox, lifecycle, presence, rows, waits
+from legato.runs.store.rows import RunRow
+from legato.storage import Database, Transaction, copies
+from legato.storage.copies import Deletion
+
+T = TypeVar("T")
+
+
+class Store:
+    """The database of runs, the agents and workflows that this process has for them, and how long runs are kept."""
+
+    def __init__(self, database: Database, keep: float) -> None:
+        self.database = database
+        self.keep = keep
+        self.adapters: dict[tuple[str, str], Adapter] = {}
+        """By kind and name."""
+        copies.holders.add(self)
+
+    def adapter_of(self, run: RunRow) -> Adapter:
+        """Raises `ConfigError` if this process does not have the run's agent or workflow."""
+        if adapter := self.adapters.get((run.kind, run.name)):
+            return adapter
+        raise ConfigError(f"The run {run.id!r} needs the {run.kind} {run.name!r}. Give that {run.kind} to Runs.")
+
+    async def change(self, run: RunRow, work: Callable[[Transaction], T], *, synced: bool = True) -> T:
+        """Write, under the lock of a run."""
+        return await self.database.write(work, lock=run.lock, synced=synced)
+
+    async def stored(self, run: RunRow, *, through_leg: int | None = None) -> Stored:
+        """What an adapter needs in order to read a run, or to go on with it."""
+        return await self.database.read(partial(read_stored, run=run, through_leg=through_leg))
+
+    async def settled(self, run: RunRow | None) -> RunRow | None:
+        """A run as its reader should see it: gone if its time is up, and interrupted if it has lost its process."""
+        if run and run.is_abandoned:
+            run = await self.change(run, partial(lifecycle.interrupt_if_abandoned, key=run.key, keep=self.keep))
+        if run and run.is_untidy:
+            await self.tidy(run)
+        if run and run.has_expired:
+            await self.database.write(erasing.delete_expired)
+            return await self.database.read(partial(rows.by_key, key=run.key))
+        return run
+
+    async def tidy(self, run: RunRow, adapter: Adapter | None = None) -> None:
+        """Bring the thread of a run that ended early up to date. A process without the agent leaves that to others."""
+        adapter = adapter or self.adapters.get((run.kind, run.name))
+        if adapter is None:
+            return
+
+        def read(db: Transaction) -> tuple[Stored, list[str], list[str]]:
+            return read_stored(db, run), inbox.accepted(db, run.key), waits.call_ids(db, run.key)
+
+        stored, sent, call_ids = await self.database.read(read)
+        try:
+            await adapter.tidy(stored, [decode_as(Admission, body) for body in sent], call_ids)
+        except StoreError as error:
+            log.warning("The thread of the run %s will be brought up to date later: %s", run.id, error)
+            return
+        except LegatoError as error:  # Trying again would not help.
+            log.warning("The thread of the run %s refused what the run had left: %s", run.id, type(error).__name__)
+        await self.change(run, partial(lifecycle.mark_tidy, key=run.key))
+
+    async def report(self, run: RunRow) -> None:
+        """See `Adapter.report`."""
+        if adapter := self.adapters.get((run.kind, run.name)):
+            await adapter.report(await self.stored(run, through_leg=0))
+
+    async def follow_thread(self, adapter: Adapter, waiting: Sequence[RunRow]) -> None:
+        """Withdraw the waits whose calls a thread no longer has, as after a new message. A run without waits stops."""
+        if not waiting:
+            return
+        call_ids = await adapter.waiting_in_thread(waiting[0]) or ()
+        for run in waiting:
+            keep_only = partial(lifecycle.keep_only_waits, key=run.key, call_ids=call_ids, keep=self.keep)
+            if stopped := await self.change(run, keep_only):
+                await self.report(stopped)
+
+    async def delete_copies(self, source: Database, deletion: Deletion) -> None:
+        """See `copies.Holder`."""
+        is_for_these_runs = any(adapter.keeps_threads_in(source) for adapter in self.adapters.values())
+        if is_for_these_runs and not source.is_same_as(self.database):
+            await self.database.write(partial(erasing.delete_copies, deletion=deletion), lock=deletion.resource)
+
+    async def sweep(self) -> None:
+        """Settle the runs that nobody has read, and delete those whose time is up."""
+
+        def find_work(db: Transaction) -> tuple[list[RunRow], bool]:
+            abandoned = rows.select(db, f"{rows.IS_ACTIVE} AND {presence.is_abandoned(db)} ORDER BY r.seq")
+            return [*rows.select(db, "r.is_untidy = 1 ORDER BY r.seq"), *abandoned], erasing.has_expired_runs(db)
+
+        unsettled, has_expired_runs = await self.database.read(find_work)
+        for run in unsettled:
+            await self.settled(run)
+        while has_expired_runs:
+            await self.database.write(erasing.delete_expired)
+            has_expired_runs = await self.database.read(erasing.has_expired_runs)
+
+
+def read_stored(db: Transaction, run: RunRow, through_leg: int | None = None) -> Stored:
+    """See `Store.stored`."""
+    records: Sequence[str] = ()
+    if run.kind == "workflow":
+        records = batches.records(db, run.key, through_leg=run.leg if through_leg is None else through_leg)
+    return Stored(run, rows.texts(db, run.key), records)
