@@ -1,23 +1,18 @@
-"""`legato serve` and `legato mcp`."""
+"""`legato serve`."""
 
 from __future__ import annotations
 
-import contextlib
-import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from legato import Agent
-from legato._checks import as_list, needs_extra
-from legato._json import dumps, jsonable
-from legato._tasks import log
-from legato.cli.target import load, load_agents
-from legato.cli.terminal import has_finished, note
-from legato.errors import ConfigError, LegatoError
-from legato.tools.tool import safe_name
+from legato._checks import as_list
+from legato.cli.target import load
+from legato.cli.terminal import note
+from legato.errors import ConfigError
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -127,40 +122,3 @@ def _load_served(target: str) -> list[Any]:
     if not served or not all(isinstance(getattr(item, "flow", item), Agent | Workflow) for item in served):
         raise ConfigError(f"{target} is {type(value).__name__}, not an Agent or a Workflow.")
     return served
-
-
-@click.command()
-@_targets
-@click.option("--port", type=_PORT, help="Speak streamable HTTP, on loopback at /mcp, instead of stdio.")
-def mcp(targets: Sequence[str], port: int | None) -> None:
-    """Offer each agent as an MCP tool that takes a prompt."""
-    with needs_extra("mcp"):
-        from mcp.server import MCPServer
-
-    server = MCPServer("legato", log_level="WARNING")
-    with contextlib.redirect_stdout(sys.stderr):  # Standard output belongs to the protocol.
-        agents = [agent for target in targets for agent in load_agents(target)]
-    if len({safe_name(agent.name) for agent in agents}) < len(agents):
-        raise ConfigError("Each agent needs a name of its own, since that names its tool: Agent(name=...).")
-    for agent in agents:
-        server.add_tool(_asking_tool(agent), safe_name(agent.name), description=f"Ask the {agent.name} agent.")
-    if port is None:
-        server.run("stdio")
-    else:
-        server.run("streamable-http", host="127.0.0.1", port=port)
-
-
-def _asking_tool(agent: Agent[Any]) -> Callable[[str], Awaitable[str]]:
-    from mcp.server.mcpserver.exceptions import ToolError
-
-    async def ask(prompt: str) -> str:
-        try:
-            result = await agent.generate(prompt)
-        except LegatoError as error:
-            log.error("The run failed: %s", error)
-            raise ToolError(f"The agent failed with {type(error).__name__}.") from None
-        if not has_finished(result):
-            raise ToolError(f"The agent did not finish: it ended with {result.finish_reason}.")
-        return result.text if result.object is None else dumps(jsonable(result.object))
-
-    return ask
