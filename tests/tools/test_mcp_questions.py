@@ -16,7 +16,7 @@ from legato.errors import MessageError, ToolError
 from legato.processors import RegexFilterProcessor
 from legato.testing import ScriptedModel, call
 from legato.tools.mcp import MCPToolset
-from tests.support import ROOT
+from tests.support import ROOT, python
 from tests.tools.test_mcp_servers import serving
 
 
@@ -245,3 +245,28 @@ async def test_prompts_and_missing_things(old):
         with pytest.raises(ToolError, match=r"refused.*inn://cellar"):
             await toolset.read("inn://cellar")
         await toolset.aclose()
+
+
+DURABLY = """
+import asyncio, sys
+from legato import Agent, Answer
+from legato.durable import DurableAgent
+from legato.testing import ScriptedModel, call
+from legato.tools.mcp import MCPToolset
+
+model = ScriptedModel([call("book", guest="Ada"), "Done."])
+durable = DurableAgent(Agent(model=model, tools=MCPToolset(sys.executable, [sys.argv[1]])), sys.argv[2])
+
+async def main():
+    [question] = (await durable.generate("Book.", run_id="r")).pending_tool_calls
+    await durable.resume({question.tool_call_id: Answer({"table": 7})}, run_id="r")
+    print(model.requests[-1].messages[-1].tool_results[0].text)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.slow
+def test_a_durable_run_waits_for_the_answer(tmp_path):
+    done = python(DURABLY, ROOT / "tests/tools/asking_mcp_server.py", f"sqlite:///{tmp_path}/runs.db", strict=False)
+    assert json.loads(done.stdout) == ["Ada", accepted(7)], done.stderr
