@@ -1,7 +1,7 @@
 """A program that runs one command, and leaves none of that command's processes behind.
 
 It is started as `keeper.py PROGRAM ARGUMENT...`, with its settings as JSON in the variable `LEGATO_KEEPER`. The
-command is killed when it passes a limit, and when the keeper's input closes. That input also closes if Legato's own
+command is killed when it passes a limit, and when the keeper's input has data or closes, as it does if Legato's own
 process dies. The keeper imports nothing from Legato, so that it starts quickly.
 """
 

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from legato._tasks import in_thread, run_to_completion
@@ -39,6 +40,7 @@ async def run_program(
     # Not asyncio's subprocess: cancelled while it starts, that would kill the keeper and leave the command.
     keeper = subprocess.Popen(  # noqa: ASYNC220
         [sys.executable, "-I", "-S", _KEEPER, *arguments],
+        bufsize=0,
         cwd=cwd,
         env={**_variables_for_python(), "LEGATO_KEEPER": json.dumps(settings)},
         stdin=subprocess.PIPE,
@@ -70,7 +72,8 @@ async def run_program(
         return await asyncio.shield(exited)
     finally:
         assert keeper.stdin
-        keeper.stdin.close()
+        with suppress(BrokenPipeError), keeper.stdin:
+            keeper.stdin.write(b"stop")  # Closing would not be enough if a forked child also holds the pipe.
         await run_to_completion(clean_up)
 
 
