@@ -3,8 +3,9 @@
 python bench/knowledge.py recall [DATABASE_URL]
 python bench/knowledge.py scale FOLDER [DATABASE_URL]
 
-`recall` reads ../shared/data. `scale` takes its real text from the .txt files under FOLDER, and repeats the text as
-often as it must. Costs are CPU time, which needs Linux, and Postgres on the same machine.
+`recall` reads ../shared/data. `scale` takes its real text from the .txt and .md files under FOLDER, and repeats the
+text as often as it must. On SQLite it also gives LanceDB (pip install lancedb) the same passages, vectors and queries.
+Costs are CPU time, which needs Linux, and Postgres on the same machine.
 Give an empty database that may be thrown away. Without a URL, a temporary SQLite file is used.
 """
 
@@ -17,11 +18,12 @@ import multiprocessing
 import random
 import re
 import resource
+import sqlite3
 import sys
 import tempfile
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -209,8 +211,12 @@ async def time_searches(url: str, queries: list[str]) -> dict[str, float]:
     figures = {"first search, ms": await milliseconds(queries[0])}
     figures["search, ms"] = median([await milliseconds(query) for query in queries])
     figures["common words, ms"] = median([await milliseconds("the of and to") for _ in range(9)])
-    figures["filter keeps 1%, ms"] = median([await milliseconds(query, {"group": 7}) for query in queries])
-    figures["filter keeps 10%, ms"] = median([await milliseconds(query, {"group": {"$lt": 10}}) for query in queries])
+    # No filter comes twice, so that nothing is gained by remembering what passed it.
+    numbered = list(enumerate(queries))
+    figures["filter keeps 1%, ms"] = median([await milliseconds(query, {"group": n}) for n, query in numbered])
+    figures["filter keeps 10%, ms"] = median(
+        [await milliseconds(query, {"group": {"$gte": n, "$lt": n + 10}}) for n, query in numbered]
+    )
     figures["client's memory, MB"] = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
     return figures
 
@@ -219,9 +225,54 @@ def time_searches_in_this_process(url: str, queries: list[str]) -> dict[str, flo
     return asyncio.run(time_searches(url, queries))
 
 
+def time_lancedb(url: str, queries: list[str]) -> dict[str, float]:
+    """LanceDB's hybrid search of a SQLite store's passages: with a text index, and then with a vector index too."""
+    import lancedb
+    import pyarrow
+
+    path = url.removeprefix("sqlite:///")
+    sql = """SELECT body ->> 'text', details ->> '$.metadata.group', embedding FROM legato_knowledge_passages p
+             JOIN legato_knowledge_vectors USING (id) JOIN legato_knowledge_documents ON number = p.document"""
+    texts, groups, embeddings = zip(*sqlite3.connect(path).execute(sql), strict=True)
+    numbers = np.frombuffer(b"".join(embeddings), "<f2").astype(np.float32)
+    vectors = pyarrow.FixedSizeListArray.from_arrays(numbers, DIRECTIONS.shape[1])
+    rows = pyarrow.table({"text": texts, "part": groups, "vector": vectors})
+    table = lancedb.connect(f"{path}.lance").create_table("passages", rows, mode="overwrite")
+    table.create_fts_index("text")
+
+    def milliseconds(query: str, where: str | None = None) -> float:
+        start = time.process_time()
+        [vector] = made_up_vectors([query])
+        search = table.search(query_type="hybrid").vector(vector / np.linalg.norm(vector)).text(query).limit(10)
+        hits = (search if where is None else search.where(where, prefilter=True)).to_list()
+        assert len(hits) == 10, "the limit was not filled"
+        return (time.process_time() - start) * 1000
+
+    def figures_for(name: str) -> dict[str, float]:
+        numbered = list(enumerate(queries))
+        return {
+            f"{name}, ms": median(milliseconds(query) for query in queries),
+            f"{name}, 1%, ms": median(milliseconds(query, f"part = {n}") for n, query in numbered),
+            f"{name}, 10%, ms": median(
+                milliseconds(query, f"part >= {n} AND part < {n + 10}") for n, query in numbered
+            ),
+        }
+
+    figures = figures_for("LanceDB")
+    table.create_index(index_type="IVF_FLAT")
+    return figures | figures_for("LanceDB, IVF")
+
+
+def in_new_process(function: Callable[..., dict[str, float]], *arguments: object) -> dict[str, float]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as new_process:
+        return new_process.submit(function, *arguments).result()
+
+
 async def measure_scale(url: str, folder: Path) -> None:
-    text = "\n".join(path.read_text(errors="replace") for path in sorted(folder.rglob("*.txt")))
-    sentences = re.findall(r"(?<=\. )[A-Z][a-z]*(?: [a-z]+){7,14}(?=\.)", " ".join(text.split()))
+    text = "\n".join(
+        path.read_text(errors="replace") for path in sorted([*folder.rglob("*.txt"), *folder.rglob("*.md")])
+    )
+    sentences = re.findall(r"(?<=\. )[A-Za-z]+(?: [a-z]+){7,14}(?=\.)", " ".join(text.split()))
     queries = random.Random(0).sample(sentences, QUERIES)
     docs = Knowledge(url, embedder=made_up_vectors, passage_size=500)
     await docs.documents()  # makes the tables
@@ -233,8 +284,9 @@ async def measure_scale(url: str, folder: Path) -> None:
             while passages < size:
                 number, document = next(numbered_documents)
                 passages += (await docs.add(document, id=str(number), metadata={"group": number % GROUPS})).passages
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as new_process:
-            columns.append(new_process.submit(time_searches_in_this_process, url, queries).result())
+        columns.append(in_new_process(time_searches_in_this_process, url, queries))
+        if url.startswith("sqlite"):
+            columns[-1] |= in_new_process(time_lancedb, url, queries)
     print(f"{'passages':24}", *(f"{size:9,}" for size in SIZES), "    ratio")
     for name in columns[0]:
         small, large = (column[name] for column in columns)
