@@ -7,9 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from legato import Agent
 from legato._tasks import run_sync
 from legato.errors import ConfigError
 from legato.knowledge import Knowledge
+from legato.knowledge.passages import Passage
+from legato.testing import ScriptedModel, call
 from tests.knowledge.conftest import WordEmbedder, found
 
 METADATA = {
@@ -150,3 +153,53 @@ async def test_metadata_is_never_stored_as_a_repr(local_docs):
     with pytest.raises(ConfigError, match="type object"):
         await local_docs.add("Shoes.", metadata={"links": [{"client": object()}]})
     assert await local_docs.documents() == []
+
+
+async def test_times_compare_as_times_however_they_are_written(docs, either_way):
+    same = ["2031-04-01", "2031/4/1", "2031-04-01 00:00", "2031-04-01T00:00:00Z", "2031-04-01T02:00:00.000+02:00"]
+    same += ["Mon, 31 Mar 2031 19:00:00 -0500", "2031-04-01 0:00:00 UTC", datetime.datetime(2031, 4, 1)]
+    for number, time in enumerate(same):
+        await docs.add("Shoes.", id=str(number), metadata={"on": time})
+    await docs.add("Shoes.", id="before", metadata={"on": "2031-04-01T01:00:00+02:00"})
+    await docs.add("Shoes.", id="no time", metadata={"on": "2031-02-30"})
+    for time in same:
+        for test in ({"$gte": time, "$lte": time}, time):
+            assert "".join(sorted(await found(docs, "shoes", where={"on": test}))) == "01234567"
+    assert await found(docs, "shoes", where={"on": {"$gt": "2031-03", "$lt": "2031-04-01"}}) == ["before"]
+
+
+@pytest.fixture
+def paged(monkeypatch):
+    """Each line of a text is a page."""
+
+    def by_lines(content, size):
+        lines = enumerate(content.text.splitlines(), 1)
+        return [Passage(text=line, start=number * 100, page=number) for number, line in lines]
+
+    monkeypatch.setattr("legato.knowledge.indexing.split", by_lines)
+
+
+async def test_a_filter_can_name_a_page_and_a_document(docs, either_way, paged):
+    await docs.add("Shoes.\nHats.\nShoes.", id="a", metadata={"year": 2026})
+    await docs.add("Shoes.\nShoes.", id="b")
+    await docs.add("Shoes.", id="own", metadata={"page": 9, "document": "x"})
+    for where, places in [
+        ({"page": 2}, "a2 b2"),
+        ({"page": {"$gt": 1}, "document": "a"}, "a2 a3"),
+        ({"page": {"$ne": 1}, "year": {"$exists": False}}, "b2 own1"),
+        ({"$or": [{"page": 3}, {"document": ["b", "own"]}]}, "a3 b1 b2"),
+        ({"page": 9, "document": "x"}, "own1"),
+        ({"slide": 1}, ""),
+    ]:
+        hits = await docs.search("shoes", where=where)
+        assert sorted(f"{hit.document}{hit.page}" for hit in hits) == places.split(), where
+
+
+async def test_each_page_of_a_document_with_a_url_is_a_source(local_docs, paged):
+    await local_docs.add("Shoes.\nRed shoes.", id="a.pdf", metadata={"url": "https://example.com/a.pdf"})
+    model = ScriptedModel([call("search_documents", query="shoes"), "Yes."])
+    result = await Agent(model=model, tools=[local_docs.as_tool()]).generate("?")
+    assert [(source.url, source.title) for source in result.sources] == [
+        ("https://example.com/a.pdf#page=1", "a.pdf, page 1"),
+        ("https://example.com/a.pdf#page=2", "a.pdf, page 2"),
+    ]

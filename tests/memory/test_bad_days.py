@@ -144,7 +144,7 @@ async def test_a_restricted_role_needs_legato_migrate_and_no_extension(postgres)
     with pytest.raises(StoreError, match="legato migrate"):
         await early.threads(resource="u")
     await early.aclose()
-    assert "memory: created at version 2" in legato("migrate", url, "--only", "memory").stderr
+    assert "memory: created at version 3" in legato("migrate", url, "--only", "memory").stderr
     memory = Memory(postgres.restricted_url(url), semantic_recall=True, embedder=constant)
     await memory.append("t", "tea", resource="u")
     assert [message.text for message in await memory.recall("tea", resource="u")] == ["tea"]

@@ -23,7 +23,10 @@ def grouped(messages):
     return groups
 
 
-async def test_pages_and_totals_stay_right_through_any_change(new_memory):
+async def test_pages_and_totals_stay_right_through_any_change(new_memory, monkeypatch):
+    monkeypatch.setattr(paging, "_LANDMARK_SPACING", 3)
+    monkeypatch.setattr(paging, "_TURNS_BETWEEN_SURVEYS", 2)
+    monkeypatch.setattr(paging, "_POSITIONS_BETWEEN_SURVEYS", 4)
     rng, memory = random.Random(1), new_memory()
     served = memory.served
     turn = await memory.open_turn(ThreadRequest("t", "u", None, {}, {}), "run")
@@ -129,7 +132,8 @@ async def test_postgres_reads_little_more_than_the_page_whatever_its_statistics(
         read = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname LIKE 'legato_messages%'"
         before = db.value(read)
         assert len(paging.groups(db, "t", 2950, 2990)) == len(paging.messages(db, "t", 10, 50)) == 40
+        assert len(paging.groups(db, "t", 1500, 1540)) == len(paging.messages(db, "t", 1000, 1040)) == 40
         return db.value(read) - before
 
-    assert await memory._read("u", rows_read) < 400
+    assert await memory._read("u", rows_read) < 1000
     await memory.aclose()

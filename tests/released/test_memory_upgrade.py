@@ -33,7 +33,7 @@ async def assert_pages_and_search_work(memory):
 
 async def test_legato_migrate_upgrades_version_1(database_url, caplog):
     restore(sample(1, database_url), database_url)
-    assert "memory: upgraded from version 1 to 2" in legato("migrate", database_url, "--only", "memory").stderr
+    assert "memory: upgraded from version 1 to 3" in legato("migrate", database_url, "--only", "memory").stderr
     memory = Memory(database_url, embedder=by_letters)
     await assert_pages_and_search_work(memory)
     assert caplog.text == ""

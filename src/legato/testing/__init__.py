@@ -6,5 +6,15 @@ from legato.testing.recording import record
 from legato.testing.sandboxes import SandboxContract
 from legato.testing.scripted import ScriptedModel, call
 from legato.testing.stress import stress
+from legato.testing.vector_stores import VectorStoreContract
 
-__all__ = ["SandboxContract", "ScriptedModel", "call", "inject_faults", "override", "record", "stress"]
+__all__ = [
+    "SandboxContract",
+    "ScriptedModel",
+    "VectorStoreContract",
+    "call",
+    "inject_faults",
+    "override",
+    "record",
+    "stress",
+]

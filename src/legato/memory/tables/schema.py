@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from legato._json import loads
+from legato.memory.tables.paging import set_landmarks
+from legato.memory.tables.store import NO_RESOURCE, Session
 from legato.memory.tables.threads import searchable_title
 from legato.storage import Component, Erasure, Transaction
 
@@ -162,6 +164,27 @@ def _convert_pgvector_column(db: Transaction, table: str) -> None:
         db.execute(f"ALTER TABLE {table} ALTER COLUMN embedding TYPE BYTEA USING {as_bytes}")
 
 
+def _version_3(db: Transaction) -> None:
+    statements = [
+        # See paging.py.
+        """CREATE TABLE legato_landmarks (
+            message BIGINT PRIMARY KEY REFERENCES legato_messages ON DELETE CASCADE,
+            thread TEXT NOT NULL,
+            turn BIGINT NOT NULL,
+            position BIGINT NOT NULL,
+            messages_before BIGINT NOT NULL,
+            groups_before BIGINT NOT NULL
+        )""",
+        "CREATE INDEX legato_landmarks_by_place ON legato_landmarks (thread, turn, position)",
+        "CREATE INDEX legato_landmarks_by_messages ON legato_landmarks (thread, messages_before)",
+        "CREATE INDEX legato_landmarks_by_groups ON legato_landmarks (thread, groups_before)",
+    ]
+    for statement in statements:
+        db.execute(statement)
+    for (key,) in db.rows("SELECT id FROM legato_threads WHERE message_count > 100"):
+        set_landmarks(Session(db, NO_RESOURCE), key)
+
+
 def _erase(db: Transaction, erasure: Erasure) -> dict[str, int]:
     counts = {"threads": 0, "messages": 0}
     for key in erasure.resource_keys:
@@ -174,7 +197,7 @@ def _erase(db: Transaction, erasure: Erasure) -> dict[str, int]:
 MEMORY = Component(
     name="memory",
     version_table="legato_schema",
-    migrations=[_version_1, _version_2],
+    migrations=[_version_1, _version_2, _version_3],
     erase=_erase,
     # When Postgres takes a long thread for a short one, it reads all of the thread through a bitmap and sorts it, to
     # find a few messages. A plain index scan has them in order.

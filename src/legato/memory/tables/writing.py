@@ -83,7 +83,7 @@ def _remove(db: Session, thread: str, seqs: Sequence[int]) -> None:
             "UPDATE legato_threads SET message_count = message_count - 1, group_count = group_count - $2 WHERE id = $1"
         )
         db.execute(sql, key, group_mark)
-        paging.regroup_after(db, thread, Place(turn, position))
+        paging.renumber_after(db, thread, Place(turn, position), paging.Counts(messages=-1, groups=-group_mark))
         calls.end_pauses(db, thread, [call.tool_call_id for call in decode_as(Message, body).tool_calls])
         if observed:
             notes_are_stale = True
@@ -136,19 +136,21 @@ def _start_turn(db: Session, thread: str, messages: Sequence[Message]) -> int:
         f"SELECT turns + 1, ({last_role}) FROM legato_threads WHERE id = $1", as_key(thread)
     )
     _insert_after(db, thread, Place(turn, 1), messages, previous_role)
+    paging.survey_if_due(db, thread, Place(turn, 1), len(messages))
     return int(turn)
 
 
 def _insert(db: Session, thread: str, start: Place, messages: Sequence[Message]) -> None:
     """Store messages at consecutive places of an existing turn. The places must be free."""
     sql = f"SELECT role FROM legato_messages WHERE thread = $1 AND (turn, position) < ($2, $3) {NEWEST_FIRST} LIMIT 1"
-    _insert_after(db, thread, start, messages, db.value(sql, as_key(thread), *start))
-    paging.regroup_after(db, thread, Place(start.turn, start.position + len(messages) - 1))
+    added = _insert_after(db, thread, start, messages, db.value(sql, as_key(thread), *start))
+    paging.renumber_after(db, thread, Place(start.turn, start.position + len(messages) - 1), added)
+    paging.survey_if_due(db, thread, start, len(messages))
 
 
 def _insert_after(
     db: Session, thread: str, start: Place, messages: Sequence[Message], previous_role: str | None
-) -> None:
+) -> paging.Counts:
     key = as_key(thread)
     now = datetime.now(UTC)
     rows = []
@@ -169,3 +171,4 @@ def _insert_after(
         new_groups,
         time.time(),
     )
+    return paging.Counts(len(rows), new_groups)
