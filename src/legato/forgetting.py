@@ -106,4 +106,4 @@ class _Site:
 
 def _present_components(db: Transaction) -> list[Component]:
     components: list[Component] = [resolve_name(path) for path in COMPONENTS.values()]
-    return [component for component in components if db.has_table(component.version_table)]
+    return [each for each in components if db.has_table(each.version_table) or each.has_older_tables(db)]

@@ -19,7 +19,7 @@ PROCESSES.set_forkserver_preload(["tests.durable.preloaded"])
 
 
 def _die_after_checkpoints(app):
-    from legato.durable.log import CheckpointLog
+    from legato.durable.checkpoints.log import CheckpointLog
 
     put, numbers = CheckpointLog.put, itertools.count(1)
 
@@ -31,7 +31,7 @@ def _die_after_checkpoints(app):
 
 
 def _perform(scenario, arguments, settings, answers):
-    from legato.durable.engine import engine_for
+    from legato.durable.engine.engine import engine_for
     from legato.storage import parse_database_url
     from tests.durable.app import App
 
@@ -41,7 +41,7 @@ def _perform(scenario, arguments, settings, answers):
     try:
         answers.send((asyncio.run(scenario(app, *arguments)), None))
     except BaseException:
-        answers.send((None, traceback.format_exc()))
+        answers.send((None, traceback.format_exc(-5, chain=False)))
 
 
 class Shop:

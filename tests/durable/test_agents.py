@@ -285,7 +285,7 @@ def test_checkpoints_are_json_without_keys_contexts_or_guarded_text(shop, provid
     provider.otherwise = by_step(calling(("charge", {"item": "CANARY"}), ("whoami", {})), "CANARY \ud83d\0")
     assert shop.run(say_secrets) == ("[REDACTED] \ud83d\0", 7, "tripwire", [])
     stored = everything_stored(shop.url)
-    assert '{"version":2,' in stored
+    assert '{"version":3,' in stored
     assert [word for word in ("CANARY", "FORBIDDEN", "PRIVATE", "secret") if word in stored] == []
 
 
@@ -389,7 +389,7 @@ def test_a_paused_or_failed_run_can_be_cancelled_and_then_purged(local_shop, pro
     provider.script(calling(("refund", {"item": "a"})), failing(400), "ok")
     statuses, errors, purged = local_shop.run(cancel_and_purge)
     assert (statuses, purged) == (["cancelled", "cancelled", "finished"], 3)
-    assert (errors, local_shop.effects()) == (["AbortError: The run was aborted: it was cancelled"] * 2, {})
+    assert (errors, local_shop.effects()) == (["AbortError: The run was aborted: it was stopped"] * 2, {})
 
 
 async def call_at_once(app):

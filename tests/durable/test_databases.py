@@ -11,7 +11,8 @@ import psycopg
 import pytest
 from dbos import DBOS
 
-from legato.durable.engine import Database, engine
+from legato.durable.engine import engine
+from legato.durable.tables.client import Client
 from tests.durable.app import failure, outputs
 from tests.durable.shop import Shop, by_step
 from tests.durable.test_agents import charging
@@ -52,7 +53,7 @@ async def test_a_locked_file_pauses_the_work_and_a_damaged_one_is_an_error(local
 
 async def enqueue_while_locked(app):
     await status(app)
-    Database.timeout = 0.1
+    Client.timeout = 0.1
     with connect(app) as other:
         other.execute("BEGIN EXCLUSIVE")
         return await failure(app.durable.enqueue("hi"))
@@ -65,7 +66,7 @@ def test_a_wait_for_a_locked_file_has_a_deadline(local_shop):
 
 async def lock_during_a_tool(app):
     await status(app)
-    Database.timeout = 3
+    Client.timeout = 3
     with connect(app) as other:
 
         def lock():
@@ -74,7 +75,7 @@ async def lock_during_a_tool(app):
 
         durable = app.durably(app.plain_agent("shop", tools=[lock]))
         error = await failure(durable.generate("hi", run_id="r"))
-    Database.timeout = 60
+    Client.timeout = 60
     return error, outputs(await durable.generate("hi", run_id="r"))
 
 
@@ -93,7 +94,7 @@ async def end_while_locked(app):
 
     def lock():
         KEPT_OPEN.enter_context(connect(app)).execute("BEGIN EXCLUSIVE")
-        Database.timeout = 1
+        Client.timeout = 1
 
     return await failure(app.durably(app.plain_agent("shop", tools=[lock])).generate("hi"))
 
@@ -110,13 +111,13 @@ async def lock_postgres_during_a_tool(app):
 
         def lock():
             other.execute("LOCK TABLE dbos.workflow_status")
-            Database.timeout, engine._LAST_ATTEMPT_SECONDS = 1, 1
+            Client.timeout, engine._LAST_ATTEMPT_SECONDS = 1, 1
             return "locked"
 
         durable = app.durably(app.plain_agent("shop", tools=[lock]))
         async with asyncio.timeout(60):
             errors = [await failure(durable.generate("hi", run_id="r")), await failure(durable.wait("r"))]
-        Database.timeout = 60
+        Client.timeout = 60
     return errors, outputs(await durable.generate("hi", run_id="r"))
 
 

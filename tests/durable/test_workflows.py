@@ -15,8 +15,9 @@ from croniter import croniter
 
 from legato import Agent, Approve, Deny
 from legato.durable import Schedule
-from legato.durable.log import CheckpointLog
-from legato.durable.workflows.schedule import firing_of
+from legato.durable.adapters.workflows import DurableWorkflowAdapter
+from legato.durable.checkpoints.log import CheckpointLog
+from legato.durable.schedules import workflow_firing
 from legato.errors import ConfigError
 from legato.testing import ScriptedModel, call
 from legato.workflows import Workflow, step
@@ -282,7 +283,7 @@ GRAPH = Workflow("daily").then(step(takes_a_number)).graph
 
 @pytest.mark.parametrize(("cron", "ticks", "runs"), [("30 1 * * *", 2, 1), ("*/30 * * * *", 8, 8)])
 def test_a_time_of_day_fires_once_when_clocks_go_back(cron, ticks, runs):
-    firing = firing_of(GRAPH, Schedule(cron, input=1, timezone=" america/new york"))
+    firing = workflow_firing(DurableWorkflowAdapter(GRAPH), Schedule(cron, input=1, timezone=" america/new york"))
     midnight = datetime(2026, 11, 1, tzinfo=ZoneInfo("America/New_York"))
     moments = croniter(cron, midnight, second_at_beginning=True).all_next(datetime)
     night = list(itertools.takewhile(lambda moment: moment.timestamp() <= midnight.timestamp() + 4 * 3600, moments))
@@ -300,7 +301,7 @@ def test_a_time_of_day_fires_once_when_clocks_go_back(cron, ticks, runs):
 )
 def test_a_schedule_that_cannot_fire_is_refused(cron, options, said):
     with pytest.raises(ConfigError, match=said):
-        firing_of(GRAPH, Schedule(cron, **options))
+        workflow_firing(DurableWorkflowAdapter(GRAPH), Schedule(cron, **options))
 
 
 async def leave_a_resumed_stream_at_once(app):

@@ -12,8 +12,8 @@ from collections import Counter
 
 from legato import Agent, tool
 from legato.agent import runner_of
-from legato.durable.checkpointing import Checkpointing
-from legato.durable.log import STEP_NAME, CheckpointLog, StoredStep
+from legato.durable.checkpoints.checkpointing import Checkpointing
+from legato.durable.checkpoints.log import CheckpointLog
 from legato.errors import StoreError
 from legato.loop.config.request import NewRun
 from legato.loop.contracts.runtime import Runtime
@@ -83,11 +83,8 @@ class Process:
         await self.pause()
         if self.has_crashed:
             raise StoreError("crashed")
-        steps = self.world.steps
-        steps.append(StoredStep(len(steps) + 1, STEP_NAME, json.loads(json.dumps(checkpoints))))
-        number = len(steps)
+        self.world.steps.append(json.loads(json.dumps(checkpoints)))
         await self.pause()
-        return number
 
     def new_agent(self, depth):
         rng = self.world.rng
@@ -114,7 +111,10 @@ class Process:
         )
 
     async def run(self):
-        runtime = Checkpointing(Runtime(), CheckpointLog(self.world.steps, self.write), job_key="key")
+        log = CheckpointLog(self.write)
+        for checkpoints in self.world.steps:
+            log.remember(checkpoints)
+        runtime = Checkpointing(Runtime(), log, job_key="key")
         runner = runner_of(self.new_agent(0))
         return await runner.prepare(NewRun(runner.plan, parse_messages("task")), runtime=runtime).run()
 

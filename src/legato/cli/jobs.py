@@ -28,7 +28,7 @@ from legato.models.contract import name_of
 from legato.models.prices import Charge, Price, cost_of
 
 if TYPE_CHECKING:  # DBOS is optional, and slow to import.
-    from legato.durable.agents.runs import AgentRuns
+    from legato.durable import DurableAgent
     from legato.durable.batch import Batch, Outcome
     from legato.durable.worker import Target
     from legato.evals.files import Row
@@ -82,7 +82,7 @@ def worker(targets: Sequence[str], database: str | None, takeover_after: float, 
 
     The limits are shared: the last worker that names any of them sets them all.
     """
-    from legato.durable.engine import chosen_url
+    from legato.durable.engine.engine import chosen_url
     from legato.durable.worker import Limits, name_of, start_worker
 
     loaded = [item for target in targets for item in _load_for_worker(target)]
@@ -140,6 +140,7 @@ def batch(
     A row has an `input`, and may have an `id`, `files` and a `request_context`. Without --database, progress is kept
     in OUTPUT.db. Ctrl-C lets the rows under way finish. The exit status is 0 only if every row is done.
     """
+    from legato.durable.agent import runs_of
     from legato.durable.batch import Batch, BatchSettings
     from legato.evals.files import read_rows
 
@@ -148,15 +149,16 @@ def batch(
     total = sum(1 for _ in read_rows(file))
     if not total:
         raise ConfigError(f"{file} has no rows.")
-    runs, is_shared = _open_runs(target, database, output)
+    durable, is_shared = _open_runs(target, database, output)
+    runs = runs_of(durable)
     price = _parse_price(input_price, output_price)
     if max_cost is not None and price is None:
-        _check_prices_are_known(runs.agent)
-    if database and not run_sync(runs.engine.has_workers()):
+        _check_prices_are_known(durable.agent)
+    if database and not run_sync(runs.executor.has_workers()):
         note("No worker is running yet. Start one with: legato worker MODULE:AGENT --database URL", "yellow")
 
     settings = BatchSettings(
-        name=f"{runs.agent.name} {output.resolve() if is_shared else ''}",
+        name=f"{durable.agent.name} {output.resolve() if is_shared else ''}",
         folder=file.parent,
         concurrency=concurrency or (64 if database else 8),
         on_workers=bool(database),
@@ -174,14 +176,14 @@ def batch(
     sys.exit(0 if counts["done"] == total else 1)
 
 
-def _open_runs(target: str, database: str | None, output: Path) -> tuple[AgentRuns, bool]:
-    """The agent's runs, and whether their database may hold other batches too."""
-    from legato.durable.agents.agent import DurableAgent, runs_of
+def _open_runs(target: str, database: str | None, output: Path) -> tuple[DurableAgent, bool]:
+    """The durable agent, and whether its database may hold other batches too."""
+    from legato.durable import DurableAgent
 
     loaded = load(target)
     if isinstance(loaded, DurableAgent) and not database:
-        return runs_of(loaded), True
-    return runs_of(DurableAgent(load_agent(target), database or f"sqlite:///{output}.db")), bool(database)
+        return loaded, True
+    return DurableAgent(load_agent(target), database or f"sqlite:///{output}.db"), bool(database)
 
 
 def _parse_price(input_price: float | None, output_price: float | None) -> Price | None:

@@ -14,7 +14,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from legato import AbortSignal, Agent, Tool, ToolContext
-from legato._tasks import log, maybe_await
+from legato._tasks import log
 from legato.cli.terminal import has_finished
 from legato.cli.workflow import is_workflow
 from legato.context import RequestContext
@@ -112,12 +112,12 @@ def _listed(tool: Tool) -> types.Tool:
 async def _call(tool: Tool, given: dict[str, Any]) -> ToolResult:
     call = ToolCall(uuid.uuid4().hex, tool.name, given)
     arguments = parse_arguments(tool, call)
-    rule = tool.requires_approval
-    if await maybe_await(rule(arguments)) if callable(rule) else rule:
-        raise ToolError("Not run: this call needs a person's approval, which this server cannot ask for.")
     signal = AbortSignal()
+    context = ToolContext(RequestContext(), signal, uuid.uuid4().hex, call.tool_call_id)
+    if await tool.needs_approval(arguments, context):
+        raise ToolError("Not run: this call needs a person's approval, which this server cannot ask for.")
     if tool.context_parameter:
-        arguments[tool.context_parameter] = ToolContext(RequestContext(), signal, uuid.uuid4().hex, call.tool_call_id)
+        arguments[tool.context_parameter] = context
     try:
         returned = await execute_tool(tool, arguments)
     except BaseException:

@@ -9,16 +9,16 @@ from collections.abc import AsyncGenerator, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from legato._json import dumps, jsonable, to_data
 from legato._tasks import in_thread, wait_until_done
-from legato.durable.agents.chain import parse_result, status_of
-from legato.durable.agents.requests import Call
-from legato.durable.agents.runs import AgentRuns
-from legato.durable.engine import Job
+from legato.durable.adapters.agents import DurableAgentAdapter
+from legato.durable.adapters.contexts import check_request_context
+from legato.durable.agent import result_of
+from legato.durable.calls import DurableRuns
 from legato.errors import LegatoError, MessageError, StoreError
 from legato.evals.files import Row
 from legato.evals.files.attachments import attached_paths, with_files
@@ -26,6 +26,9 @@ from legato.loop.contracts.result import SUCCESSFUL_ENDINGS, Result
 from legato.messages import Message, parse_messages
 from legato.models import Usage
 from legato.models.prices import Price, total_cost
+from legato.runs.executor import Handle
+from legato.runs.journal import Ending
+from legato.runs.journal import Outcome as RunOutcome
 
 Outcome = dict[str, Any]
 _AHEAD = 8  # times the concurrency: how many rows may finish while an earlier row is still running
@@ -63,7 +66,7 @@ class _Task:
 class Batch:
     """A row's run is named by the batch and the row's content, so running the batch again does only what is left."""
 
-    def __init__(self, runs: AgentRuns, settings: BatchSettings) -> None:
+    def __init__(self, runs: DurableRuns, settings: BatchSettings) -> None:
         self.usage = Usage()
         self.cost: Decimal | None = Decimal(0)
         """Of the rows so far, with their earlier tries. None once a request's price is unknown."""
@@ -114,10 +117,10 @@ class Batch:
         try:
             if isinstance(task, MessageError):
                 raise task
-            job = await self._last_try(task)
-            if job is None:
+            ended = await self._last_try(task)
+            if ended is None:
                 return outcome | {"status": "pending"}
-            result = self._runs.result(job)
+            result = result_of(ended[1])
         except StoreError:
             raise
         except LegatoError as error:
@@ -125,7 +128,7 @@ class Batch:
                 self._count(error.result)
             return outcome | {"status": "error", "error": f"{row.place}: {error}"}
         self._count(result)
-        problem = _problem_of(job)
+        problem = _problem_of(*ended)
         outcome |= {"status": "error" if problem else "done", "text": result.text, "object": jsonable(result.object)}
         if problem:
             outcome["error"] = f"{row.place}: {problem}. --redo starts it anew."
@@ -136,27 +139,27 @@ class Batch:
             "run_id": result.run_id,
         }
 
-    async def _last_try(self, task: _Task) -> Job | None:
-        """The ended job of the row's latest try, or None if the row has to wait for another time."""
+    async def _last_try(self, task: _Task) -> tuple[Ending, RunOutcome] | None:
+        """How the row's latest try has ended, or None if the row has to wait for another time."""
         number = 0
         while True:
-            chain = await self._runs.chain(task.run_id(number))
-            if not chain or status_of(chain[-1]) not in ("finished", "paused"):
-                return await self._run(task, number, chain) if self._may_start_rows() else None
-            job = chain[-1]
-            if not _problem_of(job):
-                return job
-            if not self._settings.redo and not await self._runs.chain(task.run_id(number + 1)):
-                return job
-            self._count(parse_result(job, job.output).to_result())
+            run = await self._runs.find(task.run_id(number))
+            if run is None or run.status not in ("finished", "waiting"):
+                return await self._runs.outcome(await self._start(task, number)) if self._may_start_rows() else None
+            ending, outcome = await self._runs.service.outcome(run)
+            if not _problem_of(ending, outcome):
+                return ending, outcome
+            if not self._settings.redo and not await self._runs.find(task.run_id(number + 1)):
+                return ending, outcome
+            self._count(outcome.result)
             number += 1
 
-    async def _run(self, task: _Task, number: int, chain: list[Job]) -> Job:
+    async def _start(self, task: _Task, number: int) -> Handle:
+        adapter = cast(DurableAgentAdapter, self._runs.adapter)
         options = {"run_id": task.run_id(number), "request_context": task.request_context}
-        call = Call(self._runs.agent, task.messages, options, paths=task.paths)
-        if self._settings.on_workers:
-            return await self._runs.engine.ending(await self._runs.enqueue(call, chain))
-        return await self._runs.run_here(call, chain)
+        check_request_context(task.request_context, for_workers=self._settings.on_workers)
+        call = adapter.direct_call(task.messages, options, is_streamed=False, paths=task.paths)
+        return await self._runs.service.start(call, is_for_workers=self._settings.on_workers)
 
     def _may_start_rows(self) -> bool:
         if self.is_stopping:
@@ -175,12 +178,12 @@ class Batch:
         self.cost = None if cost is None or self.cost is None else self.cost + cost
 
 
-def _problem_of(job: Job) -> str | None:
+def _problem_of(ending: Ending, outcome: RunOutcome) -> str | None:
     """Why a run that has a result is not done."""
-    stored = parse_result(job, job.output)
-    if stored.finish_reason not in SUCCESSFUL_ENDINGS:
-        cause = stored.tripwire.reason if stored.tripwire else stored.finish_reason
+    result = outcome.result
+    if result.finish_reason not in SUCCESSFUL_ENDINGS:
+        cause = result.tripwire.reason if result.tripwire else result.finish_reason
         return f"the run did not finish ({cause})"
-    if stored.has_unknown_outcome:
+    if ending.result["has_unknown_outcome"]:
         return "a tool was interrupted, and may or may not have had its effect"
     return None

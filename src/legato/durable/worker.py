@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import legato.durable.engine.waking  # noqa: F401 (this registers the task with DBOS)
 from legato.agent import Agent
-from legato.durable.agents.agent import DurableAgent
-from legato.durable.agents.host import AgentHost
-from legato.durable.engine import Database, Engine, Host, engine_for, parse_durable_url
-from legato.durable.engine.database import SERVICE_QUEUE
-from legato.durable.records import agent_queue, workflow_queue
-from legato.durable.workflows.host import WorkflowHost
-from legato.durable.workflows.schedule import firing_of, install_schedules
-from legato.durable.workflows.workflow import DurableWorkflow
+from legato.durable.adapters.agents import DurableAgentAdapter
+from legato.durable.adapters.contract import DurableAdapter, queue_of
+from legato.durable.adapters.requests import check_guards
+from legato.durable.adapters.workflows import DurableWorkflowAdapter
+from legato.durable.agent import DurableAgent
+from legato.durable.engine.engine import Engine, engine_for, parse_durable_url
+from legato.durable.schedules import declare_schedules
+from legato.durable.tables.client import SERVICE_QUEUE, Client
+from legato.durable.workflow import DurableWorkflow
 from legato.errors import ConfigError
 from legato.workflows import Workflow
 
@@ -42,16 +42,15 @@ def start_worker(targets: Sequence[Target], url: str, limits: Limits, *, takeove
     """Start taking the targets' runs. Gives the engine, whose `stop` ends the work."""
     engine = engine_for(parse_durable_url(url))
     engine.silence = takeover_after
-    hosts = _hosts_by_queue(targets, url)
-    database = engine.database()
-    for queue in hosts:
-        _register_queue(database, queue, limits)
-    _register_service_queue(database)
-    engine.work(hosts)
+    adapters = _adapters_by_queue(targets)
+    client = engine.client()
+    for queue in adapters:
+        _register_queue(client, queue, limits)
+    _register_service_queue(client)
     for target in targets:
         if isinstance(target, DurableWorkflow):
-            firings = [firing_of(target.flow.graph, schedule) for schedule in target.schedules]
-            install_schedules(database, target.flow.id, firings)
+            declare_schedules(client, DurableWorkflowAdapter(target.flow.graph), target.schedules)
+    engine.work(adapters)
     return engine
 
 
@@ -67,30 +66,28 @@ def _subject_of(target: Target) -> Agent[Any] | Workflow[Any, Any]:
     return target.flow if isinstance(target, DurableWorkflow) else target
 
 
-def _hosts_by_queue(targets: Sequence[Target], url: str) -> dict[str, Host]:
-    hosts: dict[str, Host] = {}
+def _adapters_by_queue(targets: Sequence[Target]) -> dict[str, DurableAdapter]:
+    adapters: dict[str, DurableAdapter] = {}
     subjects: dict[str, object] = {}
     for subject in map(_subject_of, targets):
-        if isinstance(subject, Agent):
-            DurableAgent(subject, url)  # Refuses an agent that cannot be durable.
-            queue = agent_queue(subject.name)
-            hosts[queue] = AgentHost(subject)
-        else:
-            queue = workflow_queue(subject.id)
-            hosts[queue] = WorkflowHost(subject.graph)
+        adapter = DurableAgentAdapter(subject) if isinstance(subject, Agent) else DurableWorkflowAdapter(subject.graph)
+        if isinstance(adapter, DurableAgentAdapter):
+            check_guards(adapter.runner.plan)
+        queue = queue_of(adapter.kind, adapter.name)
+        adapters[queue] = adapter
         if subjects.setdefault(queue, subject) is not subject:
             kind = "agents" if isinstance(subject, Agent) else "workflows"
             raise ConfigError(
                 f"Two {kind} are named {name_of(subject)!r}, and a worker knows them by name. Rename one."
             )
-    return hosts
+    return adapters
 
 
-def _register_queue(database: Database, queue: str, limits: Limits) -> None:
+def _register_queue(client: Client, queue: str, limits: Limits) -> None:
     concurrency = limits.concurrency or _DEFAULT_CONCURRENCY
     is_given = limits.concurrency or limits.max_runs or limits.rate
-    database.retrying(
-        database.client.register_queue,
+    client.retrying(
+        client.dbos.register_queue,
         queue,
         polling_interval_sec=_POLL_SECONDS,
         worker_concurrency=min(concurrency, limits.max_runs or concurrency),
@@ -100,6 +97,6 @@ def _register_queue(database: Database, queue: str, limits: Limits) -> None:
     )
 
 
-def _register_service_queue(database: Database) -> None:
-    register = database.client.register_queue
-    database.retrying(register, SERVICE_QUEUE, polling_interval_sec=_POLL_SECONDS, on_conflict="never_update")
+def _register_service_queue(client: Client) -> None:
+    register = client.dbos.register_queue
+    client.retrying(register, SERVICE_QUEUE, polling_interval_sec=_POLL_SECONDS, on_conflict="never_update")

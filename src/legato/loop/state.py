@@ -20,7 +20,7 @@ from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, RunRequest
 from legato.loop.contracts.events import Sink
 from legato.loop.contracts.operations import Operation
-from legato.loop.contracts.pause import dump_state
+from legato.loop.contracts.pause import Pause, dump_state
 from legato.loop.contracts.processor import Trip
 from legato.loop.contracts.result import FinishReason, Result, Tripwire
 from legato.loop.contracts.runtime import PLAIN_RUNTIME, OuterRun, Runtime, TextSwitches
@@ -104,6 +104,8 @@ class Run:
             self.is_evaluation = self.is_evaluation or outer.is_evaluation
             self.began_at = outer.began_at
         self.continued_run_id: str | None = None
+        self.calls_with_staff: Sequence[Pause] = parent.calls_with_staff if parent else ()
+        """The calls of the thread's earlier turns that wait for staff."""
 
         self.transcript = Transcript(self.key)
         self.ledger = Ledger(origin.ledger)

@@ -14,6 +14,7 @@ from legato.messages import Message
 from legato.runs.info import RunStatus, WaitKind
 
 MAX_JOURNAL_BYTES = 256 * 2**20
+MAX_EVENT_DEPTH = 1000  # An event wraps values that may be as deeply nested as any JSON that Legato accepts.
 
 
 class Opening(Struct, frozen=True, omit_defaults=True):
@@ -82,6 +83,20 @@ class Outcome(Struct, frozen=True):
 
     result: Any
     error: BaseException | None = None
+
+
+class HandOn(Struct, frozen=True, kw_only=True):
+    """Why a durable run's job leaves its leg to another job."""
+
+    wake_at: float | None = None
+    """When that job is to begin."""
+    is_asleep: bool = False
+    is_clean: bool = False
+    """Whether nothing was under way."""
+    has_done_nothing: bool = False
+    problem: str | None = None
+    needs_caller: bool = False
+    """Whether no worker could go on."""
 
 
 class Question(Struct, frozen=True, omit_defaults=True):

@@ -5,22 +5,24 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator
 from functools import partial
+from typing import Any, cast
 
 from legato._json import decode_as, loads
 from legato.errors import AbortError, ConfigError, RunInterruptedError, RunNotFoundError
 from legato.loop.contracts.events import RunFinish
-from legato.runs.adapters.agents import untyped_outcome
+from legato.runs.adapters.agents import has_object, untyped_outcome
 from legato.runs.adapters.events import load_event
+from legato.runs.adapters.workflows import WorkflowAdapter, workflow_outcome
 from legato.runs.host.host import TICK_SECONDS, Host
 from legato.runs.host.leg import Leg
-from legato.runs.journal import Batch, Ending, Opening, Outcome, Page
-from legato.runs.store import batches, rows
+from legato.runs.journal import MAX_EVENT_DEPTH, Batch, Ending, Opening, Outcome, Page
+from legato.runs.store import batches, rows, waits
 from legato.runs.store.rows import RunRow
 from legato.runs.upkeep import Store
 from legato.storage import Transaction
+from legato.workflows import WorkflowResult
 from legato.workflows.events import WorkflowFinished
 
-_MAX_DEPTH = 1000  # An event wraps values that may be as deeply nested as any JSON that Legato accepts.
 _TICKS_TO_CATCH_UP = 20
 
 
@@ -75,7 +77,7 @@ class Reader:
         return rows.by_key(db, key), batches.following(db, key, event=self._position, batch=self._batch)
 
     async def _page_of(self, batch: Batch) -> Page:
-        times, stored = loads(batch.events, _MAX_DEPTH)
+        times, stored = loads(batch.events, MAX_EVENT_DEPTH)
         events = [load_event(event) for event in stored]
         ending = outcome = None
         if batch.ending:
@@ -98,7 +100,7 @@ class Reader:
         return page
 
 
-async def check_cursor(host: Host, run: RunRow, after: int) -> None:
+async def check_cursor(store: Store, run: RunRow, after: int) -> None:
     """Refuse a cursor past the journal's end. A reader in the run's own process can be a moment ahead of the store."""
     current: RunRow | None = run
     for _ in range(_TICKS_TO_CATCH_UP):
@@ -107,16 +109,31 @@ async def check_cursor(host: Host, run: RunRow, after: int) -> None:
         if not current.is_active:
             break
         await asyncio.sleep(TICK_SECONDS)
-        current = await host.store.database.read(partial(rows.by_key, key=run.key))
+        current = await store.database.read(partial(rows.by_key, key=run.key))
     if current and after > current.events:
         raise ConfigError(f"after={after} is past the end: the run {run.id!r} has {current.events} events so far.")
 
 
 async def outcome_of_leg(store: Store, run: RunRow, leg: int, ending: Ending) -> Outcome:
     """What a leg that has ended gave or raised."""
-    if run.kind == "agent" and (run.kind, run.name) not in store.adapters:
+    if run.kind == "agent" and not (store.has_adapter(run) and has_object(ending)):
         return untyped_outcome(ending)
-    return await store.adapter_of(run).outcome(await store.stored(run, through_leg=leg), ending)
+    stored = await store.stored(run, through_leg=leg)
+    if store.has_adapter(run):
+        return await store.adapter_of(run).outcome(stored, ending)
+    return await workflow_outcome(None, stored, ending)
+
+
+async def standing_of_workflow(store: Store, run: RunRow) -> WorkflowResult[Any]:
+    """A workflow's run as it stands, without waiting. A suspension that has been answered counts as running."""
+    if not run.is_active and run.status != "interrupted" and not run.is_retryable:
+        result: WorkflowResult[Any] | None = (await outcome_of_run(store, run))[1].result
+        if result:
+            return result
+    adapter = cast(WorkflowAdapter, store.adapter_of(run))
+    answered = await store.database.read(partial(waits.given_answers, key=run.key))
+    outcome = await workflow_outcome(adapter.graph, await store.stored(run), Ending("running"), answered)
+    return cast("WorkflowResult[Any]", outcome.result)
 
 
 async def outcome_of_run(store: Store, run: RunRow) -> tuple[Ending, Outcome]:

@@ -6,7 +6,6 @@ import asyncio
 import builtins
 from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any, get_args
 
 from legato._checks import as_list, check_number, check_type, parse_choice, suggest
@@ -15,17 +14,21 @@ from legato.errors import ConfigError, OptionError, RunNotFoundError
 from legato.loop.contracts.memory import parse_owner
 from legato.loop.parts.inbox import parse_sent
 from legato.messages import MessagesLike, parse_messages
+from legato.observing.log.log import RunLog
 from legato.runs.adapters.agents import AgentAdapter
 from legato.runs.adapters.contract import Adapter, Extras
 from legato.runs.adapters.workflows import WorkflowAdapter
+from legato.runs.executor import Durable, DurableExecutor, Handle
 from legato.runs.info import Entry, RunInfo, RunStatus, Wait
-from legato.runs.reading import Reader, check_cursor
+from legato.runs.reading import check_cursor
 from legato.runs.service import DEFAULT_KEEP_SECONDS, Service
 from legato.runs.store import waits
 from legato.runs.store.lifecycle import IfBusy
 from legato.runs.store.rows import Filter, RunRow
-from legato.storage import DEFAULT_TIMEOUT
+from legato.runs.store.schema import RUNS
+from legato.storage import DEFAULT_TIMEOUT, Database
 from legato.workflows import Workflow
+from legato.workflows.workflow import logged_to
 
 _MOST_LISTED = 10_000
 
@@ -34,26 +37,29 @@ class Runs:
     """Owns the runs of these agents and workflows, at `sqlite:///path.db` or `postgresql://...`.
 
     A run executes in the process that started it, or that answered it last. Any process that uses the database can
-    follow, answer or stop the run. `sqlite://` keeps the runs in this process. A run is deleted `keep` seconds after it
-    has ended. `timeout` is how many seconds one operation may wait for the database.
+    follow, answer or stop the run. `sqlite://` keeps the runs in this process. A plain run is deleted `keep` seconds
+    after it has ended. `timeout` is how many seconds one operation may wait for the database.
+
+    A durable run is kept in the database of its `DurableAgent` or `DurableWorkflow`. If it loses its process, this
+    process goes on with it.
     """
 
     def __init__(
         self,
         url: str,
-        runnables: Sequence[Agent[Any] | Workflow[Any, Any]] = (),
+        runnables: Sequence[Agent[Any] | Workflow[Any, Any] | Durable] = (),
         *,
         keep: float | timedelta = DEFAULT_KEEP_SECONDS,
         timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         seconds = keep.total_seconds() if isinstance(keep, timedelta) else keep
         check_number("keep", seconds, 0.001)
-        self._service = Service(url, keep=seconds, timeout=timeout)
+        self._service = Service(Database(url, RUNS, timeout=timeout), keep=seconds)
         self._adapters: dict[str, Adapter] = {}
-        for adapter in map(_adapter_for, as_list(runnables)):
+        for adapter, executor in map(adapter_for, as_list(runnables)):
             if self._adapters.setdefault(adapter.name, adapter) is not adapter:
                 raise ConfigError(f"Two agents or workflows are named {adapter.name!r}. Give each a name of its own.")
-            self._service.add(adapter)
+            self._service.add(adapter, executor)
 
     def __repr__(self) -> str:
         return f"Runs({self._service.store.database.url!r})"
@@ -103,7 +109,7 @@ class Runs:
             thread=parse_owner("thread", thread),
             resource=parse_owner("resource", resource),
             tenant=parse_owner("tenant", tenant),
-            before_key=last.key if last else None,
+            before=last,
             until=before.timestamp() - 1e-6 if isinstance(before, datetime) else None,
         )
         return await self._service.describe(await self._service.select(wanted, limit=limit))
@@ -112,8 +118,8 @@ class Runs:
         """The run's events after the event with the number `after`, until the run ends or waits for a person."""
         check_number("after", after, 0, whole=True)
         run = await self._find(run_id, name)
-        await check_cursor(self._service.host, run, after)
-        async for page in Reader(self._service.host, run, after=after).pages():
+        await check_cursor(self._service.store_of(run), run, after)
+        async for page in self._service.reader(Handle(run, leg_number=1, after=after)).pages():
             for number, event in enumerate(page.events, page.first):
                 yield Entry(number, event)
 
@@ -170,7 +176,7 @@ class Runs:
             resource=parse_owner("resource", resource),
             approvers=None if approver is None else [approver],
         )
-        return await self._service.store.database.read(partial(waits.open_waits, wanted=wanted, limit=limit))
+        return await self._service.waits(wanted, limit=limit)
 
     async def send(
         self, run_id: str, message: MessagesLike, *, request_context: Any = None, name: str | None = None
@@ -203,9 +209,12 @@ class Runs:
         return info
 
 
-def _adapter_for(runnable: object) -> Adapter:
+def adapter_for(runnable: object, server_log: RunLog | None = None) -> tuple[Adapter, DurableExecutor | None]:
+    """How `Service` uses an agent or a workflow, plain or durable. Its runs also go to `server_log`."""
     if isinstance(runnable, Agent):
-        return AgentAdapter(runnable)
+        return AgentAdapter(runnable, server_log), None
     if isinstance(runnable, Workflow):
-        return WorkflowAdapter(runnable.graph)
+        return WorkflowAdapter(logged_to(runnable, server_log).graph), None
+    if isinstance(runnable, Durable):
+        return runnable.for_runs(server_log)
     raise OptionError(f"Runs takes agents and workflows, not {type(runnable).__name__}.")

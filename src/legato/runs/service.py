@@ -1,30 +1,25 @@
-"""`Service`: everything that can be done to a run. `Runs` and the server are its two faces."""
+"""`Service`: everything that can be done to a run. `Runs`, durable runs and the server are its faces."""
 
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import time
-import weakref
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
-from datetime import UTC, datetime
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any
 
 from msgspec.structs import replace
 
-from legato._forks import reset_in_child
 from legato._json import dumps
-from legato._tasks import run_to_completion, uninterrupted
+from legato._tasks import log, run_to_completion
 from legato.errors import (
-    ConfigError,
+    AbortError,
+    LegatoError,
     LimitError,
-    MessageError,
     NotWaitingError,
     ResumeError,
-    RunIdTakenError,
     RunNotFoundError,
     StoreError,
 )
@@ -33,116 +28,98 @@ from legato.loop.parts.inbox import check_admitted, run_has_ended
 from legato.messages import Message
 from legato.messages.parts import new_id
 from legato.runs.adapters.contract import Adapter, Call, Checked, Extras, Stored
+from legato.runs.catalog import Catalog
+from legato.runs.executor import DurableExecutor, Executor, Handle
 from legato.runs.host.attendance import Attendance
-from legato.runs.host.execution import Continuation, LegExecution, OnEnd
-from legato.runs.host.host import TICK_SECONDS, Host
+from legato.runs.host.execution import OnEnd, Terms
+from legato.runs.host.host import TICK_SECONDS, close_host, host_of
 from legato.runs.host.leg import Leg
-from legato.runs.info import RunInfo, RunKind, RunStatus, Wait
+from legato.runs.host.places import Places
+from legato.runs.info import RunInfo, RunKind, Wait
 from legato.runs.journal import Ending, Outcome, Question
+from legato.runs.local import LocalExecutor
 from legato.runs.reading import Reader, outcome_of_run
-from legato.runs.store import inbox, lifecycle, presence, rows, signals, waits
+from legato.runs.store import batches, inbox, lifecycle, presence, rows, signals, waits
 from legato.runs.store.lifecycle import IfBusy
 from legato.runs.store.quotas import Quota
-from legato.runs.store.rows import Filter, RunRow, Texts
-from legato.runs.store.schema import RUNS
+from legato.runs.store.rows import RunRow, Texts
 from legato.runs.upkeep import Store, read_stored
-from legato.storage import DEFAULT_TIMEOUT, Database, Transaction
-
-T = TypeVar("T")
+from legato.storage import Database, Transaction
 
 DEFAULT_KEEP_SECONDS = 24 * 3600.0
 MAX_MESSAGE_BYTES = 16 * 2**20
 _SECONDS_TO_STOP = 5.0
 _KEPT_OUTCOMES = 256
+_LOCAL = LocalExecutor()
 
 
-class Handle(NamedTuple):
-    """The leg that a start or an answer has led to."""
-
-    run: RunRow
-    leg_number: int
-    after: int
-    """The number of an event before the leg's first."""
-    leg: Leg | None = None
-    """Set if this call has made this host execute the leg."""
+def log_hidden_cause(leg: Leg) -> None:
+    """A stored error has only the type of an exception that is not Legato's, so the process's log gets the rest."""
+    error = leg.recorder.outcome.error if leg.recorder.outcome else None
+    if error and not isinstance(error, AbortError) and (error.__cause__ or not isinstance(error, LegatoError)):
+        log.error("The run %s failed", leg.run.id, exc_info=error)
 
 
-class Service:
-    """The runs of one database. Any thread or event loop may use it, and each loop is a host of its own."""
+class Service(Catalog):
+    """Any thread or event loop may use it, and each loop is a host of its own.
+
+    With `takes_over`, this process goes on with the durable runs that have lost their process. `resume_context` then
+    gives the request context of a run that needs one.
+    """
 
     def __init__(
         self,
-        url: str,
+        database: Database,
         *,
         keep: float = DEFAULT_KEEP_SECONDS,
-        timeout: float = DEFAULT_TIMEOUT,
         max_runs: int | None = None,
         quotas: Sequence[Quota] = (),
-        on_end: OnEnd | None = None,
+        on_end: OnEnd = log_hidden_cause,
+        takes_over: bool = True,
+        resume_context: Callable[[RunRow], Awaitable[Any]] | None = None,
     ) -> None:
-        self.store = Store(Database(url, RUNS, timeout=timeout), keep)
-        self.max_runs = max_runs
-        """The most legs that one host has at once."""
-        self._quotas = quotas
+        super().__init__(Store(database, keep))
+        self.places = Places(max_runs)
+        self._terms = Terms(quotas=quotas, places=self.places, on_end=self._note_end)
         self._on_end = on_end
-        self._hosts: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Host] = weakref.WeakKeyDictionary()
+        self._takes_over = takes_over
+        self._resume_context = resume_context
+        self._durable: DurableExecutor | None = None
         # An exception, and an object of a class that cannot be imported, do not come back whole from the store.
         self._outcomes: OrderedDict[str, tuple[int, Ending, Outcome]] = OrderedDict()
-        reset_in_child(self._forget_hosts)
 
-    def add(self, adapter: Adapter) -> None:
+    def add(self, adapter: Adapter, executor: DurableExecutor | None = None) -> None:
         """Let this process execute, read and tidy the runs of an agent or a workflow."""
-        self.store.adapters[adapter.kind, adapter.name] = adapter
+        if executor and not self._durable:
+            self._durable = executor
+            store = self.keep_durable_runs_in(executor.database, executor.open)
+            if self._takes_over:
+                store.on_sweep = partial(executor.take_over, store, self._extras_after_crash, self._terms)
+        self._store_for(adapter).adapters[adapter.kind, adapter.name] = adapter
 
-    @property
-    def host(self) -> Host:
-        """The host of the current event loop."""
-        loop = asyncio.get_running_loop()
-        if loop not in self._hosts:
-            for closed in [other for other in self._hosts if other.is_closed()]:
-                self._hosts.pop(closed, None)
-            self._hosts[loop] = Host(self.store)
-        return self._hosts[loop]
+    def _store_for(self, adapter: Adapter) -> Store:
+        return self.durable_store if adapter.is_durable else self.store
 
-    def _forget_hosts(self) -> None:
-        self._hosts = weakref.WeakKeyDictionary()
+    def _executor_for(self, adapter: Adapter) -> Executor:
+        return self._durable if adapter.is_durable and self._durable else _LOCAL
+
+    async def _extras_after_crash(self, run: RunRow) -> Extras:
+        return Extras(request_context=await self._resume_context(run) if self._resume_context else None)
 
     # Beginning a leg
 
-    async def start(self, call: Call, *, if_busy: IfBusy = "queue", attendance: Attendance | None = None) -> Handle:
+    async def start(
+        self,
+        call: Call,
+        *,
+        if_busy: IfBusy = "queue",
+        attendance: Attendance | None = None,
+        is_for_workers: bool = False,
+    ) -> Handle:
         """Store a run and begin it, or give the run that has the call's id."""
-        host, now = self.host, time.time()
-        key = new_id()
-        wanted = RunRow(
-            key=key,
-            id=call.run_id,
-            name=call.adapter.name,
-            kind=call.adapter.kind,
-            status="running",
-            thread=call.thread,
-            resource=call.resource,
-            tenant=call.tenant,
-            host=host.id,
-            fingerprint=_fingerprint(key, call),
-            created_at=now,
-            updated_at=now,
-        )
-        create = partial(
-            lifecycle.create, run=wanted, texts=call.texts, if_busy=if_busy, limits=self._quotas, keep=self.store.keep
-        )
-
-        async def store_and_begin() -> Handle:
-            with self._place(host) as keep_place:
-                begun = await self.store.change(wanted, create)
-                if begun.run.key != key:
-                    return Handle(_same_run(begun.run, call), leg_number=1, after=0)
-                keep_place()
-            execution = LegExecution(
-                host, begun, call.adapter, call.job, attendance=attendance, if_busy=if_busy, on_end=self._note_end
-            )
-            return Handle(begun.run, 1, 0, execution.leg)
-
-        return await _accepted(await uninterrupted(store_and_begin()))
+        terms = replace(self._terms, if_busy=if_busy, attendance=attendance, is_for_workers=is_for_workers)
+        await self.open()
+        return await self._executor_for(call.adapter).start(self._store_for(call.adapter), call, terms)
 
     async def answer(
         self,
@@ -152,113 +129,69 @@ class Service:
         by: str | None = None,
         extras: Extras | None = None,
         attendance: Attendance | None = None,
+        is_for_workers: bool = False,
         adapter: Adapter | None = None,
     ) -> Handle:
         """Answer waits, each under its `id` or its `call_id`, and go on with the run."""
-        adapter = adapter or self.store.adapter_of(run)
-        run, checked = await self._check_answers(run, adapter, answers, extras or Extras())
-        while run.is_active and checked.extras.results:  # Only this process has the results, so it has to go on.
-            await self.until_idle(run)
-            run, checked = await self._check_answers(run, adapter, answers, extras or Extras())
-        host = self.host
-        answer = partial(
-            lifecycle.answer,
-            key=run.key,
-            answers=checked.answers,
-            by=by,
-            ticket=new_id(),
-            host=host.id,
-            needs_leg=bool(checked.extras.results),
-            limits=self._quotas,
-            keep=self.store.keep,
-        )
+        store = self.store_of(run)
+        adapter = adapter if adapter and adapter.is_durable == run.is_durable else store.adapter_of(run)
+        stored, checked = await self._check_answers(run, adapter, answers, extras or Extras())
+        while stored.run.is_active and checked.extras.results:  # Only this process has the results.
+            await self.until_idle(stored.run)
+            stored, checked = await self._check_answers(run, adapter, answers, extras or Extras())
+        terms = replace(self._terms, attendance=attendance, is_for_workers=is_for_workers)
+        return await self._executor_for(adapter).answer(store, stored, adapter, checked, by, terms)
 
-        async def store_and_begin() -> Handle:
-            with self._place(host) as keep_place:
-                begun = await self.store.change(run, answer)
-                if not begun.answers:
-                    return Handle(begun.run, begun.run.leg + 1, begun.run.events)
-                keep_place()
-            job = Continuation(host, begun, adapter, checked.extras)
-            execution = LegExecution(
-                host, begun, adapter, job, attendance=attendance, extras=checked.extras, on_end=self._note_end
-            )
-            return Handle(begun.run, begun.run.leg, begun.run.events, execution.leg)
-
-        return await _accepted(await uninterrupted(store_and_begin()))
+    async def go_on(self, run: RunRow, extras: Extras, *, is_for_workers: bool = False) -> Handle:
+        """Go on with a durable run from where it stands."""
+        assert self._durable
+        store, terms = self.durable_store, replace(self._terms, is_for_workers=is_for_workers)
+        return await self._durable.go_on(store, run, store.adapter_of(run), extras, terms)
 
     async def _check_answers(
         self, run: RunRow, adapter: Adapter, answers: Mapping[str, object], extras: Extras
-    ) -> tuple[RunRow, Checked]:
-        def read(db: Transaction) -> tuple[Stored, list[Wait]]:
-            return read_stored(db, rows.by_key(db, run.key) or run), waits.of_runs(db, [run.key])[run.key]
-
-        stored, all_waits = await self.store.database.read(read)
-        open_waits = [wait for wait in all_waits if wait.decision is None]
-        known = {name: wait for wait in open_waits for name in (wait.call_id, wait.id)}
+    ) -> tuple[Stored, Checked]:
         given = {**dict.fromkeys(result_ids(extras.results)), **answers}
         if not given:
             raise ResumeError("Give at least one answer.")
+
+        def read(db: Transaction) -> tuple[Stored, dict[str, Wait]]:
+            return read_stored(db, rows.by_key(db, run.key) or run), waits.open_by_name(db, run.key, list(given))
+
+        stored, known = await self.store_of(run).database.read(read)
         for name in given:
             if name not in known:
-                raise not_waiting(stored.run, name, open_waits)
+                [info] = await self.describe([stored.run])
+                raise _not_waiting(info, name)
         pairs = {known[name].id: (known[name], answer) for name, answer in given.items()}
-        return stored.run, adapter.check_answers(stored, list(pairs.values()), extras)
-
-    @contextmanager
-    def _place(self, host: Host) -> Iterator[Callable[[], None]]:
-        """Take one of the host's places. It is given back, unless the function is called."""
-        if self.max_runs is not None and host.places_taken >= self.max_runs:
-            raise LimitError(f"The server is at its limit of {self.max_runs} runs.")
-        host.places_taken += 1
-        is_kept: list[bool] = []
-        try:
-            yield partial(is_kept.append, True)
-        finally:
-            host.places_taken -= not is_kept
+        return stored, adapter.check_answers(stored, list(pairs.values()), extras)
 
     def _note_end(self, leg: Leg) -> None:
         ending, outcome = leg.recorder.ending, leg.recorder.outcome
-        if ending and outcome and _is_lossy(leg.run.kind, outcome):
+        if ending and outcome and not leg.run.is_durable and _is_lossy(leg.run.kind, outcome):
             self._outcomes[leg.run.key] = (leg.run.leg, ending, outcome)
             while len(self._outcomes) > _KEPT_OUTCOMES:
                 self._outcomes.popitem(last=False)
-        if self._on_end:
-            self._on_end(leg)
+        self._on_end(leg)
 
     async def reserve(self, adapter: Adapter, run_id: str, resource: str | None, tenant: str | None) -> RunRow:
         """Keep an id for a resource, for as long as a run is kept. Gives the run that has the id."""
-        now = time.time()
-        wanted = RunRow(
-            key=new_id(),
-            id=run_id,
-            name=adapter.name,
-            kind=adapter.kind,
+        store = self._store_for(adapter)
+        wanted = replace(
+            _row_without_leg(adapter, run_id, resource),
             status="reserved",
-            resource=resource,
             tenant=tenant,
-            created_at=now,
-            updated_at=now,
-            expires_at=now + self.store.keep,
+            expires_at=time.time() + store.keep,
         )
-        create = partial(lifecycle.create, run=wanted, texts=Texts(), if_busy="queue", limits=(), keep=self.store.keep)
-        return (await self.store.change(wanted, create)).run
+        create = partial(lifecycle.create, run=wanted, texts=Texts(), if_busy="queue", limits=(), keep=store.keep)
+        await self.open()
+        return (await store.change(wanted, create)).run
 
     async def adopt(self, adapter: Adapter, run_id: str, thread: str, resource: str, asked: Sequence[Question]) -> None:
         """Make a waiting run of calls that wait in a thread, such as those of a direct call or an earlier release."""
-        now = time.time()
-        wanted = RunRow(
-            key=new_id(),
-            id=run_id,
-            name=adapter.name,
-            kind=adapter.kind,
-            status="waiting",
-            thread=thread,
-            resource=resource,
-            created_at=now,
-            updated_at=now,
-        )
-        await self.store.change(wanted, partial(lifecycle.adopt, run=wanted, questions=asked, keep=self.store.keep))
+        store = self._store_for(adapter)
+        wanted = replace(_row_without_leg(adapter, run_id, resource), thread=thread)
+        await store.change(wanted, partial(lifecycle.adopt, run=wanted, questions=asked, keep=store.keep))
 
     # A run under way
 
@@ -266,11 +199,12 @@ class Service:
         """Add the user's messages to a run. When this returns, the run's next request has them."""
         if not run.is_active:
             raise run_has_ended()
-        leg = self.host.legs.get(run.key)
+        store = self.store_of(run)
+        leg = self.leg_of(run)
         if leg:
             admission = await leg.job.admit(messages)
         else:
-            admission = await self.store.adapter_of(run).admit(await self.store.stored(run), messages, request_context)
+            admission = await store.adapter_of(run).admit(await store.stored(run), messages, request_context)
         check_admitted(admission)
         body = dumps(admission)
         if len(body) > MAX_MESSAGE_BYTES:
@@ -280,7 +214,7 @@ class Service:
         ticket = new_id()
         message_ids = [message.id for message in admission.messages]
         add = partial(inbox.add, key=run.key, ticket=ticket, body=body, message_ids=message_ids, is_accepted=bool(leg))
-        is_stored = await self.store.change(run, add)
+        is_stored = await store.change(run, add)
         if not leg and not (is_stored and await self._is_accepted(run, ticket)):
             raise run_has_ended()
 
@@ -288,40 +222,47 @@ class Service:
         def read(db: Transaction) -> tuple[bool | None, RunRow | None]:
             return inbox.is_accepted(db, ticket), rows.by_key(db, run.key)
 
+        store = self.store_of(run)
         while True:
             await asyncio.sleep(TICK_SECONDS)
-            verdict, current = await self.store.database.read(read)
+            verdict, current = await store.database.read(read)
             if verdict is not False:
                 return bool(verdict)
-            await self.store.settled(current)
+            await store.settled(current)
 
     async def stop(self, run: RunRow) -> bool:
         """Stop a run, and wait a few seconds for that. Gives False if the run had ended before."""
-        stopped = await self.store.change(run, partial(lifecycle.stop, key=run.key, keep=self.store.keep))
+        store = self.store_of(run)
+        stopped = await store.change(run, partial(lifecycle.stop, key=run.key, keep=store.keep))
         if stopped is None:
             return False
-        if leg := self.host.legs.get(run.key):
+        if leg := self.leg_of(run):
             leg.stop()
         if stopped.is_active:
             with suppress(TimeoutError, RunNotFoundError):
                 async with asyncio.timeout(_SECONDS_TO_STOP):
                     await self.until_idle(stopped)
         else:
-            await self.store.settled(stopped)
-            await self.store.report(stopped)
+            await store.settled(stopped)
+            await store.report(stopped)
         return True
 
     async def delete(self, run: RunRow) -> None:
         """Stop a run, and delete it."""
         await self.stop(run)
-        await self.store.change(run, partial(lifecycle.delete, run=replace(run, host=None)))
+        await self.store_of(run).change(run, partial(lifecycle.delete, run=replace(run, host=None)))
         self._outcomes.pop(run.key, None)
+        if run.is_durable and self._durable:
+            await self._durable.collect()
+
+    def leg_of(self, run: RunRow) -> Leg | None:
+        """The run's leg, if this event loop executes it."""
+        return host_of(self.store_of(run)).legs.get(run.key)
 
     @asynccontextmanager
     async def attending(self, run: RunRow) -> AsyncIterator[None]:
         """A block in which the run's client is attached, so that a run which is held goes on."""
-        host = self.host
-        if leg := host.legs.get(run.key):
+        if leg := self.leg_of(run):
             leg.attendance.attach()
             try:
                 yield
@@ -332,69 +273,44 @@ class Service:
             yield
             return
 
-        ticket = new_id()
+        host, ticket = host_of(self.store_of(run)), new_id()
+        write = partial(host.store.database.write, lock=host.id, synced=False)
 
         def attach(db: Transaction) -> None:
             presence.beat(db, host.id)
             signals.send(db, run, "watched", ticket, sender=host.id)
 
         detach = partial(signals.take_back, run=run, kind="watched", id=ticket)
-        with host.serving_client_of_another():
+        with host.being_relied_on():
             try:
-                await self.store.database.write(attach, lock=host.id, synced=False)
+                await write(attach)
                 yield
             finally:
                 with suppress(StoreError):
-                    await run_to_completion(partial(self.store.database.write, detach, lock=host.id, synced=False))
+                    await run_to_completion(partial(write, detach))
 
-    # Reading
-
-    async def find(self, run_id: str, *, name: str | None = None, kind: RunKind | None = None) -> RunRow | None:
-        """The run with this id. Raises `ConfigError` if several have it."""
-        found = []
-        for row in await self.store.database.read(partial(rows.by_id, run_id=run_id)):
-            if name in (None, row.name) and kind in (None, row.kind) and (run := await self.store.settled(row)):
-                found.append(run)
-        if len(found) > 1:
-            names = ", ".join(sorted(repr(run.name) for run in found))
-            raise ConfigError(f"{names} each have a run {run_id!r}. Say which one is meant, with name=.")
-        return next(iter(found), None)
-
-    async def refreshed(self, run: RunRow) -> RunRow:
-        """The run as it stands now."""
-        current = await self.store.settled(await self.store.database.read(partial(rows.by_key, key=run.key)))
-        if current is None:
-            raise RunNotFoundError(f"The run {run.id!r} has been deleted.")
-        return current
-
-    async def in_thread(self, thread: str, resource: str) -> list[RunRow]:
-        """A thread's runs that have not ended, in their order."""
-        found = await self.store.database.read(partial(rows.open_in_thread, thread=thread, resource=resource))
-        settled = [await self.store.settled(run) for run in found]
-        return [run for run in settled if run and run.ended_at is None]
-
-    async def select(self, wanted: Filter, *, limit: int, offset: int = 0) -> list[RunRow]:
-        """The runs that match, newest first."""
-        await self.store.sweep()
-        return await self.store.database.read(partial(rows.matching, wanted=wanted, limit=limit, offset=offset))
-
-    async def describe(self, found: Sequence[RunRow]) -> list[RunInfo]:
-        """These runs, with their waits."""
-        keys = [run.key for run in found if run.leg > 1 or run.kind == "workflow" or run.status == "waiting"]
-        by_run = await self.store.database.read(partial(waits.of_runs, keys=keys)) if keys else {}
-        return [_info_of(run, by_run.get(run.key, [])) for run in found]
+    # Following
 
     def reader(self, handle: Handle) -> Reader:
         """The reader that begins with this leg."""
-        return Reader(self.host, handle.run, after=handle.after, from_leg=handle.leg_number, leg=handle.leg)
+        host = host_of(self.store_of(handle.run))
+        return Reader(host, handle.run, after=handle.after, from_leg=handle.leg_number, leg=handle.leg)
+
+    async def current_leg(self, run: RunRow) -> Handle:
+        """The run's latest leg, from its start."""
+        read = partial(batches.events_before_leg, run=run.key, leg=run.leg)
+        return Handle(run, run.leg, await self.store_of(run).database.read(read) if run.leg > 1 else 0)
+
+    async def next_change(self, run: RunRow) -> RunRow:
+        """Wait until the run has another status, or another leg."""
+        await host_of(self.store_of(run)).next_change(run, of_status_only=True)
+        return await self.refreshed(run)
 
     async def until_idle(self, run: RunRow) -> RunRow:
         """Wait until the run has ended, or waits."""
-        host = self.host
         while run.is_active:
-            await host.next_change(run, of_status_only=True)
-            run = await self.refreshed(run)
-        if leg := host.legs.get(run.key):  # The leg's ending is stored, and its thread is being tidied.
+            run = await self.next_change(run)
+        if leg := self.leg_of(run):  # The leg's ending is stored, and its thread is being tidied.
             await leg.recorder.wait_until_over()
         return run
 
@@ -404,81 +320,56 @@ class Service:
         leg, ending, outcome = self._outcomes.get(run.key, (0, None, None))
         if ending and outcome and (leg, ending.status) == (run.leg, run.status):
             return ending, outcome
-        return await outcome_of_run(self.store, run)
+        return await outcome_of_run(self.store_of(run), run)
 
     # The end
 
+    def expect_no_clients(self) -> None:
+        """The process is shutting down, so a run that is held need not wait for its client."""
+        for leg in host_of(self.store).legs.values():
+            leg.attendance.give_up_waiting()
+
+    async def hand_on(self, grace: float | None) -> None:
+        """Let the durable runs of this process finish what is under way, and leave the rest to another process."""
+        if self._durable:
+            self.durable_store.on_sweep = None
+            await self._durable.hand_on(self.durable_store, grace)
+
     async def drain(self, grace: float | None) -> None:
         """Give this event loop's legs `grace` seconds, and interrupt those that are left."""
-        host = self.host
-        for leg in host.legs.values():
-            leg.attendance.give_up_waiting()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(grace):
-                while host.tasks:
-                    await asyncio.wait(host.tasks)
-        while host.tasks:
-            for leg in host.legs.values():
-                leg.interrupt()
-            await asyncio.wait(host.tasks)
+        self.expect_no_clients()
+        await asyncio.gather(host_of(self.store).drain(grace), self.hand_on(grace))
 
     async def aclose(self) -> None:
         """Interrupt this event loop's legs, and close the connections."""
         await self.drain(0)
-        await self._hosts.pop(asyncio.get_running_loop()).aclose()
+        for store in self.stores:
+            await close_host(store)
         await self.store.database.aclose()
 
 
-async def _accepted(handle: Handle) -> Handle:
-    """Wait until nothing can refuse the leg any more, or until it has to wait for its turn."""
-    if leg := handle.leg:
-        await leg.is_accepted.wait()
-        recorder = leg.recorder
-        if recorder.outcome and recorder.outcome.error and recorder.ending is None:
-            error = recorder.outcome.error
-            if handle.leg_number > 1 and isinstance(error, MessageError):
-                raise ResumeError(str(error)) from None
-            raise error
-    return handle
+def _row_without_leg(adapter: Adapter, run_id: str, resource: str | None) -> RunRow:
+    now = time.time()
+    return RunRow(
+        key=new_id(),
+        id=run_id,
+        name=adapter.name,
+        kind=adapter.kind,
+        status="waiting",
+        resource=resource,
+        is_durable=adapter.is_durable,
+        created_at=now,
+        updated_at=now,
+    )
 
 
-def _fingerprint(salt: str, call: Call) -> str:
-    return hashlib.sha256(f"{salt}{call.content}".encode()).hexdigest()
-
-
-def _same_run(run: RunRow, call: Call) -> RunRow:
-    is_same_owner = (run.thread, run.resource) == (call.thread, call.resource) and call.tenant in (None, run.tenant)
-    if not is_same_owner or run.name != call.adapter.name or run.fingerprint != _fingerprint(run.key, call):
-        raise RunIdTakenError(f"The id {run.id!r} is taken by a run with another owner or input. Use a new run_id.")
-    return run
-
-
-def not_waiting(run: RunRow, name: str, open_waits: Sequence[Wait]) -> ResumeError:
-    """The refusal of an answer that nothing waits for."""
-    listed = ", ".join(repr(wait.id) for wait in open_waits[:10])
-    standing = f"It waits for {listed}" if open_waits else f"It is {run.status}"
-    return NotWaitingError(f"The run {run.id!r} does not wait for {name!r}, which may be answered already. {standing}.")
+def _not_waiting(run: RunInfo, name: str) -> ResumeError:
+    listed = ", ".join(repr(wait.id) for wait in run.waits[:10])
+    standing = f"It waits for {listed}" if run.waits else f"It is {run.status}"
+    return NotWaitingError(f"{name!r} is not pending in the run {run.id!r}, and may be answered already. {standing}.")
 
 
 def _is_lossy(kind: RunKind, outcome: Outcome) -> bool:
     if outcome.error or kind == "workflow":
         return bool(outcome.error or outcome.result.error)
     return outcome.result.object is not None or any(result.error for result in outcome.result.tool_results)
-
-
-def _info_of(run: RunRow, all_waits: Sequence[Wait]) -> RunInfo:
-    return RunInfo(
-        id=run.id,
-        name=run.name,
-        kind=run.kind,
-        status=cast(RunStatus, run.status),
-        thread=run.thread,
-        resource=run.resource,
-        tenant=run.tenant,
-        waits=[wait for wait in all_waits if wait.decision is None],
-        answered=[wait for wait in all_waits if wait.decision is not None],
-        created_at=datetime.fromtimestamp(run.created_at, UTC),
-        updated_at=datetime.fromtimestamp(run.updated_at, UTC),
-        ended_at=None if run.ended_at is None else datetime.fromtimestamp(run.ended_at, UTC),
-        problem=run.problem,
-    )

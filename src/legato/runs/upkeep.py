@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import asyncio
+import weakref
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from legato._forks import reset_in_child
 from legato._json import decode_as
 from legato._tasks import log
 from legato.errors import ConfigError, LegatoError, StoreError
@@ -27,13 +30,27 @@ class Store:
         self.keep = keep
         self.adapters: dict[tuple[str, str], Adapter] = {}
         """By kind and name."""
+        self.on_sweep: Callable[[], Awaitable[None]] | None = None
+        """Further upkeep, which is due more often than the store's own."""
+        self.hosts: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Any] = weakref.WeakKeyDictionary()
+        """See `host_of`."""
+        reset_in_child(self._forget_hosts)
         copies.holders.add(self)
+
+    def _forget_hosts(self) -> None:
+        self.hosts = weakref.WeakKeyDictionary()
+
+    def has_adapter(self, run: RunRow) -> bool:
+        """Whether this process has the run's agent or workflow. A plain one cannot stand for a durable one."""
+        adapter = self.adapters.get((run.kind, run.name))
+        return adapter is not None and adapter.is_durable == run.is_durable
 
     def adapter_of(self, run: RunRow) -> Adapter:
         """Raises `ConfigError` if this process does not have the run's agent or workflow."""
-        if adapter := self.adapters.get((run.kind, run.name)):
-            return adapter
-        raise ConfigError(f"The run {run.id!r} needs the {run.kind} {run.name!r}. Give that {run.kind} to Runs.")
+        if self.has_adapter(run):
+            return self.adapters[run.kind, run.name]
+        kind = f"durable {run.kind}" if run.is_durable else run.kind
+        raise ConfigError(f"The run {run.id!r} needs the {kind} {run.name!r}. Give that {run.kind} to Runs.")
 
     async def change(self, run: RunRow, work: Callable[[Transaction], T], *, synced: bool = True) -> T:
         """Write, under the lock of a run."""
@@ -44,9 +61,9 @@ class Store:
         return await self.database.read(partial(read_stored, run=run, through_leg=through_leg))
 
     async def settled(self, run: RunRow | None) -> RunRow | None:
-        """A run as its reader should see it: gone if its time is up, and interrupted if it has lost its process."""
+        """A run as its reader should see it: gone if its time is up, and not running if it has lost its process."""
         if run and run.is_abandoned:
-            run = await self.change(run, partial(lifecycle.interrupt_if_abandoned, key=run.key, keep=self.keep))
+            run = await self.change(run, partial(lifecycle.settle_if_abandoned, key=run.key, keep=self.keep))
         if run and run.is_untidy:
             await self.tidy(run)
         if run and run.has_expired:
@@ -56,9 +73,9 @@ class Store:
 
     async def tidy(self, run: RunRow, adapter: Adapter | None = None) -> None:
         """Bring the thread of a run that ended early up to date. A process without the agent leaves that to others."""
-        adapter = adapter or self.adapters.get((run.kind, run.name))
-        if adapter is None:
+        if adapter is None and not self.has_adapter(run):
             return
+        adapter = adapter or self.adapter_of(run)
 
         def read(db: Transaction) -> tuple[Stored, list[str], list[str]]:
             return read_stored(db, run), inbox.accepted(db, run.key), waits.call_ids(db, run.key)
@@ -75,8 +92,8 @@ class Store:
 
     async def report(self, run: RunRow) -> None:
         """See `Adapter.report`."""
-        if adapter := self.adapters.get((run.kind, run.name)):
-            await adapter.report(await self.stored(run, through_leg=0))
+        if self.has_adapter(run):
+            await self.adapter_of(run).report(await self.stored(run, through_leg=0))
 
     async def follow_thread(self, adapter: Adapter, waiting: Sequence[RunRow]) -> None:
         """Withdraw the waits whose calls a thread no longer has, as after a new message. A run without waits stops."""
@@ -98,7 +115,7 @@ class Store:
         """Settle the runs that nobody has read, and delete those whose time is up."""
 
         def find_work(db: Transaction) -> tuple[list[RunRow], bool]:
-            abandoned = rows.select(db, f"{rows.IS_ACTIVE} AND {presence.is_abandoned(db)} ORDER BY r.seq")
+            abandoned = rows.select(db, presence.is_abandoned(db))
             return [*rows.select(db, "r.is_untidy = 1 ORDER BY r.seq"), *abandoned], erasing.has_expired_runs(db)
 
         unsettled, has_expired_runs = await self.database.read(find_work)

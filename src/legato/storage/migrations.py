@@ -33,6 +33,8 @@ class Component:
 
     It may also delete what a transaction cannot reach, and gives the counts of that.
     """
+    has_older_tables: Callable[[Transaction], bool] = lambda db: False
+    """For `forget`: whether the component has data in a database that lacks its `version_table`."""
     postgres_settings: Sequence[str] = ()
     """Assignments such as `enable_bitmapscan = off`, which hold in each of the component's transactions."""
 

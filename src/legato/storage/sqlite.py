@@ -143,7 +143,8 @@ class SqliteDriver:
         [(application_id, table_count)] = connection.execute(sql).fetchall()
         if application_id == _APPLICATION_ID:
             return
-        if application_id or table_count:
+        is_of_durable_runs = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'dbos_migrations'").fetchall()
+        if application_id or (table_count and not is_of_durable_runs):
             raise StoreError(f"{self._url!r} is another program's database, not Legato's. Use a file of its own.")
         connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
 

@@ -67,14 +67,14 @@ class VectorStoreContract:
         raise NotImplementedError(f"{type(self).__name__} has to define make_store().")
 
     @_with_namespaces
-    async def test_the_nearest_entries_are_found_at_once(self, namespace: _Namespace, _: _Namespace) -> None:
+    async def test_the_nearest_entries_are_found_at_once(self, namespace: _Namespace, other: _Namespace) -> None:
         """A search sees an addition that has returned, and keeps to its limit."""
         await namespace.add(1, {1: 170, 2: 10, 3: 80, 4: -30})
         await namespace.expect({2, 4}, limit=2)
         await namespace.expect({1, 2, 3, 4})
 
     @_with_namespaces
-    async def test_an_entry_replaces_one_of_the_same_id(self, namespace: _Namespace, _: _Namespace) -> None:
+    async def test_an_entry_replaces_one_of_the_same_id(self, namespace: _Namespace, other: _Namespace) -> None:
         """Adding may be repeated."""
         await namespace.add(1, {1: 0, 2: 40})
         await namespace.add(1, {1: 90})
@@ -82,13 +82,13 @@ class VectorStoreContract:
         await namespace.expect({1, 2})
 
     @_with_namespaces
-    async def test_large_ids_stay_exact(self, namespace: _Namespace, _: _Namespace) -> None:
+    async def test_large_ids_stay_exact(self, namespace: _Namespace, other: _Namespace) -> None:
         """A store that keeps ids as floats, or in 32 bits, fails this."""
         await namespace.add(_LARGEST_ID // 2**32, {_LARGEST_ID: 0, _LARGEST_ID - 1: 10})
         await namespace.expect({_LARGEST_ID, _LARGEST_ID - 1}, documents=[_LARGEST_ID // 2**32])
 
     @_with_namespaces
-    async def test_documents_apply_before_the_limit(self, namespace: _Namespace, _: _Namespace) -> None:
+    async def test_documents_apply_before_the_limit(self, namespace: _Namespace, other: _Namespace) -> None:
         """A filter is not applied to the nearest entries afterwards."""
         await namespace.add(1, {id: id / 10 for id in range(1, 200)})
         await namespace.add(2, {200: 100})
@@ -96,7 +96,7 @@ class VectorStoreContract:
         await namespace.expect({200, 300}, limit=2, documents=[2, 3, 4])
 
     @_with_namespaces
-    async def test_a_removed_document_is_gone(self, namespace: _Namespace, _: _Namespace) -> None:
+    async def test_a_removed_document_is_gone(self, namespace: _Namespace, other: _Namespace) -> None:
         """Removing may be repeated, and may name what was never there."""
         await namespace.remove([1])
         await namespace.add(1, {1: 0, 2: 10})

@@ -28,6 +28,8 @@ class ToolContext(Generic[ContextT]):
     """Whom the run acts for. On a server that authenticates, this is the resource that is signed in."""
     tenant: str | None = field(default=None, kw_only=True)
     """The organisation that the resource belongs to, if the run has one."""
+    approved_by: str | None = field(default=None, kw_only=True)
+    """Who approved the call, if it waited for an approval and the answer named someone."""
     on_progress: Callable[[Any], Awaitable[None]] | None = field(default=None, kw_only=True, repr=False)
     """Receives what `emit` is given. A run sets it, and so can a test that calls a tool directly."""
     on_warning: Callable[[str], None] | None = field(default=None, kw_only=True, repr=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import re
 import zlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -14,8 +15,10 @@ from typing_extensions import ParamSpec, TypeVar
 
 from legato._checks import check_number, check_type, parse_keys, snake_case
 from legato._json import dumps, jsonable
+from legato._tasks import maybe_await
 from legato.errors import ConfigError, OptionError, SchemaError
 from legato.schemas import Schema, schema_of
+from legato.tools.context import ToolContext
 
 if TYPE_CHECKING:
     from legato.tools.signature import Signature
@@ -27,7 +30,11 @@ BoundP = ParamSpec("BoundP", default=...)
 
 MAX_NAME_LENGTH = 64
 
-ApprovalRule = bool | Callable[[dict[str, Any]], bool | Awaitable[bool]]
+ApprovalRule = (
+    bool
+    | Callable[[dict[str, Any]], bool | Awaitable[bool]]
+    | Callable[[dict[str, Any], ToolContext[Any]], bool | Awaitable[bool]]
+)
 
 
 class Example(TypedDict):
@@ -52,8 +59,10 @@ class ToolOptions(TypedDict, total=False):
     """Example calls, shown to the model."""
     to_model_output: Callable[[Any], Any]
     """Turns the tool's result into what the model reads; the result itself is kept whole."""
-    requires_approval: bool | Callable[[dict[str, Any]], bool | Awaitable[bool]]
-    """Pause the run before the call: always, or when this function of the call's arguments says so."""
+    requires_approval: ApprovalRule
+    """Pause the run before the call: always, or when this function of the arguments, and of the context, says so."""
+    approver: str
+    """The role of the staff who must approve, in place of the user. By default, every call then needs approval."""
     idempotent: bool
     """A durable run may repeat a call that a crash interrupted."""
 
@@ -96,12 +105,20 @@ class Tool(Generic[P, R]):
             check_number("timeout", self.timeout, 0.001)
         self.examples = [self._parse_example(example) for example in given.get("examples", ())]
         self.to_model_output: Callable[[Any], Any] | None = given.get("to_model_output")
-        self.requires_approval: ApprovalRule = given.get("requires_approval", False)
+        self.approver = parse_role(given.get("approver"))
+        self.requires_approval: ApprovalRule = given.get("requires_approval", self.approver is not None)
         self.idempotent: bool = given.get("idempotent", False)
         # Text for the system prompt of a run that offers this tool. Text that tools share is sent once.
         self.instructions: str | None = None
         # Warnings for the result of a run that offers this tool, as from the toolset that made it.
         self.warnings: tuple[str, ...] = ()
+
+    async def needs_approval(self, arguments: dict[str, Any], context: ToolContext[Any]) -> bool:
+        """Whether a call with these arguments has to wait for an approval."""
+        rule: Any = self.requires_approval
+        if not callable(rule):
+            return bool(rule)
+        return bool(await maybe_await(rule(arguments, context) if _takes_context(rule) else rule(arguments)))
 
     def _parse_example(self, given: object) -> dict[str, Any]:
         example: dict[str, Any] = jsonable(parse_keys(f"An example of {self.name!r}", given, Example.__annotations__))
@@ -150,6 +167,23 @@ class Tool(Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
+
+
+def parse_role(given: object) -> str | None:
+    """The option `approver`."""
+    if given is None:
+        return None
+    check_type("approver", given, str, "the name of a role")
+    if not str(given).strip():
+        raise ConfigError("approver is empty. Name the role that may approve, or leave the option out.")
+    return str(given)
+
+
+def _takes_context(rule: Callable[..., Any]) -> bool:
+    """A second parameter that has a default, as in `lambda args, limit=limit`, is the rule's own."""
+    parameters = inspect.signature(rule).parameters.values()
+    required = [each for each in parameters if each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return len(required) > 1
 
 
 def _check_function(option: str, function: object) -> None:

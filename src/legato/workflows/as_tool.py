@@ -149,10 +149,19 @@ def _work_done(graph: Graph, progress: Progress) -> list[str]:
 def _pending_call(caller: RunningCall, suspension: Suspension) -> PendingCall:
     payload = jsonable(suspension.payload)
     if suspension.kind == "approval":
-        return PendingCall(suspension.id, payload["tool_name"], payload["args"], needs_approval=True)
+        return PendingCall(
+            suspension.id, payload["tool_name"], payload["args"], needs_approval=True, approver=suspension.approver
+        )
     arguments = dict(payload) if isinstance(payload, Mapping) else {"payload": payload}
     name = caller.call.tool_name
-    return PendingCall(suspension.id, name, arguments, needs_approval=True, answer_schema=suspension.answer_schema)
+    return PendingCall(
+        suspension.id,
+        name,
+        arguments,
+        needs_approval=True,
+        answer_schema=suspension.answer_schema,
+        approver=suspension.approver,
+    )
 
 
 class _Relay:

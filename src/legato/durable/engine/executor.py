@@ -1,135 +1,207 @@
-"""This process's DBOS, and the event loop on which jobs execute."""
+"""`DbosExecutor`: how `Runs` begins the legs of durable runs."""
 
 from __future__ import annotations
 
 import asyncio
-import contextvars
-import threading
-from collections.abc import Coroutine, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from typing import Any, ClassVar, TypeVar
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import cast
 
-from dbos import DBOS
-
-from legato._forks import at_fork
-from legato._tasks import wait_for_background
-from legato.durable.engine import connections
-from legato.durable.engine.connections import DATABASE_ERRORS, VersionedJson, store_error
-from legato.durable.engine.database import APPLICATION, APPLICATION_VERSION, Database
-from legato.durable.engine.executions import Executions
-from legato.durable.engine.job import Job
-from legato.durable.engine.takeover import CALLER, WORKER, Heartbeat, drop_dead_queues
-from legato.errors import ConfigError, StoreError
+from legato._tasks import log, uninterrupted
+from legato.durable.adapters.contract import DurableAdapter, DurableCall
+from legato.durable.engine import claims
+from legato.durable.engine.engine import Engine, engine_for
+from legato.durable.engine.jobs import Assignment
+from legato.durable.engine.upkeep import WORKER, collect
+from legato.durable.tables.client import Client
+from legato.errors import LimitError, StoreError
 from legato.messages.parts import new_id
+from legato.runs.adapters.contract import Adapter, Call, Checked, Extras, Stored
+from legato.runs.executor import Handle, same_run
+from legato.runs.host.execution import Terms
+from legato.runs.host.places import Place
+from legato.runs.store import lifecycle, presence, rows
+from legato.runs.store.lifecycle import Begun
+from legato.runs.store.rows import RunRow
+from legato.runs.upkeep import Store
+from legato.storage import Database, DatabaseUrl, Transaction
 
-T = TypeVar("T")
-_POOL_SIZE = 8
-_BACKGROUND_GRACE_SECONDS = 30
+_CHECK_SECONDS = 2.0
 
 
-class Executor:
-    """Executes jobs: as a worker of `queues`, or else only those that are started or taken up in this process."""
+class DbosExecutor:
+    """See `DurableExecutor`. With `has_callers`, a call with the id of a run that has failed goes on with that run."""
 
-    _has_launched: ClassVar[bool] = False
-    _has_parents_dbos: ClassVar[bool] = False
+    def __init__(self, url: DatabaseUrl, *, has_callers: bool = False) -> None:
+        self.url = url
+        self._has_callers = has_callers
+        self._unfit: set[str] = set()  # the keys of the runs that this process's code has failed to fit
 
-    def __init__(self, database: Database, executions: Executions, queues: Sequence[str], silence: float) -> None:
-        self.name = f"{WORKER if queues else CALLER}{new_id()}"
-        self._database = database
-        self._executions = executions
-        self._queues = queues
-        self._pool = connections.open_pool(database.url, _POOL_SIZE, gives_up_on_locks=False)
-        self._configure()
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._run_loop, name="legato-runs", daemon=True).start()
-        try:
-            self._heartbeat = Heartbeat(database, self.name, silence)
-            self._register_own_queue()
-            executions.database = database
-            Executions.current = executions
-            self.submit(self._launch()).result()
-        except (StoreError, *DATABASE_ERRORS) as error:
-            DBOS.destroy()
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            raise error if isinstance(error, StoreError) else store_error(database.url, error) from None
-        self._heartbeat.start()
-        with suppress(StoreError):
-            drop_dead_queues(database)
+    @property
+    def engine(self) -> Engine:
+        """This process's engine."""
+        return engine_for(self.url)
 
-    def _configure(self) -> None:
-        if Executor._has_parents_dbos:
-            DBOS.destroy()  # A forked child has its parent's DBOS, without the threads.
-        DBOS(
-            config={
-                "name": APPLICATION,
-                "system_database_url": connections.dbos_url(self._database.url),
-                "system_database_engine": self._pool,
-                "application_version": APPLICATION_VERSION,
-                "executor_id": self.name,
-                "serializer": VersionedJson(),
-                "run_migrations": False,
-                "use_listen_notify": False,  # Nothing here waits for a notification, and a pooler cannot listen.
-                "notification_listener_polling_interval_sec": 0.1,  # An exit waits for this idle thread.
-                "enable_otlp": False,
-                "log_level": "CRITICAL",
-            }
+    @property
+    def database(self) -> Database:
+        """See `DurableExecutor`."""
+        return self.engine.store.database
+
+    async def open(self) -> None:
+        """See `DurableExecutor`."""
+        await self.engine.open()
+
+    async def start(self, store: Store, call: Call, terms: Terms) -> Handle:
+        """See `Executor`."""
+        assert isinstance(call, DurableCall)
+        adapter = cast(DurableAdapter, call.adapter)
+        existing = await store.database.read(partial(rows.by_id, run_id=call.run_id))
+        space = adapter.name if adapter.kind == "workflow" else ""
+        for run in existing:
+            if run.space == space and run.status != "reserved":
+                return await self.go_on(store, same_run(run, call), adapter, call.extras, terms)
+
+        texts = await call.admit()
+        wanted = call.new_row(None if terms.is_for_workers else await self.engine.host_id())
+        create = partial(
+            lifecycle.create, run=wanted, texts=texts, if_busy=terms.if_busy, limits=terms.quotas, keep=store.keep
         )
-        if DBOS.executor_id != self.name:  # DBOS ignores a second configuration.
-            raise ConfigError("This process has a DBOS of its own, whose settings would replace Legato's.")
-        Executor._has_launched = True
-        Executor._has_parents_dbos = False
 
-    @classmethod
-    def note_fork(cls) -> None:
-        """Called in a forked child."""
-        cls._has_parents_dbos = cls._has_launched
+        async def store_and_begin() -> Handle:
+            with terms.places.taken() as place:
+                run = (await store.change(wanted, create)).run
+                if run.key == wanted.key:
+                    return await self._begin(Handle(run, 1, 0), Assignment(adapter, terms, call.extras), place)
+            return await self.go_on(store, same_run(run, call), adapter, call.extras, terms)
 
-    async def _launch(self) -> None:
-        """DBOS executes jobs on the loop that launches it."""
-        DBOS.listen_queues([*self._queues, self.name])
-        DBOS.launch()
+        return await uninterrupted(store_and_begin())
 
-    def _run_loop(self) -> None:
-        """A tool's `sys.exit()` ends an asyncio loop. Every job would hang, in a process that looks alive."""
-        while True:
-            with suppress(SystemExit, KeyboardInterrupt):
-                return self._loop.run_forever()
+    async def answer(
+        self, store: Store, stored: Stored, adapter: Adapter, checked: Checked, by: str | None, terms: Terms
+    ) -> Handle:
+        """See `Executor`."""
+        adapter = cast(DurableAdapter, adapter)
+        checked = await adapter.admit_answers(stored, checked)
+        answer = partial(
+            lifecycle.answer,
+            key=stored.run.key,
+            answers=checked.answers,
+            by=by,
+            ticket=new_id(),
+            host=None if terms.is_for_workers else await self.engine.host_id(),
+            needs_leg=False,
+            limits=terms.quotas,
+            keep=store.keep,
+        )
+        assignment = Assignment(adapter, terms, checked.extras)
 
-    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        """Start work on the jobs' loop, without the caller's context variables."""
-        return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, self._loop)
+        async def store_and_begin() -> tuple[Begun, Handle]:
+            with terms.places.taken() as place:
+                begun = await store.change(stored.run, answer)
+                run = begun.run
+                if begun.answers:
+                    return begun, await self._begin(Handle(run, run.leg, run.events), assignment, place)
+            handle = Handle(run, run.leg + 1, run.events)
+            return begun, handle if terms.is_for_workers else self._attended(handle, assignment, has_job=False)
 
-    def _register_own_queue(self) -> None:
-        self._database.retrying(self._database.client.register_queue, self.name, on_conflict="never_update")
+        begun, handle = await uninterrupted(store_and_begin())
+        if begun.answers and not terms.is_for_workers:
+            await self._watch(run=handle.run, assignment=assignment, future=assignment.accepted)
+        return handle
 
-    def take(self, job: Job) -> None:
-        """Put a job on this process's own queue."""
-        self._register_own_queue()  # Others delete the queue if they believe that this process is gone.
-        self._database.requeue(job, self.name)
-        DBOS.wake_queue(self.name)
+    async def go_on(self, store: Store, run: RunRow, adapter: Adapter, extras: Extras, terms: Terms) -> Handle:
+        """See `DurableExecutor`."""
+        adapter = cast(DurableAdapter, adapter)
+        if run.is_retryable and self._has_callers:
+            reopened = await store.change(run, partial(claims.reopen, key=run.key))
+            run = reopened or run
+            is_without_job = True
+        else:
+            is_without_job = run.problem is not None
+        handle = Handle(run, leg_number=1, after=0)
+        if terms.is_for_workers:
+            take = partial(claims.take, key=run.key, host=None, keep=store.keep)
+            if is_without_job and (taken := await store.change(run, take)):
+                await self.engine.call(Client.enqueue, taken)
+            return handle
+        if not run.is_active and not claims.is_free(run):
+            return handle
+        await self.engine.host_id()
+        return self._attended(handle, Assignment(adapter, terms.for_later_legs(), extras), has_job=False)
 
-    def poll_queues(self) -> None:
-        """Look for queued jobs now, because a slot is free."""
-        for queue in self._queues:
-            with suppress(*DATABASE_ERRORS):  # DBOS is shutting down.
-                DBOS.wake_queue(queue)
+    async def _begin(self, handle: Handle, assignment: Assignment, place: Place) -> Handle:
+        if handle.run.host is None:
+            await self.engine.call(Client.enqueue, handle.run)
+            return handle
+        assignment.place, place.is_kept = place, True
+        return self._attended(handle, assignment, has_job=True)
 
-    def stop(self, grace: int) -> None:
-        """Take no more jobs, give those under way `grace` seconds, and leave the rest for another process."""
-        connections.stop_retries_after(self._pool, grace + self._database.timeout)
-        drains = bool(grace and self._executions.running)
-        if drains:
-            DBOS.destroy(workflow_completion_timeout_sec=grace)
-            self._loop.set_default_executor(ThreadPoolExecutor())  # DBOS has shut its own down.
-        if not (drains and self._executions.running):  # A job must not go on without its checkpoints.
-            with suppress(TimeoutError):
-                self.submit(wait_for_background()).result(_BACKGROUND_GRACE_SECONDS)
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        if not drains:
-            DBOS.destroy()
-        self._heartbeat.stop()
-        self._pool.dispose()
+    def _attended(self, handle: Handle, assignment: Assignment, *, has_job: bool) -> Handle:
+        done = self.engine.attend(handle.run, assignment, has_job=has_job, has_caller=self._has_callers)
+        return handle._replace(settled=partial(self._watch, handle.run, assignment, done))
+
+    async def _watch(self, run: RunRow, assignment: Assignment, future: Future[None]) -> None:
+        """Wait for the engine. It waits without end to store a step. That loses nothing, but a caller must know."""
+        done = asyncio.Event()
+        loop = asyncio.get_running_loop()
+        future.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(done.set))
+        while not future.done():
+            try:
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await done.wait()
+            except TimeoutError:
+                await self._raise_if_stalled(run, assignment)
+        future.result()
+
+    async def _raise_if_stalled(self, run: RunRow, assignment: Assignment) -> None:
+        since = assignment.log.writing_since if assignment.log else None
+        if since is None:
+            await self.database.read(partial(rows.by_key, key=run.key))
+        elif time.monotonic() - since > Client.timeout:
+            raise StoreError(
+                f"The database {self.url!r} did not store a checkpoint within {Client.timeout:g} s. "
+                "The run goes on when it does. Call again to wait for the run."
+            )
+
+    async def take_over(self, store: Store, extras_for: Callable[[RunRow], Awaitable[Extras]], terms: Terms) -> None:
+        """See `DurableExecutor`."""
+        await self.open()
+        if await store.database.read(_has_runs_elsewhere):
+            await self.engine.host_id()  # Its upkeep notices the processes that have died.
+        for run in await store.database.read(claims.left_by_callers):
+            if not store.has_adapter(run) or run.key in self._unfit:
+                continue
+            assignment = Assignment(cast(DurableAdapter, store.adapter_of(run)), terms, await extras_for(run))
+            take = partial(claims.take, key=run.key, host=await self.engine.host_id(), keep=store.keep)
+            try:
+                with terms.places.taken() as place:
+                    if taken := await store.change(run, take):
+                        log.info("Going on with the run %s", run.id)
+                        assignment.place, place.is_kept = place, True
+                        done = self.engine.attend(taken, assignment, has_job=True, has_caller=False)
+                        done.add_done_callback(partial(self._note_fit, run.key))
+            except LimitError:
+                return
+
+    def _note_fit(self, key: str, done: Future[None]) -> None:
+        if done.exception() and not isinstance(done.exception(), StoreError):
+            self._unfit.add(key)
+
+    async def hand_on(self, store: Store, grace: float | None) -> None:
+        """See `DurableExecutor`."""
+        adapters = list(store.adapters.values())
+        await self.engine.hand_on(lambda assignment: assignment.adapter in adapters, grace)
+
+    async def collect(self) -> None:
+        """See `DurableExecutor`."""
+        await collect(await self.engine.call(lambda client: client), self.database)
+
+    async def has_workers(self) -> bool:
+        """Whether any worker is alive."""
+        return any(host.startswith(WORKER) for host in await self.database.read(presence.alive))
 
 
-at_fork(after_in_child=Executor.note_fork)
+def _has_runs_elsewhere(db: Transaction) -> bool:
+    return bool(rows.select(db, "r.host IS NOT NULL AND r.is_durable = 1 LIMIT 1"))

@@ -24,3 +24,7 @@ class LoadedContext(Struct):
     """Text that changes with each turn. It goes after `history`, so that the start of the prompt stays the same."""
     continued: list[Pause] = []
     """Every pause that the turn had when the input came, including those that the input answers."""
+    with_staff: list[Pause] = []
+    """The calls of other turns that wait for staff. `history` has their messages."""
+    is_late: bool = False
+    """Whether the decided calls belong to a turn that other turns have followed. What the run says makes a new turn."""

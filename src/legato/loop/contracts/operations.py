@@ -216,6 +216,12 @@ class WorkflowOperation(Operation):
     error: BaseException | None = None
 
 
+class StepEffectOperation(Operation):
+    """One attempt at a function's or a tool's step, from before the note of its start until its record is stored."""
+
+    kind = "step-effect"
+
+
 class WorkflowStepOperation(Operation):
     """One attempt at a step, a sleep, a nested workflow or a whole `foreach`. `name` is the step's id."""
 

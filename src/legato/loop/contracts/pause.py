@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -27,6 +27,8 @@ class Approve:
     """Let a pending call run: with the arguments that were shown, or with `args` in their place."""
 
     args: Mapping[str, Any] | None = None
+    by: str | None = field(default=None, kw_only=True, repr=False)
+    """Who approves. The tool finds it in `ToolContext.approved_by`."""
 
     def __post_init__(self) -> None:
         if self.args is not None:
@@ -45,6 +47,8 @@ class Answer:
     """Answer a pending call that asks a question, such as a suspended workflow. `value` is any JSON value."""
 
     value: Any
+    by: str | None = field(default=None, kw_only=True, repr=False)
+    """Who answers."""
 
 
 Decision = Approve | Deny | Answer
@@ -62,6 +66,8 @@ class PendingCall(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=Tr
     args: dict[str, Any]
     needs_approval: bool
     answer_schema: dict[str, Any] | None = None
+    approver: str | None = None
+    """The role of the staff who must answer. None means the user."""
 
 
 class Carryover(Struct, frozen=True, omit_defaults=True):
@@ -95,6 +101,13 @@ class Pause(Struct, frozen=True, omit_defaults=True):
 
     It is empty if nothing has run, and None if that is not known.
     """
+    approver: str | None = None
+    """The role that must approve the call itself. Each of `inner` has its own."""
+
+    @property
+    def waits_for_staff(self) -> bool:
+        """Whether the call goes on waiting when the user sends a new message."""
+        return any(call.approver for call in self.pending)
 
     def unanswered(self, cause: str, outcome: Outcome) -> ToolResult:
         """The result of this call, if it ends without going on. `outcome` applies only if nothing has run."""
@@ -109,7 +122,7 @@ class Pause(Struct, frozen=True, omit_defaults=True):
         """The calls to show. An inner call is shown under the id `<this call's id>:<its own id>`."""
         call = self.call
         if not self.inner:
-            return [PendingCall(call.tool_call_id, call.tool_name, call.args, self.needs_approval)]
+            return [PendingCall(call.tool_call_id, call.tool_name, call.args, self.needs_approval, None, self.approver)]
         return [replace(inner, tool_call_id=f"{call.tool_call_id}:{inner.tool_call_id}") for inner in self.inner]
 
     def is_decided(self, decided_ids: Iterable[str]) -> bool:

@@ -106,6 +106,10 @@ class Transcript:
         if self.steps:
             self.steps[-1].tool_results.extend(results)
 
+    def add_to_prompt(self, message: Message) -> None:
+        """Show the model a message that is neither stored nor part of the result."""
+        self.conversation.append(message)
+
     def add_sent(self, message: Message) -> None:
         """Record a message that the user sent while the run was under way."""
         self._add(message)

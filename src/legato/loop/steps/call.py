@@ -16,14 +16,14 @@ from legato.errors import ToolError
 from legato.loop.config.request import ResumedRun
 from legato.loop.contracts.events import ToolProgress
 from legato.loop.contracts.operations import CallOutcome, ToolOperation
-from legato.loop.contracts.pause import Decisions, Deny, Pause, PendingCall, answer_value
+from legato.loop.contracts.pause import Approve, Decisions, Deny, Pause, PendingCall, answer_value
 from legato.loop.contracts.processor import Trip
 from legato.loop.guards.exits import WITHHELD, outcome_when_withheld
 from legato.loop.guards.stages import guard_progress, guard_tool_result, passes_unchanged
 from legato.loop.parts.ledger import Ledger
 from legato.loop.parts.transcript import INTERRUPTED, RUN_ENDED
 from legato.loop.state import Origin, Run
-from legato.loop.steps import hosting
+from legato.loop.steps import hosting, staff
 from legato.messages import Source, ToolCall, ToolResult
 from legato.messages.parts import Outcome
 from legato.tools import Tool, ToolContext
@@ -186,8 +186,10 @@ class RunningCall:
         if tool.execute is None:
             raise Paused(Pause(call, needs_approval=False))
         was_allowed = self.resumed or self.operation.may_have_run
-        if not was_allowed and await _needs_approval(tool, arguments):
-            raise Paused(Pause(call, needs_approval=True))
+        if not was_allowed and run.calls_with_staff and staff.is_waiting(call, run.calls_with_staff):
+            return self._error_result(staff.JOINED, outcome="not-run")
+        if not was_allowed and tool.requires_approval and await tool.needs_approval(arguments, self._tool_context()):
+            raise Paused(Pause(call, needs_approval=True, approver=tool.approver))
         if skipped := await self._ask_before_hooks():
             return skipped
         if self.operation.stand_in and self._name not in run.agent.handoffs:
@@ -288,6 +290,7 @@ class RunningCall:
     def _tool_context(self) -> ToolContext[Any]:
         # Not cached, to avoid a reference cycle.
         run = self.run
+        decision = self.decisions.get(self.call.tool_call_id) if self.resumed else None
         return ToolContext(
             run.request_context,
             run.signal,
@@ -296,6 +299,7 @@ class RunningCall:
             thread=run.thread_id,
             resource=run.resource,
             tenant=run.tenant,
+            approved_by=decision.by if isinstance(decision, Approve) else None,
             on_progress=self._report_progress,
             on_warning=run.warn,
             asker=self,
@@ -337,9 +341,3 @@ class RunningCall:
             return
         if run.exits.emit(ToolProgress(self.call.tool_call_id, self._name, guarded)):
             await run.exits.wait_for_room()
-
-
-async def _needs_approval(tool: Tool, arguments: dict[str, Any]) -> bool:
-    if callable(tool.requires_approval):
-        return bool(await maybe_await(tool.requires_approval(arguments)))
-    return bool(tool.requires_approval)

@@ -17,6 +17,7 @@ from legato.loop.contracts.operations import LoadOperation
 from legato.loop.contracts.pause import Pause, PausedState, latest_carryover
 from legato.loop.state import Run
 from legato.loop.steps.resuming import resume_calls
+from legato.loop.steps.staff import LATE_OUTCOME, still_waiting
 from legato.messages import Message, Text
 from legato.messages.pairing import pair_calls
 
@@ -39,6 +40,9 @@ async def open_prompt(run: Run, admission: Admission) -> None:
         _continue_turn(run, loaded.continued)
 
     opening = _put_in_order(loaded, context)
+    if loaded.with_staff:
+        run.calls_with_staff = loaded.with_staff
+        opening.append(still_waiting(loaded.with_staff))
     if loaded.pauses and state:
         pair_calls(opening, set(), strict=True)  # Refuses a stray result before any approved tool runs.
     run.transcript.open([*system, *loaded.system], opening, loaded.new)
@@ -46,6 +50,8 @@ async def open_prompt(run: Run, admission: Admission) -> None:
         run.exits.emit(Handoff(run.agent_name, previous_name=None))
     if loaded.pauses:
         await resume_calls(run, loaded.pauses)
+    if loaded.is_late:
+        run.transcript.add_to_prompt(LATE_OUTCOME)
     run.transcript.pair_calls(strict=not run.thread)
     if not run.transcript.conversation and not run.transcript.pauses:
         raise MessageError("Nothing is left to send: the messages hold only tool calls without results.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -19,14 +19,27 @@ from legato.loop.steps.attempt import Attempt
 from legato.messages import Message, Text
 from legato.messages.pairing import pair_calls
 from legato.messages.parts import Role, new_id
-from legato.models import Model, ModelRequest
+from legato.models import Model, ModelRequest, ReasoningDelta, TextDelta
 from legato.models.contract import name_of
 from legato.models.fitting.refusals import may_be_about_files, without_files
 
 
 def next_reply(run: Run, step: StepPlan, choice: ToolChoice, asides: Sequence[Message] = ()) -> Awaitable[Reply]:
     """The model's next reply. `asides` are added to the prompt for this reply only."""
-    return run.perform(ReplyOperation(), _ReplySearch(run, step, choice, asides).find)
+    find = _ReplySearch(run, step, choice, asides).find
+    return _find_or_replay(run, find) if run.runtime.is_durable else run.perform(ReplyOperation(), find)
+
+
+async def _find_or_replay(run: Run, find: Callable[[], Awaitable[Reply]]) -> Reply:
+    """A reader gets the reasoning and the text of a stored reply in one piece each."""
+    operation = ReplyOperation()
+    reply = await run.perform(operation, find)
+    if operation.started_at is None:
+        if reply.message.reasoning:
+            run.exits.emit(ReasoningDelta(reply.message.reasoning))
+        if reply.message.text:
+            run.exits.emit(TextDelta(reply.message.text))
+    return reply
 
 
 def aside(role: Role, text: str) -> Message:

@@ -48,7 +48,7 @@ def close_inbox(run: Run) -> None:
 
 def _receive(run: Run, admission: Admission, messages: Sequence[Message]) -> None:
     for charge in admission.charges:  # These are the requests of guards in another process.
-        run.charge(charge.model, charge.usage)
+        run.charge(charge.model, charge.usage, charge.price)
     for warning in admission.warnings:
         run.warn(warning, logged=False)
     for message in _said_in(messages):

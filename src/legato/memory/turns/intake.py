@@ -54,7 +54,7 @@ def sort_input(db: Session, thread: str, messages: Sequence[Message], decisions:
 
 
 def apply_to_pauses(db: Session, thread: str, intake: Intake, decisions: Decisions, owner: str) -> list[Pause]:
-    """Store the answers, claim the decided calls, and deny the calls that a new message abandons.
+    """Store the answers, claim the decided calls, and deny the calls that a new message abandons. Staff's calls stay.
 
     Returns the pauses that the run has to deal with.
     """
@@ -64,16 +64,21 @@ def apply_to_pauses(db: Session, thread: str, intake: Intake, decisions: Decisio
     for turn, pause in intake.waiting:
         call = pause.call
         result = results.get(call.tool_call_id)
-        if result is None and is_abandoning:
+        if result is None and is_abandoning and not pause.waits_for_staff:
             result = pause.unanswered(_ABANDONED, "denied")
         if result is not None:
             writing.add(db, thread, [Message("tool", (replace(result, tool_name=call.tool_name),))], turn)
         elif pause.is_decided(decisions):
             claims.claim(db, thread, pause, owner)
             remaining.append(pause)
-        elif intake.turn in (turn, None) and not intake.new:
+        elif not intake.new and turn == (intake.turn or _turn_of_repeat(db, thread, pause, turn)):
             remaining.append(pause)
     return remaining
+
+
+def _turn_of_repeat(db: Session, thread: str, pause: Pause, turn: int) -> int | None:
+    """An input that was sent before meets a pause again, unless the conversation has gone on past that pause."""
+    return history.last_turn(db, thread) if pause.waits_for_staff else turn
 
 
 def withdraw(db: Session, thread: str, call_ids: Collection[str]) -> None:

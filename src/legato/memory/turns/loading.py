@@ -14,6 +14,8 @@ from legato.memory.prompt import observing, window
 from legato.memory.prompt.window import Window, WindowStart
 from legato.memory.settings import Settings
 from legato.memory.tables import history, writing
+from legato.memory.tables.calls import WaitingCall
+from legato.memory.tables.history import StoredMessage
 from legato.memory.tables.store import Session
 from legato.memory.turns import intake
 from legato.messages import Message
@@ -77,8 +79,10 @@ class Loader(Struct, frozen=True):
         is_repeat = not sorted_input.new and turn is None
         if is_repeat:
             turn = intake.turn_to_answer_again(db, self.thread, self.messages)
-        shown = self._window(db, turn)
-        earlier = history.messages_of(shown.messages)
+        with_staff = [waiting for waiting in sorted_input.waiting if waiting.pause.waits_for_staff]
+        is_late = any(pause.waits_for_staff for pause in pauses) and turn != history.last_turn(db, self.thread)
+        shown = self._window(db, None if is_late else turn)
+        earlier = history.messages_of([*self._turns_before(db, shown, with_staff), *shown.messages])
         if is_repeat:
             _drop_final_answers(earlier)
         context = LoadedContext(
@@ -86,11 +90,22 @@ class Loader(Struct, frozen=True):
             history=earlier,
             new=sorted_input.new,
             pauses=pauses,
-            turn=turn,
+            turn=None if is_late else turn,
             warnings=[shown.warning] if shown.warning else [],
             continued=[pause for paused_turn, pause in sorted_input.waiting if paused_turn == turn],
+            with_staff=[pause for _, pause in with_staff if pause not in pauses],
+            is_late=is_late,
         )
         return Loaded(context, shown.new_start)
+
+    def _turns_before(self, db: Session, shown: Window, waiting: Sequence[WaitingCall]) -> list[StoredMessage]:
+        """What the window lacks of the turns of these calls. The model has to know of a call while it waits."""
+        if not waiting:
+            return []
+        shown_ids = {stored.message.id for stored in shown.messages}
+        turns = sorted({turn for turn, _ in waiting})
+        found = [stored for turn in turns for stored in history.whole_turn(db, self.thread, turn)]
+        return [stored for stored in found if stored.message.id not in shown_ids]
 
     def _window(self, db: Session, continued_turn: int | None) -> Window:
         settings = self.settings

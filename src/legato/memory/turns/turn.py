@@ -273,6 +273,8 @@ class ThreadTurn:
         self._check_same_thread(db)
         if messages and self._superseded_ids:
             self._delete_superseded(db)
+        if turn is None and messages and messages[0].role == "tool":
+            messages = self._after_late_results(db, messages)
         if turn is None:
             turn = history.turn_of(db, thread, messages[:1])  # set if this save, or a durable run, is repeated
         else:
@@ -281,7 +283,8 @@ class ThreadTurn:
             claims.retract_unknown_outcomes(db, thread, call_ids, self._owner)
         added = writing.add(db, thread, messages, turn, reserved_ids=self._reserved_ids)
         for pause in pauses:
-            calls.set_pause(db, thread, pause, added.turn, owner=self._owner)
+            paused_in = calls.turn_paused_in(db, thread, pause.call.tool_call_id)
+            calls.set_pause(db, thread, pause, paused_in or added.turn, owner=self._owner)
         if self._begun_ids and self.ending and self.ending.finish_reason:  # A guard may have removed a call.
             calls.end_pauses(db, thread, self._begun_ids - {pause.call.tool_call_id for pause in pauses})
         if self.ending is not None:
@@ -291,6 +294,16 @@ class ThreadTurn:
         if self._new_window_start is not None:
             window.store_start(db, thread, self._new_window_start)
         return added.turn, self._update_working_memory(db, added.messages)
+
+    def _after_late_results(self, db: Session, messages: Sequence[Message]) -> Sequence[Message]:
+        """Store the first message with the calls that it answers, if they waited in an earlier turn. Gives the rest."""
+        call_ids = [result.tool_call_id for result in messages[0].tool_results]
+        paused_in = calls.turn_paused_in(db, self._thread_id, call_ids[0]) if call_ids else None
+        if paused_in is None:
+            return messages
+        claims.retract_unknown_outcomes(db, self._thread_id, call_ids, self._owner)
+        writing.add(db, self._thread_id, messages[:1], paused_in)
+        return messages[1:]
 
     def _check_same_thread(self, db: Session) -> None:
         """A thread that was made anew under the same id counts its turns anew, so this run has no place in it."""

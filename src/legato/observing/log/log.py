@@ -173,9 +173,9 @@ class RunLog:
         return total
 
 
-def report_status(run_log: RunLog, agent: str, run_id: str, status: Status) -> None:
-    """Tell the log what became of a waiting run that nothing went on with, such as that it was stopped."""
-    run_log._writer.add(StatusEntry(agent, run_id, status))  # noqa: SLF001
+def report_status(run_log: RunLog, agent: str, run_id: str, status: Status, key: str | None = None) -> None:
+    """Tell the log what became of a run unobserved: of its part with this `key`, or else of its open parts."""
+    run_log._writer.add(StatusEntry(agent, run_id, status, key))  # noqa: SLF001
 
 
 def check_run_log(given: RunLog | None) -> RunLog | None:

@@ -62,11 +62,12 @@ class Beat(NamedTuple):
 
 
 class StatusEntry(NamedTuple):
-    """What became of a run while it waited, and so while nothing observed it."""
+    """What became of a run while nothing observed it. It applies to the part with this `key`, or else to open parts."""
 
     agent: str
     run_id: str
     status: Status
+    key: str | None = None
 
 
 Entry = RunEntry | ScoreEntry | Beat | StatusEntry
@@ -98,7 +99,7 @@ class Batch:
         elif isinstance(entry, Beat):
             self._beats.append(as_key(entry.key))
         else:
-            self._statuses.append((entry.status, as_key(entry.run_id), as_key(entry.agent)))
+            self._statuses.append((entry.status, as_key(entry.run_id), as_key(entry.agent), as_key(entry.key or "")))
 
     def write(self, db: Transaction) -> None:
         """Store the rows."""
@@ -111,9 +112,8 @@ class Batch:
             sql = "UPDATE legato_runs SET heartbeat_at = $1 WHERE key = $2 AND heartbeat_at IS NOT NULL"
             db.execute_many(sql, [(now, key) for key in self._beats])
         if self._statuses:
-            sql = (
-                "UPDATE legato_runs SET status = $1 WHERE run_id = $2 AND agent || '' = $3 AND status || '' = 'waiting'"
-            )
+            sql = """UPDATE legato_runs SET status = $1, heartbeat_at = NULL WHERE run_id = $2 AND agent || '' = $3
+                     AND (key || '' = $4 OR $4 = '' AND status || '' IN ('waiting', 'queued', 'running'))"""
             db.execute_many(sql, self._statuses)
 
     def _admitted_runs(self, db: Transaction) -> dict[str, _RunRows]:

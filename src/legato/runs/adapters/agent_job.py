@@ -16,11 +16,12 @@ from legato.errors import AbortError, LegatoError
 from legato.loop.config.request import Admission, ResumedRun, RunRequest, result_ids
 from legato.loop.contracts.pause import PendingCall
 from legato.loop.contracts.result import Result
+from legato.loop.contracts.runtime import Runtime
 from legato.loop.execution import Execution
 from legato.loop.parts.inbox import Inbox
 from legato.messages import Message
 from legato.runs.adapters.agent_requests import Paused
-from legato.runs.adapters.contract import Finish, JobHost
+from legato.runs.adapters.contract import Finish, Job, JobHost
 from legato.runs.adapters.decisions import store_decision
 from legato.runs.adapters.events import store_result
 from legato.runs.info import RunStatus
@@ -33,6 +34,8 @@ class StoredResult(Struct, frozen=True):
 
     result: Result[Any]
     object_text: str | None = None
+    has_unknown_outcome: bool = False
+    """Whether a crash interrupted a call, here or in a sub-agent, that could not be repeated."""
 
 
 def key_of_leg(run: RunRow) -> str:
@@ -45,11 +48,13 @@ def question_of(call: PendingCall) -> Question:
     if not call.needs_approval:
         return Question(call.tool_call_id, "client-tool", call.tool_name, call.args)
     if call.answer_schema is None:
-        return Question(call.tool_call_id, "approval", call.tool_name, call.args)
-    return Question(call.tool_call_id, "question", call.tool_name, call.args, call.args, call.answer_schema)
+        return Question(call.tool_call_id, "approval", call.tool_name, call.args, approver=call.approver)
+    return Question(
+        call.tool_call_id, "question", call.tool_name, call.args, call.args, call.answer_schema, call.approver
+    )
 
 
-class AgentJob:
+class AgentJob(Job):
     """See `Job`. For the loop, this is the `RunHost`."""
 
     key: str
@@ -71,19 +76,32 @@ class AgentJob:
     async def execute(self, host: JobHost) -> Finish:
         """See `Job`."""
         self._host = host
-        self.key = key_of_leg(host.run)
+        self.key = self._key_for(host.run)
         self.inbox = host.inbox
         plan = replace(self._request.plan, abort_signal=host.signal, run_id=host.run.id, tenant=host.run.tenant)
-        execution = self._runner.prepare(replace(self._request, plan=plan), runtime=host.runtime(), host=self)
+        execution = self._runner.prepare(replace(self._request, plan=plan), runtime=self._runtime(), host=self)
         self._execution.set_result(execution)
         try:
-            result = await execution.run(host)
+            result = await execution.run(self)
         except asyncio.CancelledError:
             return self._failure(execution, AbortError("its process is ending"))
         except Exception as error:
             return self._failure(execution, error)
         await self.open(is_input_kept=False)  # A run that an input guard stopped has not been opened.
         return self._success(execution, result)
+
+    def put(self, event: Any) -> bool:
+        """See `Sink`."""
+        return self._host.put(event)
+
+    async def wait_for_room(self) -> None:
+        """See `Sink`. There is always room."""
+
+    def _key_for(self, run: RunRow) -> str:
+        return key_of_leg(run)
+
+    def _runtime(self) -> Runtime:
+        return self._host.runtime()
 
     async def admit(self, messages: Sequence[Message]) -> Admission:
         """See `Job`."""
@@ -108,7 +126,7 @@ class AgentJob:
             may_reset_steps=plan.output is not None and plan.output.repair_attempts > 0,
             given_call_ids=[call.tool_call_id for message in given for call in message.tool_calls],
         )
-        await self._host.open(opening, is_input_kept=is_input_kept)
+        await self._host.open(opening, is_input_kept=is_input_kept and not self._host.run.is_durable)
 
     def _success(self, execution: Execution, result: Result[Any]) -> Finish:
         questions: list[Question] | None = [question_of(call) for call in result.pending_tool_calls]

@@ -89,7 +89,7 @@ def plan_of(runner: Runner, run: RunRow, request: Request, later_options: Mappin
         options["memory"] = {"thread": run.thread, "resource": run.resource, "options": memory_options}
 
     plan = runner.plan_call("resume", options)
-    if request.is_narrowed:
+    if request.is_narrowed or (later_options or {}).get("active_tools") is not None:
         plan = narrowed(plan)
     return with_legacy_policy(plan) if request.is_legacy else plan
 

@@ -15,7 +15,7 @@ from legato.agent.agent import Agent, runner_of
 from legato.agent.runner import Runner
 from legato.errors import ConfigError, MessageError, OptionError, ResumeError
 from legato.loop.config.plan import Plan
-from legato.loop.config.request import Admission, NewRun, result_ids, resumed_run
+from legato.loop.config.request import Admission, NewRun, ResumedRun, result_ids, resumed_run
 from legato.loop.contracts.pause import Answer, Decision, Deny, PendingCall, check_pending_answers, parse_decisions
 from legato.loop.contracts.result import Result
 from legato.memory.serving import is_served
@@ -24,10 +24,11 @@ from legato.messages.parts import new_id
 from legato.observing.log.log import RunLog
 from legato.runs.adapters.agent_job import AgentJob, StoredResult, key_of_leg
 from legato.runs.adapters.agent_requests import GUARD_OPTIONS, Paused, load_request, plan_of, store_request
-from legato.runs.adapters.contract import Call, Checked, Extras, Stored
+from legato.runs.adapters.contract import Call, Checked, Extras, Stored, fingerprint_of
 from legato.runs.adapters.decisions import load_decision, store_decision, word_for
+from legato.runs.adapters.reporting import report_status
 from legato.runs.info import Wait
-from legato.runs.journal import Ending, Outcome
+from legato.runs.journal import Ending, Opening, Outcome
 from legato.runs.store.rows import RunRow, Texts
 from legato.runs.store.waits import StoredAnswer, TakenAnswer
 from legato.storage import Database
@@ -36,16 +37,24 @@ _CLIENTS_RESULT = StoredAnswer("answered", {"result": None})
 """A client tool's result is not stored with its wait, since the input guards have yet to see it."""
 
 
+def is_clients_result(answer: object) -> bool:
+    """Whether the data of a stored answer stands for the result of a client tool."""
+    return isinstance(answer, dict) and "result" in answer
+
+
 def pending_call(wait: Wait) -> PendingCall:
     """An agent's wait as its result shows it."""
     needs_approval = wait.kind != "client-tool"
-    return PendingCall(wait.call_id, wait.tool_name or "", wait.args or {}, needs_approval, wait.answer_schema)
+    return PendingCall(
+        wait.call_id, wait.tool_name or "", wait.args or {}, needs_approval, wait.answer_schema, wait.approver
+    )
 
 
 class AgentAdapter:
     """See `Adapter`. The agent's runs also go to `server_log`."""
 
     kind: Literal["agent"] = "agent"
+    is_durable = False
 
     def __init__(self, agent: Agent[Any], server_log: RunLog | None = None) -> None:
         self.agent = agent
@@ -90,7 +99,7 @@ class AgentAdapter:
             resource=plan.thread.resource if plan.thread else plan.resource,
             tenant=plan.tenant,
             texts=texts,
-            content=dumps([(message.role, message.parts) for message in messages]),  # Most ids are new at each call.
+            fingerprint=fingerprint_of([(message.role, message.parts) for message in messages]),  # Ids are often new.
         )
 
     def check_answers(self, stored: Stored, given: Sequence[tuple[Wait, object]], extras: Extras) -> Checked:
@@ -112,36 +121,39 @@ class AgentAdapter:
             check_pending_answers([pending_call(wait) for wait, _ in given], decisions, answered_ids)
         except MessageError as error:
             raise ResumeError(str(error)) from None
-        self._plan(stored, extras.options)  # Refuses bad options.
+        self.plan_of(stored, extras.options)  # Refuses bad options.
         return Checked(answers, replace(extras, results=results))
 
     def continuation(self, stored: Stored, answers: Sequence[TakenAnswer], extras: Extras) -> AgentJob:
         """See `Adapter`."""
+        request = self._resumed_run(stored, answers, extras)
+        return AgentJob(self.runner, request, is_streamed=extras.is_streamed, is_input_stored=True)
+
+    def _resumed_run(self, stored: Stored, answers: Sequence[TakenAnswer], extras: Extras) -> ResumedRun:
         paused = decode_as(Paused, stored.texts.state) if stored.texts.state else Paused()
-        plan = self._plan(stored, extras.options, extras.request_context)
+        plan = self.plan_of(stored, extras.options, extras.request_context)
         plan = replace(plan, warnings=(*plan.warnings, *extras.warnings))
         if paused.context and not (extras.options or {}).get("context"):
             plan = replace(plan, context=paused.context)
-        decided = [answer for answer in answers if answer.data != _CLIENTS_RESULT.data]
-        decisions = {answer.call_id: load_decision(answer.data) for answer in decided}
-        request = resumed_run(plan, decisions, extras.results, paused.state)
-        return AgentJob(self.runner, request, is_streamed=extras.is_streamed, is_input_stored=True)
+        decided = [answer for answer in answers if not is_clients_result(answer.data)]
+        decisions = {answer.call_id: load_decision(answer.data, answer.by) for answer in decided}
+        return resumed_run(plan, decisions, extras.results, paused.state)
 
     async def admit(self, stored: Stored, messages: Sequence[Message], request_context: Any) -> Admission:
         """See `Adapter`."""
         if load_request(stored.texts.request).has_own_guards:
             raise ConfigError("The run's call had guards of its own, so only its own process can send to it.")
-        plan = replace(self._plan(stored, None, request_context), context=())
+        plan = replace(self.plan_of(stored, None, request_context), context=())
         return await self.runner.prepare(NewRun(plan, messages)).admit()
 
     async def outcome(self, stored: Stored, ending: Ending) -> Outcome:
         """See `Adapter`. The object gets its type back."""
         outcome = untyped_outcome(ending)
-        if outcome.error or outcome.result.object is None:
+        if not has_object(ending):
             return outcome
         text = ending.result.get("object_text")
         with suppress(ValueError):  # The schema has changed since.
-            if output := self._plan(stored).output:
+            if output := self.plan_of(stored).output:
                 value = output.fallback_object() if text is None else output.schema.parse(text)
                 return Outcome(dataclasses.replace(outcome.result, object=value))
         return outcome
@@ -160,7 +172,7 @@ class AgentAdapter:
 
     async def tidy(self, stored: Stored, sent: Sequence[Admission], call_ids: Sequence[str]) -> None:
         """See `Adapter`."""
-        plan = self._plan(stored)
+        plan = self.plan_of(stored)
         if plan.thread is None or plan.memory is None:
             return
         given = decode_as(list[Message], stored.texts.input) if stored.texts.input else []
@@ -179,10 +191,23 @@ class AgentAdapter:
 
     async def report(self, stored: Stored) -> None:
         """See `Adapter`."""
+        report_status((self.runner.run_log, self.runner.server_log), stored.run)
 
-    def _plan(self, stored: Stored, options: Mapping[str, Any] | None = None, request_context: Any = None) -> Plan:
+    def report_part(self, run: RunRow, opening: Opening | None) -> None:
+        """See `Adapter`."""
+        report_status((self.runner.run_log, self.runner.server_log), run, opening.key if opening else key_of_leg(run))
+
+    def plan_of(self, stored: Stored, options: Mapping[str, Any] | None = None, request_context: Any = None) -> Plan:
+        """The plan of a stored run. `options` lie over those that are stored."""
         later_options = {"request_context": request_context, **(options or {})}
         return plan_of(self.runner, stored.run, load_request(stored.texts.request), later_options)
+
+
+def has_object(ending: Ending) -> bool:
+    """Whether a leg gave a structured output, which only its agent can give its type."""
+    if ending.error or not ending.result:
+        return False
+    return ending.result["object_text"] is not None or ending.result["result"]["used_fallback_value"]
 
 
 def untyped_outcome(ending: Ending) -> Outcome:

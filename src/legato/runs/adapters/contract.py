@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+import hashlib
+import json
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from legato._json import to_data
 from legato.context import AbortSignal
 from legato.loop.config.request import Admission
 from legato.loop.contracts.runtime import Runtime
 from legato.loop.parts.inbox import Inbox
 from legato.messages import Message
+from legato.messages.parts import new_id
 from legato.runs.info import RunKind, Wait
-from legato.runs.journal import Ending, Opening, Outcome, Question
+from legato.runs.journal import Ending, HandOn, Opening, Outcome, Question
 from legato.runs.store.rows import RunRow, Texts
 from legato.runs.store.waits import StoredAnswer, TakenAnswer
 from legato.storage import Database
@@ -32,10 +39,14 @@ class Finish(Struct, frozen=True, kw_only=True):
     """Whether the run ended before its thread got its input."""
     superseded_ids: Sequence[str] = ()
     """The messages that the run has deleted from its thread."""
+    wake_at: float | None = None
+    """For a durable workflow that waits: when a sleep in another arm ends."""
+    hand_on: HandOn | None = None
+    """Set if a durable run's leg has not ended, and is left to another job."""
 
 
 class JobHost(Protocol):
-    """The leg that a job is executed in. It is also the sink of the job's events."""
+    """The leg that a job is executed in."""
 
     @property
     def run(self) -> RunRow: ...
@@ -60,9 +71,6 @@ class JobHost(Protocol):
     def put(self, event: Any) -> bool:
         """Add an event to the journal."""
 
-    async def wait_for_room(self) -> None:
-        """There is always room."""
-
     def record(self, text: str) -> None:
         """Add a workflow's record, as JSON, to the journal."""
 
@@ -70,33 +78,70 @@ class JobHost(Protocol):
         """Let these be answered, although the leg goes on."""
 
 
-class Job(Protocol):
+class Job(ABC):
     """The work of one leg."""
 
     @property
     def abort_signal(self) -> AbortSignal | None:
         """The caller's own signal."""
+        return None
 
+    @abstractmethod
     async def execute(self, host: JobHost) -> Finish:
         """Do the work. Its errors, and a cancellation, are in the outcome."""
 
+    @abstractmethod
     async def admit(self, messages: Sequence[Message]) -> Admission:
         """Pass messages that are sent to the leg through its input guards."""
+
+    def new_inbox(self) -> Inbox:
+        """The inbox for the leg."""
+        return Inbox()
+
+    def let_go(self) -> None:  # noqa: B027 (a plain job has nothing to do)
+        """The leg is about to be stopped, though nobody asked for that. A durable job stores nothing more."""
 
 
 class Call(Struct, frozen=True, kw_only=True):
     """A checked request for a new run."""
 
     adapter: Adapter
-    job: Job
+    job: Job | None = None
+    """A durable run makes its jobs from what is stored."""
     run_id: str
     thread: str | None = None
     resource: str | None = None
     tenant: str | None = None
     texts: Texts
     """`input` is None if guards have yet to see the input."""
-    content: str
-    """The input, in a form that is the same each time that it is given."""
+    fingerprint: Callable[[str], str]
+    """Given a salt: a hash that is the same each time that the same run is asked for."""
+
+    def new_row(self, host: str | None) -> RunRow:
+        """The row of the run, for this host."""
+        key, now = new_id(), time.time()
+        return RunRow(
+            key=key,
+            id=self.run_id,
+            name=self.adapter.name,
+            kind=self.adapter.kind,
+            status="running" if host else "queued",
+            thread=self.thread,
+            resource=self.resource,
+            tenant=self.tenant,
+            host=host,
+            is_durable=self.adapter.is_durable,
+            is_for_workers=host is None,
+            fingerprint=self.fingerprint(key),
+            created_at=now,
+            updated_at=now,
+        )
+
+
+def fingerprint_of(content: Sequence[object]) -> Callable[[str], str]:
+    """The `fingerprint` of a call that is told apart by this content."""
+    data = to_data(content)
+    return lambda salt: hashlib.sha256(json.dumps([salt, *data], sort_keys=True, default=str).encode()).hexdigest()
 
 
 class Stored(Struct, frozen=True):
@@ -119,6 +164,10 @@ class Extras(Struct, frozen=True, kw_only=True):
     is_streamed: bool = True
     """Whether the model is asked for its replies piece by piece."""
 
+    def for_later_legs(self) -> Extras:
+        """What also serves the legs that follow by themselves."""
+        return replace(self, results=())
+
 
 class Checked(Struct, frozen=True):
     """Answers that fit their waits."""
@@ -136,6 +185,9 @@ class Adapter(Protocol):
 
     @property
     def kind(self) -> RunKind: ...
+
+    @property
+    def is_durable(self) -> bool: ...
 
     def call(self, input: Any, options: Mapping[str, Any]) -> Call:
         """Check the arguments of `Runs.start`."""
@@ -163,3 +215,6 @@ class Adapter(Protocol):
 
     async def report(self, stored: Stored) -> None:
         """Tell the run log and telemetry that a run has ended while nothing executed it."""
+
+    def report_part(self, run: RunRow, opening: Opening | None) -> None:
+        """Tell the run log that the leg which it saw stop was interrupted, or handed on."""

@@ -20,11 +20,11 @@ def store_decision(decision: Decision) -> StoredDecision:
     return True if decision.args is None else {"args": jsonable(dict(decision.args))}
 
 
-def load_decision(stored: StoredDecision) -> Decision:
-    """The decision again."""
+def load_decision(stored: StoredDecision, by: str | None = None) -> Decision:
+    """The decision again, as made by `by`."""
     if isinstance(stored, dict):
-        return Answer(stored["answer"]) if "answer" in stored else Approve(stored["args"])
-    return Approve() if stored is True else Deny(stored or None)
+        return Answer(stored["answer"], by=by) if "answer" in stored else Approve(stored["args"], by=by)
+    return Approve(by=by) if stored is True else Deny(stored or None)
 
 
 def word_for(answer: object) -> Literal["approved", "denied", "answered"]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from legato._checks import check_keywords
 from legato._json import decode_as, dumps, jsonable
@@ -14,8 +16,9 @@ from legato.context import AbortSignal
 from legato.errors import AbortError, ConfigError, ResumeError
 from legato.loop.config.request import Admission
 from legato.messages import Message
-from legato.runs.adapters.contract import Call, Checked, Extras, Finish, JobHost, Stored
+from legato.runs.adapters.contract import Call, Checked, Extras, Finish, Job, JobHost, Stored, fingerprint_of
 from legato.runs.adapters.decisions import word_for
+from legato.runs.adapters.reporting import report_status
 from legato.runs.info import RunStatus, Wait
 from legato.runs.journal import Ending, Opening, Outcome, Question, StoredError
 from legato.runs.store.rows import RunRow, Texts
@@ -27,11 +30,19 @@ from legato.workflows.execution.execution import WorkflowExecution, new_start, r
 from legato.workflows.graph.changes import check_fit
 from legato.workflows.graph.nodes import Graph
 from legato.workflows.records.journal import Journal
-from legato.workflows.records.progress import Progress, Record, Start, StepAnswer
-from legato.workflows.records.result import Suspension, WorkflowResult
+from legato.workflows.records.outcomes import Failed
+from legato.workflows.records.outcomes import Outcome as StepOutcome
+from legato.workflows.records.progress import Failure, Progress, Record, Start, StepAnswer
+from legato.workflows.records.result import Suspension
+from legato.workflows.values.value import Value
 from legato.workflows.workflow import StartOptions
 
-_STATUSES: dict[str, RunStatus] = {"suspended": "waiting", "cancelled": "stopped", "failed": "failed"}
+_STATUSES: dict[str, RunStatus] = {
+    "suspended": "waiting",
+    "cancelled": "stopped",
+    "failed": "failed",
+    "waiting": "running",
+}
 _TAKES_NO_MESSAGES = "A workflow takes no messages. Answer its waits instead."
 
 
@@ -39,6 +50,7 @@ class WorkflowAdapter:
     """See `Adapter`."""
 
     kind: Literal["workflow"] = "workflow"
+    is_durable = False
 
     def __init__(self, graph: Graph) -> None:
         graph.check_not_empty()
@@ -64,23 +76,22 @@ class WorkflowAdapter:
             resource=start.resource,
             tenant=start.tenant,
             texts=Texts(request=dumps(start)),
-            content=dumps([start.input.data, {key: value.data for key, value in sorted(start.state.items())}]),
+            fingerprint=fingerprint_of_start(start),
         )
 
     def check_answers(self, stored: Stored, given: Sequence[tuple[Wait, object]], extras: Extras) -> Checked:
         """See `Adapter`."""
         if extras.results:
             raise ResumeError(_TAKES_NO_MESSAGES)
-        checked = check_answers(self.graph, _progress_of(stored), [(wait.call_id, answer) for wait, answer in given])
+        checked = check_answers(self.graph, progress_of(stored), [(wait.call_id, answer) for wait, answer in given])
         pairs = zip(given, checked, strict=True)
         return Checked({wait.id: StoredAnswer(word_for(answer), data) for (wait, answer), data in pairs}, extras)
 
     def continuation(self, stored: Stored, answers: Sequence[TakenAnswer], extras: Extras) -> WorkflowJob:
         """See `Adapter`."""
-        progress = _progress_of(stored)
+        progress = progress_of(stored)
         check_fit(self.graph, progress)
-        given = [msgspec.convert(answer.data, StepAnswer) for answer in answers]
-        return WorkflowJob(self.graph, progress, given, extras.request_context, None)
+        return WorkflowJob(self.graph, progress, step_answers(answers), extras.request_context, None)
 
     async def admit(self, stored: Stored, messages: Sequence[Message], request_context: Any) -> Admission:
         """See `Adapter`."""
@@ -88,17 +99,7 @@ class WorkflowAdapter:
 
     async def outcome(self, stored: Stored, ending: Ending) -> Outcome:
         """See `Adapter`."""
-        if ending.error:
-            return Outcome(None, ending.error.to_error())
-        return Outcome(await self.result(stored, is_cancelled=ending.status == "stopped"))
-
-    async def result(
-        self, stored: Stored, *, is_cancelled: bool, answered: Collection[str] = ()
-    ) -> WorkflowResult[Any]:
-        """The run as its records have it. The suspensions with an id in `answered` count as running."""
-        progress = _progress_of(stored)
-        progress.is_cancelled = is_cancelled
-        return await read_result(self.graph, progress, answered)
+        return await workflow_outcome(self.graph, stored, ending)
 
     def keeps_threads_in(self, database: Database) -> bool:
         """See `Adapter`. A workflow has no thread."""
@@ -114,19 +115,70 @@ class WorkflowAdapter:
         """See `Adapter`."""
         if stored.texts.request and stored.run.status == "stopped":
             await report_cancel(self.graph, decode_as(Start, stored.texts.request), resource=stored.run.resource)
+        report_status(self.graph.run_logs, stored.run)
+
+    def report_part(self, run: RunRow, opening: Opening | None) -> None:
+        """See `Adapter`."""
+        if opening:
+            report_status(self.graph.run_logs, run, opening.key)
 
 
-def _progress_of(stored: Stored) -> Progress:
+class Stop(Struct, frozen=True, omit_defaults=True):
+    """Where a workflow's leg stopped. The records say so too, but only to a reader whose graph is the same."""
+
+    output: Value | None = None
+    failure: Failure | None = None
+    warnings: list[str] = []
+
+    @classmethod
+    def of(cls, outcome: StepOutcome, warnings: list[str]) -> Stop:
+        """The stop of a run that has come to this outcome."""
+        failure = outcome.failure if isinstance(outcome, Failed) else None
+        return cls(outcome if isinstance(outcome, Value) else None, failure, warnings)
+
+    @property
+    def outcome(self) -> StepOutcome | None:
+        """None for a run that had not ended."""
+        return Failed(self.failure) if self.failure else self.output
+
+
+async def workflow_outcome(
+    graph: Graph | None, stored: Stored, ending: Ending, answered: Collection[str] = ()
+) -> Outcome:
+    """What a leg gave or raised. Without the `graph`, its values are plain data, and its steps are not listed."""
+    if ending.error:
+        return Outcome(None, ending.error.to_error())
+    stop = msgspec.convert(ending.result or {}, Stop)
+    progress = progress_of(stored)
+    progress.is_cancelled = ending.status == "stopped"
+    result = await read_result(graph, progress, answered, stop.outcome)
+    result.warnings = stop.warnings or result.warnings
+    return Outcome(result)
+
+
+def fingerprint_of_start(start: Start) -> Callable[[str], str]:
+    """See `Call.fingerprint`."""
+    return fingerprint_of([start.input.data, {key: value.data for key, value in start.state.items()}])
+
+
+def step_answers(answers: Sequence[TakenAnswer]) -> list[StepAnswer]:
+    """The answers as a workflow takes them."""
+    return [replace(msgspec.convert(answer.data, StepAnswer), by=answer.by) for answer in answers]
+
+
+def progress_of(stored: Stored) -> Progress:
+    """The run, by the records in its journal."""
     if stored.texts.request is None:
         raise ResumeError(f"The run {stored.run.id!r} never began, or its records have been deleted.")
     progress = Progress(decode_as(Start, stored.texts.request))
     for text in stored.records:
-        for record in decode_as(list[Record], text):
+        for record in sorted(decode_as(list[Record], text), key=lambda record: record.number):
             progress.apply(record)
     return progress
 
 
-def _question_of(suspension: Suspension) -> Question:
+def question_of(suspension: Suspension) -> Question:
+    """What a suspension asks."""
     payload = jsonable(suspension.payload)
     call = payload if isinstance(payload, dict) and payload.keys() >= {"tool_name", "args"} else {}
     return Question(
@@ -136,10 +188,11 @@ def _question_of(suspension: Suspension) -> Question:
         args=call.get("args"),
         payload=payload,
         answer_schema=suspension.answer_schema,
+        approver=suspension.approver,
     )
 
 
-class WorkflowJob(Journal):
+class WorkflowJob(Journal, Job):
     """See `Job`. For the workflow, this is the journal and the sink."""
 
     def __init__(
@@ -150,11 +203,16 @@ class WorkflowJob(Journal):
         request_context: Any,
         abort_signal: AbortSignal | None,
     ) -> None:
-        self.abort_signal = abort_signal
+        self._abort_signal = abort_signal
         self._graph = graph
         self._progress = progress
         self._answers = answers
         self._request_context = request_context
+
+    @property
+    def abort_signal(self) -> AbortSignal | None:
+        """See `Job`."""
+        return self._abort_signal
 
     async def execute(self, host: JobHost) -> Finish:
         """See `Job`."""
@@ -169,8 +227,9 @@ class WorkflowJob(Journal):
             tenant=host.run.tenant,
             runtime=host.runtime(),
         )
+        execution.view.key = self._key_for(host.run)
         await host.accept(None)
-        await host.open(Opening())
+        await host.open(Opening(key=execution.view.key))
         try:
             result = await execution.run(self)
         except asyncio.CancelledError:
@@ -178,11 +237,16 @@ class WorkflowJob(Journal):
             return Finish(outcome=Outcome(None, error), ending=Ending("failed", error=StoredError.from_error(error)))
         refusals = execution.view.refusals if result.status == "suspended" else {}
         refusal = next((str(invalid_answer(*refused)) for refused in refusals.items()), None)
+        status = _STATUSES.get(result.status, "finished")
         return Finish(
             outcome=Outcome(result),
-            ending=Ending(_STATUSES.get(result.status, "finished"), refusal=refusal),
-            questions=[_question_of(suspension) for suspension in result.suspended],
+            ending=Ending(status, Stop.of(execution.outcome, result.warnings), refusal=refusal),
+            questions=[question_of(suspension) for suspension in result.suspended],
+            wake_at=result.wake_at,
         )
+
+    def _key_for(self, run: RunRow) -> str:
+        return f"{run.key}{run.leg:x}"
 
     async def admit(self, messages: Sequence[Message]) -> Admission:
         """See `Job`."""
@@ -195,7 +259,10 @@ class WorkflowJob(Journal):
     def put(self, event: WorkflowEvent) -> bool:
         """See `WorkflowSink`. A step that is suspended can be answered while other steps go on."""
         if isinstance(event, StepSuspended):
-            self._host.ask([_question_of(suspension) for suspension in event.suspended])
+            self._host.ask([question_of(suspension) for suspension in event.suspended])
+        return self._emit(event)
+
+    def _emit(self, event: WorkflowEvent) -> bool:
         return self._host.put(event)
 
     async def wait_for_room(self) -> None:

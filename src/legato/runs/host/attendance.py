@@ -6,9 +6,10 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from functools import partial
 from typing import Literal, TypeVar
 
-from legato.loop.contracts.operations import Operation, ToolOperation, WorkflowStepOperation
+from legato.loop.contracts.operations import Operation, ReplyOperation, StepEffectOperation, ToolOperation
 from legato.loop.contracts.runtime import Layer, Runtime, RunView
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ class Attendance:
 
     def __init__(self, on_disconnect: OnDisconnect = "continue", hold_seconds: float = 0) -> None:
         self.on_disconnect = on_disconnect
-        self.on_change: Callable[[], object] = lambda: None
+        self._on_change: Callable[[], object] = lambda: None
         self._hold_seconds = hold_seconds
         self._clients_here = 1
         self._has_clients_elsewhere = False
@@ -33,6 +34,21 @@ class Attendance:
         self._is_attended.set()
         self._under_way: set[Operation] = set()
         self._held: list[tuple[Operation, ...]] = []
+        self._is_draining = False
+        self._replies = 0
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def bind(self, on_change: Callable[[], object]) -> None:
+        """The leg has begun, on the current event loop."""
+        self._on_change = on_change
+        self._loop = asyncio.get_running_loop()
+
+    def leave(self) -> None:
+        """The client that began the leg has gone. Any thread may call this."""
+        if self._loop is None or self._loop is asyncio.get_running_loop():
+            self.detach()
+        elif not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self.detach)
 
     def attach(self) -> None:
         """A client of this process has come."""
@@ -51,14 +67,27 @@ class Attendance:
         self._update()
 
     def _update(self) -> None:
-        if self._clients_here or self._has_clients_elsewhere or self.on_disconnect == "continue":
+        is_attended = self._clients_here or self._has_clients_elsewhere or self.on_disconnect == "continue"
+        if is_attended and not self._is_draining:
             self._left_at = None
             self._is_attended.set()
             return
-        if self._left_at is None:
+        self._is_attended.clear()
+        if not is_attended and self._left_at is None:
             self._left_at = time.monotonic()
-            self._is_attended.clear()
-        self.on_change()
+        self._on_change()
+
+    def drain(self) -> None:
+        """Let nothing more start, because the rest of the leg is for another process."""
+        self._is_draining = True
+        self._hold_seconds = 0
+        self._update()
+
+    @property
+    def is_drained(self) -> bool:
+        """Whether the leg can be handed on now, with nothing under way. A leg that has lost its client is stopped."""
+        is_quiet = not self._replies and not self._under_way.difference(*self._held)
+        return self._is_draining and is_quiet and self._left_at is None
 
     @property
     def is_given_up(self) -> bool:
@@ -78,10 +107,25 @@ class Attendance:
         """Wait until a tool call or a step may start. Those around it only wait for it meanwhile."""
         self._held.append(enclosing)
         try:
-            await self._is_attended.wait()
+            if self._left_at is not None or self._under_way.isdisjoint(enclosing):
+                await self._is_attended.wait()
         finally:
             self._held.remove(enclosing)
         self._under_way.add(operation)
+
+    def count_as_under_way(self, operations: tuple[Operation, ...]) -> None:
+        """These calls have had an effect that no checkpoint shows, so they have to finish in this process."""
+        self._under_way.update(operations)
+
+    async def reply(self, work: Callable[[], Awaitable[T]], enclosing: tuple[Operation, ...]) -> T:
+        """Ask a model. That has no effect, so only a drain holds it up, unless a plain tool or step waits for it."""
+        if self._is_draining and self._under_way.isdisjoint(enclosing):
+            await asyncio.Event().wait()
+        self._replies += 1
+        try:
+            return await work()
+        finally:
+            self._replies -= 1
 
     def end(self, operation: Operation) -> None:
         """A tool call or a step has ended."""
@@ -89,25 +133,30 @@ class Attendance:
 
 
 class Holding(Layer):
-    """Lets a tool or a step start only while a client is attached."""
+    """Lets a tool or a step start only while a client is attached, and the leg is not being handed on."""
 
     def __init__(self, inner: Runtime, attendance: Attendance) -> None:
         super().__init__(inner)
         self._attendance = attendance
 
     def for_child(self, call_id: str | None = None) -> Runtime:
-        return Holding(self.inner.for_child(call_id), self._attendance)
+        inner = self.inner.for_child(call_id)
+        return inner if call_id is None else Holding(inner, self._attendance)
 
     async def perform(self, run: RunView, operation: Operation, work: Callable[[], Awaitable[T]]) -> T:
-        is_step = isinstance(operation, WorkflowStepOperation) and operation.input is not None
-        if not is_step and not isinstance(operation, ToolOperation):
+        if isinstance(operation, ReplyOperation):
+            return await self._attendance.reply(partial(self.inner.perform, run, operation, work), _enclosing.get())
+        is_unstored = run.is_durable and not run.may_show_text
+        if is_unstored and operation.kind == "journal":
+            self._attendance.count_as_under_way(_enclosing.get())
+        if not isinstance(operation, ToolOperation | StepEffectOperation):
             return await self.inner.perform(run, operation, work)
 
         enclosing = _enclosing.get()
 
         async def work_when_attended() -> T:
             if isinstance(operation, ToolOperation):
-                self._hold_start(operation, enclosing)
+                self._hold_start(operation, enclosing, is_unstored=is_unstored)
             else:
                 await self._attendance.begin(operation, enclosing)
             return await work()
@@ -119,13 +168,15 @@ class Holding(Layer):
             self._attendance.end(operation)
             _enclosing.reset(token)
 
-    def _hold_start(self, operation: ToolOperation, enclosing: tuple[Operation, ...]) -> None:
+    def _hold_start(self, operation: ToolOperation, enclosing: tuple[Operation, ...], *, is_unstored: bool) -> None:
         """A call that only pauses, or that is refused, is not held."""
         note_start = operation.on_start
 
         async def on_start() -> None:
             if not operation.runs_child:
                 await self._attendance.begin(operation, enclosing)
+            if is_unstored:
+                self._attendance.count_as_under_way(enclosing)
             if note_start:
                 await note_start()
 

@@ -6,11 +6,12 @@ import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from legato._tasks import log, run_to_completion
 from legato.context import AbortSignal
-from legato.errors import AbortError, LegatoError, RunInterruptedError, StoreError
+from legato.errors import AbortError, LegatoError, MessageError, RunInterruptedError, StoreError
 from legato.loop.config.request import Admission
 from legato.loop.contracts.runtime import Runtime, current_runtime
 from legato.loop.parts.inbox import Inbox, run_has_ended
@@ -19,9 +20,11 @@ from legato.runs.adapters.contract import Adapter, Extras, Finish, Job, JobHost
 from legato.runs.host.attendance import Attendance, Holding
 from legato.runs.host.host import Host
 from legato.runs.host.leg import Leg
+from legato.runs.host.places import Place, Places
 from legato.runs.journal import Ending, Opening, Outcome, Question, StoredError
 from legato.runs.store import erasing, lifecycle
 from legato.runs.store.lifecycle import Begun, IfBusy, LegEnd
+from legato.runs.store.quotas import Quota
 from legato.runs.store.rows import RunRow
 from legato.storage import Transaction
 from legato.storage.copies import Deletion
@@ -30,8 +33,24 @@ OnEnd = Callable[[Leg], object]
 _RETRY_SECONDS = 1.0
 
 
+class Terms(Struct, frozen=True, kw_only=True):
+    """How a leg is to be begun."""
+
+    if_busy: IfBusy = "queue"
+    attendance: Attendance | None = None
+    """Set if a client of the server begins the leg."""
+    is_for_workers: bool = False
+    quotas: Sequence[Quota] = ()
+    places: Places
+    on_end: OnEnd
+
+    def for_later_legs(self) -> Terms:
+        """The terms of the legs that follow by themselves."""
+        return replace(self, if_busy="queue", attendance=None)
+
+
 class LegExecution:
-    """See `JobHost`. The caller has taken a place of the host for the leg, which this gives back."""
+    """See `JobHost`. `then` is called with the run once the leg's ending is stored."""
 
     def __init__(
         self,
@@ -39,21 +58,22 @@ class LegExecution:
         begun: Begun,
         adapter: Adapter,
         job: Job,
-        *,
-        attendance: Attendance | None = None,
+        terms: Terms,
+        place: Place,
+        then: Callable[[Host, LegExecution, Begun], object],
         extras: Extras | None = None,
-        if_busy: IfBusy = "queue",
-        on_end: OnEnd,
     ) -> None:
-        self.leg = Leg(begun.run, adapter, job, attendance or Attendance(), extras or Extras(), host.schedule_tick)
+        attendance = terms.attendance or Attendance()
+        self.leg = Leg(begun.run, adapter, job, attendance, extras or Extras(), host.schedule_tick)
         self.put = self.leg.recorder.put
+        self.terms = terms
         self._host = host
         self._store = host.store
         self._neighbours = begun.neighbours
-        self._if_busy = if_busy
-        self._on_end = on_end
-        self._was_served = attendance is not None
-        host.add(self.leg, self._execute())
+        self._place = place
+        self._then = then
+        place.is_kept = True
+        self.task = host.add(self.leg, self._execute())
 
     # What the job may use
 
@@ -71,7 +91,8 @@ class LegExecution:
 
     def runtime(self) -> Runtime:
         attendance = self.leg.attendance
-        return Holding(current_runtime(), attendance) if attendance.on_disconnect == "hold" else current_runtime()
+        may_be_held = attendance.on_disconnect == "hold" or self.run.is_durable
+        return Holding(current_runtime(), attendance) if may_be_held else current_runtime()
 
     async def accept(self, guarded_input: str | None) -> bool:
         is_queued = self.run.status == "queued"
@@ -80,7 +101,7 @@ class LegExecution:
                 lifecycle.accept,
                 run=self.run,
                 guarded_input=guarded_input,
-                if_busy=self._if_busy,
+                if_busy=self.terms.if_busy,
                 keep=self._store.keep,
             )
             await self._store.change(self.run, accept)
@@ -116,9 +137,6 @@ class LegExecution:
     async def _follow_thread(self) -> None:
         await self._store.follow_thread(self.leg.adapter, [run for run in self._neighbours if run.status == "waiting"])
 
-    async def wait_for_room(self) -> None:
-        """See `JobHost`."""
-
     def record(self, text: str) -> None:
         self.leg.recorder.record(text)
 
@@ -133,6 +151,10 @@ class LegExecution:
             finish = await leg.job.execute(self)
         except (Exception, asyncio.CancelledError) as error:
             finish = _failure(error if isinstance(error, Exception) else AbortError("its process is ending"))
+        except (SystemExit, KeyboardInterrupt) as error:
+            if not self.run.is_durable:  # On the engine's own thread, only a tool raises these.
+                raise
+            finish = _failure(error)
         leg.inbox.close()
         task = asyncio.current_task()
         leg.is_interrupted = leg.is_interrupted or bool(task and task.cancelling())
@@ -143,25 +165,22 @@ class LegExecution:
         try:
             begun = await run_to_completion(partial(self._store_ending, end, finish))
         finally:
-            self._host.places_taken -= 1
+            self._place.give_back()
             self._host.remove(leg, begun.run if begun else None)
             self._publish(finish)
-        if begun and begun.run.is_active and (begun.run.host, begun.run.leg) == (self._host.id, self.run.leg + 1):
-            self._host.places_taken += 1
-            extras = replace(leg.extras, results=())
-            LegExecution(
-                self._host,
-                begun,
-                leg.adapter,
-                Continuation(self._host, begun, leg.adapter, extras),
-                extras=extras,
-                on_end=self._on_end,
-            )
+        if begun:
+            self._then(self._host, self, begun)
 
     def _as_it_counts(self, finish: Finish) -> Finish:
         """What a job's finish means for the run, given how far the leg had come."""
         leg, error = self.leg, finish.outcome.error
+        if finish.hand_on:
+            return finish
         is_early = error is not None and leg.recorder.opening is None
+        is_refusal = self.run.leg > 1 and isinstance(error, MessageError)
+        if is_early and self.run.is_durable and not is_refusal:  # The run has been accepted, and can be tried again.
+            leg.recorder.open(Opening())
+            is_early = False
         is_stopped = finish.ending.status == "stopped" and not leg.is_interrupted
         if is_early and self.run.leg > 1 and not is_stopped:  # The answers had no effect, so they can be given again.
             return replace(finish, ending=replace(finish.ending, status="waiting"), questions=None, state=None)
@@ -176,12 +195,14 @@ class LegExecution:
 
     def _ending_transaction(self, finish: Finish) -> Callable[[Transaction], Begun | None]:
         run, keep = self.run, self._store.keep
+        if finish.hand_on:
+            return partial(lifecycle.hand_on, progress=self.leg.recorder.progress(), reason=finish.hand_on, keep=keep)
         if self.leg.recorder.opening is None and run.leg == 1:  # The caller gets the refusal, and there is no run.
             return partial(lifecycle.delete, run=replace(run, host=None))
 
         progress = self.leg.recorder.progress(finish.ending)
         # A client that keeps the conversation sends its tools' results with all of it, which starts another run.
-        is_with_client = self._was_served and run.thread is None
+        is_with_client = self.terms.attendance is not None and run.thread is None and not run.is_durable
         kinds = {question.kind for question in finish.questions or ()}
         end = LegEnd(
             status=finish.ending.status,
@@ -189,6 +210,9 @@ class LegExecution:
             state=finish.state,
             may_expire=is_with_client and kinds == {"client-tool"},
             has_unkept_input=finish.has_unkept_input,
+            is_retryable=run.is_durable and finish.ending.status == "failed" and finish.ending.error is not None,
+            is_tripped=run.kind == "workflow" and bool(finish.outcome.result and finish.outcome.result.tripwire),
+            wake_at=finish.wake_at,
         )
 
         def end_leg(db: Transaction) -> Begun | None:
@@ -211,13 +235,15 @@ class LegExecution:
                     return None
                 await asyncio.sleep(_RETRY_SECONDS)
         try:
+            if begun and begun.run.status in ("queued", "interrupted") and begun.run.leg == self.run.leg:
+                self.leg.adapter.report_part(begun.run, self.leg.recorder.opening)
             await self._bring_thread_in_line(begun, finish)
         except LegatoError as error:
             log.warning("The thread of the run %s could not be brought up to date: %s", self.run.id, error)
         return begun
 
     async def _bring_thread_in_line(self, begun: Begun | None, finish: Finish) -> None:
-        if begun is None or self.run.thread is None:
+        if begun is None or self.run.thread is None or finish.hand_on:
             return
         if begun.run.is_untidy:
             await self._store.tidy(begun.run, self.leg.adapter)
@@ -228,26 +254,32 @@ class LegExecution:
 
     def _publish(self, finish: Finish) -> None:
         recorder = self.leg.recorder
-        if recorder.outcome is None:
+        if finish.hand_on:
+            recorder.close(None, Outcome(None))
+        elif recorder.outcome is None:
             recorder.close(None if recorder.opening is None else finish.ending, finish.outcome)
-            self._on_end(self.leg)
-            self.leg.is_accepted.set()
+            self.terms.on_end(self.leg)
+        self.leg.is_accepted.set()
 
 
-def _failure(error: Exception) -> Finish:
+def _failure(error: BaseException) -> Finish:
     return Finish(outcome=Outcome(None, error), ending=Ending("failed", error=StoredError.from_error(error)))
 
 
-class Continuation:
+class Continuation(Job):
     """See `Job`. It reads what the earlier legs stored only once the leg is its host's, so nothing can come between."""
 
     def __init__(self, host: Host, begun: Begun, adapter: Adapter, extras: Extras) -> None:
-        self.abort_signal: AbortSignal | None = (extras.options or {}).get("abort_signal")
         self._store = host.store
         self._begun = begun
         self._adapter = adapter
         self._extras = extras
         self._job: asyncio.Future[Job | None] = asyncio.get_running_loop().create_future()
+
+    @property
+    def abort_signal(self) -> AbortSignal | None:
+        """See `Job`."""
+        return (self._extras.options or {}).get("abort_signal")
 
     async def execute(self, host: JobHost) -> Finish:
         """See `Job`."""

@@ -13,12 +13,14 @@ from legato.runs.store import presence
 from legato.storage import Database, TransientError
 
 _RETRY_SECONDS = 0.5
+_BEATS_IN_A_SILENCE = 5
 
 
 class Heartbeat:
-    """Beats for as long as `is_needed` says so."""
+    """Beats for as long as `is_needed` says so. After `silence` seconds without a beat, the host counts as dead."""
 
-    def __init__(self, database: Database, host: str, is_needed: Callable[[], bool]) -> None:
+    def __init__(self, database: Database, host: str, is_needed: Callable[[], bool], silence: float) -> None:
+        self._silence = silence
         self._database = database
         self._host = host
         self._is_needed = is_needed
@@ -33,7 +35,8 @@ class Heartbeat:
                 threading.Thread(target=self._beat, name="legato-runs-heartbeat", daemon=True).start()
 
     def _beat(self) -> None:
-        pause = presence.HEARTBEAT_SECONDS
+        pause = interval = self._silence / _BEATS_IN_A_SILENCE
+        beat = partial(presence.beat, host=self._host, silence=self._silence)
         while True:
             time.sleep(pause)
             with self._lock:
@@ -41,8 +44,8 @@ class Heartbeat:
                 if not self._is_beating:
                     return
             try:
-                self._database.transact(partial(presence.beat, host=self._host), self._host, synced=False)
-                pause = presence.HEARTBEAT_SECONDS
+                self._database.transact(beat, self._host, synced=False)
+                pause = interval
             except (TransientError, StoreError) as error:
                 log.debug("A heartbeat could not be stored: %s", error)
                 pause = _RETRY_SECONDS

@@ -7,7 +7,7 @@ import contextvars
 import weakref
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from legato.errors import StoreError
 from legato.messages.parts import new_id
 from legato.runs.host.heartbeat import Heartbeat
 from legato.runs.host.leg import Leg
-from legato.runs.store import inbox, lifecycle, rows, signals
+from legato.runs.store import inbox, lifecycle, presence, rows, signals
 from legato.runs.store.lifecycle import Progress
 from legato.runs.store.rows import RunRow
 from legato.runs.store.signals import Signal
@@ -25,6 +25,7 @@ from legato.storage import Transaction
 
 TICK_SECONDS = 0.05
 _SWEEP_SECONDS = 10.0
+_TAKEOVER_SECONDS = 1.0
 
 
 class _News(NamedTuple):
@@ -47,24 +48,22 @@ class _Follower(NamedTuple):
 class Host:
     """Each tick stores the legs' new events, reads the signals to them, and looks at the runs that are followed."""
 
-    def __init__(self, store: Store) -> None:
-        self.id = new_id()
+    def __init__(self, store: Store, id: str | None = None, silence: float = presence.SILENCE_SECONDS) -> None:
+        self.id = id or new_id()
         self.store = store
         self.legs: dict[str, Leg] = {}
         """By the key of their run."""
         self.tasks: set[asyncio.Task[None]] = set()
         """A task for each leg."""
-        self.places_taken = 0
-        """How many legs there are, with those that are being stored."""
         self._loop = weakref.ref(asyncio.get_running_loop())
         self._followers: dict[str, list[_Follower]] = defaultdict(list)
-        self._clients_of_others = 0
-        self._heartbeat = Heartbeat(store.database, self.id, self._needs_heartbeat)
+        self._reliances = 0
+        self._heartbeat = Heartbeat(store.database, self.id, self._needs_heartbeat, silence)
         self._ticker = _Timer(self._tick)
         self._sweeper = _Timer(self._sweep)
-        self._sweeper.schedule(min(store.keep, _SWEEP_SECONDS))
+        self._sweeper.schedule(0.0 if store.on_sweep else self._sweep_interval)
 
-    def add(self, leg: Leg, work: Awaitable[None]) -> None:
+    def add(self, leg: Leg, work: Awaitable[None]) -> asyncio.Task[None]:
         """Execute a leg."""
         self.legs[leg.run.key] = leg
         task = asyncio.ensure_future(work)
@@ -72,6 +71,7 @@ class Host:
         task.add_done_callback(self.tasks.discard)
         self._heartbeat.start()
         self.schedule_tick()
+        return task
 
     def remove(self, leg: Leg, run: RunRow | None) -> None:
         """A leg is over, and has left its run like this."""
@@ -101,14 +101,25 @@ class Host:
                 del self._followers[run.key]
 
     @contextmanager
-    def serving_client_of_another(self) -> Iterator[None]:
-        """A block in which another host relies on this host's word that a client is attached."""
-        self._clients_of_others += 1
+    def being_relied_on(self) -> Iterator[None]:
+        """A block in which others have to know that this host is alive, even while it has no leg."""
+        self._reliances += 1
         self._heartbeat.start()
         try:
             yield
         finally:
-            self._clients_of_others -= 1
+            self._reliances -= 1
+
+    async def drain(self, grace: float | None) -> None:
+        """Give the legs `grace` seconds, and interrupt those that are left."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace):
+                while self.tasks:
+                    await asyncio.wait(self.tasks)
+        while self.tasks:
+            for leg in self.legs.values():
+                leg.interrupt()
+            await asyncio.wait(self.tasks)
 
     async def aclose(self) -> None:
         """End the ticks and the sweeps, until the host is used again."""
@@ -117,7 +128,7 @@ class Host:
 
     def _needs_heartbeat(self) -> bool:
         loop = self._loop()
-        return bool(loop and not loop.is_closed() and (self.legs or self._clients_of_others))
+        return bool(loop and not loop.is_closed() and (self.legs or self._reliances))
 
     async def _tick(self) -> None:
         legs, followed = list(self.legs.values()), list(self._followers)
@@ -142,7 +153,7 @@ class Host:
         for leg, stored in zip(writing, progress, strict=True):
             leg.recorder.confirm(stored)
             if leg.run.key in news.lost:
-                leg.stop()
+                leg.lose()
         by_run: dict[str, list[Signal]] = defaultdict(list)
         for signal in news.signals:
             by_run[signal.run].append(signal)
@@ -174,9 +185,33 @@ class Host:
     async def _sweep(self) -> None:
         try:
             await self.store.sweep()
+            if self.store.on_sweep:
+                await self.store.on_sweep()
         except StoreError as error:
             log.debug("The runs could not be swept: %s", error)
-        self._sweeper.schedule(min(self.store.keep, _SWEEP_SECONDS))
+        finally:
+            self._sweeper.schedule(self._sweep_interval)
+
+    @property
+    def _sweep_interval(self) -> float:
+        return min(self.store.keep, _TAKEOVER_SECONDS if self.store.on_sweep else _SWEEP_SECONDS)
+
+
+def host_of(store: Store) -> Host:
+    """The store's host on the current event loop."""
+    loop = asyncio.get_running_loop()
+    if loop not in store.hosts:
+        for closed in [other for other in list(store.hosts) if other.is_closed()]:
+            store.hosts.pop(closed, None)
+        store.hosts[loop] = Host(store)
+    host: Host = store.hosts[loop]
+    return host
+
+
+async def close_host(store: Store) -> None:
+    """End the store's host on the current event loop, if it has one."""
+    if host := store.hosts.pop(asyncio.get_running_loop(), None):
+        await host.aclose()
 
 
 class _Timer:

@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 
 from legato._json import decode_as
 from legato.context import FollowingSignal
-from legato.errors import LegatoError
+from legato.errors import LegatoError, MessageError, ResumeError
 from legato.loop.config.request import Admission
-from legato.loop.parts.inbox import Inbox
 from legato.runs.adapters.contract import Adapter, Extras, Job
 from legato.runs.host.attendance import Attendance
 from legato.runs.host.recorder import Recorder
@@ -36,13 +35,13 @@ class Leg:
         self.extras = extras
         self.recorder = Recorder(run, on_news)
         self.signal = FollowingSignal(job.abort_signal)
-        self.inbox = Inbox()
+        self.inbox = job.new_inbox()
         self.is_interrupted = False
         """Whether the leg was stopped for its process's sake, and not because anyone asked."""
         self.is_accepted = asyncio.Event()
         """Set once the leg has been stored whole and has to wait for its turn, or is open, or is over."""
         self.seen_tickets: set[str] = set()
-        attendance.on_change = self._stop_if_given_up
+        attendance.bind(self._stop_if_given_up)
 
     @property
     def run(self) -> RunRow:
@@ -55,8 +54,24 @@ class Leg:
 
     def interrupt(self) -> None:
         """Stop the leg, because its process is ending."""
-        self.is_interrupted = not self.signal.aborted
-        self.signal.abort("its process is ending")
+        if not self.signal.aborted:
+            self.is_interrupted = True
+            self.job.let_go()
+            self.signal.abort("its process is ending")
+
+    def lose(self) -> None:
+        """Stop the leg, because the store no longer takes its writes."""
+        self.job.let_go()
+        self.stop()
+
+    async def accepted(self) -> None:
+        """Wait until nothing can refuse the leg any more, or until it has to wait for its turn. Raises a refusal."""
+        await self.is_accepted.wait()
+        outcome = self.recorder.outcome
+        if outcome and outcome.error and self.recorder.opening is None:
+            if self.run.leg > 1 and isinstance(outcome.error, MessageError):
+                raise ResumeError(str(outcome.error)) from outcome.error
+            raise outcome.error
 
     def hear(self, signals: Sequence[Signal], messages: dict[str, str | None]) -> None:
         """Take in the signals that stand for this leg, and the bodies of the messages that they announce."""
@@ -79,5 +94,7 @@ class Leg:
         return True
 
     def _stop_if_given_up(self) -> None:
-        if self.attendance.is_given_up:
+        if self.attendance.is_drained:
+            self.interrupt()
+        elif self.attendance.is_given_up:
             self.signal.abort("its client has gone")

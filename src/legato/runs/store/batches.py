@@ -36,6 +36,17 @@ def last_ending(db: Transaction, run: str) -> Batch | None:
     return Batch(*row) if row else None
 
 
+def events_of_leg(db: Transaction, run: str, leg: int) -> list[str]:
+    """The `events` of each batch that a leg has stored."""
+    sql = "SELECT events FROM legato_run_journal WHERE run = $1 AND leg = $2 ORDER BY last_event, number"
+    return [text for (text,) in db.rows(sql, run, leg)]
+
+
+def delete_leg(db: Transaction, run: str, leg: int) -> None:
+    """Delete what a leg has stored, because it begins again."""
+    db.execute("DELETE FROM legato_run_journal WHERE run = $1 AND leg = $2", run, leg)
+
+
 def events_before_leg(db: Transaction, run: str, leg: int) -> int:
     """How many events the legs before this leg have."""
     sql = """SELECT last_event FROM legato_run_journal WHERE run = $1 AND leg < $2

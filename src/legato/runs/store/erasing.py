@@ -35,6 +35,13 @@ def delete_expired(db: Transaction) -> None:
     quotas.forget_idle_owners(db)
 
 
+def delete_ended(db: Transaction, name: str, kind: str, before: float) -> int:
+    """Delete some of an agent's or a workflow's durable runs that ended before that time. Gives how many."""
+    ended = f"""SELECT key FROM legato_hosted_runs WHERE name = $1 AND kind = $2 AND is_durable = 1 AND ended_at <= $3
+                LIMIT {_RUNS_IN_A_SWEEP}"""
+    return db.execute(f"DELETE FROM legato_hosted_runs WHERE key IN ({ended})", as_key(name), kind, before).rowcount
+
+
 def delete_copies(db: Transaction, deletion: Deletion, spared_key: str = "") -> None:
     """Delete the runs that hold copies of messages that have been deleted."""
     resource, thread, message_ids = deletion

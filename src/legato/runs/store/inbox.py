@@ -16,6 +16,7 @@ def add(db: Transaction, key: str, ticket: str, body: str, message_ids: Sequence
     run = rows.by_key(db, key)
     if run is None or not run.is_active or run.is_stopping:
         return False
+    is_accepted = is_accepted or (run.host is None and run.kind == "agent")  # A durable run's next job reads it.
     sql = "INSERT INTO legato_run_inbox (id, run, is_accepted, body) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
     db.execute(sql, ticket, key, int(is_accepted), body)
     if not is_accepted:

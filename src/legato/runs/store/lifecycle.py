@@ -9,15 +9,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from legato.errors import AbortError, LimitError, NotWaitingError, ResumeError, ThreadBusyError
 from legato.runs.info import RunStatus
-from legato.runs.journal import Batch, Question
-from legato.runs.store import batches, inbox, presence, quotas, rows, signals, waits
+from legato.runs.journal import Batch, HandOn, Question
+from legato.runs.store import batches, inbox, jobs, presence, quotas, rows, signals, waits
 from legato.runs.store.quotas import Quota
 from legato.runs.store.rows import RunRow, Texts, optional_key
 from legato.runs.store.waits import StoredAnswer, TakenAnswer
@@ -40,10 +40,10 @@ def create(
     db: Transaction, run: RunRow, texts: Texts, *, if_busy: IfBusy, limits: Sequence[Quota], keep: float
 ) -> Begun:
     """Store a new run: running, or queued if its thread is busy. If its id is taken, give the run that has the id."""
-    others = _others_in_thread(db, run, keep)
-    ahead = sum(other.is_active for other in others)
+    others = others_in_thread(db, run, keep)
+    ahead = sum(other.is_active and other.problem is None for other in others)
     run = replace(run, tenant=owners.admit_write(db, run.resource, run.tenant, began_at=run.created_at))
-    run = replace(run, status="queued" if ahead else run.status)
+    run = replace(run, status="queued" if ahead and run.is_active else run.status)
     if limits or ahead:  # A repeated start is not refused.
         if taken := _holder_of_id(db, run):
             return Begun(taken)
@@ -52,6 +52,8 @@ def create(
     while not insert(db, run, texts):
         if taken := _holder_of_id(db, run):
             return Begun(taken)
+    if run.is_durable and run.is_active:
+        jobs.add(db, run)
     return Begun(run, neighbours=others)
 
 
@@ -71,15 +73,16 @@ def adopt(db: Transaction, run: RunRow, questions: Sequence[Question], keep: flo
 def insert(db: Transaction, run: RunRow, texts: Texts) -> bool:
     """Add a row as it is, unless its id is taken."""
     sql = f"""INSERT INTO legato_hosted_runs (key, id, space, name, kind, status, thread, resource, tenant, host,
-              fingerprint, request, input, message_ids, created_at, updated_at, expires_at, alive_at)
-              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $15, $16,
+              fingerprint, request, input, message_ids, created_at, updated_at, expires_at, is_durable, is_for_workers,
+              alive_at)
+              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $15, $16, $17, $18,
               {presence.clock(db)})
               ON CONFLICT (id, space) DO NOTHING"""
     names = (run.key, as_key(run.id), as_key(run.space), as_key(run.name), run.kind, run.status)
     owner = (optional_key(run.thread), optional_key(run.resource), optional_key(run.tenant))
     message_ids = None if texts.message_ids is None else rows.as_lines(texts.message_ids)
     rest = (run.host, run.fingerprint, texts.request, texts.input, message_ids, run.created_at, run.expires_at)
-    return db.execute(sql, *names, *owner, *rest).rowcount > 0
+    return db.execute(sql, *names, *owner, *rest, int(run.is_durable), int(run.is_for_workers)).rowcount > 0
 
 
 def _holder_of_id(db: Transaction, run: RunRow) -> RunRow | None:
@@ -101,18 +104,19 @@ def _check_thread(run: RunRow, ahead: int, if_busy: IfBusy) -> None:
         raise LimitError(f"The thread {run.thread!r} is at its limit of {MAX_QUEUED_IN_A_THREAD} queued runs.")
 
 
-def _others_in_thread(db: Transaction, run: RunRow, keep: float) -> list[RunRow]:
+def others_in_thread(db: Transaction, run: RunRow, keep: float) -> list[RunRow]:
+    """The other runs of this run's thread that have not ended, or are untidy."""
     return [other for other in _open_in_thread(db, run, keep) if other.key != run.key]
 
 
 def _open_in_thread(db: Transaction, run: RunRow, keep: float) -> list[RunRow]:
-    """The open runs of this run's thread. Those that have lost their process are interrupted on the way."""
+    """The open runs of this run's thread. Those that have lost their process are settled on the way."""
     if run.thread is None or run.resource is None:
         return []
     found = []
     for other in rows.open_in_thread(db, run.thread, run.resource):
         if other.is_abandoned and other.key != run.key:
-            found.append(end_early(db, other, "interrupted", keep))
+            found.append(after_crash(db, other, keep))
         else:
             found.append(other)
     return found
@@ -137,8 +141,8 @@ def accept(db: Transaction, run: RunRow, guarded_input: str | None, *, if_busy: 
 
 def take_turn(db: Transaction, run: RunRow, keep: float) -> Begun:
     """Let a queued run begin, unless a run is ahead of it. The neighbours of a run that stays queued are that run."""
-    found = _open_in_thread(db, run, keep)
-    active = [other for other in found if other.is_active]
+    found = _open_in_thread(db, run, keep) if run.thread else rows.by_keys(db, [run.key])
+    active = [other for other in found if other.is_active and other.host]  # A durable run may wait for a worker.
     running = [other for other in active if other.status == "running"]
     if all((other.key, other.host) != (run.key, run.host) for other in active):
         raise AbortError("the run was deleted, or was taken for lost")
@@ -146,9 +150,10 @@ def take_turn(db: Transaction, run: RunRow, keep: float) -> Begun:
     if first.key != run.key:
         return Begun(run, neighbours=[first])
     now = time.time()
-    db.execute("UPDATE legato_hosted_runs SET status = 'running', updated_at = $2 WHERE key = $1", run.key, now)
+    sql = "UPDATE legato_hosted_runs SET status = 'running', problem = NULL, updated_at = $2 WHERE key = $1"
+    db.execute(sql, run.key, now)
     others = [other for other in found if other.key != run.key]
-    return Begun(replace(run, status="running", updated_at=now), neighbours=others)
+    return Begun(replace(run, status="running"), neighbours=others)
 
 
 def answer(
@@ -163,7 +168,7 @@ def answer(
     limits: Sequence[Quota],
     keep: float,
 ) -> Begun:
-    """Store answers, and give the next leg to `host`.
+    """Store answers, and give the next leg to `host`, or without one to the workers.
 
     If a leg is under way, its host goes on after that leg, and the answers given back are none. That is refused with
     `needs_leg`, which says that only `host` has all that the next leg needs.
@@ -179,18 +184,24 @@ def answer(
             raise ResumeError("Another answer has just made the run go on. Send this one again.")
         return Begun(run)
     quotas.count_start(db, run, limits)
-    return _next_leg(db, run, host, keep)
+    return _answered_leg(db, replace(run, is_for_workers=host is None), host, keep)
 
 
-def _next_leg(db: Transaction, run: RunRow, host: str | None, keep: float) -> Begun:
-    is_busy = any(other.is_active for other in _others_in_thread(db, run, keep))
-    status: RunStatus = "queued" if is_busy else "running"
-    run = replace(run, status=status, leg=run.leg + 1, host=host, updated_at=time.time(), expires_at=None)
+def next_leg(db: Transaction, run: RunRow, host: str | None, keep: float) -> Begun:
+    """Begin another leg of a run that waits, with the answers that no leg has taken."""
+    is_busy = any(other.is_active for other in others_in_thread(db, run, keep))
+    status: RunStatus = "queued" if is_busy or host is None else "running"
+    run = replace(run, status=status, leg=run.leg + 1, host=host, updated_at=time.time(), expires_at=None, wake_at=None)
     sql = f"""UPDATE legato_hosted_runs SET status = $2, leg = $3, host = $4, updated_at = $5, expires_at = NULL,
-              alive_at = {presence.clock(db)} WHERE key = $1"""
+              wake_at = NULL, alive_at = {presence.clock(db)} WHERE key = $1"""
     db.execute(sql, run.key, run.status, run.leg, run.host, run.updated_at)
     waits.take_answers(db, run.key, run.leg)
     return Begun(run, waits.taken_by(db, run))
+
+
+def _answered_leg(db: Transaction, run: RunRow, host: str | None, keep: float) -> Begun:
+    begun = next_leg(db, run, host, keep)
+    return replace(begun, run=jobs.advance(db, begun.run)) if run.is_durable else begun
 
 
 class Progress(Struct, frozen=True, kw_only=True):
@@ -210,8 +221,9 @@ def store_progress(db: Transaction, progress: Progress) -> bool:
     run = progress.run
     forget_input = ", input = NULL" if progress.is_input_kept else ""
     sql = f"""UPDATE legato_hosted_runs SET events = $4, batches = $5, journal_bytes = $6 {forget_input}
-              WHERE key = $1 AND host = $2 AND leg = $3"""
-    if not db.execute(sql, run.key, run.host, run.leg, run.events, run.batches, run.journal_bytes).rowcount:
+              WHERE key = $1 AND host = $2 AND leg = $3 AND attempt = $7"""
+    size = (run.events, run.batches, run.journal_bytes)
+    if not db.execute(sql, run.key, run.host, run.leg, *size, run.attempt).rowcount:
         return False
     batches.add(db, run.key, progress.batches)
     inbox.settle(db, run, progress.verdicts)
@@ -230,18 +242,27 @@ class LegEnd(Struct, frozen=True, kw_only=True):
     may_expire: bool = False
     """Whether a run that waits is deleted like a run that has ended, because nobody may ever answer."""
     has_unkept_input: bool = False
+    is_retryable: bool = False
+    is_tripped: bool = False
+    wake_at: float | None = None
+    """For a durable run that waits: when a sleep in another arm ends."""
 
 
 def end_leg(db: Transaction, progress: Progress, end: LegEnd, keep: float) -> Begun | None:
     """Store the rest of a leg. Gives the run, which has a further leg if it was answered meanwhile."""
     own = progress.run
-    assert own.host
-    signals.clear(db, own.host, own.key)
-    if not store_progress(db, progress):
+    if not _store_last_progress(db, progress):
         run = rows.by_key(db, own.key)
         return Begun(run, waits.taken_by(db, run)) if run else None
+    if end.is_retryable:
+        return Begun(_fail_for_now(db, own))
+    if own.is_durable:
+        jobs.spend(db, own.key)
+        own = replace(own, crashes=0)
     if end.state is not None:
         db.execute("UPDATE legato_hosted_runs SET state = $2 WHERE key = $1", own.key, end.state)
+    if end.is_tripped:
+        db.execute("UPDATE legato_hosted_runs SET is_tripped = 1 WHERE key = $1", own.key)
     if end.status != "waiting":
         return Begun(_end(db, own, end.status, keep, has_unkept_input=end.has_unkept_input))
     if end.questions is None:
@@ -249,21 +270,72 @@ def end_leg(db: Transaction, progress: Progress, end: LegEnd, keep: float) -> Be
     else:
         waits.withdraw_all_but(db, own.key, [question.call_id for question in end.questions])
         waits.ask(db, own, end.questions)
-    return _pause(db, own, keep, may_expire=end.may_expire)
+    return _pause(db, own, end, keep)
 
 
-def _pause(db: Transaction, run: RunRow, keep: float, *, may_expire: bool) -> Begun:
-    if db.value("SELECT is_stopping FROM legato_hosted_runs WHERE key = $1", run.key):
+def _store_last_progress(db: Transaction, progress: Progress) -> bool:
+    own = progress.run
+    assert own.host
+    is_stored = store_progress(db, progress)
+    if is_stored or not own.is_durable:  # The same host may have a later attempt at a durable run.
+        signals.clear(db, own.host, own.key)
+    return is_stored
+
+
+def _is_stopping(db: Transaction, run: RunRow) -> bool:
+    return bool(db.value("SELECT is_stopping FROM legato_hosted_runs WHERE key = $1", run.key))
+
+
+def _pause(db: Transaction, run: RunRow, end: LegEnd, keep: float) -> Begun:
+    if _is_stopping(db, run):
         return Begun(_end(db, run, "stopped", keep, has_unkept_input=False))
     inbox.close(db, run.key, keeps_text=False)
     if waits.has_answers(db, run.key):
-        return _next_leg(db, run, run.host, keep)
+        return _answered_leg(db, run, None if run.is_durable else run.host, keep)
     now = time.time()
-    run = replace(run, status="waiting", host=None, updated_at=now, expires_at=now + keep if may_expire else None)
+    expires_at = now + keep if end.may_expire else None
+    run = replace(run, status="waiting", host=None, updated_at=now, expires_at=expires_at, wake_at=end.wake_at)
     sql = """UPDATE legato_hosted_runs SET status = 'waiting', host = NULL, input = NULL, updated_at = $2,
              expires_at = $3 WHERE key = $1"""
     db.execute(sql, run.key, now, run.expires_at)
-    return Begun(run)
+    return Begun(jobs.advance(db, run, has_job=end.wake_at is not None) if run.is_durable else run)
+
+
+def _fail_for_now(db: Transaction, run: RunRow) -> RunRow:
+    """A durable run that fails keeps all that it needs in order to go on from its checkpoints."""
+    inbox.close(db, run.key, keeps_text=True)
+    now = time.time()
+    sql = """UPDATE legato_hosted_runs SET status = 'failed', host = NULL, is_retryable = 1, is_stopping = 0,
+             updated_at = $2, ended_at = $2 WHERE key = $1"""
+    db.execute(sql, run.key, now)
+    return replace(run, status="failed", host=None, is_retryable=True, updated_at=now, ended_at=now)
+
+
+def hand_on(db: Transaction, progress: Progress, reason: HandOn, keep: float) -> Begun | None:
+    """Store what a durable run's job has, and leave the rest of its leg to another job."""
+    own = progress.run
+    if not _store_last_progress(db, progress):
+        return None
+    if _is_stopping(db, own):
+        return Begun(end_early(db, replace(own, host=None), "stopped", keep))
+    inbox.close(db, own.key, keeps_text=True)
+    if reason.is_asleep:
+        jobs.spend(db, own.key)
+    if reason.has_done_nothing:
+        jobs.discard(db, own)
+    elif reason.is_clean:
+        jobs.keep_checkpoints(db, own, None)
+    has_new_status = reason.problem is None or reason.problem != own.problem
+    run = replace(
+        own,
+        crashes=db.value("SELECT crashes FROM legato_hosted_runs WHERE key = $1", own.key),
+        status="running" if reason.is_asleep else "queued",
+        host=None,
+        wake_at=reason.wake_at,
+        problem=reason.problem,
+        updated_at=time.time() if has_new_status else own.updated_at,
+    )
+    return Begun(jobs.advance(db, run, has_job=not reason.needs_caller))
 
 
 def _end(db: Transaction, run: RunRow, status: RunStatus, keep: float, *, has_unkept_input: bool) -> RunRow:
@@ -273,12 +345,14 @@ def _end(db: Transaction, run: RunRow, status: RunStatus, keep: float, *, has_un
     inbox.close(db, run.key, keeps_text=has_unkept_input)
     now = time.time()
     is_untidy = run.thread is not None and status != "finished" and (has_unkept_input or run.leg > 1)
-    run = replace(run, status=status, host=None, is_untidy=is_untidy, updated_at=now, ended_at=now)
+    expires_at = None if run.is_durable and run.status != "reserved" else now + keep
     forget_input = "" if has_unkept_input else ", input = NULL"
     sql = f"""UPDATE legato_hosted_runs SET status = $2, host = NULL, state = NULL, is_untidy = $3, updated_at = $4,
-              ended_at = $4, expires_at = $5 {forget_input} WHERE key = $1"""
-    db.execute(sql, run.key, status, int(is_untidy), now, now + keep)
-    return replace(run, expires_at=now + keep)
+              ended_at = $4, expires_at = $5, is_retryable = 0, wake_at = NULL, problem = NULL {forget_input}
+              WHERE key = $1"""
+    db.execute(sql, run.key, status, int(is_untidy), now, expires_at)
+    times: dict[str, Any] = {"updated_at": now, "ended_at": now, "expires_at": expires_at, "wake_at": None}
+    return replace(run, status=status, host=None, is_untidy=is_untidy, is_retryable=False, problem=None, **times)
 
 
 def end_early(db: Transaction, run: RunRow, status: RunStatus, keep: float) -> RunRow:
@@ -287,16 +361,23 @@ def end_early(db: Transaction, run: RunRow, status: RunStatus, keep: float) -> R
     return _end(db, run, status, keep, has_unkept_input=True)
 
 
-def interrupt_if_abandoned(db: Transaction, key: str, keep: float) -> RunRow | None:
-    """The run, which is `interrupted` if it has lost its process."""
+def settle_if_abandoned(db: Transaction, key: str, keep: float) -> RunRow | None:
+    """The run. If it has lost its process, a plain run is `interrupted`, and a durable run is queued again."""
     run = rows.by_key(db, key)
-    return end_early(db, run, "interrupted", keep) if run and run.is_abandoned else run
+    return after_crash(db, run, keep) if run and run.is_abandoned else run
+
+
+def after_crash(db: Transaction, run: RunRow, keep: float) -> RunRow:
+    """Settle a run whose process has died."""
+    if not run.is_durable:
+        return end_early(db, run, "interrupted", keep)
+    return end_early(db, run, "stopped", keep) if run.is_stopping else jobs.release(db, run)
 
 
 def stop(db: Transaction, key: str, keep: float) -> RunRow | None:
     """Ask a run's host to stop it, or stop a run that has no host. Gives the run, unless it had ended before."""
-    run = interrupt_if_abandoned(db, key, keep)
-    if run is None or run.ended_at is not None:
+    run = settle_if_abandoned(db, key, keep)
+    if run is None or (run.ended_at is not None and not run.is_retryable):
         return None
     if run.host is None:
         return end_early(db, run, "stopped", keep)

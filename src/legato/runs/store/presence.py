@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from legato.storage import Transaction
 
-HEARTBEAT_SECONDS = 5.0
 SILENCE_SECONDS = 20.0
 
 
@@ -15,34 +14,51 @@ def clock(db: Transaction) -> str:
     return "CAST(extract(epoch FROM clock_timestamp()) AS DOUBLE PRECISION)"
 
 
-def beat(db: Transaction, host: str) -> None:
-    """Note that a host is alive."""
-    sql = f"""INSERT INTO legato_run_hosts VALUES ($1, {clock(db)})
+def beat(db: Transaction, host: str, silence: float = SILENCE_SECONDS) -> None:
+    """Note that a host is alive, and will say so again within `silence` seconds."""
+    sql = f"""INSERT INTO legato_run_hosts VALUES ($1, {clock(db)}, $2)
               ON CONFLICT (id) DO UPDATE SET alive_at = excluded.alive_at"""
-    db.execute(sql, host)
+    db.execute(sql, host, silence)
+
+
+def leave(db: Transaction, host: str) -> None:
+    """Note that a host is gone."""
+    db.execute("DELETE FROM legato_run_hosts WHERE id = $1", host)
+
+
+def alive(db: Transaction) -> set[str]:
+    """The hosts that are not known to be gone."""
+    return {host for (host,) in db.rows(f"SELECT id FROM legato_run_hosts h WHERE {_is_heard(db)}")}
 
 
 def is_silent(db: Transaction, host: str) -> str:
     """SQL that says whether the host in the column `host` has had no heartbeat for too long."""
-    deadline = _deadline(db)
-    silent = f"NOT EXISTS (SELECT 1 FROM legato_run_hosts h WHERE h.id = {host} AND h.alive_at >= {deadline})"
-    if db.dialect.name == "sqlite":
-        return silent
-    return f"{silent} AND extract(epoch FROM pg_postmaster_start_time()) < {deadline}"  # No host could beat before.
+    return f"NOT EXISTS (SELECT 1 FROM legato_run_hosts h WHERE h.id = {host} AND {_is_heard(db)})"
 
 
 def is_abandoned(db: Transaction) -> str:
-    """SQL that says whether the run `r` has lost the process that executed it, or that held it in a queue."""
-    return f"(r.host IS NOT NULL AND r.alive_at < {_deadline(db)} AND {is_silent(db, 'r.host')})"
+    """SQL that says whether the run `r` has lost the process that executed it, or that held it in a queue.
+
+    The start of a plain run's leg stands for its host's first heartbeat.
+    """
+    is_new = f"r.is_durable = 0 AND {_silence_since(db, 'r.alive_at')} <= {SILENCE_SECONDS}"
+    return f"(r.host IS NOT NULL AND NOT ({is_new}) AND {is_silent(db, 'r.host')})"
 
 
 def forget_silent_hosts(db: Transaction) -> None:
     """Delete the hosts that are long gone, with the signals to them and from them."""
-    db.execute(f"DELETE FROM legato_run_hosts WHERE alive_at < {_deadline(db)} - {SILENCE_SECONDS}")
+    db.execute(f"DELETE FROM legato_run_hosts WHERE {_silence_since(db, 'alive_at')} > 2 * silence")
     db.execute(f"""DELETE FROM legato_run_signals
                    WHERE NOT EXISTS (SELECT 1 FROM legato_hosted_runs r WHERE r.key = run AND r.host IS NOT NULL)
-                   AND {is_silent(db, "legato_run_signals.host")} AND sent_at < {_deadline(db)}""")
+                   AND {is_silent(db, "legato_run_signals.host")} AND sent_at < {clock(db)} - {SILENCE_SECONDS}""")
 
 
-def _deadline(db: Transaction) -> str:
-    return f"({clock(db)} - {SILENCE_SECONDS})"
+def _is_heard(db: Transaction) -> str:
+    return f"{_silence_since(db, 'h.alive_at')} <= h.silence"
+
+
+def _silence_since(db: Transaction, column: str) -> str:
+    """No host could beat while Postgres was down, so silence counts from its start at the earliest."""
+    if db.dialect.name == "sqlite":
+        return f"({clock(db)} - {column})"
+    return f"({clock(db)} - greatest({column}, extract(epoch FROM pg_postmaster_start_time())))"

@@ -30,19 +30,21 @@ def count_start(db: Transaction, run: RunRow, quotas: Sequence[Quota]) -> None:
     """Count a leg that is about to begin, or raise `LimitError`."""
     for quota in quotas:
         if owner := getattr(run, quota.scope):
-            _count(db, quota, as_key(owner))
+            _count(db, quota, as_key(owner), as_key(run.thread) if run.thread else "")
 
 
-def _count(db: Transaction, quota: Quota, owner: str) -> None:
+def _count(db: Transaction, quota: Quota, owner: str, thread: str) -> None:
+    """The runs of one thread take turns, so a new run of a thread that is busy adds nothing to the runs at once."""
     now = time.time()
     # This also locks the owner's row, so that two resources of one tenant take turns here.
     sql = """INSERT INTO legato_run_starts VALUES ($1, $2, '[]', $3)
              ON CONFLICT (scope, owner) DO UPDATE SET latest = excluded.latest RETURNING times"""
     times = [moment for moment in loads(db.value(sql, quota.scope, owner, now)) if moment > now - _MINUTE]
     if quota.at_once:
-        sql = f"""SELECT count(*) FROM legato_hosted_runs r
-                  WHERE {IS_ACTIVE} AND r.{quota.scope} = $1 AND NOT {presence.is_abandoned(db)}"""
-        if db.value(sql, owner) >= quota.at_once:
+        sql = f"""SELECT count(DISTINCT coalesce(r.thread, r.key)) FROM legato_hosted_runs r
+                  WHERE {IS_ACTIVE} AND r.{quota.scope} = $1 AND coalesce(r.thread, r.key) <> $2
+                  AND r.host IS NOT NULL AND NOT {presence.is_abandoned(db)}"""
+        if db.value(sql, owner, thread) >= quota.at_once:
             raise LimitError(f"This {quota.scope} is at its limit of {quota.at_once} runs at once.")
     if not quota.per_minute:
         return

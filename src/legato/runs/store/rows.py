@@ -15,6 +15,11 @@ from legato.storage import Row, Transaction, as_key, from_key
 
 ACTIVE = ("queued", "running")
 IS_ACTIVE = "r.status IN ('queued', 'running')"
+_WORKFLOW_STATUSES = {"waiting": "suspended", "finished": "success", "stopped": "cancelled", "reserved": "pending"}
+_WORKFLOW_STATUS = f"""CASE WHEN r.status = 'running' AND r.wake_at IS NOT NULL THEN 'waiting'
+    WHEN r.is_tripped = 1 THEN 'tripwire'
+    {" ".join(f"WHEN r.status = '{status}' THEN '{word}'" for status, word in _WORKFLOW_STATUSES.items())}
+    ELSE r.status END"""
 
 
 class RunRow(Struct, frozen=True, kw_only=True):
@@ -39,6 +44,21 @@ class RunRow(Struct, frozen=True, kw_only=True):
     is_stopping: bool = False
     is_untidy: bool = False
     """Whether the run ended early, and its thread has yet to get its input or to close its waiting calls."""
+    is_durable: bool = False
+    is_for_workers: bool = False
+    """Whether a durable run was left to the workers, so that no other process takes it over."""
+    is_retryable: bool = False
+    """Whether a durable run has failed in such a way that it can go on from its checkpoints."""
+    is_tripped: bool = False
+    """Whether a guard has ended a workflow's run."""
+    job: int = 1
+    """The number of the only job that may execute a durable run."""
+    attempt: int = 0
+    """Raised each time that a job takes the run. An earlier attempt can store nothing more."""
+    crashes: int = 0
+    """How often a durable run has lost its process since its last checkpoint."""
+    wake_at: float | None = None
+    """The time before which a durable run that no process has does not go on by itself."""
     problem: str | None = None
     fingerprint: str = ""
     """Tells whether a later start asks for the same run."""
@@ -58,6 +78,13 @@ class RunRow(Struct, frozen=True, kw_only=True):
     def has_expired(self) -> bool:
         """Whether the time for which the run is kept has passed."""
         return self.expires_at is not None and self.expires_at <= time.time()
+
+    @property
+    def workflow_status(self) -> str:
+        """The status in a workflow's own words."""
+        if self.status == "running" and self.wake_at is not None:
+            return "waiting"
+        return "tripwire" if self.is_tripped else _WORKFLOW_STATUSES.get(self.status, self.status)
 
     @property
     def space(self) -> str:
@@ -84,9 +111,12 @@ class Filter(Struct, frozen=True, kw_only=True):
     thread: str | None = None
     resource: str | None = None
     tenant: str | None = None
-    before_key: str | None = None
+    workflow_status: str | None = None
+    is_durable: bool | None = None
+    before: RunRow | None = None
     since: float | None = None
     until: float | None = None
+    changed_since: float | None = None
 
 
 def optional_key(text: str | None) -> str | None:
@@ -133,10 +163,10 @@ def open_in_thread(db: Transaction, thread: str, resource: str) -> list[RunRow]:
     return select(db, condition, as_key(thread), as_key(resource))
 
 
-def matching(db: Transaction, wanted: Filter, *, limit: int, offset: int = 0) -> list[RunRow]:
+def matching(db: Transaction, wanted: Filter, *, limit: int) -> list[RunRow]:
     """The runs that match, newest first."""
     condition, values = _condition(wanted)
-    return select(db, f"{condition} ORDER BY r.seq DESC LIMIT {limit} OFFSET {offset}", *values)
+    return select(db, f"{condition} ORDER BY r.created_at DESC, r.key DESC LIMIT {limit}", *values)
 
 
 def count(db: Transaction, wanted: Filter) -> int:
@@ -153,9 +183,11 @@ def _condition(wanted: Filter) -> tuple[str, list[object]]:
         "r.thread = {}": optional_key(wanted.thread),
         "r.resource = {}": optional_key(wanted.resource),
         "r.tenant = {}": optional_key(wanted.tenant),
-        "r.seq < (SELECT seq FROM legato_hosted_runs WHERE key = {})": wanted.before_key,
+        f"{_WORKFLOW_STATUS} = {{}}": wanted.workflow_status,
+        "r.is_durable = {}": None if wanted.is_durable is None else int(wanted.is_durable),
         "r.created_at >= {}": wanted.since,
         "r.created_at <= {}": wanted.until,
+        "r.updated_at >= {}": wanted.changed_since,
     }
     conditions = []
     values: list[object] = []
@@ -163,6 +195,9 @@ def _condition(wanted: Filter) -> tuple[str, list[object]]:
         if value is not None:
             values.append(value)
             conditions.append(test.format(f"${len(values)}"))
+    if wanted.before:
+        conditions.append(f"(r.created_at, r.key) < ({placeholders(2, after=len(values))})")
+        values += [wanted.before.created_at, wanted.before.key]
     if wanted.statuses is None:
         return " AND ".join([*conditions, "r.status <> 'reserved'"]), values
     conditions.append(f"r.status IN ({placeholders(len(wanted.statuses), after=len(values))})")

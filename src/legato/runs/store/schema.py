@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from legato.runs.store import erasing
-from legato.storage import Component, Transaction
+from collections.abc import Mapping
+from contextlib import aclosing
+from pkgutil import resolve_name
 
+from legato.runs.store import erasing
+from legato.storage import Component, Database, Erasure, Transaction
+
+_ERASE_DURABLE_RUNS = "legato.durable.erasing:erase"  # By its path, since the engine is an extra.
 _OF_A_RUN = "run TEXT NOT NULL REFERENCES legato_hosted_runs (key) ON DELETE CASCADE"
 
 
@@ -31,6 +36,14 @@ def _version_1(db: Transaction) -> None:
             journal_bytes BIGINT NOT NULL DEFAULT 0,
             is_stopping SMALLINT NOT NULL DEFAULT 0,
             is_untidy SMALLINT NOT NULL DEFAULT 0,
+            is_durable SMALLINT NOT NULL DEFAULT 0,
+            is_for_workers SMALLINT NOT NULL DEFAULT 0,
+            is_retryable SMALLINT NOT NULL DEFAULT 0,
+            is_tripped SMALLINT NOT NULL DEFAULT 0,
+            job BIGINT NOT NULL DEFAULT 1,
+            attempt BIGINT NOT NULL DEFAULT 0,
+            crashes BIGINT NOT NULL DEFAULT 0,
+            wake_at DOUBLE PRECISION,
             problem TEXT,
             fingerprint TEXT NOT NULL,
             request TEXT,
@@ -44,10 +57,17 @@ def _version_1(db: Transaction) -> None:
             expires_at DOUBLE PRECISION,
             UNIQUE (id, space)
         )""",
-        "CREATE INDEX legato_hosted_runs_by_name ON legato_hosted_runs (name, seq)",
+        "CREATE INDEX legato_hosted_runs_by_time ON legato_hosted_runs (created_at, key)",
+        "CREATE INDEX legato_hosted_runs_by_name ON legato_hosted_runs (name, created_at, key)",
         "CREATE INDEX legato_hosted_runs_by_status ON legato_hosted_runs (status, resource)",
-        "CREATE INDEX legato_hosted_runs_by_resource ON legato_hosted_runs (resource, seq) WHERE resource IS NOT NULL",
-        "CREATE INDEX legato_hosted_runs_by_tenant ON legato_hosted_runs (tenant, seq) WHERE tenant IS NOT NULL",
+        """CREATE INDEX legato_hosted_runs_by_resource ON legato_hosted_runs (resource, created_at, key)
+           WHERE resource IS NOT NULL""",
+        """CREATE INDEX legato_hosted_runs_by_tenant ON legato_hosted_runs (tenant, created_at, key)
+           WHERE tenant IS NOT NULL""",
+        "CREATE INDEX legato_hosted_runs_by_host ON legato_hosted_runs (host) WHERE host IS NOT NULL",
+        """CREATE INDEX legato_hosted_runs_left ON legato_hosted_runs (wake_at)
+           WHERE is_durable = 1 AND is_for_workers = 0 AND host IS NULL AND ended_at IS NULL
+           AND (status = 'queued' OR wake_at IS NOT NULL)""",
         "CREATE INDEX legato_hosted_runs_by_thread ON legato_hosted_runs (thread, resource) WHERE thread IS NOT NULL",
         """CREATE INDEX legato_hosted_runs_open_in_thread ON legato_hosted_runs (thread, resource)
            WHERE thread IS NOT NULL AND (ended_at IS NULL OR is_untidy = 1)""",
@@ -86,7 +106,9 @@ def _version_1(db: Transaction) -> None:
             answered_by TEXT,
             answered_at DOUBLE PRECISION
         )""",
-        "CREATE INDEX legato_run_waits_by_run ON legato_run_waits (run, state)",
+        "CREATE INDEX legato_run_waits_by_run ON legato_run_waits (run, state, call_id)",
+        """CREATE INDEX legato_run_waits_decided ON legato_run_waits (tenant, answered_at)
+           WHERE approver IS NOT NULL AND decision IS NOT NULL""",
         "CREATE INDEX legato_run_waits_by_tenant ON legato_run_waits (tenant, approver, seq) WHERE state = 'open'",
         "CREATE INDEX legato_run_waits_by_resource ON legato_run_waits (resource, seq) WHERE state = 'open'",
         "CREATE INDEX legato_run_waits_by_answerer ON legato_run_waits (answered_by) WHERE answered_by IS NOT NULL",
@@ -108,7 +130,22 @@ def _version_1(db: Transaction) -> None:
             sent_at DOUBLE PRECISION NOT NULL,
             PRIMARY KEY (host, run, kind, id)
         )""",
-        "CREATE TABLE legato_run_hosts (id TEXT PRIMARY KEY, alive_at DOUBLE PRECISION NOT NULL)",
+        """CREATE TABLE legato_run_hosts (
+            id TEXT PRIMARY KEY,
+            alive_at DOUBLE PRECISION NOT NULL,
+            silence DOUBLE PRECISION NOT NULL
+        )""",
+        # See `jobs.py`.
+        """CREATE TABLE legato_run_jobs (
+            id TEXT PRIMARY KEY,
+            run TEXT REFERENCES legato_hosted_runs (key) ON DELETE SET NULL,
+            number BIGINT NOT NULL,
+            route TEXT NOT NULL,
+            is_spent SMALLINT NOT NULL DEFAULT 0,
+            checkpoints TEXT
+        )""",
+        "CREATE INDEX legato_run_jobs_by_run ON legato_run_jobs (run, is_spent)",
+        "CREATE INDEX legato_run_jobs_unsent ON legato_run_jobs (id) WHERE route = 'unsent'",
         # When each resource and each tenant that has a limit started its latest runs, as a JSON list.
         """CREATE TABLE legato_run_starts (
             scope TEXT NOT NULL,
@@ -122,4 +159,28 @@ def _version_1(db: Transaction) -> None:
         db.execute(statement)
 
 
-RUNS = Component(name="runs", version_table="legato_hosted_runs_version", migrations=[_version_1], erase=erasing.erase)
+def has_engine_tables(db: Transaction) -> bool:
+    """An earlier release kept durable runs in the tables of DBOS alone."""
+    if db.dialect.name == "sqlite":
+        return db.has_table("dbos_migrations")
+    return db.row("SELECT 1 FROM pg_tables WHERE schemaname = 'dbos' AND tablename = 'dbos_migrations'") is not None
+
+
+async def _erase_durable_runs(url: str, erasure: Erasure) -> Mapping[str, int]:
+    async with aclosing(Database(url, RUNS, pool_size=1)) as database:
+        if not await database.read(has_engine_tables):
+            return {}
+        counts: Mapping[str, int] = await resolve_name(_ERASE_DURABLE_RUNS)(database, erasure)
+        return counts
+
+
+RUNS = Component(
+    name="runs",
+    version_table="legato_hosted_runs_version",
+    migrations=[_version_1],
+    erase=erasing.erase,
+    stop=_erase_durable_runs,
+    has_older_tables=has_engine_tables,
+    # A process that freezes inside a transaction must not keep its runs from being taken over.
+    postgres_settings=["idle_in_transaction_session_timeout = 5000"],
+)

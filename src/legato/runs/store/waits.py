@@ -17,6 +17,7 @@ from legato.runs.journal import Question
 from legato.runs.store.rows import RunRow, optional_key, placeholders
 from legato.storage import Row, Transaction, as_key, from_key
 
+_NAMES_IN_A_QUERY = 500
 _WAITS = """SELECT w.id, w.question, w.created_at, w.decision, w.answered_by, w.answered_at,
             r.id, r.name, r.thread, r.resource, r.tenant, r.key
             FROM legato_run_waits w JOIN legato_hosted_runs r ON r.key = w.run"""
@@ -133,6 +134,26 @@ def of_runs(db: Transaction, keys: Sequence[str]) -> dict[str, list[Wait]]:
     return found
 
 
+def open_by_name(db: Transaction, key: str, names: Sequence[str]) -> dict[str, Wait]:
+    """Those of a run's open waits that have one of these as their id or as their call's id, under that name."""
+    found: dict[str, Wait] = {}
+    for start in range(0, len(names), _NAMES_IN_A_QUERY):
+        some = [as_key(name) for name in names[start : start + _NAMES_IN_A_QUERY] if isinstance(name, str)]
+        for column in ("call_id", "id") if some else ():
+            sql = f"{_WAITS} WHERE w.run = $1 AND w.state = 'open' AND w.{column} IN ({placeholders(len(some), 1)})"
+            found |= {getattr(wait, column): wait for wait in map(_wait_of, db.rows(sql, key, *some))}
+    return found
+
+
+def given_answers(db: Transaction, key: str, call_ids: Sequence[str] | None = None) -> dict[str, Any]:
+    """The data of a run's answers by the id of their call, oldest first. It has at least those of `call_ids`."""
+    some = [as_key(call_id) for call_id in call_ids] if call_ids and len(call_ids) <= _NAMES_IN_A_QUERY else []
+    among = f"AND call_id IN ({placeholders(len(some), 1)})" if some else ""
+    sql = f"""SELECT call_id, answer FROM legato_run_waits WHERE run = $1 AND decision IS NOT NULL {among}
+              ORDER BY answered_at, seq"""
+    return {from_key(call_id): loads(data) for call_id, data in db.rows(sql, key, *some)}
+
+
 def by_id(db: Transaction, wait_id: str) -> tuple[Wait, str] | None:
     """A wait that is open, with the key of its run."""
     row = db.row(f"{_WAITS} WHERE w.id = $1 AND w.state = 'open'", as_key(wait_id))
@@ -149,11 +170,13 @@ class WaitFilter(Struct, frozen=True, kw_only=True):
     has_no_approver: bool = False
     other_than: str | None = None
     """A resource whose waits are left out."""
+    is_decided: bool = False
+    """Asks for the waits that staff have decided, in place of the open waits."""
 
 
-def open_waits(db: Transaction, wanted: WaitFilter, limit: int) -> list[Wait]:
-    """The waits that can be answered, oldest first."""
-    conditions = ["w.state = 'open'"]
+def matching(db: Transaction, wanted: WaitFilter, limit: int) -> list[Wait]:
+    """Open waits oldest first, or decided waits newest first."""
+    conditions = ["w.approver IS NOT NULL AND w.decision IS NOT NULL" if wanted.is_decided else "w.state = 'open'"]
     values: list[object] = []
     tests = {
         "(r.expires_at IS NULL OR r.expires_at > {})": time.time(),
@@ -172,7 +195,8 @@ def open_waits(db: Transaction, wanted: WaitFilter, limit: int) -> list[Wait]:
     if wanted.approvers is not None:
         conditions.append(f"w.approver IN ({placeholders(len(wanted.approvers), after=len(values)) or 'NULL'})")
         values += map(as_key, wanted.approvers)
-    sql = f"{_WAITS} WHERE {' AND '.join(conditions)} ORDER BY w.seq LIMIT {limit}"
+    order = "w.answered_at DESC" if wanted.is_decided else "w.seq"
+    sql = f"{_WAITS} WHERE {' AND '.join(conditions)} ORDER BY {order} LIMIT {limit}"
     return [_wait_of(row) for row in db.rows(sql, *values)]
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from legato._json import jsonable
-from legato._tasks import maybe_await
 from legato.errors import ConfigError, SchemaError, ToolError
 from legato.loop.steps.call import ChildTool
 from legato.messages import ToolCall
@@ -84,10 +83,12 @@ class ToolAction(Action):
             raise Refusal(f"The call of {tool.name!r} was denied. {answer.value.data or ''}".rstrip())
         edited = answer.value.as_json() if answer else None
         call, arguments = self._parse_input(jsonable(value) if edited is None else edited)
-        if answer is None and await self._needs_approval(arguments):
-            raise Suspend([Question("approval", store({"tool_name": tool.name, "args": call.args}))])
+        context = _tool_context(attempt)
+        if answer is None and await tool.needs_approval(arguments, context):
+            payload = store({"tool_name": tool.name, "args": call.args})
+            raise Suspend([Question("approval", payload, approver=tool.approver)])
         if tool.context_parameter:
-            arguments[tool.context_parameter] = _tool_context(attempt)
+            arguments[tool.context_parameter] = context
         return await execute_tool(tool, arguments)
 
     def check_edited_arguments(self, wait: Wait, arguments: dict[str, Any]) -> None:
@@ -111,10 +112,6 @@ class ToolAction(Action):
         problems.append(f"The tool {tool.name!r} takes a dict of its arguments, not {type(data).__name__}.")
         raise Refusal(problems[0])
 
-    async def _needs_approval(self, arguments: dict[str, Any]) -> bool:
-        rule = self._tool.requires_approval
-        return bool(await maybe_await(rule(arguments)) if callable(rule) else rule)
-
 
 def _tool_context(attempt: Attempt) -> ToolContext[Any]:
     async def report(data: object) -> None:
@@ -129,6 +126,7 @@ def _tool_context(attempt: Attempt) -> ToolContext[Any]:
         attempt.place,
         resource=run.resource,
         tenant=run.tenant,
+        approved_by=attempt.answered_by,
         on_progress=report,
         on_warning=attempt.warn,
     )

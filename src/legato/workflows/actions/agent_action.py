@@ -139,8 +139,8 @@ def _continuation(plan: Plan, earlier: AgentProgress) -> NewRun:
 def _decision_of(answer: StepAnswer) -> Decision:
     data = answer.value.as_json()
     if answer.verdict == "approve":
-        return Approve(data)
-    return Deny(data) if answer.verdict == "deny" else Answer(data)
+        return Approve(data, by=answer.by)
+    return Deny(data) if answer.verdict == "deny" else Answer(data, by=answer.by)
 
 
 def _output_of(attempt: Attempt, execution: Execution, result: Result[Any]) -> Any:
@@ -169,7 +169,8 @@ def _question_of(call: PendingCall, tool: Tool | None) -> Question:
         raise Refusal(f"The agent called the client tool {call.tool_name!r}, which nothing in a workflow can run.")
     payload = store({"tool_name": call.tool_name, "args": call.args, "tool_call_id": call.tool_call_id})
     kind: Any = "approval" if call.answer_schema is None else "question"
-    return Question(kind, payload, call.tool_call_id, call.answer_schema, tool.parameters if tool else None)
+    parameters = tool.parameters if tool else None
+    return Question(kind, payload, call.tool_call_id, call.answer_schema, parameters, call.approver)
 
 
 def _ask_again(attempt: Attempt, refusal: MessageError) -> NoReturn:
@@ -178,7 +179,10 @@ def _ask_again(attempt: Attempt, refusal: MessageError) -> NoReturn:
     attempt.refusals = {answered.wait.id: str(refusal) for answered in attempt.answered}
     recorded = attempt.run.progress.records[attempt.visit.key].waits
     waits = recorded or [answered.wait for answered in attempt.answered]
-    questions = [Question(wait.kind, wait.payload, wait.call_id, wait.answer_schema, wait.parameters) for wait in waits]
+    questions = [
+        Question(wait.kind, wait.payload, wait.call_id, wait.answer_schema, wait.parameters, wait.approver)
+        for wait in waits
+    ]
     raise Suspend(questions) from None
 
 

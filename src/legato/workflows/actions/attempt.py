@@ -31,6 +31,7 @@ class Question(NamedTuple):
     call_id: str | None = None
     answer_schema: dict[str, Any] | None = None
     parameters: dict[str, Any] | None = None
+    approver: str | None = None
 
 
 class StepExit(BaseException):
@@ -106,6 +107,11 @@ class Attempt:
     def place(self) -> str:
         """The step's place, which also names the workflow, since two workflows may use the same run id."""
         return f"{escape(self.run.progress.start.workflow_id)}/{self.visit.key}"
+
+    @property
+    def answered_by(self) -> str | None:
+        """Who gave the answer that the step goes on from."""
+        return self.answered[-1].answer.by if self.answered else None
 
     def origin(self) -> Origin:
         """The origin of an agent or a workflow that the step starts. Its requests count towards this attempt."""

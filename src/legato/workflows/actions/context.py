@@ -105,6 +105,11 @@ class StepContext(Generic[ContextT]):
     # Leaving the step
 
     @property
+    def approved_by(self) -> str | None:
+        """Who answered the step's suspension, if the answer named someone."""
+        return self._attempt.answered_by
+
+    @property
     def is_resumed(self) -> bool:
         """Whether the step is running again because its suspension was answered."""
         return bool(self._attempt.answered)

@@ -54,11 +54,12 @@ def make_answer(graph: Graph, suspension_id: str, data: object) -> StepAnswer:
     try:
         if isinstance(data, Approve):
             arguments = None if data.args is None else jsonable(dict(data.args))
-            return StepAnswer(suspension_id, store(arguments), "approve")
+            return StepAnswer(suspension_id, store(arguments), "approve", data.by)
         if isinstance(data, Deny):
             return StepAnswer(suspension_id, store(data.reason), "deny")
-        value = data.value if isinstance(data, Answer) else data
-        return StepAnswer(suspension_id, store((step.resume_type or ANY).validate(value, strict=True)))
+        answer = data if isinstance(data, Answer) else Answer(data)
+        value = (step.resume_type or ANY).validate(answer.value, strict=True)
+        return StepAnswer(suspension_id, store(value), by=answer.by)
     except ValueError as error:
         raise invalid_answer(suspension_id, error) from None
 
@@ -85,7 +86,7 @@ def _answer_to(graph: Graph, wait: Wait, data: object) -> StepAnswer:
     if is_agents_question and isinstance(data, Deny):
         return make_answer(graph, wait.id, data)
     if wait.kind == "question" and isinstance(data, Approve | Deny):
-        data = answer_value(data)
+        data = Answer(answer_value(data), by=data.by if isinstance(data, Approve) else None)
     answer = make_answer(graph, wait.id, data)
     try:
         if is_agents_question and wait.answer_schema:
@@ -101,6 +102,8 @@ def _check_edited_arguments(graph: Graph, wait: Wait, arguments: dict[str, Any])
     if wait.kind == "interrupted":
         raise ValueError("an interrupted step runs again as it was, so Approve() takes no args")
     step = graph.step_at(key_of_suspension(wait.id))
+    if step and step.asks_before_it_runs:
+        raise ValueError("the step runs with its input as it is, so Approve() takes no args")
     if step and isinstance(step.body, Action):
         step.body.check_edited_arguments(wait, arguments)
 

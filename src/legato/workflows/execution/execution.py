@@ -27,7 +27,7 @@ from legato.workflows.execution.executor import Executor
 from legato.workflows.execution.observing import note_outcome
 from legato.workflows.execution.surroundings import surroundings_here
 from legato.workflows.execution.walk import Reader
-from legato.workflows.graph.changes import check_fit
+from legato.workflows.graph.changes import check_fit, fits
 from legato.workflows.graph.loading import bind_classes
 from legato.workflows.graph.nodes import Graph
 from legato.workflows.graph.steps import check_id
@@ -81,12 +81,24 @@ def _parse_state(state: Mapping[str, Any]) -> dict[str, Value]:
     return stored
 
 
-async def read_result(graph: Graph, progress: Progress, answered: Collection[str] = ()) -> WorkflowResult[Any]:
-    """How a run stands, by its records. Nothing is run. The suspensions with an id in `answered` count as running."""
-    check_fit(graph, progress)
-    bind_classes(graph, progress)
-    scope = _top_scope(graph, progress)
-    return WorkflowResult(await Reader(progress, answered).graph(graph, scope), scope, progress)
+async def read_result(
+    graph: Graph | None, progress: Progress, answered: Collection[str] = (), ended: Outcome | None = None
+) -> WorkflowResult[Any]:
+    """How a run stands, by its records. Nothing is run. The suspensions with an id in `answered` count as running.
+
+    `ended` is where the run was last seen to stop. It holds even if the graph has changed since, or is not at hand.
+    The result then lists only the steps that still fit.
+    """
+    scope = Scope(progress.start.input, 0, 0)
+    suspended = [key for key, record in progress.records.items() if record.status == "suspended"]
+    outcome: Outcome = Pending(suspended, has_work=not suspended)
+    if graph and fits(graph, progress):
+        bind_classes(graph, progress)
+        scope = _top_scope(graph, progress)
+        outcome = await Reader(progress, answered).graph(graph, scope)
+    if ended is not None and type(ended) is not type(outcome):
+        outcome = ended
+    return WorkflowResult(outcome, scope, progress)
 
 
 async def report_cancel(graph: Graph, start: Start, *, resource: str | None, key: str | None = None) -> None:
@@ -95,6 +107,7 @@ async def report_cancel(graph: Graph, start: Start, *, resource: str | None, key
     async def report() -> None:
         progress = Progress(start)
         progress.is_cancelled = True
+        progress.outline = graph.outline
         execution = WorkflowExecution(graph, progress, resource=resource)
         execution.view.key = key or execution.view.key
         execution.view.continued_run_id = start.run_id
@@ -147,6 +160,8 @@ class WorkflowExecution:
             is_evaluation = is_evaluation or outer.is_evaluation
             began_at = outer.began_at
         self._graph = graph
+        self.outcome: Outcome = Pending()
+        """Where the run has stopped."""
         self.run_id = progress.start.run_id
         self.view = WorkflowRun(
             progress=progress,
@@ -199,7 +214,6 @@ class WorkflowExecution:
         run = self.view
         scope = _top_scope(self._graph, run.progress)
         operation.status = "cancelled"
-        outcome: Outcome = Pending()
         if run.progress.is_cancelled:
             return await read_result(self._graph, run.progress)
         outer_call = current_call.set(None)  # An agent in a step pays the step, which pays that call.
@@ -207,7 +221,7 @@ class WorkflowExecution:
         outer_beginning = run_began_at.set(run.began_at)
         try:
             with run.signal.interrupting():
-                outcome = await Executor(run).graph(self._graph, scope)
+                self.outcome = await Executor(run).graph(self._graph, scope)
                 run.signal.raise_if_aborted()
         except AbortError as error:
             run.signal.abort(error.reason)  # This tells the sync steps that are still running.
@@ -219,12 +233,12 @@ class WorkflowExecution:
                 operation.error = error
             raise
         else:
-            note_outcome(operation, outcome)
+            note_outcome(operation, self.outcome)
         finally:
             current_call.reset(outer_call)
             current_run.reset(outer_run)
             run_began_at.reset(outer_beginning)
-        return WorkflowResult(outcome, scope, run.progress, run.warnings)
+        return WorkflowResult(self.outcome, scope, run.progress, run.warnings)
 
 
 class Resumption(WorkflowExecution):

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 
 from legato.agent.runner import Enclosure, enclosure
 from legato.errors import ToolError, WorkflowChangedError
+from legato.loop.contracts.operations import StepEffectOperation
 from legato.loop.contracts.processor import Trip
+from legato.loop.contracts.runtime import Runtime
 from legato.workflows.actions.action import Action
 from legato.workflows.actions.attempt import Attempt, Bail, Question, Refusal, StepExit, Suspend, store_or_refuse
 from legato.workflows.actions.run import WorkflowRun
@@ -59,10 +61,12 @@ class StepRunner:
 
     async def _settle_interruption(self, answers: tuple[Answered, ...]) -> Outcome | None:
         """Deal with a crash in a step that is not idempotent. Otherwise, hand the answers to the step."""
-        if self._record.status == "started" and not self._step.idempotent:
+        was_asked = bool(answers) and answers[0].wait.kind == "interrupted"
+        may_have_begun = self._record.status == "started" or self._run.journal.may_have_begun(self._step.id)
+        if may_have_begun and not was_asked and not self._step.idempotent:
             question = Question("interrupted", store({"message": _INTERRUPTED}))
             return await self._finish(Suspend([question]), self._new_attempt())
-        if answers and answers[0].wait.kind == "interrupted":
+        if was_asked:
             answer = answers[0].answer
             if answer.verdict == "deny":
                 refusal = Refusal(
@@ -76,16 +80,24 @@ class StepRunner:
     async def _attempt_with_retries(self) -> Outcome:
         run, step, visit = self._run, self._step, self._visit
         while True:
-            if run.journal.is_durable and not step.idempotent:
-                await self._commit(replace(self._record, status="started", waits=()))
-            attempt = self._new_attempt()
-            shown_input = None if self._action.kind == "agent" else visit.input  # An agent's guards have not seen it.
-            work = partial(self._attempt, attempt)
-            outcome = await observed(run, visit, work, shown_input, self._record.retries + 1, attempt.charges)
+            # An agent's step has its effects in its tools.
+            if type(run.runtime) is not Runtime and self._action.kind != "agent":
+                outcome = await run.runtime.perform(run, StepEffectOperation(step.id), self._attempt_once)
+            else:
+                outcome = await self._attempt_once()
             if self._record.status != "retrying":
                 return outcome
             await run.runtime.sleep(retry_delay_of(step, visit))
             run.signal.raise_if_aborted()
+
+    async def _attempt_once(self) -> Outcome:
+        run, visit = self._run, self._visit
+        if run.journal.is_durable and not self._step.idempotent:
+            await self._commit(replace(self._record, status="started", waits=()))
+        attempt = self._new_attempt()
+        shown_input = None if self._action.kind == "agent" else visit.input  # An agent's guards have not seen it.
+        work = partial(self._attempt, attempt)
+        return await observed(run, visit, work, shown_input, self._record.retries + 1, attempt.charges)
 
     def _new_attempt(self) -> Attempt:
         record = self._record
@@ -116,11 +128,14 @@ class StepRunner:
         try:
             value = action.input_type.validate(visit.input.load())
         except Exception as error:
-            if self._record.suspensions:  # The same input was valid when the step suspended.
+            # A step that has suspended took the same input before.
+            if self._record.suspensions or self._run.journal.has_new_input_type(self._step.id):
                 path = ".".join(visit.path)
                 raise WorkflowChangedError(f"The step {path!r} no longer takes its stored input: {error}") from None
             return failed(visit, Refusal(f"The input is invalid: {error}"))
         try:
+            if self._step.asks_before_it_runs:
+                _check_approved(attempt)
             returned = await action.run(value, attempt)
         except BaseException as error:
             ending = ending_of(self._run, visit, error)
@@ -177,7 +192,7 @@ class StepRunner:
         still_waiting = {wait.call_id: wait for wait in unanswered}
         resume_type = self._step.resume_type or ANY
         waits = []
-        for kind, payload, call_id, answer_schema, parameters in questions:
+        for kind, payload, call_id, answer_schema, parameters, approver in questions:
             if call_id in still_waiting:
                 waits.append(still_waiting[call_id])
                 continue
@@ -185,7 +200,9 @@ class StepRunner:
                 answer_schema = resume_type.json_schema
             record.suspensions += 1
             wait_id = suspension_id(record.key, record.suspensions)
-            waits.append(Wait(wait_id, kind, payload, call_id, answer_schema, parameters))
+            waits.append(
+                Wait(wait_id, kind, payload, call_id, answer_schema, parameters, approver or self._step.approver)
+            )
         record.waits = tuple(waits)
 
     def _add_failure(self, record: Record, failure: Failure) -> None:
@@ -199,6 +216,17 @@ class StepRunner:
     async def _commit(self, record: Record) -> None:
         await self._run.commit(record)
         self._record = self._run.progress.records[record.key]  # The record without what the run has taken in.
+
+
+def _check_approved(attempt: Attempt) -> None:
+    name = attempt.visit.step_id
+    if not attempt.answered:
+        given = attempt.visit.input.as_json()
+        arguments = given if isinstance(given, dict) else {"input": given}
+        raise Suspend([Question("approval", store({"tool_name": name, "args": arguments}))])
+    answer = attempt.answered[-1].answer
+    if answer.verdict == "deny":
+        raise Refusal(f"The step {name!r} was denied. {answer.value.data or ''}")
 
 
 def retries_of(step: WorkflowStep, visit: Visit) -> int:

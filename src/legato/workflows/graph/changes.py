@@ -29,6 +29,15 @@ def check_fit(graph: Graph, progress: Progress) -> None:
             )
 
 
+def fits(graph: Graph, progress: Progress) -> bool:
+    """Whether `check_fit` lets the graph pass."""
+    try:
+        check_fit(graph, progress)
+    except WorkflowChangedError:
+        return False
+    return True
+
+
 def _fixed_places(graph: Graph, progress: Progress) -> Iterator[str]:
     """The nodes that the run has reached, and all nodes of a nested workflow that may have ended once."""
     last_reached: dict[str, int] = {}  # By the prefix of each workflow that the run has entered.

@@ -34,6 +34,12 @@ class WorkflowStep(Generic[InputT, OutputT]):
     retry_delay: float | None = None
     idempotent: bool = True
     resume_type: ValueType | None = None
+    approver: str | None = None
+
+    @property
+    def asks_before_it_runs(self) -> bool:
+        """A step that has an approver, and no question of its own, waits for that approver first."""
+        return self.approver is not None and isinstance(self.body, Action) and not self.body.may_suspend
 
     @cached_property
     def escaped_id(self) -> str:

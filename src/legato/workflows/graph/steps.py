@@ -12,6 +12,7 @@ from legato.agent import Agent
 from legato.errors import ConfigError, OptionError, SchemaError
 from legato.loop.config.options import Options, OptionsWithoutSchema
 from legato.tools import Tool
+from legato.tools.tool import parse_role
 from legato.workflows.actions.action import Action, FunctionAction, ToolAction
 from legato.workflows.actions.agent_action import AgentAction
 from legato.workflows.actions.context import StepContext
@@ -40,6 +41,8 @@ class StepOptions(TypedDict, total=False):
     """The type or JSON Schema of an answer to the step's suspension. By default, any JSON value."""
     idempotent: bool
     """False makes a durable run ask a person before it repeats a step that a crash interrupted."""
+    approver: str
+    """The role of the staff who must answer the step's suspensions. A step that cannot suspend is approved first."""
 
 
 class HasStep(Protocol[InputT, OutputT]):
@@ -127,6 +130,8 @@ def _with_settings(plain: WorkflowStep, settings: StepOptions) -> WorkflowStep:
             raise SchemaError(f"The resume_schema of the step {step_id!r}: {error}") from error
     if isinstance(plain.body, Graph | AgentAction) and not changes.get("idempotent", True):
         raise ConfigError(f"The step {step_id!r} is checkpointed inside. Set idempotent on its steps or tools.")
+    if parse_role(changes.get("approver")) and isinstance(plain.body, Graph):
+        raise ConfigError(f"The step {step_id!r} is a workflow. Set approver on its steps.")
     return dataclasses.replace(plain, **changes) if changes else plain
 
 

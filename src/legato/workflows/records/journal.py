@@ -28,6 +28,14 @@ class Journal:
         """The runtime for an agent's step. The key is the same after a crash, and new after a pause or a failure."""
         return runtime
 
+    def may_have_begun(self, step_id: str) -> bool:
+        """Whether a crash may have interrupted this step under earlier code, which did not record the step's start."""
+        return False
+
+    def has_new_input_type(self, step_id: str) -> bool:
+        """Whether this step's input had another type when the run began."""
+        return False
+
     async def sleep_until(self, deadline: float) -> bool:
         """Wait until this time. False means that the run should stop here, and will be continued at that time."""
         while (remaining := deadline - time.time()) > 0:  # noqa: ASYNC110 (a timer may fire early by the wall clock)

@@ -49,6 +49,7 @@ class Wait(Struct, frozen=True, omit_defaults=True):
     """In an agent's step: what the call takes, if it asks a question."""
     parameters: dict[str, Any] | None = None
     """In an agent's step: the JSON Schema of the tool's arguments, unless a sub-agent made the call."""
+    approver: str | None = None
 
 
 class StepAnswer(Struct, frozen=True, omit_defaults=True):
@@ -57,6 +58,7 @@ class StepAnswer(Struct, frozen=True, omit_defaults=True):
     id: str
     value: Value
     verdict: Literal["approve", "deny"] | None = None
+    by: str | None = None
 
 
 class Answered(Struct, frozen=True):
@@ -148,6 +150,7 @@ class Progress:
         self.sources: list[Source] = []
         self.is_cancelled = False
         self._begun: set[str] = set()
+        self._numbers: set[int] = set()
         self._last_number = 0
 
     def apply(self, record: Record) -> None:
@@ -161,11 +164,16 @@ class Progress:
             # Each value is kept once.
             record = replace(record, state={}, charges=[], warnings=[], sources=[], outline=None)
         self.records[record.key] = record
+        self._numbers.add(record.number)
         self._last_number = max(self._last_number, record.number)
         key = record.key
         while key and key not in self._begun:
             self._begun.add(key)
             key = parent_of(key)
+
+    def has_record(self, number: int) -> bool:
+        """Whether the record with this number has been applied."""
+        return number in self._numbers
 
     def next_number(self) -> int:
         """The number for a new record."""

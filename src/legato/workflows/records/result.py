@@ -44,6 +44,8 @@ class Suspension:
     """A `question` takes data. An `approval`, and a step that a crash `interrupted`, take `Approve()` or `Deny()`."""
     answer_schema: dict[str, Any] | None = None
     """For a question: the JSON Schema of its answer."""
+    approver: str | None = None
+    """The role of the staff who must answer. None means the run's own resource."""
 
     def to_dict(self) -> dict[str, Any]:
         """The suspension as JSON data."""
@@ -54,6 +56,7 @@ class Suspension:
             "payload": jsonable(self.payload),
             "kind": self.kind,
             "answer_schema": self.answer_schema,
+            "approver": self.approver,
         }
 
 
@@ -62,7 +65,9 @@ def suspensions_of(outcome: Outcome | None, progress: Progress) -> list[Suspensi
     if not isinstance(outcome, Pending):
         return []
     return [
-        Suspension(wait.id, path_of(key), index_of(key), wait.payload.load(), wait.kind, wait.answer_schema)
+        Suspension(
+            wait.id, path_of(key), index_of(key), wait.payload.load(), wait.kind, wait.answer_schema, wait.approver
+        )
         for key in outcome.suspended
         for wait in progress.records[key].waits
     ]

@@ -1,0 +1,1 @@
+"""Durable agents and workflows, as `Runs` and the engine use them."""

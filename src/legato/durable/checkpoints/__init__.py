@@ -1,0 +1,1 @@
+"""What a durable run stores as it goes, and how that is replayed."""

@@ -1,0 +1,1 @@
+"""The tables of DBOS, as any process reaches them without launching DBOS."""

@@ -1,0 +1,1 @@
+"""Taking over the durable runs that earlier releases stored."""
