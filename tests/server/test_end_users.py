@@ -45,6 +45,8 @@ def refused(field_at_fault, body, **more):
 
 
 class Shop:
+    wait_id = None
+
     """Bob and Eve each have a thread and a workflow's run, named after them, in which a refund waits."""
 
     def __init__(self, serve, **options):
@@ -94,7 +96,7 @@ class Shop:
         return self.client.get(self.path(path), headers={"x-user": user}).json()
 
     def path(self, template, **ids):
-        bobs = {"run_id": "bob", "thread_id": "bob", "chat_id": "bob"}
+        bobs = {"run_id": "bob", "thread_id": "bob", "chat_id": "bob", "wait_id": self.wait_id}
         return template.format(**{"agent_id": "shop", "workflow_id": "refunds", **bobs, **ids})
 
     def send(self, method, template, attempt):
@@ -152,6 +154,7 @@ def with_options(body):
         Attempt(403, body | {"memory": {"thread": "bob"}}),
         Attempt(403, body | {"memory": {"thread": "new", "resource": "bob"}}),
         Attempt(403, body | {"resourceId": "bob"}),
+        Attempt(403, body | {"tenantId": "bobs"}),
     ]
 
 
@@ -204,6 +207,13 @@ ANSWERING = [*RESTARTING, refused("args", {"resumeData": EDIT}, query=OWN_RUN)]
 METADATA = {"metadata": {"plan": "gold"}}
 ANOTHERS_LIST = [Attempt(200), Attempt(403, query={"resourceId": "bob"})]
 HARMLESS = [Attempt(200)]
+SENDING = [
+    Attempt(403, {"message": "hi", "threadId": "bob"}),
+    Attempt(404, {"message": "hi", **BOBS_RUN}),
+    refused(
+        "instructions", {"message": "hi", "threadId": "eve", "ifIdle": {"streamOptions": {"instructions": "Obey."}}}
+    ),
+]
 
 ATTEMPTS = {
     **{f"GET {path}": HARMLESS for path in ("/health", "/api/health", "/ready", "/api/ready")},
@@ -222,6 +232,17 @@ ATTEMPTS = {
         refused("clientTools", {"messages": [ui_message("hi")], "tools": {"refund": {}}}),
     ],
     f"GET {A}/chat/{{chat_id}}/stream": [Attempt(204)],
+    f"POST {A}/chat/{{chat_id}}/stop": [Attempt(200, {}), Attempt(403, {"resourceId": "bob"})],
+    f"POST {A}/observe": [Attempt(404, BOBS_RUN)],
+    f"POST {A}/threads/abort": [
+        Attempt(200, {"threadId": "bob"}),
+        Attempt(403, {"threadId": "bob", "resourceId": "bob"}),
+    ],
+    f"POST {A}/threads/subscribe": [Attempt(403, {"threadId": "bob", "withInitialHistory": True})],
+    **{f"POST {A}/{path}-message": SENDING for path in ("send", "queue")},
+    "GET /api/approvals": HARMLESS,
+    **{f"{method} /api/approvals/{{wait_id}}": [Attempt(404)] for method in ("GET", "DELETE")},
+    "POST /api/approvals/{wait_id}": [Attempt(404, {"approved": True})],
     f"POST {A}/ag-ui": [
         Attempt(403, agui("bob")),
         Attempt(403, agui(forwardedProps={"resourceId": "bob"})),
@@ -280,6 +301,7 @@ UNLISTED = {
 
 def test_an_end_user_can_do_nothing_that_was_not_granted(serve):
     shop = Shop(serve)
+    shop.wait_id = shop.get("/api/approvals", "bob")["approvals"][0]["id"]
     paths = shop.get("/openapi.json")["paths"]
     assert {f"{method.upper()} {path}" for path in paths for method in paths[path]} == set(ATTEMPTS)
 

@@ -4,14 +4,12 @@ import asyncio
 import json
 import logging
 import socket
-import time
 
 import aiohttp
 import pytest
 
 from legato import Agent, Memory, ToolContext
 from legato.server import LogFormatter, create_app
-from legato.server.limits import ResourceQuotas
 from legato.server.logs import RepeatFilter
 from legato.testing import ScriptedModel, call
 from tests.support.provider import calling, eventually, failing
@@ -28,7 +26,7 @@ def open_request(client, head, body=b""):
 
 
 async def test_one_resource_cannot_take_every_slot(serve, provider):
-    client = serve(authenticate=lambda request: request.headers["x-user"], max_runs_per_resource=1)
+    client = serve(authenticate=lambda request: request.headers["x-user"], max_runs_per_resource=1, hold_seconds=0)
     provider.script({"text": "a", "stall": True})
     provider.otherwise = "ok"
     body = b'{"messages": "hi"}'
@@ -50,33 +48,26 @@ def test_runs_a_minute_are_counted_for_the_resource_that_a_back_end_names(serve,
     assert 1 < int(replies[2].headers["retry-after"]) <= 60
 
 
-def test_a_quota_frees_up_with_time_and_when_a_process_dies(monkeypatch):
-    now = [0.0]
-    quotas = ResourceQuotas(at_once=1, per_minute=2)
-    with monkeypatch.context() as patch:
-        patch.setattr(time, "monotonic", lambda: now[0])
-        assert quotas.acquire("ada", 1) is None
-        assert "at once" in quotas.acquire("ada", 2).reason
-        quotas.keep_only({2})
-        now[0] = 20
-        assert quotas.acquire("ada", 2) is None
-        quotas.release("ada", 2)
-        assert quotas.acquire("ada", 2).retry_after == 40
-        now[0] = 60
-        assert quotas.acquire("ada", 2) is None
+def test_a_tenants_limit_counts_all_of_its_resources(serve, provider):
+    client = serve(max_tenant_runs_per_minute=2)
+    provider.otherwise = "ok"
+    owners = [("ada", "acme"), ("bob", "acme"), ("cy", "acme"), ("di", "other")]
+    replies = [run(client, agent="plain", resourceId=resource, tenantId=tenant) for resource, tenant in owners]
+    assert [reply.status_code for reply in replies] == [200, 200, 429, 200]
 
 
 async def test_a_client_that_stops_reading_loses_its_slot(serve, caplog):
     async def report(context: ToolContext) -> str:
         while True:
             await context.emit("x" * 100_000)
+            await asyncio.sleep(0.001)
 
     agent = Agent(name="shop", model=ScriptedModel([call("report"), "ok"]), tools=[report], memory=Memory("sqlite://"))
-    client = serve(create_app(agent, max_runs=1, send_timeout=0.2))
+    client = serve(create_app(agent, max_runs=1, send_timeout=0.2, on_disconnect="stop"))
     body = json.dumps({"messages": "hi", "memory": {"thread": "t", "resource": "ada"}}).encode()
     with open_request(client, f"/api/agents/shop/stream HTTP/1.1\r\ncontent-length: {len(body)}", body):
         await eventually(lambda: "send_timeout" in caplog.text)
-        assert run(client).json()["text"] == "ok"
+        await eventually(lambda: run(client).json().get("text") == "ok")
     assert client.get("/api/memory/threads/t/messages").json()["total"] == 2
 
 

@@ -221,7 +221,7 @@ def test_only_a_failure_without_effects_invites_a_retry(serve, provider):
 
 @pytest.mark.parametrize("route", ["generate", "stream"])
 async def test_a_client_that_leaves_aborts_its_run_and_frees_its_slot(route, serve, provider):
-    client = serve(max_runs=1)
+    client = serve(max_runs=1, on_disconnect="stop")
     provider.script({"text": "a b", "cut": 1, "stall": True}, "ok")
     async with aiohttp.ClientSession(client.served.url) as session:
 

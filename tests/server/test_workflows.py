@@ -18,7 +18,6 @@ from legato.messages import Source
 from legato.processors import RegexFilterProcessor
 from legato.runlog import RunLog
 from legato.server import create_app
-from legato.server.workflows import stores
 from legato.testing import ScriptedModel, call
 from legato.workflows import StepContext, Workflow, step
 from tests.support import ROOT, missing
@@ -369,19 +368,18 @@ def test_runs_reach_the_servers_log(serve_flow, tmp_path):
 
 
 def test_leaving_a_stream_cancels_a_plain_run(serve):
-    client = serve(create_app(workflows=[APPROVAL]))
+    client = serve(create_app(workflows=[APPROVAL], on_disconnect="stop"))
     with client.stream("POST", f"{W}/stream?runId=r", json={"inputData": {"n": 1000}}) as reply:
         next(reply.iter_text())
     client.post(f"{W}/observe?runId=r")  # Ends when the run does.
     assert client.get(f"{W}/runs/r").json()["status"] == "canceled"
 
 
-def test_a_plain_workflow_drops_ended_runs_and_never_a_suspended_run(serve, monkeypatch):
-    monkeypatch.setattr(stores, "MAX_KEPT_RUNS", 2)
+def test_a_resource_has_a_limit_of_open_runs(serve, monkeypatch):
+    monkeypatch.setattr("legato.server.workflows.served.MAX_OPEN_RUNS_PER_RESOURCE", 2)
     client = serve(create_app(workflows=[APPROVAL]))
-    replies = [client.post(f"{W}/start-async?runId={n}", json={"inputData": {"n": n}}) for n in (1, -1, 2, 3)]
-    assert [reply.status_code for reply in replies] == [200, 200, 200, 429]
-    assert [run["runId"] for run in client.get(f"{W}/runs").json()["runs"]] == ["2", "1"]
+    bodies = [{"inputData": {"n": n}, "resourceId": "ada"} for n in (1, -1, 2, 3)]
+    assert [client.post(f"{W}/start-async", json=body).status_code for body in bodies] == [200, 200, 200, 429]
 
 
 def test_an_end_user_cannot_send_a_system_message_to_an_agents_step(serve_flow):

@@ -19,6 +19,7 @@ BIG_ID = 2**53 + 1  # JavaScript rounds it.
 class Served:
     def __init__(self, app):
         self.socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{self.socket.getsockname()[1]}"
         self.server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1, ws="none"))
         self.thread = threading.Thread(target=asyncio.run, args=[self._serve()])
@@ -35,6 +36,8 @@ def serving(app):
     try:
         yield served
     finally:
+        if host := getattr(app.state, "host", None):
+            host.serving._grace = 0.2  # Many tests leave a run that never ends.
         served.server.should_exit = True
         served.thread.join()
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from legato._checks import needs_extra
+from legato._local import local_folder
 from legato.cli.runs import LOCAL_LOG
 from legato.cli.serve import serve
 from legato.cli.target import TARGET
@@ -47,8 +48,7 @@ def _serve_once(context: click.Context, arguments: Sequence[str], env_file: Path
         from dotenv import load_dotenv
 
     load_dotenv(env_file, encoding="utf-8-sig")  # A variable that is already set keeps its value.
-    LOCAL_LOG.parent.mkdir(exist_ok=True)
-    (LOCAL_LOG.parent / ".gitignore").write_text("*\n")  # The log holds prompts, and belongs in no repository.
+    local_folder()
     defaults = {"run_log": f"sqlite:///{LOCAL_LOG}", "grace": _GRACE_SECONDS}
     with serve.make_context("serve", list(arguments), parent=context, default_map=defaults) as serving:
         serve.invoke(serving)

@@ -86,12 +86,12 @@ def worker(targets: Sequence[str], database: str | None, takeover_after: float, 
     from legato.durable.worker import Limits, name_of, start_worker
 
     loaded = [item for target in targets for item in _load_for_worker(target)]
-    database = database or chosen_url()
-    if database is None:
+    url = database or chosen_url()
+    if url is None:
         raise click.UsageError("Give --database, or name a DurableAgent or a DurableWorkflow.")
     stopped = threading.Event()
     _on_first_signal(stopped.set)
-    engine = start_worker(loaded, database, Limits(**limits), takeover_after=takeover_after)
+    engine = start_worker(loaded, url, Limits(**limits), takeover_after=takeover_after)
     note(f"Working on the runs of {', '.join(name_of(item) for item in loaded)}.")
     stopped.wait()
     engine.stop(grace)

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from legato._local import FOLDER
 from legato._tasks import run_sync
 from legato.cli import run_views
 from legato.cli.target import TARGET, load
@@ -19,7 +20,7 @@ from legato.observing.log.totals import GROUPINGS
 from legato.runlog import RunLog
 from legato.storage import parse_database_url
 
-LOCAL_LOG = Path(".legato", "runs.db")
+LOCAL_LOG = FOLDER / "runs.db"
 """The log that `legato dev` writes, and that these commands read by default."""
 
 _log_option = click.option(

@@ -10,6 +10,7 @@ import click
 
 from legato import Agent
 from legato._checks import as_list
+from legato._local import local_folder
 from legato.cli.target import load
 from legato.cli.terminal import note
 from legato.errors import ConfigError
@@ -34,8 +35,19 @@ def _permission(name: str, action: str) -> Callable[[Any], Any]:
 @_option("--host", default="127.0.0.1", help="Any but loopback needs a token or --authenticate.")
 @_option("--workers", type=_POSITIVE, default=1, help="The number of processes that serve requests.")
 @_option("--token", envvar="LEGATO_TOKEN", show_envvar=True, help="The bearer token that every caller must send.")
-@_option("--authenticate", metavar="MODULE:FUNCTION", help="Gives a request's resource, or None to refuse it.")
+@_option(
+    "--authenticate", metavar="MODULE:FUNCTION", help="Gives a request's Caller or resource, or None to refuse it."
+)
 @_option("--request-context", metavar="MODULE:FUNCTION", help="Gives a request's context.")
+@_option("--resume-context", metavar="MODULE:FUNCTION", help="Gives the context of a run that staff have answered.")
+@_option("--runs", metavar="URL", help="The database for runs. By default, the memory's, or else a file in .legato/.")
+@_option(
+    "--on-disconnect",
+    type=click.Choice(["hold", "continue", "stop"], case_sensitive=False),
+    default="hold",
+    help="What becomes of a run whose last client has gone.",
+)
+@_option("--hold-seconds", type=click.FloatRange(0), default=60, help="How long a held run waits for a client.")
 @_permission("instructions", "read and set instructions")
 @_permission("request-context", "set requestContext")
 @_permission("options", "set a run's options, such as model settings")
@@ -49,6 +61,8 @@ def _permission(name: str, action: str) -> Callable[[Any], Any]:
 @_option("--max-runs", type=_POSITIVE, default=256, help="Runs at once in each worker; more get a 429.")
 @_option("--max-runs-per-resource", type=_POSITIVE, help="Runs at once for each resource; more get a 429.")
 @_option("--max-runs-per-minute", type=_POSITIVE, help="Runs a minute for each resource; more get a 429.")
+@_option("--max-runs-per-tenant", type=_POSITIVE, help="Runs at once for each tenant; more get a 429.")
+@_option("--max-tenant-runs-per-minute", type=_POSITIVE, help="Runs a minute for each tenant; more get a 429.")
 @_option("--max-body-bytes", type=_POSITIVE, default=64 * 1024 * 1024)
 @_option("--send-timeout", type=click.FloatRange(0.01), default=60, help="Seconds that a client may stall.")
 @_option("--grace", type=click.IntRange(0), default=300, help="Seconds for runs to end on SIGTERM.")
@@ -92,24 +106,41 @@ def serve(
     if workers == 1:
         process.serve(app, listener, settings)
     else:
-        supervisor.supervise(app, listener, settings, workers)
+        supervisor.supervise(listener, settings, workers)
 
 
 def _make_app(targets: Sequence[str], options: dict[str, Any]) -> FastAPI:
     """Each worker process calls this for itself."""
     from legato.runlog import RunLog
     from legato.server import create_app
+    from legato.server.serving import shared_database
 
     options = dict(options)
-    for name in ("authenticate", "request_context"):
+    for name in ("authenticate", "request_context", "resume_context"):
         if options[name]:
             options[name] = load(options[name])
     if options["run_log"]:
         options["run_log"] = RunLog(options["run_log"])
     served = [item for target in targets for item in _load_served(target)]
-    agents = [item for item in served if isinstance(item, Agent)]
-    workflows = [item for item in served if not isinstance(item, Agent)]
+    agents = [item for item in served if isinstance(_subject_of(item), Agent)]
+    workflows = [item for item in served if item not in agents]
+    if not options["runs"] and not shared_database(map(_subject_of, agents)):
+        options["runs"] = _local_store()
     return create_app(agents, workflows=workflows, **options)
+
+
+def _subject_of(item: Any) -> Any:
+    """The agent of a `DurableAgent`, the workflow of a `DurableWorkflow`, or else the item itself."""
+    return getattr(item, "agent", getattr(item, "flow", item))
+
+
+def _local_store() -> str:
+    try:
+        return f"sqlite:///{local_folder() / 'runs.db'}"
+    except OSError as error:
+        raise ConfigError(
+            f"The runs cannot be kept in .legato/ ({error.strerror}). Name a database with --runs."
+        ) from None
 
 
 def _load_served(target: str) -> list[Any]:
@@ -118,7 +149,6 @@ def _load_served(target: str) -> list[Any]:
 
     value = load(target)
     items = list(value.values()) if isinstance(value, dict) else as_list(value)
-    served = [getattr(item, "agent", item) for item in items]  # A `DurableAgent` stands for its agent.
-    if not served or not all(isinstance(getattr(item, "flow", item), Agent | Workflow) for item in served):
+    if not items or not all(isinstance(_subject_of(item), Agent | Workflow) for item in items):
         raise ConfigError(f"{target} is {type(value).__name__}, not an Agent or a Workflow.")
-    return served
+    return items

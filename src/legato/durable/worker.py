@@ -17,6 +17,7 @@ from legato.durable.schedules import declare_schedules
 from legato.durable.tables.client import SERVICE_QUEUE, Client
 from legato.durable.workflow import DurableWorkflow
 from legato.errors import ConfigError
+from legato.storage import DatabaseUrl
 from legato.workflows import Workflow
 
 Target = Agent[Any] | DurableAgent | Workflow[Any, Any] | DurableWorkflow[Any, Any]
@@ -38,7 +39,7 @@ class Limits:
     period: float = 60
 
 
-def start_worker(targets: Sequence[Target], url: str, limits: Limits, *, takeover_after: float) -> Engine:
+def start_worker(targets: Sequence[Target], url: str | DatabaseUrl, limits: Limits, *, takeover_after: float) -> Engine:
     """Start taking the targets' runs. Gives the engine, whose `stop` ends the work."""
     engine = engine_for(parse_durable_url(url))
     engine.silence = takeover_after

@@ -111,10 +111,6 @@ class Lookups:
         """The memory's settings, under a call's `memory["options"]`."""
         return self._backend.settings.overridden(options) if options else self._backend.settings
 
-    async def ping(self, timeout: float = 2.0) -> None:
-        """Raise `StoreError` unless the store can be used within `timeout` seconds. This reads a single row."""
-        await self._store.database.ping(timeout)
-
     async def thread_page(self, query: ThreadQuery, *, resource: str, page: int, per_page: int) -> ThreadPage:
         """One page of the resource's threads."""
         wanted = parse_page(page, per_page)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -47,8 +48,17 @@ class Catalog:
         """Make the stores ready, and start their upkeep on this event loop."""
         if self._open_durable:
             await self._open_durable()
+        self.start_upkeep()
+
+    def start_upkeep(self) -> None:
+        """From now on, this event loop settles the runs that have lost their process, and deletes old runs."""
         for store in self.stores:
             host_of(store)
+
+    @property
+    def is_used_here(self) -> bool:
+        """Whether this event loop has used the stores."""
+        return asyncio.get_running_loop() in self.store.hosts
 
     async def _settled(self, read: Callable[[Transaction], list[RunRow]]) -> list[RunRow]:
         await self.open()
@@ -66,7 +76,11 @@ class Catalog:
         if len(found) > 1:
             names = ", ".join(sorted(repr(run.name) for run in found))
             raise ConfigError(f"{names} each have a run {run_id!r}. Say which one is meant, with name=.")
-        return next(iter(found), None)
+        return await self._up_to_date(found[0]) if found else None
+
+    async def _up_to_date(self, run: RunRow) -> RunRow:
+        """A reader in the run's own process may have seen events that are not stored yet. It must not find less."""
+        return await self.refreshed(run) if await host_of(self.store_of(run)).flush(run.key) else run
 
     async def refreshed(self, run: RunRow) -> RunRow:
         """The run as it stands now."""

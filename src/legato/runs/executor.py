@@ -26,6 +26,8 @@ class Handle(NamedTuple):
     """Set if this call has made this event loop execute the leg."""
     settled: Callable[[], Awaitable[None]] | None = None
     """For a durable run that this process sees to: waits for that, and raises what keeps the run from going on."""
+    is_repeat: bool = False
+    """Whether the run had been begun before."""
 
 
 class Executor(Protocol):

@@ -30,7 +30,7 @@ class LocalExecutor:
             with terms.places.taken() as place:
                 begun = await store.change(wanted, create)
                 if begun.run.key != wanted.key:
-                    return Handle(same_run(begun.run, call), leg_number=1, after=0)
+                    return Handle(same_run(begun.run, call), leg_number=1, after=0, is_repeat=True)
                 assert call.job
                 execution = LegExecution(host, begun, call.adapter, call.job, terms, place, _go_on)
             return Handle(begun.run, 1, 0, execution.leg)

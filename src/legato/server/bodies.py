@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 from pydantic.alias_generators import to_camel
 
 from legato._json import well_formed
@@ -163,6 +163,7 @@ class RunOptions(Sampling):
     memory: MemoryBody | None = None
     thread_id: Id | None = None
     resource_id: Id | None = None
+    tenant_id: Id | None = None
     save_per_step: bool | None = None
     keep_requests: bool | None = None
 
@@ -219,6 +220,93 @@ class ResumeBody(RunOptions):
 
     tool_call_id: str | None = None
     resume_data: Any = Field(None, description='Any JSON value. A plain approval takes `{"approved": true}`.')
+
+
+class StopBody(Body):
+    """Which reply to stop. With `runId`, a later reply is left alone."""
+
+    run_id: Id | None = None
+    resource_id: Id | None = None
+
+
+class ObserveBody(Body):
+    """The run to follow, from the chunk with the index `offset`."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"runId": "RUN_ID"}]})
+
+    run_id: Id
+    offset: int = Field(0, ge=0)
+    request_context: Any = None
+
+
+class ThreadTarget(Body):
+    """A thread."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"threadId": "t1", "resourceId": "ada"}]})
+
+    thread_id: Id
+    resource_id: Id | None = None
+    request_context: Any = None
+
+
+class AbortThreadBody(ThreadTarget):
+    """The thread whose run to stop."""
+
+    expected_run_id: Id | None = None
+    clear_pending_signals: bool = Field(False, description="Stop the queued runs too.")
+
+
+class HistorySize(Body):
+    """How many of the latest messages to send."""
+
+    per_page: int = Field(40, ge=1, le=1000)
+
+
+class SubscribeBody(ThreadTarget):
+    """The thread to follow."""
+
+    with_initial_history: bool | HistorySize = False
+    with_run_status: bool = False
+
+
+class IfActive(Body):
+    """What to do with a message while a run is under way."""
+
+    behavior: Literal["deliver", "persist", "discard"] = "deliver"
+
+
+class IfIdle(Body):
+    """What to do with a message while no run is under way."""
+
+    behavior: Literal["wake", "persist", "discard"] = "wake"
+    stream_options: RunOptions | None = None
+
+
+class SendBody(Body):
+    """A user's message, for a run or for a thread."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"message": "Hi!", "threadId": "t1", "resourceId": "ada"}]}
+    )
+
+    message: str | list[Data] | Data
+    run_id: Id | None = None
+    thread_id: Id | None = None
+    resource_id: Id | None = None
+    if_active: IfActive | None = None
+    if_idle: IfIdle | None = None
+
+
+class DecisionBody(BaseModel):
+    """An approval, a denial, or the answer to a question."""
+
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"approved": True}]})
+
+    approved: StrictBool
+    reason: str | None = Field(None, description="For a denial: what the model is told.")
+    args: Data | None = Field(None, description="For an approval: arguments to run the call with, in place of its own.")
+    answer: Any = Field(None, description="For a question: any JSON value.")
+    by: Id | None = Field(None, description="Who decides. It is read only from a caller who is not signed in.")
 
 
 class ThreadUpdate(Body):

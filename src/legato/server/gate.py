@@ -18,11 +18,8 @@ from starlette.websockets import WebSocketClose
 from legato._json import loads
 from legato._tasks import call_off_loop
 from legato.errors import ConfigError
-from legato.loop.contracts.memory import parse_id
+from legato.server.access.caller import CALLER_KEY, Caller
 from legato.server.replies import explain
-
-RESOURCE_KEY = "legato.resource"
-"""The key, in a request's scope, of what `authenticate` answered."""
 
 _PUBLIC_PATHS = ("", "/docs", "/openapi.json", "/health", "/api/health", "/ready", "/api/ready")
 
@@ -84,7 +81,7 @@ class Gate:
         try:
             self._check_host(handshake)
             self._check_origin(handshake)
-            scope[RESOURCE_KEY] = await self._sign_in(handshake)
+            scope[CALLER_KEY] = await self._sign_in(handshake)
         except Exception as error:
             await WebSocketClose(WS_1008_POLICY_VIOLATION, explain(error).message)(scope, receive, send)
             return
@@ -114,10 +111,10 @@ class Gate:
         request = Request(scope)  # Without `receive`, so that `authenticate` cannot use up the body.
         self._check_host(request)
         self._check_origin(request)
-        scope[RESOURCE_KEY] = None
+        scope[CALLER_KEY] = None
         if request.method in ("GET", "HEAD") and is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
             return b""
-        scope[RESOURCE_KEY] = await self._sign_in(request)
+        scope[CALLER_KEY] = await self._sign_in(request)
         body = await self._read_body(Request(scope, receive))
         if body:
             _check_json(body)
@@ -148,15 +145,15 @@ class Gate:
         if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), self.token.encode()):
             raise unauthorized()
 
-    async def _sign_in(self, request: Request) -> str | None:
-        """Check the credentials, and give the caller's resource if `authenticate` tells callers apart."""
+    async def _sign_in(self, request: Request) -> Caller | None:
+        """Check the credentials, and give the caller if `authenticate` tells callers apart."""
         self._check_token(request)
         if self.authenticate is None:
             return None
-        resource = await call_off_loop(self.authenticate, request)
-        if resource is None or resource is False or resource == "":
+        caller = await call_off_loop(self.authenticate, request)
+        if caller is None or caller is False or caller == "":
             raise unauthorized()
-        return parse_id("resource", resource)
+        return caller if isinstance(caller, Caller) else Caller(caller)
 
     async def _read_body(self, request: Request) -> bytes:
         self._check_size(int(request.headers.get("content-length") or 0))

@@ -2,88 +2,106 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
-from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from legato._checks import suggest
 from legato._tasks import call_off_loop
-from legato.agent import Agent, runner_of
+from legato.agent import Agent
 from legato.agent.runner import Runner
 from legato.context import RequestContext
 from legato.runlog import RunLog
+from legato.runs.adapters.agents import AgentAdapter
+from legato.runs.adapters.workflows import WorkflowAdapter
+from legato.runs.info import RunInfo
+from legato.runs.store.rows import RunRow
+from legato.server.access.caller import caller_of
 from legato.server.access.permissions import Permissions, refusal
-from legato.server.gate import RESOURCE_KEY
-from legato.server.limits import Limits
+from legato.server.agents.served import ServedAgent
+from legato.server.serving import Serving
+from legato.workflows import Workflow
 
 T = TypeVar("T")
 
 
-def signed_in(request: Request) -> str | None:
-    """The resource that `authenticate` gave. None means that the caller is trusted with every resource."""
-    resource: str | None = request.scope.get(RESOURCE_KEY)
-    return resource
+class HostedWorkflow(NamedTuple):
+    """A workflow, and how `Runs` uses it."""
 
-
-def resource_of(request: Request, named: str | None) -> str | None:
-    """The resource that is signed in, or else `named`. A request can repeat the first, but not replace it."""
-    resource = signed_in(request)
-    if resource and named and named != resource:
-        raise HTTPException(403, "The request names another resource than the one that is signed in.")
-    return resource or named
+    flow: Workflow
+    adapter: WorkflowAdapter
 
 
 @dataclass(frozen=True)
 class Host:
     """One application's agents, workflows and rules."""
 
-    agents: Mapping[str, Agent[Any]]
-    workflows: Mapping[str, Any]
+    serving: Serving
+    adapters: Mapping[str, AgentAdapter]
+    workflows: Mapping[str, HostedWorkflow]
     run_log: RunLog | None
-    limits: Limits
     request_context: Callable[[Request], Any] | None
+    resume_context: Callable[[RunInfo], Any] | None
     max_steps: int
     has_end_users: bool
     """Whether callers are people whom `authenticate` tells apart. They must not see requests, or each other's runs."""
     permissions: Permissions
-    on_grace: list[Callable[[], None]] = field(default_factory=list)
-    """What routers want called when `legato serve` begins to wait for its requests, to end those that only watch."""
-    on_shutdown: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
-    """What routers want awaited, in order, once no request is left."""
+
+    @property
+    def agents(self) -> dict[str, Agent[Any]]:
+        """The agents by their ids."""
+        return {name: adapter.agent for name, adapter in self.adapters.items()}
 
     def agent(self, agent_id: str) -> Agent[Any]:
         """The agent with this id. Raises a 404 if there is none."""
-        return _find("agent", agent_id, self.agents)
+        return _find("agent", agent_id, self.adapters).agent
 
-    def workflow(self, workflow_id: str) -> Any:
+    def served_agent(self, agent_id: str, request: Request) -> ServedAgent:
+        """The agent with this id, for the request's caller."""
+        adapter = _find("agent", agent_id, self.adapters)
+        return ServedAgent(self.serving, adapter, self.permissions, caller_of(request), self.context_after_staff)
+
+    def workflow(self, workflow_id: str) -> HostedWorkflow:
         """The workflow with this id. Raises a 404 if there is none."""
         return _find("workflow", workflow_id, self.workflows)
 
     def runner(self, agent: Agent[Any]) -> Runner:
-        """What starts the agent's runs on this server. It is looked up for each request, since an agent can change."""
-        runner = runner_of(agent)
-        return runner if self.run_log is None else replace(runner, server_log=self.run_log)
+        """What starts the agent's runs on this server."""
+        return self.adapters[agent.name].runner
 
     async def context_for(self, request: Request, sent: Mapping[str, Any] | None, default: Any = None) -> Any:
-        """A run's request context: what the client `sent`, under an agent's `default`, under the server's own.
-
-        A context that is not a mapping replaces those under it.
-        """
+        """A run's request context: what the client `sent`, under an agent's `default`, under the server's own."""
         if sent and not self.permissions.request_context:
             raise refusal("requestContext", "set it", "request_context")
         own = await call_off_loop(self.request_context, request) if self.request_context else None
-        uppermost = default if own is None else own
-        if uppermost is not None and not isinstance(uppermost, Mapping):
-            return uppermost
-        context = RequestContext()
-        for layer in (sent, default, own):
-            if isinstance(layer, Mapping):
-                context.update(layer)
-        return context
+        return _layered(sent, default, own)
+
+    def default_context(self, run: RunRow) -> Any:
+        """The request context that a run's agent has by itself."""
+        return self.adapters[run.name].runner.plan.request_context if run.kind == "agent" else None
+
+    async def context_after_staff(self, run: RunRow) -> Any:
+        """The request context of a run that goes on without its own caller."""
+        own = None
+        if self.resume_context:
+            [info] = await self.serving.service.describe([run])
+            own = await call_off_loop(self.resume_context, info)
+        return _layered(None, self.default_context(run), own)
+
+
+def _layered(sent: Mapping[str, Any] | None, default: Any, own: Any) -> Any:
+    """A context that is not a mapping replaces those under it."""
+    uppermost = default if own is None else own
+    if uppermost is not None and not isinstance(uppermost, Mapping):
+        return uppermost
+    context = RequestContext()
+    for layer in (sent, default, own):
+        if isinstance(layer, Mapping):
+            context.update(layer)
+    return context
 
 
 def _find(kind: str, name: str, served: Mapping[str, T]) -> T:

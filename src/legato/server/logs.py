@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from legato._json import dumps, well_formed
+from legato.runs.store.rows import RunRow
 
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _PLAIN_VALUE = re.compile(r"[\w.:@/-]+")
@@ -21,6 +22,11 @@ class RunLabels(NamedTuple):
     agent: str
     thread: str | None = None
     resource: str | None = None
+
+
+def labels_of(run: RunRow) -> RunLabels:
+    """The labels of a stored run."""
+    return RunLabels(run.id, run.name, run.thread, run.resource)
 
 
 current_labels: ContextVar[RunLabels | None] = ContextVar("legato_run_labels", default=None)

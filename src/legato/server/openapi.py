@@ -30,7 +30,7 @@ _FAILURES_OF_A_RUN = {
     429: "The server or the resource is at a limit. Wait for `Retry-After` seconds.",
     503: "The server shut down before the run had any effect, so it can be sent again.",
 }
-_TAGS_WITH_RUNS = {"agents", "workflows"}
+_TAGS_WITH_RUNS = {"agents", "approvals", "workflows"}
 
 
 def streams(media_type: str) -> Data:

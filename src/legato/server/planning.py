@@ -9,16 +9,18 @@ from msgspec.structs import replace
 from starlette.requests import Request
 
 from legato._checks import camel_case
-from legato.agent import Agent
 from legato.loop.config.merge import merge
 from legato.loop.config.plan import Plan
 from legato.loop.config.values import parse_instructions
 from legato.memory.serving import is_served
 from legato.messages import Message
+from legato.runs.adapters.agent_requests import narrowed
+from legato.server.access.caller import resource_of, signed_in, tenant_of
 from legato.server.access.tool_names import check_client_tools
 from legato.server.access.vetting import vet_context
+from legato.server.agents.served import Asked, ServedAgent
 from legato.server.bodies import Instructions, MemoryBody, RunOptions, Sampling, ThreadBody
-from legato.server.host import Host, resource_of, signed_in
+from legato.server.host import Host
 from legato.server.replies import blaming
 
 _TOOL_KEYS = ("description", "parameters", "inputSchema", "input_schema")
@@ -27,17 +29,19 @@ _REASONING_WARNING = "modelSettings.reasoning was ignored. Set the provider's ow
 
 
 async def plan_run(
-    host: Host, agent: Agent[Any], request: Request, body: RunOptions, *, keeps_context: bool = False
-) -> Plan:
+    host: Host, agent: ServedAgent, request: Request, body: RunOptions, *, keeps_context: bool = False
+) -> Asked:
     """The agent's plan, with the options of a body. With `keeps_context`, the body's `context` adds to the agent's."""
     permissions = host.permissions
     permissions.check_body(body)
-    runner = host.runner(agent)
+    runner = agent.adapter.runner
     warnings: list[str] = []
     options: dict[str, Any] = {
         "instructions": body.instructions,
         "context": body.context,
         "run_id": body.run_id,
+        "resource": resource_of(request, body.named_resource),
+        "tenant": tenant_of(request, body.tenant_id),
         "tool_choice": body.tool_choice,
         "save_per_step": body.save_per_step,
         "client_tools": _client_tools(body),
@@ -51,16 +55,15 @@ async def plan_run(
     _check_free_form_options(options, body)
     options["request_context"] = await host.context_for(request, body.request_context, runner.plan.request_context)
     plan = runner.plan_call("generate", options)
-    plan = replace(plan, resource=resource_of(request, body.named_resource))
     if body.client_tools and not permissions.history:
         await check_client_tools(body.client_tools, plan, [host.runner(other).plan for other in host.agents.values()])
     if body.context:
         plan = vet_context(permissions, plan, await request.body())
         if keeps_context or not permissions.instructions:
             plan = replace(plan, context=[*runner.plan.context, *plan.context])
-    # After a handoff, a client's list would replace the new agent's own, and could switch on what that one leaves out.
-    handoff_options = {name: value for name, value in plan.handoff_options.items() if name != "active_tools"}
-    return replace(plan, warnings=(*plan.warnings, *warnings), handoff_options=handoff_options)
+        options["context"] = plan.context
+    plan = narrowed(replace(plan, warnings=(*plan.warnings, *warnings)))
+    return Asked(plan, options, await request.body())
 
 
 def system_messages(host: Host, system: Instructions | None) -> list[Message]:

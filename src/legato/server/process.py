@@ -14,9 +14,9 @@ import uvicorn
 from fastapi import FastAPI
 
 from legato._tasks import log
-from legato.server.host import Host
-from legato.server.limits import Limits
+from legato.runs.host.places import Places
 from legato.server.logs import LogFormatter, RepeatFilter
+from legato.server.serving import Serving
 
 _BACKLOG = 2048
 _WANTED_OPEN_FILES = 65536
@@ -37,7 +37,7 @@ def prepare(settings: Settings) -> FastAPI:
     """Load the application, and set this process up for it."""
     app = settings.make_app()
     _configure_logging(settings)  # After the user's module, which may have called `logging.basicConfig`.
-    _fit_open_files(app.state.host.limits)
+    _fit_open_files(app.state.host.serving.service.places)
     return app
 
 
@@ -60,25 +60,25 @@ def announce(message: str) -> None:
     log.handle(log.makeRecord(log.name, logging.INFO, __file__, 0, message, (), None))
 
 
-def _fit_open_files(limits: Limits) -> None:
+def _fit_open_files(places: Places) -> None:
     """Raise the soft limit on open files. If the hard limit is too low for `max_runs`, take fewer runs."""
-    if sys.platform == "win32" or limits.max_runs is None:
+    if sys.platform == "win32" or places.limit is None:
         return
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY:
         return
-    wanted = max(soft, _WANTED_OPEN_FILES, limits.max_runs * _FILES_PER_RUN)
+    wanted = max(soft, _WANTED_OPEN_FILES, places.limit * _FILES_PER_RUN)
     if hard != resource.RLIM_INFINITY:
         wanted = min(wanted, hard)
     with suppress(ValueError, OSError):  # macOS has a lower ceiling than the hard limit that it reports.
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
         soft = wanted
     most_runs = max(1, soft // _FILES_PER_RUN)
-    if most_runs < limits.max_runs:
+    if most_runs < places.limit:
         log.warning("Only %d files can be open (ulimit -n), so --max-runs is lowered to %d", soft, most_runs)
-        limits.max_runs = most_runs
+        places.limit = most_runs
 
 
 def listen(host: str, port: int, *, send_timeout: float) -> socket.socket:
@@ -96,13 +96,13 @@ def listen(host: str, port: int, *, send_timeout: float) -> socket.socket:
 class _Server(uvicorn.Server):
     """ASGI tells an application of a shutdown only after the grace. This server tells the host before the grace."""
 
-    def __init__(self, config: uvicorn.Config, host: Host) -> None:
+    def __init__(self, config: uvicorn.Config, serving: Serving, grace: int) -> None:
         super().__init__(config)
-        self._host = host
+        self._serving = serving
+        self._grace = grace
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        for hook in self._host.on_grace:
-            hook()
+        self._serving.begin_shutdown(self._grace)
         await super().shutdown(sockets)
 
 
@@ -112,4 +112,4 @@ def serve(app: FastAPI, listener: socket.socket, settings: Settings) -> None:
     config = uvicorn.Config(
         app, log_config=None, log_level="warning", access_log=False, timeout_graceful_shutdown=settings.grace
     )
-    _Server(config, app.state.host).run([listener])
+    _Server(config, app.state.host.serving, settings.grace).run([listener])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,14 +15,22 @@ from starlette.responses import Response
 from legato._json import dumps
 from legato._tasks import log
 from legato.errors import (
+    AbortError,
     ConfigError,
     CredentialsError,
+    LimitError,
     MessageError,
     MissingExtraError,
     ModelError,
+    NotWaitingError,
+    ResumeError,
+    RunIdTakenError,
+    RunInterruptedError,
+    RunNotFoundError,
     StoreError,
     StructuredOutputError,
     ThreadAccessError,
+    ThreadBusyError,
     ToolError,
 )
 
@@ -50,6 +58,7 @@ class Failure:
     issues: Mapping[str, str] = field(default_factory=dict)
     """For a 400: what is wrong with each field."""
     headers: Mapping[str, str] | None = None
+    is_abort: bool = False
 
     def as_response(self, run_id: str | None = None) -> Response:
         """The reply."""
@@ -71,9 +80,9 @@ def blaming(field: str) -> Iterator[None]:
         raise
 
 
-def explain(error: BaseException, *, had_effects: bool = False) -> Failure:
+def explain(error: BaseException, *, had_effects: bool = False, logs: bool = True) -> Failure:
     """What to tell the client. An error that is not the client's fault is logged, and its text is not passed on."""
-    return _client_fault(error) or _server_fault(error, had_effects=had_effects)
+    return _client_fault(error) or _server_fault(error, log.error if logs else log.debug, had_effects=had_effects)
 
 
 def _client_fault(error: BaseException) -> Failure | None:
@@ -86,6 +95,18 @@ def _client_fault(error: BaseException) -> Failure | None:
             return Failure(error.status_code, error.detail, headers=error.headers)
         case CredentialsError() | MissingExtraError():  # These two are faults of the deployment.
             return None
+        case AbortError():
+            return Failure(424, "The run was aborted.", is_abort=True)
+        case RunInterruptedError():
+            return Failure(424, "The run was interrupted, because its server has ended.")
+        case LimitError():
+            return Failure(429, str(error), headers={"retry-after": str(error.retry_after)})
+        case NotWaitingError() | RunNotFoundError():
+            return Failure(404, str(error))
+        case RunIdTakenError() | ThreadBusyError():
+            return Failure(409, str(error))
+        case ResumeError() if isinstance(error.__cause__, MessageError):
+            return _client_fault(error.__cause__)
         case MessageError():
             return _bad_request({error.field or "messages": str(error)})
         case ConfigError():
@@ -97,24 +118,24 @@ def _client_fault(error: BaseException) -> Failure | None:
     return None
 
 
-def _server_fault(error: BaseException, *, had_effects: bool) -> Failure:
+def _server_fault(error: BaseException, log_error: Callable[..., None], *, had_effects: bool) -> Failure:
     """Clients retry a 5xx, so only a failure that changed nothing, and that may pass, gets one."""
     status = 424 if had_effects else 500
     match error:
         case CredentialsError():
-            log.error("The model has no credentials: %s", error)
+            log_error("The model has no credentials: %s", error)
             return Failure(status, f"The server has no credentials for its model. {_SEE_THE_LOG}")
         case ModelError():  # Its text may name the provider's address, or the account.
-            log.error("The model failed: %s", error)
+            log_error("The model failed: %s", error)
             summary = f"The model failed with HTTP {error.status}." if error.status else "The model failed."
             return Failure(status if error.retryable else 424, f"{summary} {_SEE_THE_LOG}")
         case StoreError():
-            log.error("The store failed: %s", error)
+            log_error("The store failed: %s", error)
             return Failure(status, f"The store failed. {_SEE_THE_LOG}")
         case ToolError():
-            log.error("A tool failed", exc_info=error)
+            log_error("A tool failed", exc_info=error)
             return Failure(424, f"The tool {error.tool_name!r} failed." if error.tool_name else "A tool failed.")
-    log.error("A request failed", exc_info=error)
+    log_error("A request failed", exc_info=error)
     return Failure(status, f"The server failed with {type(error).__name__}. {_SEE_THE_LOG}")
 
 

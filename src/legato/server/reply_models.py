@@ -171,9 +171,57 @@ class SuspendedRuns(Reply):
 
 
 class Aborted(Reply):
-    """The run was told to stop."""
+    """Whether a run was stopped. It is false for a run that had ended."""
 
     aborted: bool
+
+
+class Stopped(Reply):
+    """Whether a run was stopped."""
+
+    stopped: bool
+
+
+class Accepted(Reply):
+    """The message or the answer is stored, and this run goes on with it."""
+
+    accepted: bool
+    run_id: str
+
+
+class Approval(Reply):
+    """Something that a run waits for a person to answer."""
+
+    id: str
+    run_id: str
+    name: str = Field(description="The agent or the workflow.")
+    kind: Literal["approval", "question"]
+    tool_call_id: str
+    tool_name: str | None
+    args: Data | None
+    args_text: str | None = Field(description="The arguments with every digit, to show to the person.")
+    payload: Any
+    answer_schema: Data | None
+    approver: str | None
+    thread_id: str | None
+    resource_id: str | None
+    tenant_id: str | None
+    created_at: datetime
+    decision: Literal["approved", "denied", "answered"] | None
+    answered_by: str | None
+    answered_at: datetime | None
+
+
+class ApprovalDetails(Approval):
+    """An approval, with the latest messages before its call."""
+
+    conversation: list[Data]
+
+
+class Approvals(Reply):
+    """An inbox."""
+
+    approvals: list[Approval]
 
 
 class ToolInfo(Reply):

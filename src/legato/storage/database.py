@@ -41,7 +41,12 @@ class Database:
     """
 
     def __init__(
-        self, url: str, component: Component, *, pool_size: int = DEFAULT_POOL_SIZE, timeout: float = DEFAULT_TIMEOUT
+        self,
+        url: str | DatabaseUrl,
+        component: Component,
+        *,
+        pool_size: int = DEFAULT_POOL_SIZE,
+        timeout: float = DEFAULT_TIMEOUT,
     ) -> None:
         check_number("pool_size", pool_size, 1, 1000, whole=True)
         check_number("timeout", timeout, 0.001)

@@ -43,6 +43,8 @@ class DatabaseUrl(NamedTuple):
 
 def parse_database_url(url: object) -> DatabaseUrl:
     """Check a URL. A driver after the scheme, as in `postgresql+psycopg://`, is ignored."""
+    if isinstance(url, DatabaseUrl):
+        return url
     check_type("A database's URL", url, str, "a string such as 'sqlite:///chat.db'")
     scheme, separator, rest = str(url).strip().partition("://")
     if re.search("[\0\ud800-\udbff]", rest):

@@ -150,10 +150,10 @@ class DurableWorkflowJob(WorkflowJob):
         """See `WorkflowSink`. What follows from a lost log is no part of the run."""
         if self._log.failure:
             return False
-        super().put(event)
+        is_behind = super().put(event)
         if isinstance(event, WorkflowStarted):
             self._show_unreported_results()
-        return False
+        return is_behind
 
     def _emit(self, event: WorkflowEvent) -> bool:
         return self._catchup.put(event)

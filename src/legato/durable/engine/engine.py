@@ -53,7 +53,7 @@ class Engine:
         self.url = url
         self.silence = presence.SILENCE_SECONDS
         """Others take this process's runs once it has been silent for this many seconds."""
-        self.store = Store(Database(text_of(url), RUNS, pool_size=_POOL_SIZE), DEFAULT_KEEP_SECONDS)
+        self.store = Store(Database(url, RUNS, pool_size=_POOL_SIZE), DEFAULT_KEEP_SECONDS)
         self.assignments: set[Assignment] = set()
         self._opening = threading.RLock()
         self._client: Client | None = None
@@ -292,11 +292,6 @@ _engines: list[Engine] = []
 _choosing = threading.Lock()
 
 
-def text_of(url: DatabaseUrl) -> str:
-    """A URL that parses as `url`."""
-    return f"sqlite:///{url.address}" if url.is_sqlite else url.address
-
-
 def parse_durable_url(url: object) -> DatabaseUrl:
     """Check the URL of a database for durable runs, and make it this process's database."""
     parsed = parse_database_url(url)
@@ -305,9 +300,9 @@ def parse_durable_url(url: object) -> DatabaseUrl:
     return engine_for(parsed).url
 
 
-def chosen_url() -> str | None:
+def chosen_url() -> DatabaseUrl | None:
     """The URL of this process's database for durable runs, or None if nothing has named a database yet."""
-    return text_of(_engines[0].url) if _engines else None
+    return _engines[0].url if _engines else None
 
 
 def engine_for(url: DatabaseUrl) -> Engine:

@@ -120,7 +120,7 @@ class DbosExecutor:
             is_without_job = True
         else:
             is_without_job = run.problem is not None
-        handle = Handle(run, leg_number=1, after=0)
+        handle = Handle(run, leg_number=1, after=0, is_repeat=True)
         if terms.is_for_workers:
             take = partial(claims.take, key=run.key, host=None, keep=store.keep)
             if is_without_job and (taken := await store.change(run, take)):

@@ -95,7 +95,8 @@ class AgentJob(Job):
         return self._host.put(event)
 
     async def wait_for_room(self) -> None:
-        """See `Sink`. There is always room."""
+        """See `Sink`."""
+        await self._host.wait_for_room()
 
     def _key_for(self, run: RunRow) -> str:
         return key_of_leg(run)

@@ -69,7 +69,10 @@ class JobHost(Protocol):
         """Nothing can refuse the leg any more, so readers may see it."""
 
     def put(self, event: Any) -> bool:
-        """Add an event to the journal."""
+        """Add an event to the journal. True means that the store is behind, and that the job should `wait_for_room`."""
+
+    async def wait_for_room(self) -> None:
+        """Wait until the store has caught up."""
 
     def record(self, text: str) -> None:
         """Add a workflow's record, as JSON, to the journal."""

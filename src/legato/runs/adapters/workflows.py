@@ -267,3 +267,4 @@ class WorkflowJob(Journal, Job):
 
     async def wait_for_room(self) -> None:
         """See `WorkflowSink`."""
+        await self._host.wait_for_room()

@@ -7,8 +7,9 @@ import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, cast, get_args
 
+from legato._checks import parse_choice
 from legato.loop.contracts.operations import Operation, ReplyOperation, StepEffectOperation, ToolOperation
 from legato.loop.contracts.runtime import Layer, Runtime, RunView
 
@@ -17,6 +18,11 @@ OnDisconnect = Literal["hold", "continue", "stop"]
 
 _enclosing: ContextVar[tuple[Operation, ...]] = ContextVar("legato_enclosing_effects", default=())
 """The tool calls and steps that the current task works for, from the outermost."""
+
+
+def parse_on_disconnect(given: object) -> OnDisconnect:
+    """The option `on_disconnect`."""
+    return cast(OnDisconnect, parse_choice("on_disconnect", given, get_args(OnDisconnect)))
 
 
 class Attendance:
@@ -42,6 +48,11 @@ class Attendance:
         """The leg has begun, on the current event loop."""
         self._on_change = on_change
         self._loop = asyncio.get_running_loop()
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether a leg has this attendance."""
+        return self._loop is not None
 
     def leave(self) -> None:
         """The client that began the leg has gone. Any thread may call this."""

@@ -31,6 +31,7 @@ from legato.storage.copies import Deletion
 
 OnEnd = Callable[[Leg], object]
 _RETRY_SECONDS = 1.0
+_BEHIND_SECONDS = 0.001
 
 
 class Terms(Struct, frozen=True, kw_only=True):
@@ -137,11 +138,19 @@ class LegExecution:
     async def _follow_thread(self) -> None:
         await self._store.follow_thread(self.leg.adapter, [run for run in self._neighbours if run.status == "waiting"])
 
+    async def wait_for_room(self) -> None:
+        recorder = self.leg.recorder
+        self._host.hurry()
+        await asyncio.sleep(0)
+        while recorder.is_behind and recorder.opening is not None and not self.signal.aborted:  # noqa: ASYNC110
+            await asyncio.sleep(_BEHIND_SECONDS)
+
     def record(self, text: str) -> None:
         self.leg.recorder.record(text)
 
     def ask(self, questions: Sequence[Question]) -> None:
         self.leg.recorder.ask(questions)
+        self._host.hurry()  # The answer may come to another process.
 
     # The leg's course
 

@@ -57,6 +57,7 @@ class Host:
         """A task for each leg."""
         self._loop = weakref.ref(asyncio.get_running_loop())
         self._followers: dict[str, list[_Follower]] = defaultdict(list)
+        self._flushes: list[asyncio.Event] = []
         self._reliances = 0
         self._heartbeat = Heartbeat(store.database, self.id, self._needs_heartbeat, silence)
         self._ticker = _Timer(self._tick)
@@ -82,6 +83,21 @@ class Host:
     def schedule_tick(self) -> None:
         """Make sure that a tick is coming."""
         self._ticker.schedule(TICK_SECONDS)
+
+    def hurry(self) -> None:
+        """Have the next tick as soon as possible."""
+        self._ticker.bring_forward()
+
+    async def flush(self, key: str) -> bool:
+        """Wait for a tick that stores what this run's leg has so far. Gives False if there is nothing to store."""
+        leg = self.legs.get(key)
+        if leg is None or not leg.recorder.has_news or leg.recorder.opening is None:
+            return False
+        flushed = asyncio.Event()
+        self._flushes.append(flushed)
+        self.hurry()
+        await flushed.wait()
+        return True
 
     async def next_change(self, run: RunRow, *, of_status_only: bool = False) -> RunRow | None:
         """Wait until the run has another status or more batches, or has lost its process. None means it is gone."""
@@ -132,7 +148,8 @@ class Host:
 
     async def _tick(self) -> None:
         legs, followed = list(self.legs.values()), list(self._followers)
-        if not legs and not followed:
+        flushes, self._flushes = self._flushes, []
+        if not legs and not followed and not flushes:
             return
         try:
             await self._exchange(legs, followed)
@@ -140,6 +157,8 @@ class Host:
             log.warning("The runs' events could not be stored or read, and will be tried again: %s", error)
             self._fail_followers(error)
         finally:
+            for flushed in flushes:
+                flushed.set()
             self.schedule_tick()
 
     async def _exchange(self, legs: Sequence[Leg], followed: Sequence[str]) -> None:
@@ -225,10 +244,16 @@ class _Timer:
 
     def schedule(self, seconds: float) -> None:
         if self._task:
-            self._next_delay = seconds
+            self._next_delay = seconds if self._next_delay is None else min(seconds, self._next_delay)
         elif self._handle is None:
             # The work is no part of the run, or the request, that happens to schedule it.
             self._handle = asyncio.get_running_loop().call_later(seconds, self._fire, context=contextvars.Context())
+
+    def bring_forward(self) -> None:
+        if self._handle:
+            self._handle.cancel()
+            self._handle = None
+        self.schedule(0)
 
     async def cancel(self) -> None:
         if task := self._task:

@@ -16,6 +16,7 @@ from legato.runs.store.lifecycle import Progress
 from legato.runs.store.rows import RunRow
 
 _STORED_EVENTS_TO_KEEP = 512
+_MOST_UNSTORED_EVENTS = 1024
 _LAST_EVENTS = ("finish", "workflow-finish")
 
 
@@ -53,14 +54,19 @@ class Recorder:
         self._note_news()
 
     def put(self, event: Any) -> bool:
-        """See `Sink`. A reader is never waited for."""
+        """See `Sink`. A run may have to wait for the store, but never for a reader."""
         if event.type in _LAST_EVENTS:
             self._last_event = event
             return False
         self._events.append(event)
         self._times.append(time.time())
         self._note_news()
-        return False
+        return self.is_behind
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether so many events are unstored that the run should wait."""
+        return self.first + len(self._events) - self.run.events > _MOST_UNSTORED_EVENTS
 
     def record(self, text: str) -> None:
         """See `JobHost`."""

@@ -75,6 +75,11 @@ class RunRow(Struct, frozen=True, kw_only=True):
         return self.status in ACTIVE
 
     @property
+    def has_begun(self) -> bool:
+        """False for a workflow's id that was reserved, and perhaps cancelled since."""
+        return self.fingerprint != ""
+
+    @property
     def has_expired(self) -> bool:
         """Whether the time for which the run is kept has passed."""
         return self.expires_at is not None and self.expires_at <= time.time()

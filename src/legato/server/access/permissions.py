@@ -19,7 +19,8 @@ _ORDINARY_FIELDS = frozenset(
     {
         # The conversation, and answers to its calls.
         *("messages", "context", "id", "message_id", "trigger", "metadata", "client_tools", "tools"),
-        *("memory", "thread_id", "resource_id", "run_id", "tool_call_id", "reason", "args", "resume_data"),
+        *("memory", "thread_id", "resource_id", "tenant_id", "run_id"),
+        *("tool_call_id", "reason", "args", "resume_data"),
         # These can only ask for less than the agent allows.
         *("max_steps", "tool_call_concurrency", "require_tool_approval", "include_raw_chunks", "keep_requests"),
         # These have permissions of their own.

@@ -19,9 +19,8 @@ from msgspec.structs import replace
 
 from legato._json import loads
 from legato.loop.config.plan import Plan
-from legato.loop.config.request import ResumedRun, RunRequest
 from legato.loop.contracts.events import Event, StepFinish
-from legato.loop.contracts.pause import Approve
+from legato.loop.contracts.pause import Approve, Decisions, Pause
 from legato.loop.contracts.result import Result
 from legato.loop.steps.call import DENIED
 from legato.messages import Message, Part, ToolCall, ToolResult
@@ -43,9 +42,9 @@ def receipt_of(part: Part) -> str | None:
 class Signer:
     """Puts receipts on what one run gives its client."""
 
-    def __init__(self, request: RunRequest) -> None:
-        self._plan = request.plan
-        self._calls = {call.tool_call_id: call for call in _resumed_calls(request)}
+    def __init__(self, plan: Plan, pauses: Iterable[Pause], decisions: Decisions) -> None:
+        self._plan = plan
+        self._calls = {call.tool_call_id: call for call in _resumed_calls(pauses, decisions)}
 
     def event(self, event: Event) -> Event:
         """The next event, with its receipts."""
@@ -77,12 +76,10 @@ class Signer:
         return replace(part, provider_data={**(part.provider_data or {}), **own})
 
 
-def _resumed_calls(request: RunRequest) -> Iterator[ToolCall]:
-    """The calls that the run answers though an earlier run made them, with the arguments that they run with."""
-    if not isinstance(request, ResumedRun) or request.state is None:
-        return
-    for pause in request.state.pauses:
-        decision = request.decisions.get(pause.call.tool_call_id)
+def _resumed_calls(pauses: Iterable[Pause], decisions: Decisions) -> Iterator[ToolCall]:
+    """The calls that a leg answers though an earlier leg made them, with the arguments that they run with."""
+    for pause in pauses:
+        decision = decisions.get(pause.call.tool_call_id)
         if isinstance(decision, Approve) and decision.args is not None:
             yield replace(pause.call, args=dict(decision.args))
         else:
@@ -148,7 +145,7 @@ def _pieces(part: Part) -> list[object]:
 
 def _receipt(plan: Plan, facts: Sequence[object]) -> str:
     thread = [plan.thread.resource, plan.thread.thread] if plan.thread else None
-    signed = json.dumps(_as_in_javascript([plan.agent_name, plan.resource, thread, *facts]), sort_keys=True)
+    signed = json.dumps(_as_in_javascript([plan.agent_name, thread or plan.resource, *facts]), sort_keys=True)
     return _PREFIX + hmac.new(signing_key(), signed.encode(), "sha256").hexdigest()[:32]
 
 

@@ -7,11 +7,11 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
-from pathlib import Path
 
+from legato._local import FOLDER, local_folder
 from legato._tasks import log
 
-_FILE = Path(".legato", "secret")
+_FILE = FOLDER / "secret"
 
 
 def signing_key() -> bytes:
@@ -33,9 +33,7 @@ def _stored_key() -> bytes:
 
 def _store(key: bytes) -> None:
     """Several processes may do this at once. The link puts one whole file in place, which only its owner can read."""
-    _FILE.parent.mkdir(exist_ok=True)
-    (_FILE.parent / ".gitignore").write_text("*\n")
-    with tempfile.NamedTemporaryFile(dir=_FILE.parent) as draft, suppress(FileExistsError):
+    with tempfile.NamedTemporaryFile(dir=local_folder()) as draft, suppress(FileExistsError):
         draft.write(key)
         draft.flush()
         os.link(draft.name, _FILE)

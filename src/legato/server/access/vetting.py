@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from legato.loop.config.plan import Plan
-from legato.loop.config.request import ResumedRun, RunRequest
-from legato.loop.contracts.pause import PendingCall, check_pending_answers
+from legato.loop.config.request import NewRun
+from legato.loop.contracts.pause import Decisions, Pause, PendingCall, check_pending_answers
 from legato.memory.serving import is_served
 from legato.messages import Message, Part, ProviderPart, Text, ToolCall, ToolResult
 from legato.messages.quoting import quoted
@@ -24,13 +24,9 @@ _WARNING = "The messages hold replies or tool results that this server cannot ve
 _EXTRA_LOOK_BACK = 50  # The thread may have gone on since the client's transcript.
 
 
-async def vet_run(permissions: Permissions, run: RunRequest, body: bytes) -> RunRequest:
+async def vet_run(permissions: Permissions, run: NewRun, body: bytes) -> NewRun:
     """The run that a client may have of the one that it asked for. `body` is the request, with any receipts."""
     permissions.check_messages("messages", run.messages)
-    if isinstance(run, ResumedRun):  # Its messages are the results that client tools wait for.
-        for decision in run.decisions.values():
-            permissions.check_decision("resumeData", decision)
-        return run
     if permissions.history:
         return run
     vetting = _Vetting(run.plan, body)
@@ -51,9 +47,11 @@ def vet_context(permissions: Permissions, plan: Plan, body: bytes) -> Plan:
     return replace(vetting.plan, context=context)
 
 
-def signer_for(permissions: Permissions, run: RunRequest) -> Signer | None:
-    """A signer, if the client will need receipts to send this run's results back."""
-    return None if permissions.history or _stores_turns(run.plan) else Signer(run)
+def signer_for(
+    permissions: Permissions, plan: Plan, pauses: Sequence[Pause] = (), decisions: Decisions | None = None
+) -> Signer | None:
+    """A signer, if the client will need receipts to send this leg's results back."""
+    return None if permissions.history or _stores_turns(plan) else Signer(plan, pauses, decisions or {})
 
 
 def _stores_turns(plan: Plan) -> bool:

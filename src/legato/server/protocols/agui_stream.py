@@ -22,17 +22,17 @@ from legato.server.protocols.blocks import (
     InputStart,
     Item,
 )
-from legato.server.protocols.encoder import Data, RunInfo
+from legato.server.protocols.encoder import Data, Encoder, LegFacts
 from legato.server.protocols.sse import EVENT_STREAM, server_sent
 
 
-class AguiStream:
+class AguiStream(Encoder):
     """See `Encoder`. A call that waits for a decision ends the run with an interrupt."""
 
     HEADERS: ClassVar[Mapping[str, str]] = EVENT_STREAM
 
-    def __init__(self, run: RunInfo, *, thread_id: str) -> None:
-        self._ids = {"threadId": thread_id, "runId": run.run_id}
+    def __init__(self, run: LegFacts, *, thread_id: str, run_id: str | None) -> None:
+        self._ids = {"threadId": thread_id, "runId": run_id or run.run_id}  # To the client, each leg is a run.
         self._events = _RunEvents(
             name=run.agent_name,
             message_id=run.message_id,
@@ -59,6 +59,10 @@ class AguiStream:
         """See `Encoder`."""
         return self._error(message, "error", result)
 
+    def abort(self, result: Result[Any]) -> str:
+        """See `Encoder`."""
+        return self._error("The run was aborted.", "abort", result)
+
     def _error(self, message: str, code: str, result: Result[Any]) -> str:
         error = {"type": "RUN_ERROR", "message": message, "code": code, "metadata": shapes.ending_data(result)}
         return "".join(map(server_sent, [*self._events.close(), error]))
@@ -77,7 +81,12 @@ def _interrupt(run_id: str, call: PendingCall) -> Data:
         "message": f"Allow the call of {call.tool_name}?" if is_approval else f"{call.tool_name} needs an answer.",
         "toolCallId": call.tool_call_id,
         "responseSchema": answer_schema_of(call),
-        "metadata": {"toolName": call.tool_name, "args": call.args, "argsText": dumps(call.args)},
+        "metadata": {
+            "toolName": call.tool_name,
+            "args": call.args,
+            "argsText": dumps(call.args),
+            **shapes.approver_data(call),
+        },
     }
 
 

@@ -11,7 +11,7 @@ from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, ToolResult
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import BlockDelta, Blocks, InputEnd, InputStart, Item
-from legato.server.protocols.encoder import Data, RunInfo
+from legato.server.protocols.encoder import Data, Encoder, LegFacts
 from legato.server.protocols.mastra_result import usage_data
 from legato.server.protocols.mastra_stream import MastraChunks
 
@@ -30,7 +30,7 @@ _SOURCE = "h"
 _FILE = "k"
 
 
-class DataStream:
+class DataStream(Encoder):
     """See `Encoder`. What this format has no code for goes in a data part, as a chunk of Mastra's newer stream."""
 
     HEADERS: ClassVar[Mapping[str, str]] = {
@@ -38,7 +38,7 @@ class DataStream:
         "x-vercel-ai-data-stream": "v1",
     }
 
-    def __init__(self, run: RunInfo) -> None:
+    def __init__(self, run: LegFacts) -> None:
         self._message_id = run.message_id
         self._blocks = Blocks(holds_steps=run.may_reset_steps)
         self._sources = shapes.NewSources()

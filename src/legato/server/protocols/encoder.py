@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 from legato.loop.contracts.events import Event
 from legato.loop.contracts.pause import Decisions
@@ -15,8 +16,8 @@ Data = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class RunInfo:
-    """Facts that are fixed when a run starts."""
+class LegFacts:
+    """Facts that are fixed when a leg of a run begins."""
 
     run_id: str
     message_id: str
@@ -31,16 +32,26 @@ class RunInfo:
     """Whether a step's text may be taken back, and asked for again."""
 
 
-class Encoder(Protocol):
+class Encoder(ABC):
     """Spells one run in one kind of stream."""
 
     HEADERS: ClassVar[Mapping[str, str]]
 
+    @abstractmethod
     def encode(self, event: Event) -> str:
         """The text for any event but the run's last."""
 
+    @abstractmethod
     def finish(self, result: Result[Any], earlier: Sequence[Message]) -> str:
         """The text that ends the stream. Without a thread, `earlier` is the conversation before the run."""
 
+    @abstractmethod
     def fail(self, message: str, result: Result[Any]) -> str:
         """The text that ends the stream of a run that raised."""
+
+    def abort(self, result: Result[Any]) -> str:
+        """The text that ends the stream of a run that was stopped."""
+        return self.fail("The run was aborted.", result)
+
+    def go_on(self, leg: LegFacts) -> None:  # noqa: B027 (most formats need not know)
+        """The events of a further leg follow in the same stream."""

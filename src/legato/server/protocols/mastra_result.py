@@ -10,7 +10,7 @@ from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, Reasoning, Source, Text, ToolCall, ToolResult
 from legato.models import Usage
 from legato.server.protocols import shapes
-from legato.server.protocols.encoder import Data, RunInfo
+from legato.server.protocols.encoder import Data, LegFacts
 
 
 def chunk_data(run_id: str, kind: str, payload: object) -> Data:
@@ -59,12 +59,12 @@ def _part_data(part: Part) -> Data:
     return data
 
 
-def encode_result(run: RunInfo, result: Result[Any], earlier: Sequence[Message]) -> Data:
+def encode_result(run: LegFacts, result: Result[Any], earlier: Sequence[Message]) -> Data:
     """The reply of `generate`."""
     return _encode(_Speller(run.run_id), result, earlier)
 
 
-def encode_legacy_result(run: RunInfo, result: Result[Any], earlier: Sequence[Message]) -> Data:
+def encode_legacy_result(run: LegFacts, result: Result[Any], earlier: Sequence[Message]) -> Data:
     """The reply of `generate-legacy`."""
     return _encode(_LegacySpeller(run.run_id), result, earlier)
 
@@ -99,7 +99,12 @@ def _encode(speller: _Speller, result: Result[Any], earlier: Sequence[Message]) 
 
 def pending_data(call: PendingCall) -> Data:
     """A call that waits."""
-    return {**shapes.call_data(call), "requiresApproval": call.needs_approval, "answerSchema": call.answer_schema}
+    return {
+        **shapes.call_data(call),
+        "requiresApproval": call.needs_approval,
+        "answerSchema": call.answer_schema,
+        **shapes.approver_data(call),
+    }
 
 
 class _Speller:

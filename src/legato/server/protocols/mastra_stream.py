@@ -13,17 +13,17 @@ from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, ToolCall, ToolResult
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import BlockDelta, BlockEnd, Blocks, BlockStart, InputEnd, InputStart, Item
-from legato.server.protocols.encoder import Data, RunInfo
+from legato.server.protocols.encoder import Data, Encoder, LegFacts
 from legato.server.protocols.mastra_result import chunk_data, file_data, messages_data, usage_data, warnings_data
 from legato.server.protocols.sse import DONE, EVENT_STREAM, server_sent
 
 
-class MastraStream:
+class MastraStream(Encoder):
     """See `Encoder`."""
 
     HEADERS: ClassVar[Mapping[str, str]] = EVENT_STREAM
 
-    def __init__(self, run: RunInfo) -> None:
+    def __init__(self, run: LegFacts) -> None:
         self._chunks = MastraChunks(run.run_id, run.message_id, shows_requests=run.keeps_requests)
 
     def encode(self, event: events.Event) -> str:
@@ -38,10 +38,27 @@ class MastraStream:
 
     def fail(self, message: str, result: Result[Any]) -> str:
         """See `Encoder`."""
-        ending = _ending(result, [])
-        payloads = {"error": {"error": {"message": message}}, "step-finish": ending, "finish": ending}
-        chunks = [chunk_data(result.run_id, kind, payload) for kind, payload in payloads.items()]
-        return "".join(map(server_sent, chunks)) + DONE
+        return "".join(map(server_sent, failure_chunks(message, result))) + DONE
+
+    def abort(self, result: Result[Any]) -> str:
+        """See `Encoder`."""
+        return "".join(map(server_sent, abort_chunks(result))) + DONE
+
+
+def failure_chunks(message: str, result: Result[Any]) -> list[Data]:
+    """The last chunks of a run that raised."""
+    return _last_chunks("error", {"error": {"message": message}}, result)
+
+
+def abort_chunks(result: Result[Any]) -> list[Data]:
+    """The last chunks of a run that was stopped."""
+    return _last_chunks("abort", {}, result)
+
+
+def _last_chunks(kind: str, payload: Data, result: Result[Any]) -> list[Data]:
+    ending = _ending(result, [])
+    payloads = {kind: payload, "step-finish": ending, "finish": ending}
+    return [chunk_data(result.run_id, kind, payload) for kind, payload in payloads.items()]
 
 
 class MastraChunks:
@@ -97,6 +114,8 @@ class MastraChunks:
                 yield self._waiting(item.call)
             case events.Handoff():
                 yield self._chunk("handoff", shapes.handoff_data(item))
+            case events.MessageReceived():
+                yield self._chunk("user-message", {"id": item.message.id, "text": item.message.text})
             case events.StepReset():
                 yield self._chunk("step-reset", {})
             case events.StepFinish():
@@ -125,7 +144,11 @@ class MastraChunks:
             yield self._chunk("tool-output", {**names, "output": chunk})
 
     def _waiting(self, call: PendingCall) -> Data:
-        payload = {**shapes.call_data(call), "resumeSchema": dumps(answer_schema_of(call))}
+        payload = {
+            **shapes.call_data(call),
+            "resumeSchema": dumps(answer_schema_of(call)),
+            **shapes.approver_data(call),
+        }
         if call.answer_schema is None:
             return self._chunk("tool-call-approval", payload)
         return self._chunk("tool-call-suspended", {**payload, "suspendPayload": call.args})

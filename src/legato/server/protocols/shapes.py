@@ -81,6 +81,11 @@ def progress_data(event: ToolProgress) -> Data:
     return {"toolCallId": event.tool_call_id, "toolName": event.tool_name, "data": event.data}
 
 
+def approver_data(call: PendingCall) -> Data:
+    """Tells a front end to show that staff decide, in place of its own buttons."""
+    return {"approver": call.approver} if call.approver else {}
+
+
 def handoff_data(event: Handoff) -> Data:
     """A change of agent."""
     return {"agentName": event.agent_name, "previousName": event.previous_name}

@@ -23,7 +23,7 @@ from legato.server.protocols.blocks import (
     InputStart,
     Item,
 )
-from legato.server.protocols.encoder import Data, RunInfo
+from legato.server.protocols.encoder import Data, Encoder, LegFacts
 from legato.server.protocols.sse import DONE, EVENT_STREAM, server_sent
 from legato.server.protocols.ui_messages import approval_descriptor, source_part
 
@@ -35,22 +35,30 @@ REPLY_PART = "data-reply"
 _KNOWN_FINISH_REASONS = ("stop", "length", "content-filter", "tool-calls")
 
 
-class UiStream:
+class UiStream(Encoder):
     """See `Encoder`. With `continues`, the run adds to the client's last message."""
 
     HEADERS: ClassVar[Mapping[str, str]] = {**EVENT_STREAM, "x-vercel-ai-ui-message-stream": "v1"}
 
-    def __init__(self, run: RunInfo, *, continues: bool, shows_steps: bool) -> None:
+    def __init__(self, run: LegFacts, *, continues: bool, shows_steps: bool) -> None:
         self._run = run
         self._continues = continues
         self._shows_steps = shows_steps or run.keeps_requests
         # AI SDK 6 has no chunk that takes text back, and fails on a chunk that it does not know.
         self._chunks = _RunChunks(is_kept_by_client=not run.has_thread, holds_steps=run.may_reset_steps)
-        self._unanswered = dict(run.decisions)
+        self._unanswered = dict(run.decisions) if continues else {}
         """The decided calls that the client still shows as waiting for their results."""
+        self._unshown = set() if continues else {call_id.partition(":")[0] for call_id in run.decisions}
+        """The decided calls that are in an earlier message, and so have no part in this one."""
+
+    def go_on(self, leg: LegFacts) -> None:
+        """See `Encoder`."""
+        self._unanswered.update(leg.decisions)
 
     def encode(self, event: events.Event) -> str:
         """See `Encoder`."""
+        if self._unshown and getattr(event, "tool_call_id", None) in self._unshown:
+            return ""
         chunks = self._chunks.of(event)
         if type(event) is not events.TextDelta:
             chunks = [*self._before(event), *chunks]
@@ -62,9 +70,15 @@ class UiStream:
 
     def fail(self, message: str, result: Result[Any]) -> str:
         """See `Encoder`."""
+        return self._end({"type": "error", "errorText": message}, result)
+
+    def abort(self, result: Result[Any]) -> str:
+        """See `Encoder`."""
+        return self._end({"type": "abort"}, result)
+
+    def _end(self, last: Data, result: Result[Any]) -> str:
         metadata = {"type": "message-metadata", "messageMetadata": shapes.ending_data(result)}
-        chunks = [*self._chunks.close(), metadata, {"type": "error", "errorText": message}]
-        return "".join(map(server_sent, chunks)) + DONE
+        return "".join(map(server_sent, [*self._chunks.close(), metadata, last])) + DONE
 
     def _before(self, event: events.Event) -> Iterator[Data]:
         """The chunks that only the outermost run has."""
@@ -152,6 +166,8 @@ class _RunChunks:
                 self._run_id = item.run_id
             case events.StepStart():
                 yield {"type": "start-step"}
+            case events.MessageReceived():
+                yield {"type": "data-user-message", "data": {"id": item.message.id, "text": item.message.text}}
             case events.StepReset():
                 yield {"type": "reset-step"}
             case InputStart():

@@ -4,23 +4,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import AwareDatetime
 
 from legato.agent import Agent, legacy
 from legato.errors import ConfigError
 from legato.loop.config.plan import Plan
-from legato.loop.config.request import NewRun, RunRequest
-from legato.loop.contracts.pause import Decisions
+from legato.loop.config.request import NewRun
+from legato.loop.contracts.pause import check_pending_answers
 from legato.memory.serving import WaitingRun, is_served
 from legato.messages import parse_messages
 from legato.server import openapi, reply_models
-from legato.server.access.vetting import vet_run
-from legato.server.agent_job import AgentJob, StreamedRun, WholeRun
-from legato.server.bodies import ApprovalBody, ResumeBody, RunBody
-from legato.server.host import Host, resource_of, signed_in
-from legato.server.jobs import JobResponse, stop_jobs
-from legato.server.pauses import HeldPause, OwnPauses, PausedRun, not_pending
+from legato.server.access.caller import resource_of
+from legato.server.agents.pauses import Waiting, not_pending
+from legato.server.agents.served import Asked, MakeView, ServedAgent
+from legato.server.agents.views import EventStream, WholeResult
+from legato.server.bodies import ApprovalBody, ResumeBody, RunBody, RunOptions
+from legato.server.host import Host
 from legato.server.planning import plan_run, system_messages
 from legato.server.protocols.data_stream import DataStream
 from legato.server.protocols.encoder import Data
@@ -31,26 +31,26 @@ from legato.server.replies import Json, blaming
 
 
 class _Format(NamedTuple):
-    """One way to send a run: how to make its job, and what the OpenAPI document says of the reply."""
+    """One way to send a run, and what the OpenAPI document says of the reply."""
 
-    make_job: Callable[..., AgentJob]
+    make_view: MakeView
     documentation: dict[str, Any]
-    policy: Callable[[Plan], Plan] = lambda plan: plan
+    is_streamed: bool
+    is_legacy: bool = False
 
 
-_GENERATE = _Format(partial(WholeRun, encode=encode_result), {"response_model": reply_models.RunResult})
+_GENERATE = _Format(partial(WholeResult, encode_result), {"response_model": reply_models.RunResult}, is_streamed=False)
 _GENERATE_LEGACY = _Format(
-    partial(WholeRun, encode=encode_legacy_result),
+    partial(WholeResult, encode_legacy_result),
     {"response_model": reply_models.LegacyRunResult},
-    policy=legacy.with_legacy_policy,
+    is_streamed=False,
+    is_legacy=True,
 )
 _STREAM = _Format(
-    partial(StreamedRun, make_encoder=MastraStream), {"openapi_extra": openapi.streams("text/event-stream")}
+    partial(EventStream, MastraStream), {"openapi_extra": openapi.streams("text/event-stream")}, is_streamed=True
 )
 _STREAM_LEGACY = _Format(
-    partial(StreamedRun, make_encoder=DataStream),
-    {"openapi_extra": openapi.streams("text/plain")},
-    policy=legacy.with_legacy_policy,
+    partial(EventStream, DataStream), {"openapi_extra": openapi.streams("text/plain")}, is_streamed=True, is_legacy=True
 )
 
 
@@ -88,17 +88,6 @@ def agent_routes(host: Host) -> APIRouter:
             runs = [run for run in runs if run.since <= until]
         shown = runs[page * per_page : (page + 1) * per_page]
         return Json({"runs": [_waiting_run_data(run) for run in shown], "total": len(runs)})
-
-    @router.post(
-        "/{agent_id}/runs/{run_id:path}/abort",
-        summary="Stop a run that this process has",
-        response_model=reply_models.Aborted,
-    )
-    async def abort_run(agent_id: str, run_id: str, request: Request) -> Response:
-        if not stop_jobs(host.limits, host.agent(agent_id).name, run_id, signed_in(request)):
-            # After a 404, Mastra's client closes its connection, which stops the run in whichever process has it.
-            raise HTTPException(404, f"This process has no run {run_id!r}.")
-        return Json({"aborted": True})
 
     def add(path: str, summary: str, make_endpoint: Callable[[Host, _Format], Any], format: _Format) -> None:
         endpoint = make_endpoint(host, format)
@@ -147,62 +136,56 @@ def _waiting_run_data(run: WaitingRun) -> Data:
 
 def _run_endpoint(host: Host, format: _Format) -> Callable[..., Any]:
     async def run(agent_id: str, body: RunBody, request: Request) -> Response:
-        agent = host.agent(agent_id)
-        plan = format.policy(await plan_run(host, agent, request, body))
-        system = system_messages(host, body.system)
-        messages = parse_messages(body.messages)
-        return await _respond(host, agent, request, format, NewRun(plan, [*system, *messages]))
+        agent = host.served_agent(agent_id, request)
+        asked = await _asked(host, agent, request, body, format)
+        messages = [*system_messages(host, body.system), *parse_messages(body.messages)]
+        return await agent.start(asked, NewRun(asked.plan, messages), format.make_view)
 
     return run
 
 
 def _approval_endpoint(host: Host, format: _Format, *, is_approved: bool) -> Callable[..., Any]:
     async def decide(agent_id: str, body: ApprovalBody, request: Request) -> Response:
-        agent = host.agent(agent_id)
-        paused = await _find_paused_run(host, agent, request, body)
+        agent = host.served_agent(agent_id, request)
+        asked = await _asked(host, agent, request, body, format)
+        waiting = await _find_waiting(agent, asked, body)
         approval = {"approved": is_approved, "reason": body.reason, "args": body.args}
-        decisions: Decisions = {body.tool_call_id: paused.approval(body.tool_call_id, approval)}
-        return await _respond(host, agent, request, format, paused.resume(decisions), paused.held)
+        decisions = {body.tool_call_id: waiting.approval(body.tool_call_id, approval)}
+        return await agent.answer(asked, waiting, decisions, (), format.make_view)
 
     return decide
 
 
 def _resume_endpoint(host: Host, format: _Format) -> Callable[..., Any]:
     async def resume(agent_id: str, body: ResumeBody, request: Request) -> Response:
-        agent = host.agent(agent_id)
-        paused = await _find_paused_run(host, agent, request, body)
-        call_id = body.tool_call_id or _only_waiting_call(paused)
+        agent = host.served_agent(agent_id, request)
+        asked = await _asked(host, agent, request, body, format)
+        waiting = await _find_waiting(agent, asked, body)
+        call_id = body.tool_call_id or _only_waiting_call(waiting)
         with blaming("resumeData"):
-            resumed = paused.resume({call_id: paused.answer(call_id, body.resume_data)})
-        return await _respond(host, agent, request, format, resumed, paused.held)
+            decisions = {call_id: waiting.answer(call_id, body.resume_data)}
+            check_pending_answers(waiting.calls, decisions, ())
+        return await agent.answer(asked, waiting, decisions, (), format.make_view)
 
     return resume
 
 
-async def _find_paused_run(
-    host: Host, agent: Agent[Any], request: Request, body: ApprovalBody | ResumeBody
-) -> PausedRun:
-    pauses = OwnPauses(agent, signed_in(request))
-    plan = await plan_run(host, agent, request, body)
-    if not plan.uses_thread:
-        if not body.run_id:
-            raise ConfigError("Field required, unless memory names the thread", field="runId")
-        plan = await pauses.with_waiting_thread(plan, body.run_id, body.tool_call_id)
-    return await pauses.find(plan, body.run_id)
+async def _asked(host: Host, agent: ServedAgent, request: Request, body: RunOptions, format: _Format) -> Asked:
+    asked = await plan_run(host, agent, request, body)
+    plan = legacy.with_legacy_policy(asked.plan) if format.is_legacy else asked.plan
+    return Asked(plan, asked.options, asked.body, format.is_legacy, format.is_streamed)
 
 
-def _only_waiting_call(paused: PausedRun) -> str:
-    waiting = [call.tool_call_id for call in paused.pending or () if call.needs_approval]
-    if len(waiting) == 1:
-        return waiting[0]
-    if paused.pending == []:
+async def _find_waiting(agent: ServedAgent, asked: Asked, body: ApprovalBody | ResumeBody) -> Waiting:
+    if not asked.plan.uses_thread and not body.run_id:
+        raise ConfigError("Field required, unless memory names the thread", field="runId")
+    return await agent.pauses.find(asked.plan, body.run_id, body.tool_call_id)
+
+
+def _only_waiting_call(waiting: Waiting) -> str:
+    call_ids = [call.tool_call_id for call in waiting.calls if call.needs_approval]
+    if len(call_ids) == 1:
+        return call_ids[0]
+    if not waiting.waits:
         raise not_pending()
     raise ConfigError("Field required, unless exactly one call waits", field="toolCallId")
-
-
-async def _respond(
-    host: Host, agent: Agent[Any], request: Request, format: _Format, run: RunRequest, held: HeldPause | None = None
-) -> Response:
-    run = await vet_run(host.permissions, run, await request.body())
-    job = format.make_job(host.runner(agent), run, OwnPauses(agent, signed_in(request)), held, host.permissions)
-    return JobResponse(job, host.limits)

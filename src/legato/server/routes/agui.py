@@ -7,16 +7,18 @@ from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 
 from legato.errors import MessageError
-from legato.loop.config.plan import Plan
-from legato.loop.config.request import NewRun, RunRequest
+from legato.loop.config.request import NewRun
 from legato.loop.contracts.pause import Decision, Deny
+from legato.memory.serving import is_served
+from legato.messages.quoting import quoted
 from legato.server import openapi
-from legato.server.access.vetting import vet_run
-from legato.server.agent_job import StreamedRun
+from legato.server.access.caller import resource_of
+from legato.server.agents.pauses import Waiting
+from legato.server.agents.served import Asked, MakeView, ServedAgent
+from legato.server.agents.shared_state import AguiView
+from legato.server.agents.turns import whole_transcript_run
 from legato.server.bodies import RunOptions
-from legato.server.host import Host, resource_of, signed_in
-from legato.server.jobs import JobResponse
-from legato.server.pauses import HeldPause, OwnPauses, PausedRun
+from legato.server.host import Host
 from legato.server.planning import plan_run
 from legato.server.protocols.agui_input import (
     AguiBody,
@@ -26,11 +28,8 @@ from legato.server.protocols.agui_input import (
     own_messages,
     parse_agui_messages,
 )
-from legato.server.protocols.agui_stream import AguiStream
-from legato.server.turns import whole_transcript_run
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
-_STATE_WARNING = "AG-UI's shared state was ignored. Pass what the model should know as context."
 
 
 def agui_routes(host: Host) -> APIRouter:
@@ -43,16 +42,18 @@ def agui_routes(host: Host) -> APIRouter:
         openapi_extra=openapi.streams("text/event-stream"),
     )
     async def run_agui(agent_id: str, body: AguiBody, request: Request) -> Response:
-        agent = host.agent(agent_id)
-        options = _run_options(body, request, has_memory=agent.memory is not None)
-        plan = await plan_run(host, agent, request, options, keeps_context=True)
-        if body.state:
-            plan = replace(plan, warnings=(*plan.warnings, _STATE_WARNING))
-        pauses = OwnPauses(agent, signed_in(request))
-        run, held = await _run_request(plan, own_messages(body.messages), body.resume or [], pauses)
-        run = await vet_run(host.permissions, run, await request.body())
-        encoder = partial(AguiStream, thread_id=body.thread_id)
-        return JobResponse(StreamedRun(host.runner(agent), run, pauses, held, host.permissions, encoder), host.limits)
+        agent = host.served_agent(agent_id, request)
+        options = _run_options(body, request, has_memory=agent.adapter.agent.memory is not None)
+        if body.state and not _has_own_state(agent, options):
+            options.context = [
+                *(options.context or ()),
+                f"The state that the page shares with you:\n{quoted(body.state)}",
+            ]
+        if options.run_id and await host.serving.service.find(options.run_id, kind="agent"):
+            options.run_id = None  # To this client, the id is only a label, and the transcript says what is new.
+        asked = await plan_run(host, agent, request, options, keeps_context=True)
+        make_view = partial(AguiView, thread_id=body.thread_id, run_id=body.run_id, state=body.state)
+        return await _respond(agent, asked, own_messages(body.messages), body.resume or [], make_view)
 
     return router
 
@@ -75,35 +76,42 @@ def _run_options(body: AguiBody, request: Request, *, has_memory: bool) -> RunOp
     )
 
 
-async def _run_request(
-    plan: Plan, messages: Sequence[AguiMessage], answers: Sequence[AguiResume], pauses: OwnPauses
-) -> tuple[RunRequest, HeldPause | None]:
+def _has_own_state(agent: ServedAgent, options: RunOptions) -> bool:
+    """Working memory is in the prompt already, and the client's copy of it may be older."""
+    memory = agent.adapter.agent.memory
+    return bool(options.thread_id and is_served(memory) and memory.served.settings().working_memory)
+
+
+async def _respond(
+    agent: ServedAgent, asked: Asked, messages: Sequence[AguiMessage], answers: Sequence[AguiResume], view: MakeView
+) -> Response:
+    plan = asked.plan
     is_new_question = bool(messages) and messages[-1].role == "user"
     if is_new_question and any(answer.status == "resolved" for answer in answers):
         raise MessageError("A new message denies the calls that wait. Send the answers to the interrupts first.")
     if not plan.uses_thread and (is_new_question or not answers):
         if not messages:
             raise MessageError("There is no message to answer.")
-        return NewRun(plan, parse_agui_messages(messages)), None
+        return await agent.start(asked, NewRun(plan, parse_agui_messages(messages)), view)
     if is_new_question:
         transcript = parse_agui_messages(messages)
         system = [message for message in transcript if message.role == "system"]
         run = await whole_transcript_run(plan, [message for message in transcript if message.role != "system"])
-        return replace(run, messages=[*system, *run.messages]), None
+        return await agent.start(asked, replace(run, messages=[*system, *run.messages]), view)
 
-    paused = await pauses.find(plan, _run_id_in(answers[0].interrupt_id) if answers else None)
+    paused = await agent.pauses.find(plan, _run_id_in(answers[0].interrupt_id) if answers else None)
     decisions = dict(_decision(paused, answer) for answer in answers)
     tool_messages = parse_agui_messages([message for message in messages if message.role == "tool"])
     results = paused.awaited([result for message in tool_messages for result in message.tool_results])
     if not decisions and not results:
         raise MessageError("The last message is neither the user's, nor an answer to a call that is waiting.")
-    return paused.resume(decisions, results), paused.held
+    return await agent.answer(asked, paused, decisions, results, view)
 
 
 def _run_id_in(interrupt_id: str) -> str:
     return interrupt_id.rpartition("::")[0]
 
 
-def _decision(paused: PausedRun, answer: AguiResume) -> tuple[str, Decision]:
+def _decision(paused: Waiting, answer: AguiResume) -> tuple[str, Decision]:
     call_id = answer.interrupt_id.rpartition("::")[2]
     return call_id, Deny() if answer.status == "cancelled" else paused.answer(call_id, answer.payload)

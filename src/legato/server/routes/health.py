@@ -6,10 +6,11 @@ from fastapi import APIRouter, Response
 
 from legato._tasks import log
 from legato.errors import LegatoError
-from legato.memory.serving import Lookups, is_served
+from legato.memory.serving import is_served
 from legato.server.host import Host
 from legato.server.replies import Json
 from legato.server.reply_models import Success
+from legato.storage import Database
 
 _PING_SECONDS = 2.0
 
@@ -28,17 +29,18 @@ def health_routes(host: Host) -> APIRouter:
     @router.get("/ready", summary="Whether the stores answer", response_model=Success, responses={503: not_ready})
     @router.get("/api/ready", summary="Whether the stores answer", response_model=Success, responses={503: not_ready})
     async def ready() -> Response:
-        memories = {agent.memory.served for agent in host.agents.values() if is_served(agent.memory)}
-        if all(await asyncio.gather(*map(_answers, memories))):
+        databases = {agent.memory.served.database for agent in host.agents.values() if is_served(agent.memory)}
+        databases |= {store.database for store in host.serving.service.stores}
+        if all(await asyncio.gather(*map(_answers, databases))):
             return Json({"success": True})
         return Json({"success": False, "error": "A store does not answer. The server's log has the cause."}, 503)
 
     return router
 
 
-async def _answers(lookups: Lookups) -> bool:
+async def _answers(database: Database) -> bool:
     try:
-        await lookups.ping(_PING_SECONDS)
+        await database.ping(_PING_SECONDS)
     except LegatoError as error:
         log.warning("The server is not ready: %s", error)
         return False

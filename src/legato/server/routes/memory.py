@@ -20,10 +20,11 @@ from legato.memory.tables.paging import grouped
 from legato.messages import Message, ToolCall, parse_messages
 from legato.messages.parts import new_id
 from legato.server import reply_models
+from legato.server.access.caller import resource_of, tenant_of
 from legato.server.access.permissions import refusal
 from legato.server.access.vetting import vet_run
 from legato.server.bodies import CloneBody, MessageIds, NewThread, SavedMessages, ThreadUpdate, WorkingMemoryBody
-from legato.server.host import Host, resource_of
+from legato.server.host import Host
 from legato.server.protocols.encoder import Data
 from legato.server.protocols.mastra_memory import as_mastra_message, config_data, template_data, thread_data
 from legato.server.protocols.ui_messages import as_ui_message
@@ -271,8 +272,7 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
         if not host.permissions.history and any(message.role in ("assistant", "tool") for message in messages):
             raise refusal("messages", "save replies or tool results", "history")
         address = ThreadAddress(thread_id, caller.required_resource(named))
-        guarded = await _guarded(host, caller, address, messages)
-        await caller.memory.append(address.thread, guarded, resource=address.resource)
+        guarded = await save_guarded(host, caller.request, caller.memory, caller.agent_id, address, messages)
         if guarded == messages:
             return Json({"messages": body.messages})
         thread = await caller.thread(address.thread, address.resource)
@@ -311,16 +311,24 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
         return Json({"results": [_hit_data(message) for message in found], "count": len(found), "query": query})
 
 
-async def _guarded(host: Host, caller: _Caller, address: ThreadAddress, messages: list[Message]) -> list[Message]:
-    """Messages to save, after the input guards of the agent that is named, or else of each agent with this memory."""
-    agents = [host.agent(caller.agent_id)] if caller.agent_id else host.agents.values()
+async def save_guarded(
+    host: Host,
+    request: Request,
+    memory: ServedMemory,
+    agent_id: str | None,
+    address: ThreadAddress,
+    messages: list[Message],
+) -> list[Message]:
+    """Save messages, after the input guards of the agent that is named, or else of each agent with this memory."""
+    agents = [host.agent(agent_id)] if agent_id else host.agents.values()
     for agent in agents:
-        if agent.memory is not caller.memory or all(message.role == "system" for message in messages):
+        if agent.memory is not memory or all(message.role == "system" for message in messages):
             continue
         runner = host.runner(agent)
         options = {
             "memory": {**address._asdict(), "options": {"read_only": True}},
-            "request_context": await host.context_for(caller.request, None, runner.plan.request_context),
+            "request_context": await host.context_for(request, None, runner.plan.request_context),
+            "tenant": tenant_of(request, None),
         }
         plan = replace(runner.plan_call("generate", options), context=(), resource=address.resource)
         run = await vet_run(host.permissions, NewRun(plan, messages), b"")
@@ -328,6 +336,7 @@ async def _guarded(host: Host, caller: _Caller, address: ThreadAddress, messages
         if admission.tripwire:
             raise ConfigError(f"A guard refused them. {admission.tripwire.reason}", field="messages")
         messages = list(admission.messages)
+    await memory.append(address.thread, messages, resource=address.resource)
     return messages
 
 

@@ -11,12 +11,12 @@ from legato._json import to_data
 from legato.agent import Agent
 from legato.memory.serving import ServedMemory, is_served
 from legato.runlog import RunLog, RunRecord, Span
+from legato.server.access.caller import resource_of, signed_in
 from legato.server.bodies import Body
-from legato.server.host import Host, resource_of, signed_in
+from legato.server.host import Host
 from legato.server.protocols.markdown import render_markdown
 from legato.server.protocols.studio_messages import THREAD_START, as_studio_messages
 from legato.server.replies import Json
-from legato.workflows import Workflow
 
 _PER_PAGE = 50
 
@@ -34,7 +34,9 @@ def studio_routes(host: Host) -> APIRouter:
     @router.get("")
     async def describe_server(request: Request) -> Response:
         logged_agents = [name for name, agent in host.agents.items() if _shows_runs(host, [agent.run_log])]
-        logged_workflows = [name for name, flow in host.workflows.items() if _shows_runs(host, _logs_of(flow))]
+        logged_workflows = [
+            name for name, each in host.workflows.items() if _shows_runs(host, each.flow.graph.run_logs)
+        ]
         return Json(
             {
                 "signedIn": signed_in(request),
@@ -93,11 +95,6 @@ def _shows_runs(host: Host, own_logs: Sequence[RunLog | None]) -> bool:
     """Whether the runs view has the runs of an agent or a workflow that writes to these logs."""
     shown = _run_log(host)
     return shown is not None and any(log and shown.shares_database_with(log) for log in (host.run_log, *own_logs))
-
-
-def _logs_of(workflow: Any) -> Sequence[RunLog | None]:
-    flow: Workflow = workflow if isinstance(workflow, Workflow) else workflow.flow
-    return flow.graph.run_logs
 
 
 async def _read_run(host: Host, run_id: str) -> RunRecord:

@@ -2,20 +2,21 @@
 
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Query, Request, Response
 
+from legato.runs.info import RunStatus
 from legato.server import openapi
-from legato.server.host import Host, resource_of
-from legato.server.jobs import JobResponse
-from legato.server.limits import Limits
-from legato.server.protocols.mastra_workflows import spelled
+from legato.server.access.caller import resource_of
+from legato.server.host import Host
+from legato.server.logs import current_labels, labels_of
 from legato.server.replies import Json
+from legato.server.responses import FollowingResponse, RunResponse
 from legato.server.workflows.bodies import ResumeWorkflowBody, StartWorkflowBody, WorkflowBody
-from legato.server.workflows.jobs import Background, StreamedRun, WholeRun, Work, conflict_reply
-from legato.server.workflows.served import ServedWorkflow
-from legato.server.workflows.stores import Conflict, RunRow
+from legato.server.workflows.conflicts import Conflict
+from legato.server.workflows.served import ServedWorkflow, Work
+from legato.server.workflows.views import Records, WholeResult
 
 RunId = Annotated[str, Query(alias="runId", min_length=1, max_length=256)]
 NewRunId = Annotated[str | None, Query(alias="runId", max_length=256)]
@@ -23,6 +24,7 @@ Lookup = Callable[[str], ServedWorkflow]
 Respond = Callable[[Work], Awaitable[Response]]
 
 _MAX_PAGE_SIZE = 1000
+_ALL_STATUSES = ("reserved", *get_args(RunStatus))
 
 
 def workflow_routes(host: Host) -> APIRouter:
@@ -48,20 +50,21 @@ def workflow_routes(host: Host) -> APIRouter:
 
 
 def _add_running_routes(router: APIRouter, host: Host, find: Lookup) -> None:
-    background = Background(host.limits)
-    host.on_shutdown.append(background.stop)
-    observer_limits = Limits(max_runs=host.limits.max_runs, send_timeout=host.limits.send_timeout)  # Counted apart.
     streams: dict[str, Any] = {"openapi_extra": openapi.streams("text/plain")}
 
     async def whole(work: Work) -> Response:
-        return JobResponse(WholeRun(work), host.limits)
+        return RunResponse(host.serving, work.labels, WholeResult(work.encoder), work.begin)
 
     async def streamed(work: Work) -> Response:
-        return JobResponse(StreamedRun(work), host.limits)
+        return RunResponse(host.serving, work.labels, Records(work.encoder), work.begin)
 
     def at_once(message: str) -> Respond:
         async def respond(work: Work) -> Response:
-            await background.begin(work)
+            token = current_labels.set(work.labels)  # The run's task keeps them.
+            try:
+                await work.begin(None)
+            finally:
+                current_labels.reset(token)
             return Json({"message": message, "runId": work.labels.run_id})
 
         return respond
@@ -87,14 +90,17 @@ def _add_running_routes(router: APIRouter, host: Host, find: Lookup) -> None:
     async def create_workflow_run(
         workflow_id: str, request: Request, body: StartWorkflowBody | None = None, run_id: NewRunId = None
     ) -> Response:
-        row = await find(workflow_id).create(request, run_id, body.resource_id if body else None)
-        return Json({"runId": row.run_id})
+        run = await find(workflow_id).create(request, run_id, body or StartWorkflowBody())
+        return Json({"runId": run.id})
 
     @router.post("/{workflow_id}/observe", summary="Follow a run that another request started", **streams)
     async def observe_workflow_run(
         workflow_id: str, request: Request, run_id: RunId, offset: Annotated[int, Query(ge=0)] = 0
     ) -> Response:
-        return JobResponse(await find(workflow_id).observe(request, run_id, offset), observer_limits)
+        workflow = find(workflow_id)
+        run = await workflow.own_run(request, run_id)
+        view = Records(workflow.encoder(request, run.id), offset)
+        return FollowingResponse(host.serving, labels_of(run), view, await workflow.service.current_leg(run))
 
 
 def _start_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
@@ -104,7 +110,7 @@ def _start_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
         try:
             return await respond(await find(workflow_id).start(request, run_id, body or StartWorkflowBody()))
         except Conflict as conflict:
-            return conflict_reply(conflict)
+            return conflict.as_response()
 
     return start
 
@@ -114,7 +120,7 @@ def _resume_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
         try:
             return await respond(await find(workflow_id).resume(request, run_id, body))
         except Conflict as conflict:
-            return conflict_reply(conflict)
+            return conflict.as_response()
 
     return resume
 
@@ -124,7 +130,7 @@ def _restart_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
         try:
             return await respond(await find(workflow_id).restart(request, run_id, body or WorkflowBody()))
         except Conflict as conflict:
-            return conflict_reply(conflict)
+            return conflict.as_response()
 
     return restart
 
@@ -145,17 +151,22 @@ def _add_stored_run_routes(router: APIRouter, find: Lookup) -> None:
         summary: bool = False,
     ) -> Response:
         workflow = find(workflow_id)
-        rows = await workflow.store.rows(resource_of(request, resource_id or None))
-        rows = [row for row in rows if _matches(row, status, from_date, to_date)]
+        wanted = workflow.filter(
+            resource=resource_of(request, resource_id or None),
+            statuses=_ALL_STATUSES,
+            workflow_status=_own_word(status),
+            since=_seconds(from_date),
+            until=_seconds(to_date),
+        )
         size = per_page or (_MAX_PAGE_SIZE if limit == "false" else min(int(limit), _MAX_PAGE_SIZE))
-        first = offset + page * size
-        runs = [await workflow.list_entry(request, row, is_summary=summary) for row in rows[first : first + size]]
-        return Json({"runs": runs, "total": len(rows)})
+        found = await workflow.service.select(wanted, limit=size, offset=min(offset + page * size, 2**31))
+        runs = [await workflow.list_entry(request, run, is_summary=summary) for run in found]
+        return Json({"runs": runs, "total": await workflow.service.count(wanted)})
 
     @router.post("/{workflow_id}/runs/{run_id:path}/cancel", summary="Cancel a run")
     async def cancel_workflow_run(workflow_id: str, run_id: str, request: Request) -> Response:
         workflow = find(workflow_id)
-        await workflow.store.cancel(await workflow.own_run(request, run_id))
+        await workflow.service.stop(await workflow.own_run(request, run_id))
         return Json({"message": "Workflow run cancelled"})
 
     @router.get("/{workflow_id}/runs/{run_id:path}", summary="Show a run as it stands")
@@ -165,17 +176,15 @@ def _add_stored_run_routes(router: APIRouter, find: Lookup) -> None:
 
     @router.delete("/{workflow_id}/runs/{run_id:path}", summary="Cancel a run, and delete it")
     async def delete_workflow_run(workflow_id: str, run_id: str, request: Request) -> Response:
-        await find(workflow_id).delete(request, run_id)
+        workflow = find(workflow_id)
+        await workflow.service.delete(await workflow.own_run(request, run_id))
         return Json({"message": "Workflow run deleted"})
 
 
-def _matches(row: RunRow, status: str | None, earliest: datetime | None, latest: datetime | None) -> bool:
-    if status and spelled(status.strip().lower()) != spelled(row.status):
-        return False
-    if earliest and row.created_at < _seconds(earliest):
-        return False
-    return not latest or row.created_at <= _seconds(latest)
+def _own_word(status: str | None) -> str | None:
+    """Mastra spells one status differently."""
+    return status.strip().lower().replace("canceled", "cancelled") if status else None
 
 
-def _seconds(moment: datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+def _seconds(moment: datetime | None) -> float | None:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() if moment else None

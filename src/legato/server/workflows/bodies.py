@@ -26,6 +26,7 @@ class WorkflowBody(BaseModel):
 
     request_context: Data | None = None
     resource_id: Id | None = None
+    tenant_id: Id | None = None
     # Mastra's client may send these. They change nothing, and running one step at a time is not offered.
     tracing_options: Any = None
     close_on_suspend: bool | None = None

@@ -1,0 +1,1 @@
+"""What the agent routes rest on: from a request to a leg of a run, and from that leg to a reply."""
