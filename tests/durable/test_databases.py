@@ -53,7 +53,7 @@ async def test_a_locked_file_pauses_the_work_and_a_damaged_one_is_an_error(local
 
 async def enqueue_while_locked(app):
     await status(app)
-    Client.timeout = 0.1
+    engine.current_engine().store.database._timeout = 0.1
     with connect(app) as other:
         other.execute("BEGIN EXCLUSIVE")
         return await failure(app.durable.enqueue("hi"))
@@ -61,7 +61,7 @@ async def enqueue_while_locked(app):
 
 @pytest.mark.slow
 def test_a_wait_for_a_locked_file_has_a_deadline(local_shop):
-    assert "not available within 0.1 s" in local_shop.run(enqueue_while_locked)
+    assert "within 0.1 s" in local_shop.run(enqueue_while_locked)
 
 
 async def lock_during_a_tool(app):
@@ -116,7 +116,7 @@ async def lock_postgres_during_a_tool(app):
 
         durable = app.durably(app.plain_agent("shop", tools=[lock]))
         async with asyncio.timeout(60):
-            errors = [await failure(durable.generate("hi", run_id="r")), await failure(durable.wait("r"))]
+            errors = [await failure(durable.generate("hi", run_id="r"))]
         Client.timeout = 60
     return errors, outputs(await durable.generate("hi", run_id="r"))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import cast
@@ -11,6 +11,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from legato.errors import ConfigError, RunNotFoundError
+from legato.runs.executor import DurableExecutor
 from legato.runs.host.host import host_of
 from legato.runs.info import RunInfo, RunKind, RunStatus, Wait
 from legato.runs.store import rows, waits
@@ -18,7 +19,7 @@ from legato.runs.store.lifecycle import MAX_QUEUED_IN_A_THREAD
 from legato.runs.store.rows import Filter, RunRow
 from legato.runs.store.waits import WaitFilter
 from legato.runs.upkeep import Store
-from legato.storage import Database, Transaction
+from legato.storage import Transaction
 
 
 class Catalog:
@@ -26,13 +27,13 @@ class Catalog:
 
     def __init__(self, store: Store) -> None:
         self.store = self.durable_store = store
-        self._open_durable: Callable[[], Awaitable[None]] | None = None
+        self._durable: DurableExecutor | None = None
 
-    def keep_durable_runs_in(self, database: Database, open: Callable[[], Awaitable[None]]) -> Store:
-        """Look for durable runs in this database, each time after awaiting `open`. Gives their store."""
-        if not database.is_same_as(self.store.database):
-            self.durable_store = Store(database, self.store.keep)
-        self._open_durable = open
+    def _use_executor(self, executor: DurableExecutor) -> Store:
+        """Look for durable runs in this executor's database. Gives their store."""
+        if not executor.database.is_same_as(self.store.database):
+            self.durable_store = Store(executor.database, self.store.keep)
+        self._durable = executor
         return self.durable_store
 
     @property
@@ -46,8 +47,8 @@ class Catalog:
 
     async def open(self) -> None:
         """Make the stores ready, and start their upkeep on this event loop."""
-        if self._open_durable:
-            await self._open_durable()
+        if self._durable:
+            await self._durable.open()
         self.start_upkeep()
 
     def start_upkeep(self) -> None:
@@ -80,7 +81,8 @@ class Catalog:
 
     async def _up_to_date(self, run: RunRow) -> RunRow:
         """A reader in the run's own process may have seen events that are not stored yet. It must not find less."""
-        return await self.refreshed(run) if await host_of(self.store_of(run)).flush(run.key) else run
+        host = self._durable if run.is_durable and self._durable else host_of(self.store)
+        return await self.refreshed(run) if await host.flush(run.key) else run
 
     async def refreshed(self, run: RunRow) -> RunRow:
         """The run as it stands now."""

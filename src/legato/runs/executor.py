@@ -51,6 +51,9 @@ class DurableExecutor(Executor, Protocol):
     async def open(self) -> None:
         """Make the database ready to be read."""
 
+    async def flush(self, key: str) -> bool:
+        """Store what this run has so far, if this process executes it. Gives whether there was anything."""
+
     async def go_on(self, store: Store, run: RunRow, adapter: Adapter, extras: Extras, terms: Terms) -> Handle:
         """Go on with a run that has lost its process, or was set aside."""
 
@@ -74,7 +77,8 @@ class Durable(Protocol):
 
 def same_run(run: RunRow, call: Call) -> RunRow:
     """The run that has a call's id, if it is the run that the call asks for."""
-    is_same_owner = (run.thread, run.resource) == (call.thread, call.resource) and call.tenant in (None, run.tenant)
+    is_same_thread = run.is_durable or run.thread == call.thread  # A durable run's fingerprint has its options.
+    is_same_owner = is_same_thread and run.resource == call.resource and call.tenant in (None, run.tenant)
     if not is_same_owner or run.name != call.adapter.name or run.fingerprint != call.fingerprint(run.key):
         raise RunIdTakenError(f"The run_id {run.id!r} was used with other input, options or owner. Use a new one.")
     return run

@@ -84,15 +84,13 @@ class Service(Catalog):
         self._on_end = on_end
         self._takes_over = takes_over
         self._resume_context = resume_context
-        self._durable: DurableExecutor | None = None
         # An exception, and an object of a class that cannot be imported, do not come back whole from the store.
         self._outcomes: OrderedDict[str, tuple[int, Ending, Outcome]] = OrderedDict()
 
     def add(self, adapter: Adapter, executor: DurableExecutor | None = None) -> None:
         """Let this process execute, read and tidy the runs of an agent or a workflow."""
         if executor and not self._durable:
-            self._durable = executor
-            store = self.keep_durable_runs_in(executor.database, executor.open)
+            store = self._use_executor(executor)
             if self._takes_over:
                 store.on_sweep = partial(executor.take_over, store, self._extras_after_crash, self._terms)
         self._store_for(adapter).adapters[adapter.kind, adapter.name] = adapter

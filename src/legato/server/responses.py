@@ -186,7 +186,9 @@ class RunResponse(Response):
                 await wait_until_done(work, departure)
         if work.cancelled():
             return (
-                Failure(499, "The client closed the connection.") if interruption == "departure" else await self._cut()
+                Failure(499, "The client closed the connection.")
+                if interruption == "departure"
+                else await self._cut(stream)
             )
         try:
             return work.result()
@@ -264,11 +266,11 @@ class RunResponse(Response):
                 raise ClientStalled from None
         return KEEP_ALIVE_SECONDS - stream.seconds_silent
 
-    async def _cut(self) -> Failure:
+    async def _cut(self, stream: BodyStream) -> Failure | None:
         """The server's grace is over."""
         leg = self._handle.leg if self._handle else None
-        if leg is None:
-            return _CLOSING
+        if leg is None:  # The run goes on elsewhere, so its stream must not say that it has ended.
+            return None if stream.has_started else _CLOSING
         leg.interrupt()
         with suppress(asyncio.CancelledError):
             await wait_until_done(asyncio.ensure_future(leg.recorder.wait_until_over()))

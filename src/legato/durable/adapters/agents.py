@@ -24,7 +24,7 @@ from legato.durable.adapters.requests import (
     plan_of_run,
 )
 from legato.durable.checkpoints.catchup import Catchup
-from legato.durable.checkpoints.checkpointing import AgentChanged, Checkpointing
+from legato.durable.checkpoints.checkpointing import Checkpointing
 from legato.durable.checkpoints.inbox import ReplayedInbox
 from legato.durable.checkpoints.log import parse_record
 from legato.errors import MessageError, OptionError
@@ -203,9 +203,9 @@ class DurableAgentJob(AgentJob):
         finish = await super().execute(host)
         if isinstance(self._log.failure, LetGo):
             return handed_on(HandOn())
-        if isinstance(self._log.failure, AgentChanged):
+        if self._log.failure:  # This code does not fit the run, or the database has refused a checkpoint.
             return handed_on(HandOn(problem=str(self._log.failure)), self._log.failure)
-        if finish.ending.status == "failed" and finish.outcome.error and not self._log.failure:
+        if finish.ending.status == "failed" and finish.outcome.error:
             await self._checkpointing.prepare_retry(finish.outcome.error)
         return finish
 
@@ -231,4 +231,5 @@ class DurableAgentJob(AgentJob):
         ending = super()._ending(execution, status, result)
         checkpoints = [entry for entry in self._log.entries.values() if isinstance(entry, dict)]
         has_unknown_outcome = any(checkpoint.get("is_outcome_unknown") for checkpoint in checkpoints)
-        return replace(ending, result=replace(ending.result, has_unknown_outcome=has_unknown_outcome))
+        earlier = [] if self._files else ending.earlier  # It has the bytes of the files.
+        return replace(ending, earlier=earlier, result=replace(ending.result, has_unknown_outcome=has_unknown_outcome))

@@ -17,7 +17,7 @@ from legato.durable.adapters.contract import ENGINE_KEY, DurableCall, LetGo, Nee
 from legato.durable.checkpoints.catchup import Catchup
 from legato.durable.checkpoints.checkpointing import AgentChanged, journal_for
 from legato.durable.checkpoints.journal import stored_records
-from legato.errors import OptionError, WorkflowChangedError
+from legato.errors import OptionError, StoreError, WorkflowChangedError
 from legato.loop.contracts.runtime import Runtime
 from legato.runs.adapters.contract import Checked, Extras, Finish, JobHost, Stored
 from legato.runs.adapters.workflows import WorkflowAdapter, WorkflowJob, progress_of, step_answers
@@ -130,14 +130,13 @@ class DurableWorkflowJob(WorkflowJob):
             host.record(dumps(record))
         try:
             finish = await super().execute(host)
-        except (LetGo, AgentChanged, WorkflowChangedError) as error:
+        except (LetGo, AgentChanged, WorkflowChangedError, StoreError) as error:
             self._log.failure = self._log.failure or error
         failure = self._log.failure
         if isinstance(failure, LetGo):
             return handed_on(HandOn())
-        if isinstance(failure, AgentChanged | WorkflowChangedError):
+        if failure:  # This code does not fit the run, or the database has refused a checkpoint.
             return handed_on(HandOn(problem=str(failure)), failure)
-        self._log.raise_if_failed()
         if finish.ending.status == "running":
             return handed_on(HandOn(wake_at=finish.wake_at, is_asleep=True))
         return finish

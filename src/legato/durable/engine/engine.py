@@ -228,6 +228,13 @@ class Engine:
                 raise ConfigError(f"The application's DBOS has another system database than {self.url!r}. Use one.")
             self._shares_database = True
 
+    async def flush(self, key: str) -> bool:
+        """See `Host.flush`."""
+        leg = self._host.legs.get(key) if self._launch else None
+        if self._launch is None or leg is None or not leg.recorder.has_news:
+            return False
+        return await asyncio.wrap_future(self._launch.submit(self._host.flush(key)))
+
     def is_own_loop(self) -> bool:
         """Whether the current event loop is the one that executes this engine's jobs."""
         return hasattr(self, "_started") and asyncio.get_running_loop() is self._started.loop

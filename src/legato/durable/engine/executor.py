@@ -53,6 +53,10 @@ class DbosExecutor:
         """See `DurableExecutor`."""
         await self.engine.open()
 
+    async def flush(self, key: str) -> bool:
+        """See `DurableExecutor`."""
+        return await self.engine.flush(key)
+
     async def start(self, store: Store, call: Call, terms: Terms) -> Handle:
         """See `Executor`."""
         assert isinstance(call, DurableCall)
@@ -156,6 +160,8 @@ class DbosExecutor:
         future.result()
 
     async def _raise_if_stalled(self, run: RunRow, assignment: Assignment) -> None:
+        if assignment.log and isinstance(assignment.log.failure, StoreError):  # The database may not store even that.
+            raise assignment.log.failure
         since = assignment.log.writing_since if assignment.log else None
         if since is None:
             await self.database.read(partial(rows.by_key, key=run.key))
@@ -200,7 +206,8 @@ class DbosExecutor:
 
     async def has_workers(self) -> bool:
         """Whether any worker is alive."""
-        return any(host.startswith(WORKER) for host in await self.database.read(presence.alive))
+        hosts = await self.database.read(presence.durable_hosts)
+        return any(host.startswith(WORKER) and not is_silent for host, is_silent in hosts.items())
 
 
 def _has_runs_elsewhere(db: Transaction) -> bool:

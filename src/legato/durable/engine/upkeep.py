@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 from contextlib import suppress
 from functools import partial
@@ -42,12 +43,14 @@ class Upkeep:
         self._name = name
         self._silence = silence
         self._locks = FileLocks(client.url) if client.url.is_sqlite else None
+        self._last_outage = -math.inf
 
     async def start(self) -> None:
         """Say that this process is alive, and keep up from now on."""
         if self._locks:
             await off_loop(self._client.retrying, self._locks.hold, self._name)
         await self._database.write(partial(presence.beat, host=self._name, silence=self._silence), lock=self._name)
+        self._last_look = time.monotonic()
         self._task = asyncio.create_task(self._keep_up())
 
     async def stop(self) -> None:
@@ -62,28 +65,39 @@ class Upkeep:
                 await self._send_unsent()
 
     async def note_dead_processes(self) -> None:
-        """On one machine, there is no need to wait for a silence."""
+        """Remove the hosts that have died: on one machine at once, and otherwise after their silence."""
+        hosts = await self._read_hosts()
         if self._locks:
-            for host in await off_loop(self._client.retrying, self._locks.dead_hosts):
-                await self._database.write(partial(presence.leave, host=host), lock=host)
-                self._locks.remove(host)
+            dead = hosts.keys() - await off_loop(self._client.retrying, self._locks.held) if len(hosts) > 1 else set()
+        else:
+            # After an outage, the other processes get time to come back too.
+            has_settled = time.monotonic() - self._last_outage > self._silence
+            dead = {host for host, is_silent in hosts.items() if is_silent and has_settled}
+        for host in dead - {self._name}:
+            await self._database.write(partial(presence.leave, host=host), lock="hosts")
+
+    async def _read_hosts(self) -> dict[str, bool]:
+        """This process's own heartbeat shows whether the database has been taking writes."""
+        hosts = await self._database.read(presence.durable_hosts)
+        now = time.monotonic()
+        if hosts.get(self._name, True) or now - self._last_look > self._silence:
+            self._last_outage = now
+        self._last_look = now
+        return hosts
 
     async def _keep_up(self) -> None:
-        in_touch_since = time.monotonic()
         while True:
             await asyncio.sleep(min(self._silence / 5, _LONGEST_PAUSE_SECONDS))
             try:
                 await self.note_dead_processes()
-                # After an outage, the other processes get time to come back too.
-                has_settled = self._locks or time.monotonic() - in_touch_since > self._silence
-                if self._name.startswith(WORKER) and has_settled:
+                if self._name.startswith(WORKER):
                     await self._store.sweep()
                     await self._recover()
                 await self._send_unsent()
                 await collect(self._client, self._database)
             except StoreError as error:
                 log.warning("The database does not answer: %s", error)
-                in_touch_since = time.monotonic()
+                self._last_outage = time.monotonic()
 
     async def _send_unsent(self) -> None:
         def read(db: Transaction) -> tuple[list[str], list[RunRow]]:
@@ -107,7 +121,7 @@ class Upkeep:
             client.dbos.list_workflows, name=JOB_NAME, status="PENDING", load_input=False, load_output=False
         )
         executors = {job.executor_id for job in await off_loop(client.retrying, pending) if job.executor_id}
-        gone = sorted(executors - await self._database.read(presence.alive))
+        gone = sorted(executors - (await self._database.read(presence.durable_hosts)).keys())
         if workers := [name for name in gone if name.startswith(WORKER)]:
             log.warning("Taking over the runs of %s.", ", ".join(workers))
             await off_loop(client.retrying, DBOS.recover_workflows, workers)

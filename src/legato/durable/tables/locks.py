@@ -36,18 +36,16 @@ class FileLocks:
         with self.exclusively():  # Otherwise another process might find the file before it is locked.
             self._own.acquire()
 
-    def dead_hosts(self) -> list[str]:
-        """The hosts whose locks are free."""
-        dead = []
+    def held(self) -> set[str]:
+        """The hosts whose locks are held. The files of the others are deleted."""
+        held = set()
         with self.exclusively():
             for path in self._folder.glob("*.lock"):
                 try:
                     with FileLock(path, timeout=0):
-                        dead.append(path.stem)
+                        pass
                 except Timeout:
-                    continue
-        return dead
-
-    def remove(self, host: str) -> None:
-        """Delete the file of a host that everyone now knows to be dead."""
-        (self._folder / f"{host}.lock").unlink(missing_ok=True)
+                    held.add(path.stem)
+                else:
+                    path.unlink(missing_ok=True)
+        return held

@@ -17,9 +17,9 @@ _BEATS_IN_A_SILENCE = 5
 
 
 class Heartbeat:
-    """Beats for as long as `is_needed` says so. After `silence` seconds without a beat, the host counts as dead."""
+    """Beats for as long as `is_needed` says so. `presence.beat` describes `silence`."""
 
-    def __init__(self, database: Database, host: str, is_needed: Callable[[], bool], silence: float) -> None:
+    def __init__(self, database: Database, host: str, is_needed: Callable[[], bool], silence: float | None) -> None:
         self._silence = silence
         self._database = database
         self._host = host
@@ -35,7 +35,7 @@ class Heartbeat:
                 threading.Thread(target=self._beat, name="legato-runs-heartbeat", daemon=True).start()
 
     def _beat(self) -> None:
-        pause = interval = self._silence / _BEATS_IN_A_SILENCE
+        pause = interval = (self._silence or presence.SILENCE_SECONDS) / _BEATS_IN_A_SILENCE
         beat = partial(presence.beat, host=self._host, silence=self._silence)
         while True:
             time.sleep(pause)

@@ -16,7 +16,7 @@ from legato.errors import StoreError
 from legato.messages.parts import new_id
 from legato.runs.host.heartbeat import Heartbeat
 from legato.runs.host.leg import Leg
-from legato.runs.store import inbox, lifecycle, presence, rows, signals
+from legato.runs.store import inbox, lifecycle, rows, signals
 from legato.runs.store.lifecycle import Progress
 from legato.runs.store.rows import RunRow
 from legato.runs.store.signals import Signal
@@ -48,7 +48,7 @@ class _Follower(NamedTuple):
 class Host:
     """Each tick stores the legs' new events, reads the signals to them, and looks at the runs that are followed."""
 
-    def __init__(self, store: Store, id: str | None = None, silence: float = presence.SILENCE_SECONDS) -> None:
+    def __init__(self, store: Store, id: str | None = None, silence: float | None = None) -> None:
         self.id = id or new_id()
         self.store = store
         self.legs: dict[str, Leg] = {}

@@ -14,21 +14,26 @@ def clock(db: Transaction) -> str:
     return "CAST(extract(epoch FROM clock_timestamp()) AS DOUBLE PRECISION)"
 
 
-def beat(db: Transaction, host: str, silence: float = SILENCE_SECONDS) -> None:
-    """Note that a host is alive, and will say so again within `silence` seconds."""
+def beat(db: Transaction, host: str, silence: float | None = None) -> None:
+    """Note that a host is alive.
+
+    A host of durable runs gives its own `silence`. It counts as alive until another such host removes it, since after
+    an outage of the database all hosts have been silent, and taking over their runs would lose work.
+    """
     sql = f"""INSERT INTO legato_run_hosts VALUES ($1, {clock(db)}, $2)
               ON CONFLICT (id) DO UPDATE SET alive_at = excluded.alive_at"""
     db.execute(sql, host, silence)
 
 
+def durable_hosts(db: Transaction) -> dict[str, bool]:
+    """Each host of durable runs, and whether it has been silent for too long."""
+    sql = f"SELECT id, {_silence_since(db, 'alive_at')} > silence FROM legato_run_hosts WHERE silence IS NOT NULL"
+    return {host: bool(is_silent) for host, is_silent in db.rows(sql)}
+
+
 def leave(db: Transaction, host: str) -> None:
     """Note that a host is gone."""
     db.execute("DELETE FROM legato_run_hosts WHERE id = $1", host)
-
-
-def alive(db: Transaction) -> set[str]:
-    """The hosts that are not known to be gone."""
-    return {host for (host,) in db.rows(f"SELECT id FROM legato_run_hosts h WHERE {_is_heard(db)}")}
 
 
 def is_silent(db: Transaction, host: str) -> str:
@@ -47,14 +52,15 @@ def is_abandoned(db: Transaction) -> str:
 
 def forget_silent_hosts(db: Transaction) -> None:
     """Delete the hosts that are long gone, with the signals to them and from them."""
-    db.execute(f"DELETE FROM legato_run_hosts WHERE {_silence_since(db, 'alive_at')} > 2 * silence")
+    is_long_gone = f"{_silence_since(db, 'alive_at')} > {2 * SILENCE_SECONDS}"
+    db.execute(f"DELETE FROM legato_run_hosts WHERE silence IS NULL AND {is_long_gone}")
     db.execute(f"""DELETE FROM legato_run_signals
                    WHERE NOT EXISTS (SELECT 1 FROM legato_hosted_runs r WHERE r.key = run AND r.host IS NOT NULL)
                    AND {is_silent(db, "legato_run_signals.host")} AND sent_at < {clock(db)} - {SILENCE_SECONDS}""")
 
 
 def _is_heard(db: Transaction) -> str:
-    return f"{_silence_since(db, 'h.alive_at')} <= h.silence"
+    return f"(h.silence IS NOT NULL OR {_silence_since(db, 'h.alive_at')} <= {SILENCE_SECONDS})"
 
 
 def _silence_since(db: Transaction, column: str) -> str:

@@ -133,7 +133,7 @@ def _version_1(db: Transaction) -> None:
         """CREATE TABLE legato_run_hosts (
             id TEXT PRIMARY KEY,
             alive_at DOUBLE PRECISION NOT NULL,
-            silence DOUBLE PRECISION NOT NULL
+            silence DOUBLE PRECISION
         )""",
         # See `jobs.py`.
         """CREATE TABLE legato_run_jobs (
