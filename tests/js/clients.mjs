@@ -172,7 +172,7 @@ const scenarios = {
     const { runs } = await agent.listSuspendedRuns({ resourceId: 'ada', fromDate: new Date(0) });
     assert.deepEqual(runs.map((run) => [run.runId, run.threadId, run.toolCalls[0].toolName]), [[runId, 't', 'refund']]);
     assert.equal(textOf(await read(agent.resumeStream({ approved: true }, { runId }))), 'Done.');
-    await assert.rejects(agent.abortRun(runId), /404/);
+    assert.deepEqual(await agent.abortRun(runId), { aborted: false });
   },
 
   // Each team scenario has a tool, a client tool, a sub-agent whose call is approved with edited arguments, and a handoff.

@@ -294,6 +294,7 @@ def test_schemathesis_finds_no_server_error(serve, provider, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     phases = os.environ.get("LEGATO_API_PHASES", "fuzzing")
     options = ["--checks", checks, "--max-examples", examples, "--seed", "1", "--phases", phases]
+    options += ["--exclude-path-regex", "/threads/subscribe$"]  # Its reply never ends.
     command = [
         sys.executable,
         "-c",

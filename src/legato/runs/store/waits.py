@@ -45,7 +45,8 @@ def ask(db: Transaction, run: RunRow, questions: Sequence[Question]) -> None:
     known = {call_id: rest for call_id, *rest in db.rows(sql, run.key, run.leg)}
     owner = (optional_key(run.resource), optional_key(run.tenant))
     new = []
-    for question in questions:
+    # A nested workflow's question comes once for its step, and once for each workflow around it.
+    for question in {question.call_id: question for question in questions}.values():
         call_id, text = as_key(question.call_id), dumps(question)
         wait_id, state, old_text = known.get(call_id, (None, None, None))
         if state == "taken" and old_text == text:

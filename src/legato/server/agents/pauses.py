@@ -85,7 +85,8 @@ class Pauses:
         if plan.thread and plan.uses_thread:
             return await self._in_thread(ThreadAddress(plan.thread.thread, plan.thread.resource))
         run = await self._service.find(run_id, kind="agent") if run_id else None
-        if run and run.status == "waiting" and plan.resource in (None, run.resource, self._resource):
+        names_another = run and run.resource and plan.resource not in (None, run.resource, self._resource)
+        if run and run.status == "waiting" and not names_another:
             waiting = await self._of_runs([run] if run.name == self._adapter.name else [])
             if waiting.waits and (call_id is None or call_id in waiting.waits):
                 return waiting
