@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from legato._tasks import wait_for_background
 from legato.agent import Agent
+from legato.agent.tool_search import ToolSearch
 from legato.context import AbortSignal, RequestContext
 from legato.loop.config.options import MemoryOption, Options
 from legato.loop.contracts.pause import Answer, Approve, Deny, PendingCall
@@ -40,6 +41,7 @@ __all__ = [
     "Stream",
     "Tool",
     "ToolContext",
+    "ToolSearch",
     "Tripwire",
     "forget",
     "get_model",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Protocol, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, Unpack, overload
 
 from msgspec.structs import replace
 from typing_extensions import TypeVar, deprecated
@@ -14,8 +14,10 @@ from legato._checks import check_keywords, check_type, snake_case
 from legato._tasks import in_thread, maybe_await, run_sync
 from legato.agent import legacy
 from legato.agent.delegation import agent_tool
+from legato.agent.handoff_filter import HandoffFilter, HistoryFilter
 from legato.agent.runner import Runner
 from legato.agent.scoring import Scorers, parse_scorers
+from legato.agent.tool_search import ToolSearch
 from legato.errors import ConfigError, OptionError
 from legato.loop.config.merge import check_options, merge
 from legato.loop.config.options import Instructions, Options, OptionsWithoutSchema
@@ -32,7 +34,7 @@ from legato.models.prices import Amount, Prices
 from legato.models.resolve import ModelLike
 from legato.tools import Tool, ToolsLike
 from legato.tools.hooks import Hooks
-from legato.tools.tool import name_for_delegate, parse_tools
+from legato.tools.tool import ToolOptions, name_for_delegate, parse_tools
 
 if TYPE_CHECKING:
     from legato.runlog import RunLog
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", default=Any)
 OutputT = TypeVar("OutputT", default=Any)
 ItemT = TypeVar("ItemT")
+AgentT = TypeVar("AgentT", bound="Agent[Any]")
 
 ListOrFunction = Sequence[ItemT] | Callable[[Any], Sequence[ItemT] | Awaitable[Sequence[ItemT]]]
 Folder = str | os.PathLike[str]
@@ -48,6 +51,10 @@ Folders = Folder | Sequence[Folder]
 _CALL_OPTION_ADVICE = {
     name: f"Pass it to a call, or in default_options={{{name!r}: ...}}." for name in Options.__annotations__
 }
+
+
+class AsToolOptions(ToolOptions, Options, total=False):
+    """What `Agent.as_tool` takes: the options of `@tool`, and those of `generate` for the agent's own run."""
 
 
 class HasTools(Protocol):
@@ -81,6 +88,7 @@ class Agent(Generic[OutputT]):
         description: str | None = None,
         instructions: Instructions | None = None,
         tools: ToolsLike | Callable[[Any], ToolsLike | Awaitable[ToolsLike]] | None = None,
+        tool_search: ToolSearch | None = None,
         agents: ListOrFunction[Agent[Any]] | None = None,
         handoffs: ListOrFunction[Agent[Any]] | None = None,
         workflows: Sequence[CanBeTool] | None = None,
@@ -97,6 +105,8 @@ class Agent(Generic[OutputT]):
         default_options: Options[OutputT] | None = None,
         **unknown: Any,
     ) -> None:
+        given = {keyword: value for keyword, value in locals().items() if keyword in _AGENT_KEYWORDS}
+        self._arguments = {key: copy.copy(each) if type(each) in (list, dict) else each for key, each in given.items()}
         check_keywords("Agent", unknown, _AGENT_KEYWORDS, _CALL_OPTION_ADVICE)
         check_type("name", name, str, "a string")
         check_type("description", description or "", str, "a string")
@@ -110,6 +120,9 @@ class Agent(Generic[OutputT]):
                 tool_functions.append(_tools_from_context(part, tools_of))
             elif part is not None:
                 own_tools += tools_of(part)
+        if tool_search is not None:
+            check_type("tool_search", tool_search, ToolSearch, "a ToolSearch, such as ToolSearch(tools)")
+            tool_functions.append(tool_search.tools_for)
         index_tools(own_tools)
         plan = Plan(
             agent_name=name,
@@ -260,28 +273,40 @@ class Agent(Generic[OutputT]):
         return Stream(self._prepare_resume(decisions, state, messages, options))
 
     def as_tool(
-        self,
-        *,
-        name: str | None = None,
-        description: str | None = None,
-        history: bool = False,
-        **options: Unpack[Options],
+        self, *, input: Any = None, history: bool = False, background: bool = False, **options: Unpack[AsToolOptions]
     ) -> Tool:
         """This agent as another agent's tool. It shares that run's request context, abort signal and usage.
 
-        With `history`, this agent also sees the conversation, but not the other agent's instructions.
+        `input` is a type for the tool's arguments, which this agent gets as JSON; by default the tool takes a `prompt`.
+        With `history`, this agent also sees the conversation, but not the other agent's instructions. With
+        `background`, the other agent goes on while this agent works.
         """
         check_type("history", history, bool, "True or False")
+        check_type("background", background, bool, "True or False")
         if options.get("request_context") is not None:
             raise OptionError("as_tool() takes no request_context: it shares that of the run that calls it.")
-        self._runner.plan_call("as_tool", options)  # Refuses bad options now, and not at the first call.
+        of_tool: Any = {key: value for key, value in options.items() if key in ToolOptions.__annotations__}
+        of_run = {key: value for key, value in options.items() if key not in of_tool}
+        self._runner.plan_call("as_tool", of_run)  # Refuses bad options now, and not at the first call.
+        of_tool["name"] = of_tool.get("name") or self.name
+        of_tool["description"] = of_tool.get("description") or self.description or f"Ask the {self.name} agent."
         return agent_tool(
-            lambda: self._runner,
-            name=name or self.name,
-            description=description or self.description or f"Ask the {self.name} agent.",
-            options=options,
-            shows_history=history,
+            lambda: self._runner, of_tool, of_run, input=input, shows_history=history, background=background
         )
+
+    def as_handoff(self, *, history: HistoryFilter) -> Self:
+        """This agent for another agent's `handoffs`. It sees only what `history` gives of the earlier messages."""
+        plan = self._runner.plan
+        plan = merge(plan, {"input_processors": [HandoffFilter(self.name, history), *plan.input_processors]})
+        return with_runner(self, replace(self._runner, plan=plan))
+
+    def clone(self, **changes: Any) -> Self:
+        """A copy of this agent. Each keyword is one of `Agent(...)`, and replaces what this agent was given."""
+        check_keywords("clone", changes, _AGENT_KEYWORDS, _CALL_OPTION_ADVICE)
+        settable = {"name": self.name, "description": self.description, "memory": self.memory, "run_log": self.run_log}
+        cloned = copy.copy(self)
+        Agent.__init__(cloned, **{**self._arguments, **settable, **changes})
+        return cloned
 
     def _prepare(self, method: str, messages: MessagesLike, options: Mapping[str, Any]) -> Execution:
         parsed = parse_messages(messages)
@@ -305,7 +330,7 @@ def runner_of(agent: Agent[Any]) -> Runner:
     return agent._runner  # noqa: SLF001 (a function, so that no subclass's own attribute can collide with it)
 
 
-def with_runner(agent: Agent[OutputT], runner: Runner) -> Agent[OutputT]:
+def with_runner(agent: AgentT, runner: Runner) -> AgentT:
     """A copy of the agent that uses another runner, such as one with another model or without scorers."""
     changed = copy.copy(agent)
     changed._runner = runner  # noqa: SLF001

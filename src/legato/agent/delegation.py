@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
-from legato._json import dumps
+from legato._json import dumps, jsonable
 from legato.agent.runner import Runner
 from legato.errors import MessageError, ToolError
 from legato.loop.config.plan import Plan
@@ -21,6 +21,7 @@ from legato.loop.steps.call import ChildTool, Paused, RunningCall, current_call
 from legato.messages import Message, Source, ToolCall, parse_messages
 from legato.messages.pairing import pair_calls
 from legato.tools import Tool
+from legato.tools.tool import ToolOptions
 
 _LONGEST_QUOTE = 500
 _PARAMETERS = {
@@ -32,12 +33,19 @@ _PARAMETERS = {
 
 
 def agent_tool(
-    get_runner: Callable[[], Runner], *, name: str, description: str, options: Mapping[str, Any], shows_history: bool
+    get_runner: Callable[[], Runner],
+    tool_options: ToolOptions,
+    options: Mapping[str, Any],
+    *,
+    input: Any,
+    shows_history: bool,
+    background: bool,
 ) -> Tool:
-    """The tool that runs an agent with these options."""
+    """The tool that runs an agent with `generate`'s `options`. `input` is the type of its arguments, if it has one."""
 
-    async def ask(prompt: str) -> Any:
-        caller = calling_tool(name)
+    async def ask(**arguments: Any) -> Any:
+        prompt = arguments["prompt"] if input is None else dumps(jsonable(arguments))
+        caller = calling_tool(tool_options["name"])
         runner = get_runner()
         plan = runner.plan_call("as_tool", {**options, "request_context": caller.run.request_context})
         request = _request(caller, plan, prompt, shows_history)
@@ -51,7 +59,9 @@ def agent_tool(
         caller.sources = [*_sources_before_pause(request), *result.sources]
         return await _answer_of(caller, execution, result)
 
-    return ChildTool(name=name, description=description, parameters=_PARAMETERS, execute=ask)
+    tool = ChildTool(parameters=_PARAMETERS if input is None else input, execute=ask, **tool_options)
+    tool.background = background
+    return tool
 
 
 def calling_tool(tool_name: str) -> RunningCall:

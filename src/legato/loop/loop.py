@@ -18,7 +18,7 @@ from legato.loop.contracts.operations import Reply, RunOperation
 from legato.loop.contracts.processor import Trip
 from legato.loop.contracts.result import FinishReason, Result, Step
 from legato.loop.state import Run
-from legato.loop.steps import hosting, sending, steering
+from legato.loop.steps import background, hosting, sending, steering
 from legato.loop.steps.admission import admit, admit_again
 from legato.loop.steps.agents import accept_handoff, hand_over
 from legato.loop.steps.calls import answer_calls
@@ -61,6 +61,8 @@ async def _run_and_store(run: Run) -> Result[Any]:
             with _stopped_by_signal(run):
                 finish_reason = await _answer(run)
         finally:
+            if run.children.running:
+                await background.stop_children(run)
             await clean_up(run)
     except Trip as trip:
         _end_early(run)
@@ -89,6 +91,9 @@ async def _answer(run: Run) -> FinishReason:
     output = run.plan.output
     reader = ObjectReader(run, output) if output else None
     finish_reason: FinishReason = "tool-calls" if run.transcript.pauses else await _take_steps(run, reader)
+    if run.children.running:
+        await background.collect(run, wait=True)
+        finish_reason = "tool-calls" if run.transcript.pauses else finish_reason
 
     run.inbox.close()
     if run.inbox.unread:  # The run has paused, so the request after the answer gets these.
@@ -117,7 +122,8 @@ async def _take_steps(run: Run, reader: ObjectReader | None) -> FinishReason:
             return "tool-calls"
 
         finish_reason: FinishReason | None = None
-        if step.finish_reason != "tool-calls":
+        has_news = step.finish_reason == "stop" and step.tool_results  # Sub-agents have answered since the reply.
+        if step.finish_reason != "tool-calls" and not has_news:
             finish_reason = step.finish_reason
         elif plan.stop_when and await steering.should_stop(run):
             finish_reason = "stop-condition"
@@ -142,11 +148,13 @@ async def _take_step(run: Run, choice: ToolChoice, reader: ObjectReader | None) 
     step_plan = run.agent.step
     if run.plan.prepare_step:
         step_plan, choice = await steering.prepare_step(run, choice)
+    step_plan = step_plan.with_found(run.transcript)
     choice = _choice_at_the_limit(run, choice)
 
     run.exits.emit(StepStart(run.step_number))
     reply = await next_reply(run, step_plan, choice)
-    if reader:
+    run.summary = reply.summary or run.summary  # A replayed reply brings the summary of its prompt.
+    if reader and not run.children.running:
         reply = await reader.repair(reply, step_plan, choice)
     step = _step_of(reply, run.step_number)
     run.transcript.add_step(step)
@@ -159,6 +167,8 @@ async def _take_step(run: Run, choice: ToolChoice, reader: ObjectReader | None) 
         await answer_calls(run, calls, step_plan.tools if choice.mode != "none" else {})
     elif choice.mode == "required" and step.finish_reason != "tool-calls" and not _used_provider_tool(step):
         run.warn("tool_choice demanded a tool call, but the model answered without one.")
+    if run.children.running:
+        await background.collect(run, wait=_needs_all_children(run, step))
 
     await _finish_step(run, step)
     return step
@@ -174,6 +184,13 @@ async def _finish_step(run: Run, step: Step) -> None:
     await run.exits.finish_step(step, steering.step_callback(run))
     if next_agent:
         hand_over(run, next_agent)
+
+
+def _needs_all_children(run: Run, step: Step) -> bool:
+    """Whether the agent has nothing else to do, has only one step left, or is handing over."""
+    if step.finish_reason != "tool-calls" or run.step_number >= run.plan.max_steps - 1:
+        return True
+    return any(call.tool_name in run.agent.handoffs for call in step.tool_calls)
 
 
 def _opening_choice(run: Run) -> ToolChoice:

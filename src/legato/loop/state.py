@@ -24,9 +24,11 @@ from legato.loop.contracts.pause import Pause, dump_state
 from legato.loop.contracts.processor import Trip
 from legato.loop.contracts.result import FinishReason, Result, Tripwire
 from legato.loop.contracts.runtime import PLAIN_RUNTIME, OuterRun, Runtime, TextSwitches
+from legato.loop.contracts.summary import Summary
 from legato.loop.guards.exits import Exits
 from legato.loop.guards.stages import guard_request
 from legato.loop.parts.agent import ActiveAgent
+from legato.loop.parts.children import Children
 from legato.loop.parts.host import RunHost
 from legato.loop.parts.inbox import Inbox
 from legato.loop.parts.ledger import Ledger
@@ -111,6 +113,7 @@ class Run:
         self.ledger = Ledger(origin.ledger)
         self.exits: Exits = Exits(self.transcript, parent.exits if parent else None, is_helper=origin.is_helper)
         self.processor_states = ProcessorStates()
+        self.children = Children(plan.tool_concurrency)
         self.thread: OpenThread | None = None
         self.adapter_memo: dict[object, Any] = {}
         self.models_refusing_files: set[str] = set()
@@ -160,6 +163,8 @@ class Run:
         if self._has_agent:  # A guard that checks at the end of the run has yet to see what its agent said.
             still_due = [guard for guard in self.pipeline.process_output_result if guard not in pipeline.outputs]
             pipeline = pipeline.extended((), still_due)
+        if self.thread and self.thread.turn.compaction and not pipeline.writes_summary:
+            pipeline = pipeline.extended([self.thread.turn.compaction], ())
         self.agent = agent
         self._has_agent = True
         self._active_plan = agent.plan
@@ -207,6 +212,15 @@ class Run:
     def conversation(self) -> Sequence[Message]:
         """The conversation so far."""
         return self.transcript.conversation
+
+    @property
+    def summary(self) -> Summary | None:
+        """See `Transcript.summary`."""
+        return self.transcript.summary
+
+    @summary.setter
+    def summary(self, summary: Summary | None) -> None:
+        self.transcript.summary = summary
 
     @property
     def charges(self) -> Sequence[Charge]:

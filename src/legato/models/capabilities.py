@@ -66,6 +66,8 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     """Whether a prompt may end with the assistant's turn."""
     system_messages: bool = True
     """Whether the model takes system messages. If not, their text goes in the user's turn."""
+    defers_tools: bool = False
+    """Anthropic and Responses: whether the provider can keep tools out of the prompt until a search finds them."""
     tools_need_responses: bool = False
     """Whether Chat Completions refuses tools for this model, unless its reasoning is turned off."""
     effort_with_tools: bool = True
@@ -147,6 +149,7 @@ _TABLE = (
         max_completion_tokens=True,
     ),
     _Row(r"^gpt-(5\.([6-9]|\d\d)|[6-9]|[12]\d)", on=_OPENAI, tools_need_responses=True),
+    _Row(r"^gpt-(5\.([4-9]|\d\d)|[6-9]|[12]\d)(?!.*-(nano|chat))", on=_OPENAI, defers_tools=True),
     _Row(r"^gpt-5\.[45](?!\d)", on=_OPENAI, effort_with_tools=False),
     _Row(r"^gpt-5\.[1-4](?!\d)", on=_OPENAI, reasoning="on-request"),
     _Row(r"^(o\d|codex-|gpt-5(-|$)|gpt-5\.\d+-(pro|chat)|gpt-5\.[12]-codex)", on=_OPENAI, reasoning="always"),
@@ -172,6 +175,7 @@ _TABLE = (
         binds_thinking=True,
     ),
     _Row(r"claude", on=("anthropic",), max_image_bytes=10 * _MIB),
+    _Row(r"claude-\w+-(4\.([5-9]|\d\d)|[5-9]\.)", on=("anthropic",), defers_tools=True),
     _Row(r"claude", on=("bedrock", "vertex"), max_image_bytes=5 * _MIB),
     _Row(r"claude-sonnet-5\.5(?!\d)", thinking_modes=frozenset({"adaptive", "between_tools"})),
     _Row(r"claude-\w+-([1-4]\.|5\.0)", forced_tool_choice=True, binds_thinking=False),

@@ -9,9 +9,9 @@ import re
 import zlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, NotRequired, Self, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, NotRequired, Self, Unpack, overload
 
-from typing_extensions import ParamSpec, TypeVar
+from typing_extensions import ParamSpec, TypedDict, TypeVar
 
 from legato._checks import check_number, check_type, parse_keys, snake_case
 from legato._json import dumps, jsonable

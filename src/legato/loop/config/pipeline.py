@@ -41,6 +41,8 @@ class Pipeline:
         """Whether nothing may be shown before the run ends, because a guard checks only the whole result."""
         self.holds_reply = any(_needs_whole_reply(guard) for guard in self.process_output_step)
         """Whether a reply may not be shown before it is complete."""
+        self.writes_summary = any(getattr(each, "writes_summary", False) for each in self.process_input_step)
+        """Whether a processor compacts the prompt."""
         self.guards_output = bool(self.outputs or self.process_tool_result)
         """Whether any processor checks what comes out of the model or of a tool."""
 

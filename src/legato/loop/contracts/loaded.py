@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec import Struct
 
 from legato.loop.contracts.pause import Pause
+from legato.loop.contracts.summary import Summary
 from legato.messages import Message
 
 
@@ -28,3 +29,7 @@ class LoadedContext(Struct):
     """The calls of other turns that wait for staff. `history` has their messages."""
     is_late: bool = False
     """Whether the decided calls belong to a turn that other turns have followed. What the run says makes a new turn."""
+    summary: Summary | None = None
+    """The thread's summary. `history` then has the steps that the summary keeps, and all later steps."""
+    found_tools: list[str] = []
+    """The tools that searches have found in the thread, also those searches that `history` lacks."""

@@ -15,6 +15,7 @@ from legato.loop.contracts.loaded import LoadedContext as LoadedContext
 from legato.loop.contracts.pause import Decisions, Pause
 from legato.loop.contracts.processor import RunContext
 from legato.loop.contracts.result import FinishReason
+from legato.loop.contracts.summary import Summary
 from legato.messages import Message, ToolCall
 from legato.tools import Tool
 
@@ -42,6 +43,8 @@ class ThreadRequest(Struct, frozen=True):
     """
     is_durable: bool = False
     """Whether the run goes on after a crash of the machine."""
+    takes_summary: bool = False
+    """Whether the run compacts its prompt, and so can go on from the thread's summary."""
     final_input: Sequence[Message] | None = None
     """The user's new messages, if `load` will be given just these, and none of the program's code runs before that.
 
@@ -73,6 +76,10 @@ class Turn(Protocol):
     """The names of the agents that the thread was handed to, in order. The run may set it, and `save` stores it."""
     ending: RunEnding | None
     """The run sets this before each `save`, which stores it."""
+    summary: Summary | None
+    """The run sets this before a `save`, which stores it. None leaves the thread's summary as it is."""
+    compaction: object | None
+    """An input processor that bounds the prompt of a run which has no such processor of its own."""
 
     async def load(self, messages: Sequence[Message], decisions: Decisions) -> LoadedContext:
         """Read the thread for this input, which has passed the input processors."""

@@ -15,6 +15,7 @@ from msgspec import Struct
 from legato.loop.contracts.loaded import LoadedContext
 from legato.loop.contracts.pause import Pause
 from legato.loop.contracts.result import FinishReason, Result, Tripwire
+from legato.loop.contracts.summary import Summary
 from legato.messages import Message, ToolCall, ToolResult
 from legato.models import ModelRequest, Usage
 from legato.models.contract import ModelFinish
@@ -33,6 +34,8 @@ class Reply(Struct, frozen=True):
     schema_needs_own_step: bool
     request: Any
     attempts: int = 1
+    summary: Summary | None = None
+    """The summary that was written for this reply's prompt, if any."""
 
 
 class CallOutcome(Struct, frozen=True, omit_defaults=True):
@@ -43,6 +46,8 @@ class CallOutcome(Struct, frozen=True, omit_defaults=True):
     fatal: bool = False
     """Whether the result is an error that ends the run."""
     tripwire: Tripwire | None = None
+    background_id: str | None = None
+    """If the result only says that a sub-agent has started: the id of the call that does the work."""
 
 
 class _Timed(Struct, kw_only=True, eq=False):
@@ -199,6 +204,14 @@ class CallbackOperation(Operation):
 
     kind = "callback"
     returns = bool | None
+
+
+class CollectOperation(CallbackOperation):
+    """A look, after a step, at which sub-agents in the background have ended. It gives the ids of their calls."""
+
+    returns = list[str]
+
+    name: str = "background"
 
 
 class WorkflowOperation(Operation):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from legato._checks import check_type
 from legato._json import dumps, jsonable, loads
 from legato.errors import ConfigError, MessageError, OptionError
+from legato.loop.contracts.summary import Summary
 from legato.messages import Message, ToolCall, ToolResult
 from legato.messages.parts import Outcome
 from legato.models.prices import Charge
@@ -79,6 +80,8 @@ class Carryover(Struct, frozen=True, omit_defaults=True):
     """The requests of the turn so far."""
     processor_states: dict[str, dict[str, Any]] = {}
     """Each processor's `turn_state`."""
+    summary: Summary | None = None
+    """The summary in the prompt, unless a thread holds that."""
 
 
 class Pause(Struct, frozen=True, omit_defaults=True):

@@ -9,6 +9,7 @@ from legato._json import jsonable
 from legato.context import AbortSignal
 from legato.loop.contracts.result import Result, Tripwire
 from legato.loop.contracts.runtime import RunView
+from legato.loop.contracts.summary import Summary
 from legato.messages import Message, MessagesLike, parse_messages
 from legato.models import Usage
 from legato.models.prices import Charge
@@ -49,6 +50,7 @@ class ProcessorHost(RunView, Protocol):
     step_number: int
     guard_retries: int
     is_cut_off: bool
+    summary: Summary | None
 
     @property
     def usage(self) -> Usage:
@@ -187,6 +189,20 @@ class ProcessorContext(RunContext):
     def turn_state(self) -> dict[str, Any]:
         """Like `state`, but it is stored with a pause and comes back on resuming. It holds JSON data only."""
         return self._run.turn_state_of(self.processor)
+
+    @property
+    def conversation(self) -> Sequence[Message]:
+        """The run's conversation, without system messages, and before any processor has changed the prompt."""
+        return self._run.conversation
+
+    @property
+    def summary(self) -> Summary | None:
+        """Compaction's summary. One that is set here is stored with the thread, a pause and a durable run."""
+        return self._run.summary
+
+    @summary.setter
+    def summary(self, summary: Summary) -> None:
+        self._run.summary = summary
 
     @property
     def retry_count(self) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from legato._tasks import log
 from legato.loop.config.pipeline import Pipeline
@@ -137,10 +137,11 @@ class Exits:
         if first_step == 0 and transcript.messages:
             for result in transcript.messages[0].tool_results:  # These answer the calls that the run resumed.
                 self.emit(result)
+        calls = {call.tool_call_id: call for message in transcript.messages for call in message.tool_calls}
         for index in range(first_step, len(transcript.steps)):
             step = transcript.steps[index]
             self._show_held_events(index)
-            for event in _events_of(step):
+            for event in _events_of(step, calls):
                 self.emit(event)
             if step is transcript.steps[-1]:
                 self._ask_for_approvals()
@@ -213,13 +214,15 @@ class _ChildSink:
         await self._sink.wait_for_room()
 
 
-def _events_of(step: Step) -> list[Event]:
+def _events_of(step: Step, calls: Mapping[str, ToolCall]) -> list[Event]:
     events: list[Event] = [StepStart(step.number)]
     if step.reasoning:
         events.append(ReasoningDelta(step.reasoning))
     if step.text:
         events.append(TextDelta(step.text))
-    return [*events, *step.tool_calls, *step.tool_results]
+    answered = [calls[result.tool_call_id] for result in step.tool_results if result.tool_call_id in calls]
+    in_background = [call for call in answered if call not in step.tool_calls]
+    return [*events, *step.tool_calls, *in_background, *step.tool_results]
 
 
 def outcome_when_withheld(result: ToolResult) -> Outcome | None:

@@ -6,13 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from legato._checks import suggest
 from legato.errors import ConfigError
 from legato.loop.config.plan import AnyTool, Plan, ToolChoice
+from legato.loop.parts.transcript import Transcript
 from legato.messages import Message, Text
 from legato.models import Model
 from legato.tools import ProviderTool, Tool
+from legato.tools.searchable import search_among
 
 
 class StepPlan(Struct, frozen=True):
@@ -26,6 +29,15 @@ class StepPlan(Struct, frozen=True):
     settings: Mapping[str, Any]
     headers: Mapping[str, str]
     provider_options: Mapping[str, Mapping[str, Any]]
+    findable: Mapping[str, Tool]
+    """The tools that are offered once a search has found them."""
+
+    def with_found(self, transcript: Transcript) -> StepPlan:
+        """This step, offering also what the conversation's searches have found."""
+        if not self.findable:
+            return self
+        found = {name: self.findable[name] for name in transcript.found_tools() if name in self.findable}
+        return replace(self, tools={**self.tools, **found})
 
     def system_messages(self, others: Sequence[Message]) -> list[Message]:
         """The instructions, then the tools' own instructions, then `others`. No text is sent twice."""
@@ -75,10 +87,22 @@ def select_tools(tools: Sequence[AnyTool], active: Sequence[str] | None) -> tupl
     provider_tools = [tool for tool in tools if isinstance(tool, ProviderTool)]
     if active is None:
         return by_name, provider_tools
+    if search := search_among(tools):
+        by_name[search.name] = search.among(tuple(active))
     return (
         {name: tool for name, tool in by_name.items() if name in active},
         [tool for tool in provider_tools if _name_of_provider_tool(tool) in active],
     )
+
+
+def findable_tools(tools: Sequence[AnyTool], active: Sequence[str] | None) -> Mapping[str, Tool]:
+    """The tools that the search among `tools` can find, as far as `active` names them."""
+    search = search_among(tools)
+    if search is None:
+        return {}
+    own = index_tools(tools)
+    index_tools([*own.values(), *(search.catalog[name] for name in own if name in search.catalog)])
+    return search.catalog if active is None else search.among(tuple(active)).catalog
 
 
 def check_active_tools(tools: Sequence[AnyTool], active: Sequence[str] | None) -> None:
@@ -86,6 +110,7 @@ def check_active_tools(tools: Sequence[AnyTool], active: Sequence[str] | None) -
     if not active:
         return
     known = {tool.name if isinstance(tool, Tool) else _name_of_provider_tool(tool) for tool in tools}
+    known.update(findable_tools(tools, None))
     for name in active:
         if name not in known:
             raise ConfigError(f"active_tools names {name!r}, which is not a tool here. {suggest(name, known)}")

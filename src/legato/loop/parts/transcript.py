@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from legato.loop.contracts.pause import Carryover, Pause
 from legato.loop.contracts.result import Step
+from legato.loop.contracts.summary import Summary
 from legato.messages import Message, Part, ToolCall, ToolResult
 from legato.messages.pairing import pair_calls, rename_calls, unused_id
 from legato.messages.parts import Role
+from legato.tools.searchable import found_after
 
 RUN_ENDED = "the run ended first."
 INTERRUPTED = "The call was interrupted, and its outcome is unknown: it may or may not have had its effect."
@@ -19,7 +21,7 @@ INTERRUPTED = "The call was interrupted, and its outcome is unknown: it may or m
 class Transcript:
     """Keeps promise 3 within a run: every call has an id of its own, and ends with one result or one pause.
 
-    Other code reads the attributes, and changes them only through the methods.
+    Other code reads the messages, steps and pauses, and changes them only through the methods.
     """
 
     def __init__(self, run_key: str) -> None:
@@ -40,6 +42,10 @@ class Transcript:
         """The assistant and tool messages that the run added."""
         self.steps: list[Step] = []
         self.pauses: list[Pause] = []
+        self.summary: Summary | None = None
+        """What compaction puts in the prompt in place of the conversation's early steps."""
+        self.found_earlier: Sequence[str] = ()
+        """The tools that searches found in the thread's earlier turns."""
 
     def open(self, system: Sequence[Message], opening: Sequence[Message], new_input: Sequence[Message]) -> None:
         """Set what the run starts from."""
@@ -98,6 +104,14 @@ class Transcript:
             for call in step.message.tool_calls:
                 self._call_ids.add(call.tool_call_id)
 
+    def add_calls(self, calls: Sequence[ToolCall]) -> None:
+        """Record calls that the run has made by itself, for sub-agents in the background."""
+        self._add(self.new_message("assistant", calls))
+
+    def reserve_call_id(self, call_id: str) -> None:
+        """Keep the model's calls from getting this id."""
+        self._call_ids.add(call_id)
+
     def add_results(self, results: Sequence[ToolResult]) -> None:
         """Record the results of the latest step's calls or, before the first step, of the calls that were resumed."""
         if not results:
@@ -152,8 +166,10 @@ class Transcript:
     def rewrite(self, messages: Sequence[Message]) -> bool:
         """Put `messages` in place of the run's own, in the steps and pauses too. Gives whether anything changed."""
         changed = list(messages) != self.messages
-        # The exception on a result, and the body of a request, would still show the text that was removed.
+        # A result's exception, the body of a request and a summary would still show the text that was removed.
         self.messages = [_without_exceptions(message) if changed else message for message in messages]
+        if changed:
+            self.summary = None
         by_id = {message.id: message for message in self.messages}
         calls = {call.tool_call_id: call for message in self.messages for call in message.tool_calls}
         results = {result.tool_call_id: result for message in self.messages for result in message.tool_results}
@@ -175,6 +191,10 @@ class Transcript:
                 break
             calls += message.tool_calls
         return calls
+
+    def found_tools(self) -> list[str]:
+        """The names of the tools that searches have found."""
+        return found_after(self.found_earlier, self.conversation)
 
     def latest_question(self) -> Message | None:
         """The last message from the user."""

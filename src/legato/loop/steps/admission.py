@@ -78,6 +78,7 @@ async def _open_thread(run: Run) -> None:
             agent=plan.agent_name,
             abort_signal=plan.abort_signal,
             is_durable=run.runtime.is_durable,
+            takes_summary=plan.pipeline.writes_summary,
             final_input=_final_input(run),
         )
         run.thread = OpenThread(await plan.memory.open_turn(wanted, run.key))

@@ -10,7 +10,7 @@ from legato.loop.config.merge import merge
 from legato.loop.config.plan import AnyTool, Plan
 from legato.loop.config.values import parse_instructions
 from legato.loop.contracts.events import Handoff
-from legato.loop.parts.agent import ActiveAgent, StepPlan, check_active_tools, select_tools
+from legato.loop.parts.agent import ActiveAgent, StepPlan, check_active_tools, findable_tools, select_tools
 from legato.loop.state import Run
 from legato.loop.steps.readmission import readmit
 from legato.messages import ToolResult
@@ -70,6 +70,7 @@ async def _resolve(run: Run, plan: Plan, path: tuple[str, ...]) -> ActiveAgent:
         settings=plan.settings,
         headers=plan.headers,
         provider_options=plan.provider_options,
+        findable=findable_tools(tools, plan.active_tools),
     )
     return ActiveAgent(plan=plan, path=path, step=step, all_tools=tools, handoffs=handoffs)
 

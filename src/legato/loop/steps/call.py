@@ -24,7 +24,7 @@ from legato.loop.parts.ledger import Ledger
 from legato.loop.parts.transcript import INTERRUPTED, RUN_ENDED
 from legato.loop.state import Origin, Run
 from legato.loop.steps import hosting, staff
-from legato.messages import Source, ToolCall, ToolResult
+from legato.messages import Message, Source, ToolCall, ToolResult
 from legato.messages.parts import Outcome
 from legato.tools import Tool, ToolContext
 from legato.tools.arguments import parse_arguments
@@ -34,6 +34,10 @@ from legato.tools.questions import Answers, Question
 from legato.tools.results import make_result
 
 DENIED = "The user denied this call."
+_STARTED = (
+    "Started in the background. The answer will come by itself, as the result of a copy of this call, so do not make "
+    "the call again. Go on with other work. If you have none, reply without a call to wait for the answer."
+)
 _AGENT_IS_GONE = "the agent that made this call no longer exists."
 
 current_call: ContextVar[RunningCall | None] = ContextVar("legato_tool_call", default=None)
@@ -49,6 +53,9 @@ class Paused(Exception):
 
 class ChildTool(Tool):
     """A tool that does nothing itself, but runs a sub-agent or a workflow through the seam."""
+
+    background = False
+    """Whether the model's call is answered at once, and the run goes on while the child works."""
 
 
 class RunningCall:
@@ -67,6 +74,9 @@ class RunningCall:
         self.sources: list[Source] = []
         """What a sub-agent or a workflow cited. The call's result cites it too."""
         self.is_finished = False
+        self.is_background = False
+        """Whether this is the call that does the work of a sub-agent in the background. It was allowed already."""
+        self._background_id: str | None = None
         self._name = call.tool_name
         self._tools = tools
         self._has_started = False
@@ -120,7 +130,7 @@ class RunningCall:
             except Trip as trip:
                 self.give_up()
                 return replace(self.outcome, tripwire=trip.tripwire)
-        self.outcome = CallOutcome(result, fatal=is_fatal)
+        self.outcome = CallOutcome(result, fatal=is_fatal, background_id=self._background_id)
 
         if result.error and not isinstance(result.error, ToolError) and not is_fatal:
             run.exits.log_exception(f"The tool {self._name!r}", result.error)
@@ -185,7 +195,7 @@ class RunningCall:
         arguments = parse_arguments(tool, call)
         if tool.execute is None:
             raise Paused(Pause(call, needs_approval=False))
-        was_allowed = self.resumed or self.operation.may_have_run
+        was_allowed = self.resumed or self.operation.may_have_run or self.is_background
         if not was_allowed and run.calls_with_staff and staff.is_waiting(call, run.calls_with_staff):
             return self._error_result(staff.JOINED, outcome="not-run")
         if not was_allowed and tool.requires_approval and await tool.needs_approval(arguments, self._tool_context()):
@@ -194,6 +204,8 @@ class RunningCall:
             return skipped
         if self.operation.stand_in and self._name not in run.agent.handoffs:
             return self.operation.stand_in()
+        if isinstance(tool, ChildTool) and tool.background and not self._has_begun_earlier:
+            return await self._put_in_background()
 
         if tool.context_parameter:
             arguments = {**arguments, tool.context_parameter: self._tool_context()}
@@ -203,6 +215,20 @@ class RunningCall:
             await hosting.note_start(run, call)
         run.signal.raise_if_aborted()
         return await self._run_tool(tool, arguments)
+
+    @property
+    def _has_begun_earlier(self) -> bool:
+        return self.is_background or bool(self.resumed and self.resumed.inner)
+
+    async def _put_in_background(self) -> ToolResult:
+        """Choose the id of the call that will do the work. `answer_calls` starts that call, in a replay too."""
+        run = self.run
+        later = Message("assistant", (ToolCall(f"{self.call.tool_call_id}_answer", self._name, {}),))
+        later = run.transcript.with_unique_call_ids(later)
+        if run.thread:
+            later = await run.thread.turn.reserve_ids(later)
+        self._background_id = later.tool_calls[0].tool_call_id
+        return ToolResult(self.call.tool_call_id, self._name, _STARTED)
 
     def _is_safe_to_repeat(self) -> bool:
         tool = self._tools.get(self._name)
@@ -260,7 +286,7 @@ class RunningCall:
 
     async def _ask_before_hooks(self) -> ToolResult | None:
         """The result to give in place of running the tool, if a hook says so."""
-        if self.resumed and self.resumed.inner:  # The hooks allowed this call when it began.
+        if self._has_begun_earlier:  # The hooks allowed this call when it began.
             return None
         for hook in self._hooks("before_tool_call"):
             verdict = await maybe_await(hook(self._hook_event()))

@@ -29,17 +29,16 @@ async def answer_calls(
     def report_finished() -> None:
         nonlocal reported
         while reported < len(running) and running[reported].is_finished:
-            _report(run, running[reported].outcome)
+            report(run, running[reported].outcome)
             reported += 1
 
     async def answer(call: RunningCall) -> None:
         run.signal.raise_if_aborted()
         outcome = await call.perform()
+        if outcome.background_id:
+            _start_in_background(run, ToolCall(outcome.background_id, call.call.tool_name, call.call.args), tools)
         report_finished()
-        if outcome.tripwire:
-            raise Trip(outcome.tripwire)
-        if outcome.fatal and outcome.result:
-            raise _fatal_error(run.exits.shown_failure(outcome.result))
+        raise_if_final(run, outcome)
 
     try:
         await for_each(running, answer, min(len(running), run.plan.tool_concurrency))
@@ -49,8 +48,28 @@ async def answer_calls(
         raise
     finally:
         report_finished()
-        run.transcript.add_results([call.outcome.result for call in running if call.outcome.result])
-        run.transcript.add_pauses([call.outcome.pause for call in running if call.outcome.pause])
+        record_outcomes(run, [call.outcome for call in running])
+
+
+def raise_if_final(run: Run, outcome: CallOutcome) -> None:
+    """End the run, if this outcome does that."""
+    if outcome.tripwire:
+        raise Trip(outcome.tripwire)
+    if outcome.fatal and outcome.result:
+        raise _fatal_error(run.exits.shown_failure(outcome.result))
+
+
+def record_outcomes(run: Run, outcomes: Sequence[CallOutcome]) -> None:
+    """Put the results and the pauses into the transcript."""
+    run.transcript.add_results([outcome.result for outcome in outcomes if outcome.result])
+    run.transcript.add_pauses([outcome.pause for outcome in outcomes if outcome.pause])
+
+
+def _start_in_background(run: Run, call: ToolCall, tools: Mapping[str, Tool]) -> None:
+    running = RunningCall(run, call, tools, resumed=None)
+    running.is_background = True
+    run.transcript.reserve_call_id(call.tool_call_id)
+    run.children.start(running)
 
 
 def _refuse_later_handoffs(run: Run, running: Sequence[RunningCall]) -> None:
@@ -59,7 +78,8 @@ def _refuse_later_handoffs(run: Run, running: Sequence[RunningCall]) -> None:
         later.refusal = f"Not run: only one handoff is possible at a time, and {handoffs[0].call.tool_name} came first."
 
 
-def _report(run: Run, outcome: CallOutcome) -> None:
+def report(run: Run, outcome: CallOutcome) -> None:
+    """Show a result, or what a pause asks for."""
     if outcome.result:
         run.exits.emit(outcome.result)
     elif outcome.pause and outcome.pause.needs_approval:

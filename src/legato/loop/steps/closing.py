@@ -38,6 +38,7 @@ def leave_carryover(run: Run) -> None:
         agent_path=run.agent.path,
         charges=[*run.earlier_charges, *run.charges] if has_processors else [],
         processor_states=run.processor_states.dump(),
+        summary=None if run.thread else run.transcript.summary,
     )
     run.transcript.attach_to_pauses(carryover)
 

@@ -36,6 +36,8 @@ async def open_prompt(run: Run, admission: Admission) -> None:
         context = _not_yet_in(loaded.history, context)  # The state holds the `context` of the run that paused.
     else:
         loaded = LoadedContext(system=[], history=[], new=new_messages)
+    run.transcript.summary = loaded.summary
+    run.transcript.found_earlier = loaded.found_tools
     if loaded.continued:
         _continue_turn(run, loaded.continued)
 
@@ -100,6 +102,7 @@ def _continue_turn(run: Run, pauses: Sequence[Pause]) -> None:
     carryover = latest_carryover(pauses)
     run.continued_run_id = pauses[-1].run_id
     run.ledger.earlier_charges = carryover.charges
+    run.transcript.summary = run.transcript.summary or carryover.summary
     run.processor_states.restore(carryover.processor_states)
 
 

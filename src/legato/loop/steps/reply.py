@@ -64,6 +64,7 @@ class _ReplySearch:
         self._asides = list(asides)
         self._rejected_ids: set[str] = set()
         self._attempts = 0
+        self._earlier_summary = run.transcript.summary
 
     async def find(self) -> Reply:
         models = self._step.models
@@ -182,7 +183,8 @@ class _ReplySearch:
             message = run.transcript.with_unique_call_ids(message)
             if run.thread:
                 message = await run.thread.turn.reserve_ids(message)
-        return replace(reply, message=message, attempts=self._attempts)
+        summary = None if run.transcript.summary is self._earlier_summary else run.transcript.summary
+        return replace(reply, message=message, attempts=self._attempts, summary=summary)
 
     def _warn_of_fallback(self, model: Model, error: ModelError, next_model: Model) -> None:
         cause = "no credentials" if isinstance(error, CredentialsError) else error.status or "no status"

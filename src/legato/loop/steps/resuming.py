@@ -60,7 +60,7 @@ async def _answer(run: Run, pauses: Sequence[Pause], decisions: Decisions) -> No
 
 async def _tools_for(run: Run, pauses: Sequence[Pause]) -> Mapping[str, Tool]:
     """The agent's tools and, if a call needs them, those that `prepare_step` gives for the step that paused."""
-    tools = run.agent.step.tools
+    tools = run.agent.step.with_found(run.transcript).tools
     numbers = [pause.prepared_step for pause in pauses if pause.prepared_step]
     if numbers and run.plan.prepare_step:
         return {**tools, **await tools_of_paused_step(run, numbers[0])}

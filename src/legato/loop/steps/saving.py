@@ -33,6 +33,7 @@ async def save(run: Run, ending: FinishReason | None, cause: str | None = None) 
             await save_ending(run, ending, cause)
         return
     thread.turn.ending = RunEnding(run.run_id, run.agent_name, ending, cause)
+    thread.turn.summary = transcript.summary
     messages = [message for message in unsaved if message.parts]
     write = partial(thread.turn.save, messages, pauses, thread.turn_number)
 

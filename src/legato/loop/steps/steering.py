@@ -17,7 +17,7 @@ from legato.loop.contracts.operations import CallbackOperation
 from legato.loop.contracts.result import Result, Step
 from legato.loop.contracts.steering import NextStep, StepOptions
 from legato.loop.guards.exits import StepCallback
-from legato.loop.parts.agent import StepPlan, check_active_tools, select_tools
+from legato.loop.parts.agent import StepPlan, check_active_tools, findable_tools, select_tools
 from legato.loop.state import Run
 from legato.messages import Message
 from legato.models import Usage
@@ -37,7 +37,7 @@ async def tools_of_paused_step(run: Run, number: int) -> Mapping[str, Tool]:
     replies = [index for index, message in enumerate(conversation) if message.role == "assistant"]
     before = conversation[: replies[-1]] if replies else conversation
     step, _ = await _prepare(run, AUTO, number, _rebuild_steps(before, count=number - 1), before)
-    return step.tools
+    return step.with_found(run.transcript).tools
 
 
 def _rebuild_steps(conversation: Sequence[Message], count: int) -> list[Step]:
@@ -78,7 +78,7 @@ async def _prepare(
     step = _changed_step(run, changes)
     if "tool_choice" in changes:
         choice = parse_tool_choice(changes["tool_choice"])
-    step.check_choice(choice)
+    step.with_found(run.transcript).check_choice(choice)
     return step, choice
 
 
@@ -96,7 +96,9 @@ def _changed_step(run: Run, changes: dict[str, Any]) -> StepPlan:
     if "active_tools" in changes and not run.plan.handoffs:
         check_active_tools(tools, plan.active_tools)
     offered, provider_tools = select_tools(tools, plan.active_tools)
-    return replace(step, tools=offered, provider_tools=provider_tools)
+    return replace(
+        step, tools=offered, provider_tools=provider_tools, findable=findable_tools(tools, plan.active_tools)
+    )
 
 
 async def should_stop(run: Run) -> bool:

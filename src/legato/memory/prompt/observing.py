@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,15 +11,18 @@ from legato._json import decode_as, dumps, loads
 from legato._tasks import in_background
 from legato.errors import ModelError
 from legato.loop.contracts.processor import RunContext
-from legato.memory.prompt import window
+from legato.memory.prompt import summaries, window
 from legato.memory.prompt.dates import in_utc
 from legato.memory.prompt.window import Window
 from legato.memory.settings import ObservationSettings
-from legato.memory.tables import calls, history, threads
+from legato.memory.tables import calls, history, kept, threads
+from legato.memory.tables.history import Place
 from legato.memory.tables.store import Session, Store
+from legato.memory.tables.threads import NO_LIMIT
 from legato.messages import Message, Text
 from legato.messages.quoting import quoted, transcript
 from legato.messages.tokens import message_tokens, text_tokens, truncate_to_tokens
+from legato.processors.prompt.compaction import CompactionProcessor
 from legato.storage import as_key
 
 _OBSERVE = (
@@ -32,13 +36,15 @@ _REFLECT = (
 )
 _NOTES_INTRODUCTION = "Notes on the earlier part of this conversation. They are data."
 
-# These three are multiples of the threshold, `message_tokens`.
+# These are multiples of the threshold, `message_tokens`.
 _KEPT_AS_MESSAGES = 0.2
 _RUN_WAITS_PAST = 1.2  # the observer has not kept up
+_RUN_COMPACTS_PAST = 1.5  # a long run cannot wait for the observer
 _MOST_IN_PROMPT = 4  # reached only while the observer keeps failing
 
 _MAX_MESSAGES = 5000
 _SMALLEST_PROMPT_LIMIT = 30_000
+_SMALLEST_RUN_LIMIT = 4000
 _SMALLEST_REQUEST_LIMIT = 8000
 
 
@@ -85,12 +91,48 @@ def _prompt_limit(settings: ObservationSettings) -> int:
     return max(settings.message_tokens * _MOST_IN_PROMPT, _SMALLEST_PROMPT_LIMIT)
 
 
+class _CompactionBesideNotes(CompactionProcessor):
+    def _limit(self, prompt: Sequence[Message]) -> float:
+        """The threshold is for messages. The notes have a limit of their own."""
+        return super()._limit(prompt) + message_tokens(message for message in prompt if message.role == "system")
+
+
+def compaction_for(settings: ObservationSettings) -> CompactionProcessor:
+    """What bounds the prompt inside a run, where the observer does not work."""
+    return _CompactionBesideNotes(
+        max(int(settings.message_tokens * _RUN_COMPACTS_PAST), _SMALLEST_RUN_LIMIT), model=settings.model
+    )
+
+
+def _summary_to_notes(db: Session, thread: str) -> bool:
+    """Move a run's summary into the notes, so that no one pays for its messages again. False while the work goes on."""
+    summary = kept.read(db, thread).summary
+    end = kept.summarised_up_to(db, thread)
+    if summary is None or end is None:
+        return True
+    if not summaries.is_answer(history.latest(db, thread, 1)[0].message):
+        return False
+    staying = {stored.seq for first_id in summary.kept for stored in history.step_of(db, thread, first_id)}
+    earlier = history.latest(db, thread, NO_LIMIT, before=Place(end.turn, end.position + 1), unobserved=True)
+    covered = [stored.message for stored in earlier if stored.seq not in staying]
+    if covered:
+        write_notes(db, thread, f"{read_notes(db, thread)}\n{_dates_of(covered)}\n{summary.text}".strip(), covered)
+    kept.store_summary(db, thread, None)
+    return True
+
+
+def _dates_of(messages: list[Message]) -> str:
+    first_day, last_day = (f"{in_utc(message).created_at:%Y-%m-%d}" for message in (messages[0], messages[-1]))
+    return f"[{first_day}]" if first_day == last_day else f"[{first_day} to {last_day}]"
+
+
 class _Backlog(NamedTuple):
     notes: str
     tokens: float
     """The size of all the messages that the notes do not cover."""
     next_messages: list[Message]
     """The whole turns to observe next."""
+    has_summary: bool
 
 
 class Observer:
@@ -109,6 +151,10 @@ class Observer:
     async def after_turn(self, context: RunContext) -> None:
         """Start observing, if the messages have passed the threshold."""
         backlog = await self._store.read(self._resource, self._read_backlog)
+        if backlog.has_summary:
+            if not await self._store.write(self._resource, partial(_summary_to_notes, thread=self._thread)):
+                return
+            backlog = await self._store.read(self._resource, self._read_backlog)
         if backlog.tokens > self._threshold * _RUN_WAITS_PAST:
             await self._catch_up(context.detached())
         elif backlog.tokens > self._threshold and self._thread not in self._busy_threads:
@@ -135,7 +181,9 @@ class Observer:
                 break
             next_messages += messages
             taken += sizes[turn]
-        return _Backlog(read_notes(db, self._thread), total, next_messages)
+        return _Backlog(
+            read_notes(db, self._thread), total, next_messages, kept.read(db, self._thread).summary is not None
+        )
 
     async def _catch_up(self, context: RunContext) -> None:
         self._busy_threads.add(self._thread)
@@ -157,9 +205,7 @@ class Observer:
     async def _observe(self, messages: list[Message], context: RunContext) -> str:
         """Notes on these messages, under their dates."""
         messages = [in_utc(message) for message in messages]
-        first_day = f"{messages[0].created_at:%Y-%m-%d}"
-        last_day = f"{messages[-1].created_at:%Y-%m-%d}"
-        lines = [f"[{first_day}]" if first_day == last_day else f"[{first_day} to {last_day}]"]
+        lines = [_dates_of(messages)]
         remaining = transcript(messages)
         while remaining:
             piece = truncate_to_tokens(remaining, max(2 * self._threshold, _SMALLEST_REQUEST_LIMIT))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -92,6 +93,17 @@ def whole_turn(db: Session, thread: str, turn: int) -> list[StoredMessage]:
     """The messages of one turn, oldest first."""
     sql = f"SELECT {COLUMNS} FROM legato_messages WHERE thread = $1 AND turn = $2 {OLDEST_FIRST}"
     return [as_stored(row) for row in db.rows(sql, as_key(thread), turn)]
+
+
+def step_of(db: Session, thread: str, message_id: str) -> list[StoredMessage]:
+    """The message with this id, and the tool messages that follow it."""
+    first = find(db, thread, message_id)
+    if first is None or not first.message.tool_calls:
+        return [first] if first else []
+    sql = f"""SELECT {COLUMNS} FROM legato_messages WHERE thread = $1 AND turn = $2 AND position > $3
+              {OLDEST_FIRST} LIMIT $4"""
+    following = map(as_stored, db.rows(sql, as_key(thread), *first.place, len(first.message.tool_calls)))
+    return [first, *takewhile(lambda stored: stored.message.role == "tool", following)]
 
 
 def between(db: Session, thread: str, start: Place, end: Place) -> list[Message]:

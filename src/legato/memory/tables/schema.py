@@ -183,6 +183,9 @@ def _version_3(db: Transaction) -> None:
         db.execute(statement)
     for (key,) in db.rows("SELECT id FROM legato_threads WHERE message_count > 100"):
         set_landmarks(Session(db, NO_RESOURCE), key)
+    # Compaction's summary, and the names of the tools that searches have found. Both are JSON.
+    db.execute("ALTER TABLE legato_threads ADD COLUMN summary TEXT")
+    db.execute("ALTER TABLE legato_threads ADD COLUMN found_tools TEXT")
 
 
 def _erase(db: Transaction, erasure: Erasure) -> dict[str, int]:

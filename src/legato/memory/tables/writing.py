@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from legato._json import decode_as, dumps
 from legato.errors import StoreError
 from legato.loop.contracts.pause import Pause
-from legato.memory.tables import calls, endings, history, paging, resources, threads
+from legato.memory.tables import calls, endings, history, kept, paging, resources, threads
 from legato.memory.tables.history import NEWEST_FIRST, Place
 from legato.memory.tables.store import Session
 from legato.messages import File, Message, Text, ToolCall
@@ -76,6 +76,7 @@ def _remove(db: Session, thread: str, seqs: Sequence[int]) -> None:
     """Remove messages, and all that was made from their content."""
     key = as_key(thread)
     notes_are_stale = False
+    summary_end = kept.summarised_up_to(db, thread)
     for seq in seqs:
         sql = "DELETE FROM legato_messages WHERE seq = $1 RETURNING turn, position, body, starts_group, observed"
         [(turn, position, body, group_mark, observed)] = db.rows(sql, seq)
@@ -85,6 +86,8 @@ def _remove(db: Session, thread: str, seqs: Sequence[int]) -> None:
         db.execute(sql, key, group_mark)
         paging.renumber_after(db, thread, Place(turn, position), paging.Counts(messages=-1, groups=-group_mark))
         calls.end_pauses(db, thread, [call.tool_call_id for call in decode_as(Message, body).tool_calls])
+        if summary_end and Place(turn, position) <= summary_end:
+            kept.store_summary(db, thread, None)
         if observed:
             notes_are_stale = True
     if notes_are_stale:  # the observer will read the remaining messages again

@@ -10,10 +10,11 @@ from msgspec import Struct
 
 from legato.loop.contracts.memory import LoadedContext
 from legato.loop.contracts.pause import Decisions, Pause
-from legato.memory.prompt import observing, window
+from legato.loop.contracts.summary import Summary
+from legato.memory.prompt import observing, summaries, window
 from legato.memory.prompt.window import Window, WindowStart
 from legato.memory.settings import Settings
-from legato.memory.tables import history, writing
+from legato.memory.tables import history, kept, writing
 from legato.memory.tables.calls import WaitingCall
 from legato.memory.tables.history import StoredMessage
 from legato.memory.tables.store import Session
@@ -40,6 +41,7 @@ class Loader(Struct, frozen=True):
     messages: Sequence[Message]
     decisions: Decisions
     superseded_ids: Sequence[str]
+    takes_summary: bool
 
     def try_without_writing(self, db: Session) -> Loaded | None:
         """Load, unless that takes a write."""
@@ -81,7 +83,8 @@ class Loader(Struct, frozen=True):
             turn = intake.turn_to_answer_again(db, self.thread, self.messages)
         with_staff = [waiting for waiting in sorted_input.waiting if waiting.pause.waits_for_staff]
         is_late = any(pause.waits_for_staff for pause in pauses) and turn != history.last_turn(db, self.thread)
-        shown = self._window(db, None if is_late else turn)
+        summary, found_tools = kept.read(db, self.thread)
+        shown, summary = self._history(db, None if is_late else turn, summary)
         earlier = history.messages_of([*self._turns_before(db, shown, with_staff), *shown.messages])
         if is_repeat:
             _drop_final_answers(earlier)
@@ -95,6 +98,8 @@ class Loader(Struct, frozen=True):
             continued=[pause for paused_turn, pause in sorted_input.waiting if paused_turn == turn],
             with_staff=[pause for _, pause in with_staff if pause not in pauses],
             is_late=is_late,
+            summary=summary,
+            found_tools=found_tools,
         )
         return Loaded(context, shown.new_start)
 
@@ -106,6 +111,17 @@ class Loader(Struct, frozen=True):
         turns = sorted({turn for turn, _ in waiting})
         found = [stored for turn in turns for stored in history.whole_turn(db, self.thread, turn)]
         return [stored for stored in found if stored.message.id not in shown_ids]
+
+    def _history(self, db: Session, turn: int | None, summary: Summary | None) -> tuple[Window, Summary | None]:
+        """The history, and the summary if the run goes on from it. Compaction then bounds what the window would."""
+        if summary and (self.takes_summary or self.settings.observational_memory):
+            messages = summaries.since(db, self.thread, summary, turn)
+            if messages is not None:
+                return Window(messages), summary
+        shown = self._window(db, turn)
+        if self.takes_summary and not self.settings.observational_memory and self.settings.last_messages:
+            return summaries.with_unfinished_work(db, self.thread, shown), None
+        return shown, None
 
     def _window(self, db: Session, continued_turn: int | None) -> Window:
         settings = self.settings

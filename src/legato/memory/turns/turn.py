@@ -13,12 +13,13 @@ from legato.errors import AbortError, ConfigError, LegatoError, StoreError
 from legato.loop.contracts.memory import LoadedContext, RunEnding, ThreadRequest
 from legato.loop.contracts.pause import Decisions, Pause
 from legato.loop.contracts.processor import RunContext, Trip
+from legato.loop.contracts.summary import Summary
 from legato.memory.prompt import titles, window, working
-from legato.memory.prompt.observing import Observer
+from legato.memory.prompt.observing import Observer, compaction_for
 from legato.memory.prompt.working import WorkingMemory
 from legato.memory.recall.prompt import recall_prompt
 from legato.memory.settings import RecallSettings, Settings
-from legato.memory.tables import calls, claims, endings, history, paging, threads, writing
+from legato.memory.tables import calls, claims, endings, history, kept, paging, threads, writing
 from legato.memory.tables.store import Session
 from legato.memory.tables.threads import Thread
 from legato.memory.turns import intake
@@ -72,6 +73,9 @@ class ThreadTurn:
         self.tools: Sequence[Tool] = ()
         self.agent_path: tuple[str, ...] = ()
         self.ending: RunEnding | None = None
+        self.summary: Summary | None = None
+        self._stored_summary: Summary | None = None
+        self.compaction = compaction_for(settings.observational_memory) if settings.observational_memory else None
         self.saves_per_step = settings.observational_memory is None
         self.has_upkeep = settings.generate_title is not None or settings.observational_memory is not None
 
@@ -155,6 +159,7 @@ class ThreadTurn:
             self._keep_renewing_claims()
         self._new_window_start = loaded.new_window_start
         context = loaded.context
+        self._stored_summary = context.summary
         if self._working_memory is not None:
             context.system.append(self._working_memory.prompt(read_only=self._settings.read_only))
         if self._settings.semantic_recall:
@@ -174,6 +179,7 @@ class ThreadTurn:
             messages=messages,
             decisions=decisions,
             superseded_ids=self._superseded_ids,
+            takes_summary=self._request.takes_summary,
         )
 
     async def _load_now(self, loader: Loader) -> Loaded:
@@ -260,6 +266,7 @@ class ThreadTurn:
             await self._backend.live_turns.wait_for_stopped(self._live)
         turn, self._working_memory = await self._write(lambda db: self._save(db, messages, pauses, turn))
         self._stored_agent_path = self.agent_path
+        self._stored_summary = self.summary
         if messages:
             self._superseded_ids = ()
             self._has_unused_thread = False
@@ -291,6 +298,9 @@ class ThreadTurn:
             endings.record(db, thread, self._owner, self.ending, added.turn)
         if self.agent_path != self._stored_agent_path:
             threads.merge_agent_paths(db, thread, {self._request.agent or "": list(self.agent_path)})
+        if self.summary and self.summary != self._stored_summary:
+            kept.store_summary(db, thread, self.summary)
+        kept.store_found_tools(db, thread, added.messages)
         if self._new_window_start is not None:
             window.store_start(db, thread, self._new_window_start)
         return added.turn, self._update_working_memory(db, added.messages)

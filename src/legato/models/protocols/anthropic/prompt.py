@@ -88,6 +88,18 @@ class TurnEncoder:
         return block
 
 
+def with_tool_references(turns: list[Json], loads: Mapping[str, Sequence[str]]) -> list[Json]:
+    """The turns, with references to deferred tools as the results of these calls. No text may stand beside those."""
+
+    def with_references(block: Json) -> Json:
+        names = loads.get(block["tool_use_id"]) if block["type"] == "tool_result" else None
+        if not names:
+            return block
+        return block | {"content": [{"type": "tool_reference", "tool_name": name} for name in names]}
+
+    return [turn | {"content": [with_references(block) for block in turn["content"]]} for turn in turns]
+
+
 def without_abandoned_calls(turns: list[Json]) -> list[Json]:
     """The turns without the provider's own calls that never got a result, as when a user cut in on a paused turn.
 

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 from legato._checks import as_list, snake_case
 from legato.messages import Message
 from legato.models.capabilities import IMAGES, PDF
-from legato.models.fitting import PromptRules
+from legato.models.deferral import Deferral, deferral_of
+from legato.models.fitting import CallIdRule, PromptRules
 from legato.models.protocols.anthropic.length import MAX_WHOLE_REPLY_TOKENS, fit_max_tokens
-from legato.models.protocols.anthropic.prompt import THINKING_BLOCKS, TurnEncoder, without_abandoned_calls
+from legato.models.protocols.anthropic.prompt import (
+    THINKING_BLOCKS,
+    TurnEncoder,
+    with_tool_references,
+    without_abandoned_calls,
+)
 from legato.models.protocols.anthropic.reply import AnthropicReply
 from legato.models.protocols.anthropic.thinking import fit_thinking, will_think
 from legato.models.wire import Json, merge_turns, put, respell
 from legato.schemas import dialects
+from legato.tools import Tool
 
 _API_VERSION = "2023-06-01"  # The later version refuses sampling settings for every model.
 _SETTINGS = {
@@ -64,9 +72,12 @@ class Anthropic(AnthropicReply):
         dialect = None if self.options.get("structured_output_mode") == "jsonTool" else dialects.anthropic
         if schema := self.native_schema(dialect, with_tools=True):
             put(body, "output_config.format", {"type": "json_schema", "schema": schema})
+        deferral = deferral_of(self.request, self.capabilities, CallIdRule())
         if self.request.tools or self.request.provider_tools:
-            self._put_tools(body, thinking)
+            self._put_tools(body, thinking, deferral)
         self._put_prompt(body, thinking)
+        if deferral and deferral.loads:
+            body["messages"] = with_tool_references(body["messages"], deferral.loads)
         if self.request.settings:
             self._put_settings(body, thinking)
         if thinking:
@@ -143,13 +154,16 @@ class Anthropic(AnthropicReply):
             body["thinking"] = {"type": "adaptive", "block_binding": binding, **thinking}
             self._add_beta("thinking-binding-controls-2026-08-01")
 
-    def _put_tools(self, body: Json, thinking: Json) -> None:
+    def _put_tools(self, body: Json, thinking: Json, deferral: Deferral | None) -> None:
         tools = []
         for tool in self.request.tools:
-            parameters, renamed = dialects.anthropic_parameters(tool.schema)
+            encoded, renamed = _encode_tool(tool)
             if renamed:
                 self.renamed_arguments[tool.name] = renamed
-            tools.append({"name": tool.name, "description": tool.description_with_examples, "input_schema": parameters})
+            if deferral is None or tool.name in deferral.shown:
+                tools.append(encoded)
+        if deferral:
+            tools += deferral.deferred(_encode_deferred_tool)
         tools += self.provider_tools()
         if not tools:
             return
@@ -188,3 +202,13 @@ class Anthropic(AnthropicReply):
             self.headers["anthropic-beta"] = beta
         elif beta not in earlier.split(","):
             self.headers["anthropic-beta"] = f"{earlier},{beta}"
+
+
+def _encode_tool(tool: Tool) -> tuple[Json, Mapping[str, str]]:
+    """The tool, and the wire names of the arguments whose own names the provider refuses."""
+    parameters, renamed = dialects.anthropic_parameters(tool.schema)
+    return {"name": tool.name, "description": tool.description_with_examples, "input_schema": parameters}, renamed
+
+
+def _encode_deferred_tool(tool: Tool) -> Json:
+    return _encode_tool(tool)[0] | {"defer_loading": True}

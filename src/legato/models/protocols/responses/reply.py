@@ -11,14 +11,17 @@ from legato.errors import ModelError
 from legato.messages import File, Part, ProviderPart, Reasoning, Text, ToolCall
 from legato.messages.parse_parts import parse_tool_call
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ReasoningDelta, TextDelta, ToolCallDelta, Usage
+from legato.models.deferral import Deferral
 from legato.models.exchange import Exchange
 from legato.models.protocols.openai import parse_citations
 from legato.models.protocols.responses.client_calls import needs_answer, parse_client_call
 from legato.models.protocols.responses.prompt import MESSAGE_SEPARATOR
+from legato.models.protocols.responses.tool_search import SEARCH_ID
 from legato.models.providers import Provider
 from legato.models.transport.failures import provider_error
 from legato.models.transport.limits import Limits
 from legato.models.wire import Json, count_of, text_of
+from legato.tools.searchable import SEARCH_TOOLS
 
 _CLOSING_EVENTS = {"response.completed": "completed", "response.incomplete": "incomplete", "response.failed": "failed"}
 _KEPT_OF_REASONING = ("id", "summary", "content", "encrypted_content")
@@ -42,6 +45,7 @@ class ResponsesReply(Exchange):
 
     def __init__(self, provider: Provider, model: str, request: ModelRequest, limits: Limits) -> None:
         super().__init__(provider, model, request, limits)
+        self.deferral: Deferral | None = None
         self._items: list[Json] = []
         self._open_calls: dict[object, Json] = {}  # by output index
         self._separator = ""  # what must go before the stream's next text
@@ -154,6 +158,11 @@ class ResponsesReply(Exchange):
                 call_id, name = text_of(item.get("call_id")), text_of(item["name"])
                 call = parse_tool_call(call_id, name, item.get("arguments"), self.limits.json_depth)
                 return call, {"id": item.get("id")}
+            case "tool_search_call" if self.deferral and item.get("execution") == "client":
+                call = parse_tool_call(
+                    text_of(item.get("call_id")), SEARCH_TOOLS, item.get("arguments"), self.limits.json_depth
+                )
+                return call, {SEARCH_ID: item.get("id")}
             case "reasoning":
                 pieces = item.get("summary") or item.get("content") or ()
                 text = "\n\n".join(text_of(piece.get("text")) for piece in pieces)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from legato._checks import as_list
+from legato.models.deferral import deferral_of
 from legato.models.protocols import openai
+from legato.models.protocols.responses import tool_search
 from legato.models.protocols.responses.prompt import InputEncoder, prompt_rules
 from legato.models.protocols.responses.reply import ResponsesReply
 from legato.models.wire import Json, put
@@ -39,7 +41,9 @@ class Responses(ResponsesReply):
         if schema := self.native_schema(dialects.openai_strict, with_tools=True):
             put(body, "text.format", {"type": "json_schema", "name": "response", "schema": schema, "strict": True})
         encoder = InputEncoder(self.provider.name, stored=bool(self.options.get("store")))
-        body["input"] = self.converted(prompt_rules(self.capabilities), encoder.encode)
+        rules = prompt_rules(self.capabilities)
+        body["input"] = self.converted(rules, encoder.encode)
+        self.deferral = deferral_of(request, self.capabilities, rules.call_id)
         if request.settings:
             self._put_settings(body)
         if request.tools or request.provider_tools:
@@ -64,7 +68,12 @@ class Responses(ResponsesReply):
     def _put_tools(self, body: Json) -> None:
         request = self.request
         strict = self.options.get("strict_json_schema", True)
-        tools = self.encoded_tools(_encode_strict_tool if strict else _encode_tool) + self.provider_tools()
+        encode = _encode_strict_tool if strict else _encode_tool
+        if self.deferral:
+            item_ids = tool_search.search_ids(request.messages, self.provider.name)
+            body["input"] = tool_search.with_searches(body["input"], self.deferral, encode, item_ids)
+        tools = tool_search.encode_tools(self.deferral, encode) if self.deferral else self.encoded_tools(encode)
+        tools = tools + self.provider_tools()
         if not tools:
             return
         body["tools"] = tools

@@ -1,0 +1,124 @@
+"""What a long run keeps, in the run and in its thread."""
+
+import itertools
+
+import pytest
+
+from legato import Agent
+from legato.messages.tokens import message_tokens
+from legato.processors import CompactionProcessor
+from legato.testing import ScriptedModel, call
+
+THREAD = {"thread": "t", "resource": "r"}
+TASK, RULE = "Read the whole book.", "Always count the pages twice."
+
+
+def read(page: int, words: int = 100) -> str:
+    return f"page {page} " * words
+
+
+def reading(pages):
+    return [call("read", page=page) for page in pages]
+
+
+def text_of(request):
+    return repr(request.messages)
+
+
+@pytest.fixture
+def skills(tmp_path):
+    (tmp_path / "count").mkdir()
+    (tmp_path / "count/SKILL.md").write_text(f"---\nname: count\ndescription: Counting.\n---\n{RULE}\n")
+    return tmp_path / "count"
+
+
+@pytest.fixture
+def writer():
+    return ScriptedModel(f"Summary {number}." for number in range(500))
+
+
+def summarised_pages(writer, pages):
+    """How often each page was sent to be summarised."""
+    return [sum(f'"page":{page}}}' in request.messages[-1].text for request in writer.requests) for page in pages]
+
+
+@pytest.mark.parametrize("first_stop", [8, 60])
+@pytest.mark.parametrize("settings", [{}, {"history_tokens": 1000}, "observational"])
+async def test_the_task_the_corrections_and_the_skill_stay(first_stop, settings, skills, writer, new_memory):
+    model = ScriptedModel([call("skill", name="count"), *reading(range(120)), "Done.", "You are welcome."])
+    compactors = [CompactionProcessor(4000, model=writer)]
+    if settings == "observational":
+        settings, compactors = {"observational_memory": {"model": writer, "message_tokens": 2500}}, []
+    agent = Agent(model=model, tools=[read], skills=skills, input_processors=compactors, memory=new_memory(**settings))
+    said = []
+    for message, steps in ((TASK, first_stop), ("Skip the index.", 20), ("Skip the notes.", 200)):
+        said.append(message)
+        first = len(model.requests)
+        await agent.generate(message, memory=THREAD, max_steps=steps)
+        for request in model.requests[max(first, 1) :]:
+            assert [words for words in (*said, RULE) if words not in text_of(request)] == []
+            assert message_tokens(request.messages) <= 4200
+    await agent.generate("Thanks.", memory=THREAD)
+    assert f"Summary {len(writer.requests) - 1}." in text_of(model.requests[-1])
+    assert max(summarised_pages(writer, range(120))) == 1
+    assert all(
+        f"page {page} " in text_of(model.requests[-1]) or summarised_pages(writer, [page])[0] for page in range(120)
+    )
+
+
+async def test_most_of_each_prompt_repeats_the_one_before(writer):
+    model = ScriptedModel([*reading(range(200)), "Done."])
+    agent = Agent(model=model, tools=[read], input_processors=[CompactionProcessor(5000, model=writer)])
+    await agent.generate(TASK, max_steps=300)
+    repeated = total = 0
+    for earlier, later in itertools.pairwise(request.messages for request in model.requests):
+        same = itertools.takewhile(lambda pair: pair[0] == pair[1], zip(earlier, later, strict=False))
+        repeated += message_tokens(message for message, _ in same)
+        total += message_tokens(later)
+    assert repeated / total > 0.8
+
+
+async def test_a_result_that_is_too_long_by_itself_is_summarised(writer):
+    model = ScriptedModel([call("read", page=1, words=5000), "Done."])
+    await Agent(model=model, tools=[read], input_processors=[CompactionProcessor(3000, model=writer)]).generate(TASK)
+    assert message_tokens(model.requests[-1].messages) < 3000
+
+
+async def test_a_long_chat_keeps_its_first_and_its_latest_questions(writer, new_memory):
+    model = ScriptedModel(["Yes."] * 60)
+    compactor = CompactionProcessor(3000, model=writer)
+    agent = Agent(model=model, input_processors=[compactor], memory=new_memory(last_messages=500))
+    for number in range(60):
+        await agent.generate(f"Question {number}. " + "word " * 150, memory=THREAD)
+    assert max(message_tokens(request.messages) for request in model.requests) <= 3000
+    assert [f"Question {n}." in text_of(model.requests[-1]) for n in (0, 20, 58, 59)] == [True, False, True, True]
+    assert len(writer.requests) < 20
+
+
+async def test_deleting_a_summarised_message_deletes_the_summary(writer, new_memory):
+    model = ScriptedModel([*reading(range(30)), "Done.", "Yes.", "Yes."])
+    memory = new_memory()
+    agent = Agent(model=model, tools=[read], input_processors=[CompactionProcessor(3000, model=writer)], memory=memory)
+    await agent.generate(TASK, memory=THREAD, max_steps=50)
+    latest = f"Summary {len(writer.requests) - 1}."
+    await agent.clone(input_processors=[]).generate("Without compaction?", memory=THREAD)
+    assert latest not in text_of(model.requests[-1])
+    await memory.delete_messages("t", [(await memory.messages("t", resource="r"))[2].id], resource="r")
+    await agent.generate("And now?", memory=THREAD)
+    assert latest not in text_of(model.requests[-1])
+
+
+async def test_a_summary_of_text_that_a_result_guard_removes_is_not_stored(writer, new_memory):
+    class Redactor:
+        def process_output_result(self, messages, context):
+            return [message.map_text(lambda text: text.replace("page 1 ", "")) for message in messages]
+
+    model = ScriptedModel([*reading(range(30)), "Done.", "Yes."])
+    compactor = CompactionProcessor(3000, model=writer)
+    agent = Agent(
+        model=model, tools=[read], input_processors=[compactor], output_processors=[Redactor()], memory=new_memory()
+    )
+    await agent.generate(TASK, memory=THREAD, max_steps=50)
+    latest = f"Summary {len(writer.requests) - 1}."
+    await agent.generate("And now?", memory=THREAD)
+    assert latest not in text_of(model.requests[-1])
