@@ -27,6 +27,7 @@ nav:
       - docs/workflows.md
       - docs/memory.md
       - docs/knowledge.md
+      - docs/documents.md
       - docs/guards.md
       - docs/workspace.md
       - docs/skills.md

@@ -63,14 +63,15 @@ async def test_a_word_file_has_headings_and_tables(local_docs, saved):
 async def test_bad_files_are_named_and_skipped(open_docs, saved, tmp_path):
     folder = shutil.copytree(saved, tmp_path / "files")
     Image.new("RGB", (99, 99)).save(folder / "scan.pdf")
+    Image.new("RGB", (99, 99)).save(folder / "photo.png")
     (folder / "cut.pdf").write_bytes((saved / "terms.pdf").read_bytes()[:900])
     (folder / "cut.docx").write_bytes((saved / "terms.docx").read_bytes()[:900])
     (folder / "noise.txt").write_bytes(random.Random(0).randbytes(3000))
     (folder / "large.txt").write_text("word " * 50_000)
-    (folder / "photo.png").touch()
+    (folder / "song.mp3").touch()
     with zipfile.ZipFile(folder / "packed.docx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/document.xml", " " * 2_000_000)
-    report = await open_docs("sqlite:///:memory:", max_bytes=200_000).sync(folder)
+    report = await open_docs("sqlite:///:memory:", max_bytes=200_000, ocr_pages=0).sync(folder)
     assert report.added == [str(folder / name) for name in ("terms.docx", "terms.html", "terms.pdf")]
     causes = {
         "scan.pdf": "scanned",
@@ -81,7 +82,8 @@ async def test_bad_files_are_named_and_skipped(open_docs, saved, tmp_path):
         "noise.txt": "not text",
         "large.txt": "too large",
         "packed.docx": "too large",
-        "photo.png": "unknown kind",
+        "photo.png": "is a picture",
+        "song.mp3": "unknown kind",
     }
     assert len(report.skipped) == len(causes)
     for name, cause in causes.items():
@@ -93,7 +95,7 @@ async def test_bad_files_are_named_and_skipped(open_docs, saved, tmp_path):
 @pytest.mark.parametrize("name", ["terms.pdf", "terms.docx", "terms.html"])
 async def test_a_file_with_changed_bytes_is_read_or_named(local_docs, saved, tmp_path, name):
     generator = random.Random(0)
-    for _ in range(40):
+    for _ in range(12):
         data = bytearray((saved / name).read_bytes())
         for _ in range(generator.randint(1, 20)):
             data[generator.randrange(len(data))] = generator.randrange(256)

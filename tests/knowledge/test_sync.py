@@ -55,7 +55,7 @@ async def test_sync_removes_only_what_it_added_from_there(docs, folder):
     await docs.add("By hand.", id="policies/a.md")
     shutil.rmtree(folder)
     folder.mkdir()
-    assert (await docs.sync(folder)).removed == ["policies/b.txt", "policies/old/c.md"]
+    assert (await docs.sync(folder, allow_empty=True)).removed == ["policies/b.txt", "policies/old/c.md"]
     assert (len(await docs.documents()), len(await docs.documents(resource="ada"))) == (4, 3)
 
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +16,7 @@ import click
 from legato._json import loads
 from legato._tasks import run_sync
 from legato.cli.target import load
-from legato.cli.terminal import note, printable
+from legato.cli.terminal import note, printable, progress
 from legato.errors import ConfigError, DocumentError
 from legato.knowledge import Hit, SyncProgress
 from legato.storage import parse_database_url
@@ -75,7 +78,7 @@ def add(
     tenant: str | None,
     embedder: str | None,
 ) -> None:
-    """Add text, Markdown, HTML, PDF and Word files. The exit status is 1 if a file was skipped."""
+    """Add documents, sheets, slides, mail and scans. The exit status is 1 if a file was skipped."""
     docs = _open(store, embedder, may_create=True)
     has_skipped = False
     for file in files:
@@ -94,6 +97,7 @@ def add(
 @_store
 @click.argument("folder")
 @click.option("--name", help="What the ids begin with. A folder with a name is the same folder wherever it is.")
+@click.option("--allow-empty", is_flag=True, help="Remove the folder's documents even if the folder has no files.")
 @_metadata
 @_owner
 @_tenant
@@ -102,6 +106,7 @@ def sync(
     store: str,
     folder: str,
     name: str | None,
+    allow_empty: bool,
     metadata: dict[str, Any] | None,
     resource: str | None,
     tenant: str | None,
@@ -109,19 +114,42 @@ def sync(
 ) -> None:
     """Add a folder's new and changed files, and remove those that are gone. The exit status is 1 if one was skipped."""
     docs = _open(store, embedder, may_create=True)
-    report = run_sync(
-        docs.sync(folder, name=name, metadata=metadata, resource=resource, tenant=tenant, on_progress=_show_progress)
-    )
+    with _showing_progress() as show:
+        report = run_sync(
+            docs.sync(
+                folder,
+                name=name,
+                metadata=metadata,
+                resource=resource,
+                tenant=tenant,
+                on_progress=show,
+                allow_empty=allow_empty,
+            )
+        )
     for id in report.removed:
         note(f"removed {id}")
-    note(", ".join(f"{len(ids):,} {outcome}" for outcome, ids in asdict(report).items()) + ".")
+    outcomes = ("added", "updated", "unchanged", "removed", "skipped")
+    note(", ".join(f"{len(getattr(report, outcome)):,} {outcome}" for outcome in outcomes) + ".")
+    if report.warnings:
+        note(f"Files that were read only in part: {len(report.warnings):,}.", "yellow")
     if report.skipped:
         sys.exit(1)
 
 
-def _show_progress(progress: SyncProgress) -> None:
-    if progress.outcome in ("added", "updated"):
-        note(f"[{progress.done:,}/{progress.total:,}] {progress.outcome} {progress.document}")
+@contextmanager
+def _showing_progress() -> Iterator[Callable[[SyncProgress], None]]:
+    """A bar in a terminal, and a line for each changed file in a log. The total is known only after the first file."""
+    with ExitStack() as stack:
+        bar_for = cache(lambda total: stack.enter_context(progress("Reading", total)))
+
+        def show(file: SyncProgress) -> None:
+            if sys.stderr.isatty():
+                advance = bar_for(file.total)
+                advance()
+            elif file.outcome in ("added", "updated"):
+                note(f"[{file.done:,}/{file.total:,}] {file.outcome} {file.document}")
+
+        yield show
 
 
 @knowledge.command()
@@ -156,14 +184,18 @@ def search(
         note("No passage was found.")
     for hit in hits:
         click.secho(printable(_place(hit)), bold=True)
-        click.echo(printable(hit.text) + "\n")
+        click.echo(printable(hit.text if hit.columns is None else f"{hit.columns}\n{hit.text}") + "\n")
 
 
 def _place(hit: Hit) -> str:
     place = f"{hit.document}#{hit.start}-{hit.end}"
     if hit.page is not None:
         place += f", page {hit.page}"
-    if hit.heading is not None:
+    if hit.sheet is not None:
+        place += f", sheet {hit.sheet}"
+    if hit.slide is not None:
+        place += f", slide {hit.slide}"
+    if hit.heading not in (None, hit.sheet):
         place += f", {hit.heading}"
     return place
 

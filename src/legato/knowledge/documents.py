@@ -33,6 +33,10 @@ class Details(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The path within the folder, if `sync` added the document."""
     reader: int = 0
     """The revision of the reader that made the text. It is 0 for a document that version 1 stored."""
+    warnings: tuple[str, ...] = ()
+    """What the reader left out."""
+    too_few_ocr_pages: int | None = None
+    """If scans went unread, the number of pages that OCR was allowed."""
 
 
 @dataclass(frozen=True, kw_only=True)

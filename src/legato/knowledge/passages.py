@@ -19,11 +19,13 @@ class Passage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     slide: int | None = None
     headings: tuple[str, ...] = ()
     """The headings that the passage stands under, outermost first."""
+    columns: str | None = None
+    """The headings of the table that the passage begins in, if they stand before the passage."""
 
     @property
     def searchable_text(self) -> str:
         """What the passage is found by. Its headings often name a subject that its own text does not repeat."""
-        missing_headings = [heading for heading in self.headings if heading not in self.text]
+        missing_headings = [each for each in (*self.headings, self.columns) if each and each not in self.text]
         return "\n".join([*missing_headings, self.text])
 
     def stored_terms(self) -> str:

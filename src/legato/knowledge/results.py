@@ -32,6 +32,8 @@ class Hit:
     """The slide of a presentation, counted from 1."""
     heading: str | None = None
     """The nearest heading above the passage."""
+    columns: str | None = None
+    """The headings of the table that the passage begins in, if `text` does not have them."""
 
     @property
     def source(self) -> Source:
@@ -61,6 +63,8 @@ class Document:
     """The tenant, if the document belongs to the whole of one."""
     passages: int
     """The number of passages that the document was split into."""
+    warnings: list[str] = field(default_factory=list)
+    """A sentence for each thing in the file that was not read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,3 +87,5 @@ class SyncReport:
     removed: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     """For each file or subfolder that could not be read, a sentence that names it and says why."""
+    warnings: dict[str, list[str]] = field(default_factory=dict)
+    """For each stored file of which something was not read, sentences that say what."""

@@ -250,5 +250,6 @@ def _read_hits(db: Transaction, scores: dict[int, float]) -> list[Hit]:
             sheet=passage.sheet,
             slide=passage.slide,
             heading=passage.headings[-1] if passage.headings else None,
+            columns=passage.columns,
         )
     return [hits[id] for id in scores]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import os
 from collections.abc import Callable
@@ -12,15 +13,18 @@ from typing import Any
 
 from legato._tasks import for_each, in_thread, maybe_await
 from legato.errors import DocumentError, ModelError
-from legato.knowledge import documents
+from legato.knowledge import documents, files
 from legato.knowledge.documents import Details, Listed
 from legato.knowledge.folders import Folder, file_of, find_holdings
 from legato.knowledge.indexing import Indexer
+from legato.knowledge.reading.kinds import extension_of
+from legato.knowledge.reading.processes import CORES
 from legato.knowledge.results import Outcome, SyncProgress, SyncReport
 
 log = logging.getLogger("legato")
 
-_FILES_AT_ONCE = 2  # one file is read or stored while another is embedded
+_STORED_AT_ONCE = 2  # One file is written while another is embedded.
+_FILES_AT_ONCE = CORES + _STORED_AT_ONCE
 _IGNORED_PREFIXES = (".", "~$")  # hidden files, and the lock files of Word
 
 
@@ -78,12 +82,15 @@ class FolderSync:
         owner: str,
         metadata: dict[str, Any],
         on_progress: Callable[[SyncProgress], object] | None,
+        allow_empty: bool,
     ) -> None:
         self._indexer = indexer
         self._folder = folder
         self._owner = owner
         self._metadata = metadata
         self._on_progress = on_progress
+        self._allow_empty = allow_empty
+        self._storing = asyncio.Semaphore(_STORED_AT_ONCE)
         self._report = SyncReport()
         self._done = 0
         self._earlier_ids: set[str] = set()
@@ -127,11 +134,23 @@ class FolderSync:
         everything = await database.read(partial(documents.list_documents, owner=self._owner), long=True)
         self._earlier_ids = {document.details.id for document in everything}
         holdings = await in_thread(find_holdings, self._folder, listing.files, everything)
+        if not self._allow_empty:
+            self._refuse_to_empty(listing, holdings.own + holdings.inherited)
         here = str(self._folder.path.absolute())
         if holdings.inherited:
             move = partial(documents.move_synced, owner=self._owner, moved=holdings.inherited, folder=here)
             await database.write(move, lock=self._owner, long=True)
         return [document._replace(folder=here) for document in holdings.inherited] + holdings.own
+
+    def _refuse_to_empty(self, listing: _Listing, held: list[Listed]) -> None:
+        """A disk or a share that is not mounted looks like an empty folder."""
+        if any(map(extension_of, listing.files)):
+            return
+        if lost := sum(not listing.may_have(file_of(document)) for document in held):
+            raise DocumentError(
+                f"The folder {self._folder.path} has no documents, as if it was not mounted, so nothing was changed. "
+                f"To remove the {lost:,} that came from there, pass allow_empty=True, or --allow-empty."
+            )
 
     async def _remove(self, document: Listed) -> None:
         assert document.folder is not None
@@ -146,22 +165,34 @@ class FolderSync:
         id = self._id_of(file, stored)
         outcome: Outcome
         try:
-            passages = await self._indexer.add_file(
-                self._folder.path / file,
-                owner=self._owner,
-                details=Details(id=id, metadata=self._metadata, file=file.as_posix()),
-                folder=str(self._folder.path.absolute()) if stored is None else stored.folder,
-                unless=None if stored is None else stored.fingerprint,
-            )
+            is_changed = await self._add_if_changed(file, id, stored)
         except DocumentError as error:
             outcome = "skipped"
             self._skip(id, str(error))
         else:
-            outcome = self._record(id, is_new=id not in self._earlier_ids, is_changed=passages is not None)
+            outcome = self._record(id, is_new=id not in self._earlier_ids, is_changed=is_changed)
         self._done += 1
         if self._on_progress is not None:
             progress = SyncProgress(document=id, outcome=outcome, done=self._done, total=len(listing.files))
             await maybe_await(self._on_progress(progress))
+
+    async def _add_if_changed(self, path: Path, id: str, stored: Listed | None) -> bool:
+        indexer = self._indexer
+        file = await in_thread(files.from_disk, self._folder.path / path, indexer.settings.max_bytes)
+        details = Details(id=id, metadata=self._metadata, file=path.as_posix())
+        if stored is not None and await indexer.is_current(stored, file, details):
+            self._note_warnings(stored.details)
+            return False
+        folder = str(self._folder.path.absolute()) if stored is None else stored.folder
+        draft = await indexer.read_file(file, owner=self._owner, details=details, folder=folder)
+        async with self._storing:
+            await indexer.store(draft)
+        self._note_warnings(draft.entry.details)
+        return True
+
+    def _note_warnings(self, details: Details) -> None:
+        if details.warnings:
+            self._report.warnings[details.id] = list(details.warnings)
 
     def _record(self, id: str, *, is_new: bool, is_changed: bool) -> Outcome:
         if is_new:

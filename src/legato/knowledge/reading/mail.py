@@ -1,0 +1,73 @@
+"""Email messages."""
+
+from __future__ import annotations
+
+import email
+import email.policy
+import mimetypes
+from collections.abc import Iterator
+from email.message import EmailMessage
+from typing import cast
+
+import webencodings
+
+from legato.knowledge.content import Content, join, under_heading
+from legato.knowledge.markdown import parse_markdown
+from legato.knowledge.reading.html import to_markdown
+from legato.knowledge.reading.job import Job, UnreadableError, text_of
+
+_SHOWN_HEADERS = ("From", "To", "Cc", "Date", "Subject")
+
+
+def read_mail(data: bytes, job: Job) -> Content:
+    """The headers that a mail program shows, and the body. The subject is the heading of it all."""
+    message = email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=email.policy.default)
+    if not message.keys():
+        raise UnreadableError("is damaged, or is not a .eml file: it has no headers.")
+    headers = [f"{name}: {message[name]}" for name in _SHOWN_HEADERS if message[name]]
+    bodies = list(_read_part(message, job))
+    headers += [f"Attachment: {name}" for name, _ in job.attachments]
+    content = join([Content("\n".join(headers)), *bodies])
+    subject = str(message["Subject"] or "").strip().encode(errors="replace").decode()
+    return under_heading(subject, content) if subject else content
+
+
+def _read_part(part: EmailMessage, job: Job) -> Iterator[Content]:
+    kind = part.get_content_type()
+    inner = cast("list[EmailMessage]", part.get_payload()) if part.is_multipart() else []
+    name = part.get_filename()
+    if kind == "message/rfc822":
+        job.attachments += [(f"{each['Subject'] or 'message'}.eml", each.as_bytes()) for each in inner]
+    elif kind in ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"):
+        job.warn("has an encrypted part, which was not read.")
+    elif kind == "multipart/alternative":  # The last form is the one that a mail program shows.
+        forms = [each for each in inner if each.is_multipart() or each.get_content_subtype() in ("plain", "html")]
+        yield from next(filter(_has_text, (list(_read_part(form, job)) for form in reversed(forms))), [])
+    elif inner:
+        for each in inner[:1] if kind == "multipart/signed" else inner:
+            yield from _read_part(each, job)
+    elif kind in ("text/plain", "text/html") and not name and not part.is_attachment():
+        text = _text_of(part)
+        yield parse_markdown(to_markdown(text, job)) if kind == "text/html" else Content(text.strip())
+    elif part.get_content_maintype() == "image" and part["Content-ID"] and not part.is_attachment():
+        job.warn("has pictures beside its text. What they show was not read.")
+    else:
+        job.attachments.append((name or f"unnamed{mimetypes.guess_extension(kind) or ''}", _bytes_of(part)))
+
+
+def _has_text(contents: list[Content]) -> bool:
+    return any(content.text for content in contents)
+
+
+def _bytes_of(part: EmailMessage) -> bytes:
+    return cast("bytes | None", part.get_payload(decode=True)) or b""
+
+
+def _text_of(part: EmailMessage) -> str:
+    """A part names its own encoding, by the names that browsers know. ASCII is the name for having no name."""
+    charset = part.get_content_charset("us-ascii")
+    encoding = None if charset == "us-ascii" else webencodings.lookup(charset)
+    if encoding is None:
+        return text_of(_bytes_of(part))
+    text: str = webencodings.decode(_bytes_of(part), encoding)[0]
+    return text.replace("\r\n", "\n")

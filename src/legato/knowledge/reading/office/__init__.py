@@ -1,0 +1,1 @@
+"""The files of Word, Excel and PowerPoint."""

@@ -1,0 +1,169 @@
+"""Word documents. Mammoth turns them into HTML, once what it would drop has been written into them as plain text."""
+
+from __future__ import annotations
+
+import io
+import re
+
+import mammoth
+from lxml.etree import Element, SubElement, _Element
+
+from legato.knowledge.content import Content
+from legato.knowledge.markdown import parse_markdown
+from legato.knowledge.reading.equations import from_office_math
+from legato.knowledge.reading.html import to_markdown
+from legato.knowledge.reading.job import Job
+from legato.knowledge.reading.office.drawings import Drawings
+from legato.knowledge.reading.office.package import LINK, Package, choose_alternatives, remove, unwrap
+from legato.knowledge.reading.office.word_styles import Numbering, Styles, W, is_on, value_at
+from legato.knowledge.reading.pictures import with_pictures
+
+_STYLE_MAP = "comment-reference => sup\np[style-name='Title'] => h1:fresh"
+_LINK_BACK = re.compile(r' ?<a href="#(?:footnote|endnote|comment)-ref-[^"]*">↑</a>')
+_NOTE = re.compile(r'<li id="(?:footnote|endnote)-[^"]*"')
+_INDENT = "\ue002"  # stands for the spaces before an inner list's item, which HTML would not keep
+_BLOCK = re.compile("\ue000(\\d+)\ue001")  # stands for a chart or the like, until the rest is Markdown too
+
+
+def read_word(data: bytes, job: Job) -> Content:
+    """The page headers, the body, the page footers, and the notes and comments. Tracked changes count as accepted."""
+    package = Package(data, job)
+    [main] = package.linked("", "officeDocument") or ["word/document.xml"]
+
+    def part(kind: str) -> str:
+        return next(iter(package.linked(main, kind)), f"word/{kind}.xml")
+
+    styles = Styles(package.xml(part("styles")))
+    preparer = _Preparer(package, styles, Numbering(package.xml(part("numbering")), styles), job)
+    changed = {name: preparer.prepare(name) for name in (main, part("footnotes"), part("endnotes"), part("comments"))}
+    for comment in changed[part("comments")]:
+        comment.set(f"{W}initials", "C")  # A comment's mark is [C1], where a footnote's is [1].
+    changed[part("numbering")] = Element(f"{W}numbering")  # The numbers are in the text now.
+    pictures = list(preparer.pictures)  # without the logos of the page headers
+    [body] = changed[main].findall(f"{W}body")
+    body[:0] = preparer.margins(package.linked(main, "header"))
+    body.extend(preparer.margins(package.linked(main, "footer")))
+
+    result = mammoth.convert_to_html(
+        io.BytesIO(package.repacked(changed)), style_map=_STYLE_MAP, include_embedded_style_map=False
+    )
+    for message in result.messages:
+        if "was ignored" in message.message:
+            job.warn(f"has a part that was not read. {message.message}.")
+    markdown = to_markdown(_with_note_marks(result.value), job).replace(_INDENT, "  ")
+    markdown = _BLOCK.sub(lambda place: preparer.blocks[int(place[1])], markdown)
+    return parse_markdown(with_pictures(markdown, pictures, job))
+
+
+def _with_note_marks(html: str) -> str:
+    """Each note begins with the mark that stands for it in the text."""
+    numbers = iter(range(1, len(html)))
+    return _NOTE.sub(lambda note: f'{note[0]} data-legato-label="[{next(numbers)}]"', _LINK_BACK.sub("", html))
+
+
+def _run(text: str) -> _Element:
+    run = Element(f"{W}r")
+    SubElement(run, f"{W}t").text = text
+    return run
+
+
+def _set(element: _Element, group: str, name: str, value: str) -> None:
+    settings = element.find(W + group)
+    if settings is None:
+        settings = SubElement(element, W + group)
+    for old in settings.findall(W + name):
+        remove(old)
+    SubElement(settings, W + name).set(f"{W}val", value)
+
+
+class _Preparer:
+    """Rewrites the parts of one document."""
+
+    def __init__(self, package: Package, styles: Styles, numbering: Numbering, job: Job) -> None:
+        self._package = package
+        self._styles = styles
+        self._numbering = numbering
+        self._job = job
+        self.blocks: list[str] = []
+        self.pictures: list[bytes] = []
+
+    def prepare(self, part: str) -> _Element:
+        root = self._package.xml(part)
+        choose_alternatives(root)
+        for unseen in list(
+            root.iter(f"{W}moveFrom", f"{W}rt", f"{W}rubyPr", f"{W}tblPrEx", f"{W}permStart", f"{W}permEnd")
+        ):
+            remove(unseen)
+        for wrapper in list(root.iter(f"{W}fldSimple", f"{W}ruby", f"{W}rubyBase", f"{W}dir", f"{W}bdo")):
+            unwrap(wrapper)
+        for run in list(root.iter(f"{W}r")):
+            self._show_run(run)
+        for equation in [*root.iter("{*}oMathPara"), *root.iter("{*}oMath")]:
+            equation.addprevious(_run(from_office_math(equation)))
+            remove(equation)
+        self._lift_drawings(root, part)
+        for paragraph in list(root.iter(f"{W}p")):
+            self._show_paragraph(paragraph)
+        for row in root.iter(f"{W}tr"):
+            for _ in range(min(int(value_at(row, "trPr/gridBefore") or 0), 63)):  # A row may start in a later column.
+                row.insert(0, Element(f"{W}tc"))
+        return root
+
+    def margins(self, parts: list[str]) -> list[_Element]:
+        """The contents of page headers or footers. Each is given once, and a bare page number is not."""
+        by_text: dict[str, _Element] = {}
+        for root in map(self.prepare, parts):
+            for link in root.iter(f"{W}hyperlink"):
+                link.attrib.pop(f"{LINK}id", "")  # The ids of this part mean nothing in the body.
+            by_text.setdefault("".join(text.text or "" for text in root.iter(f"{W}t")).strip(), root)
+        return [block for text, root in by_text.items() if text and not text.isdigit() for block in root]
+
+    def _show_run(self, run: _Element) -> None:
+        if is_on(self._styles.setting(run, "rPr/vanish")):
+            if run.findtext(f"{W}t", "").strip():
+                self._job.warn("has hidden text, which was left out.")
+            for text in run.findall(f"{W}t"):
+                remove(text)
+        if run.find(f"{W}t") is not None and (position := self._styles.setting(run, "rPr/vertAlign")):
+            _set(run, "rPr", "vertAlign", position)
+        if is_on(self._styles.setting(run, "rPr/strike")) or is_on(self._styles.setting(run, "rPr/dstrike")):
+            _set(run, "rPr", "strike", "1")
+        for gap in run.iterchildren(f"{W}cr", f"{W}ptab", f"{W}br"):  # A page break also parts two words.
+            gap.tag = f"{W}tab" if gap.tag == f"{W}ptab" else f"{W}br"
+            gap.attrib.clear()
+        for choices in run.iterfind(f"{W}fldChar/{W}ffData/{W}ddList"):
+            entries = [entry.get(f"{W}val", "") for entry in choices.iterfind(f"{W}listEntry")]
+            run.addprevious(_run("".join(entries[int(value_at(choices, "result") or 0) :][:1])))
+
+    def _lift_drawings(self, root: _Element, part: str) -> None:
+        """Put the contents of text boxes, charts and the like after the paragraphs that they are anchored in."""
+        drawings = Drawings(self._package, part, self._job)
+        for drawing in reversed(list(root.iter(f"{W}drawing", f"{W}pict", f"{W}object"))):
+            anchor = next(drawing.iterancestors(f"{W}p"), None)
+            if anchor is None or next(drawing.iterancestors(f"{W}del"), None) is not None:
+                continue
+            for block in reversed([block for box in drawing.iter(f"{W}txbxContent") for block in box]):
+                anchor.addnext(block)
+            for properties in drawing.iterfind("*/{*}docPr[@descr]"):
+                for picture in drawing.iterfind(".//{*}nvPicPr/{*}cNvPr"):
+                    picture.set("descr", properties.get("descr", ""))
+            word_art = [each.get("string", "") for each in drawing.iter("{*}textpath")]
+            if text := "\n\n".join(filter(None, [*drawings.read(drawing), *word_art])):
+                is_in_table = next(anchor.iterancestors(f"{W}tc"), None) is not None
+                paragraph = Element(f"{W}p")
+                paragraph.append(_run(text if is_in_table else f"\ue000{len(self.blocks)}\ue001"))
+                anchor.addnext(paragraph)
+                self.blocks.append(text)
+            remove(drawing)
+        self.pictures += reversed(drawings.pictures)
+
+    def _show_paragraph(self, paragraph: _Element) -> None:
+        if paragraph.find(f"{W}pPr/{W}rPr/{W}del") is not None:
+            return
+        level = self._styles.heading_level(paragraph)
+        label = self._numbering.next_label(paragraph)
+        if label and any(text.text for text in paragraph.iter(f"{W}t")):
+            depth = 0 if level else int(value_at(paragraph, "pPr/numPr/ilvl") or 0)
+            paragraph.insert(0, _run(f"{_INDENT * min(depth, 8)}{label} "))
+        if level:
+            _set(paragraph, "pPr", "pStyle", f"Heading{min(level, 6)}")
