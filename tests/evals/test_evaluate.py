@@ -112,7 +112,6 @@ def refund() -> str:
     ("reply", "cause"),
     [
         ("banned", "tripwire"),
-        (call("refund"), "waits for an answer to refund"),
         ({"text": "a", "finish_reason": "length"}, "length"),
     ],
 )
@@ -133,7 +132,7 @@ async def test_the_report_gives_every_failure_a_reason_and_reaches_every_case(tm
     evaluation = await evaluate(agent, cases, scorers=[checks.includes(), silent])
     write_report(tmp_path / "r.html", evaluation, threshold=0.8)
     page = (tmp_path / "r.html").read_text()
-    failed, passed = page.split("<details>")
+    failed, passed = page.rsplit("<details>", 1)
     assert re.findall(r">q(\d+)<", failed)[::2] == [str(n) for n in range(8)]
     assert len(set(re.findall(r">q(\d+)<", passed))) == 22
     assert failed.count("The answer does not include") == 8

@@ -78,10 +78,9 @@ def test_a_cell_of_several_lines_does_not_shift_the_row_numbers(tmp_path):
     [
         ("a.json", '[\n{"input": "a"},\n\n{"text": "b"}\n]', "item 2, line 4: it has no input"),
         ("a.json", '\n[\n{"input": "a"}\n{"input": "b"}]', "line 4: it is not JSON"),
-        ("a.txt", TABS.encode("utf-16"), "not UTF-8"),
         ("a.txt", "text\tlabel\na\tb", r"only \['text', 'label'\]"),
         ("a.csv", "input,request_context\na,key=s3cret", "line 2: its request_context is not a JSON object"),
-        ("a.jsonl", '{"legato_case": 2, "input": "a"}', "newer Legato"),
+        ("a.jsonl", '{"legato_case": 3, "input": "a"}', "newer Legato"),
         ("a.xlsx", CSV, "cannot be read as an Excel workbook"),
         ("a.xls", "x", "Save it as .xlsx"),
     ],
@@ -139,7 +138,7 @@ def test_any_file_gives_cases_or_a_config_error(tmp_path_factory, pieces, name):
         cases = read_cases(path)
     except ConfigError:
         return
-    assert all(parse_messages(case.input) for case in cases)
+    assert all(case.input is not None for case in cases)
 
 
 def text_cell(*lines):

@@ -1,5 +1,6 @@
 """Finding, adding up and deleting runs."""
 
+import asyncio
 import random
 import sqlite3
 from contextlib import closing, suppress
@@ -10,7 +11,7 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
-from legato import Memory
+from legato import Memory, forget
 from legato.errors import ConfigError, ModelError, OptionError
 from legato.observing.log.feedback import new_feedback, save_feedback
 from legato.observing.log.filters import parse_filters, parse_moment
@@ -199,3 +200,29 @@ async def test_pages_and_sums_cost_no_more_in_a_log_of_ten_times_the_size(log, t
         records = await log.runs(limit=5000, spans=False, since=since, until=until)
         [total] = await log.totals("agent", since=since, until=until)
         assert (total.runs, total.cost) == (len(records), sum(record.cost for record in records))
+
+
+async def test_a_forgotten_tenant_leaves_nothing_and_its_runs_under_way_are_not_written(each_log, database_url):
+    may_answer = asyncio.Event()
+
+    async def late(request):
+        await may_answer.wait()
+        return "late"
+
+    await scripted(each_log, "ok").generate("hi", run_id="named", resource="ada", tenant="acme")
+    await scripted(each_log, "ok").generate("hi", run_id="bound", resource="ada")
+    await scripted(each_log, "ok").generate("hi", run_id="other", resource="bob", tenant="brix")
+    await each_log.add_feedback("named", 0)
+    await each_log.add_feedback("other", 0, by="ada")
+    under_way = asyncio.create_task(scripted(each_log, late).generate("hi", resource="ada"))
+    await asyncio.sleep(0)
+    await each_log.flush()
+    assert (await ids(each_log, tenant="acme"))[1:] == ["bound", "named"]
+
+    counts = await forget(database_url, tenant="acme")
+    may_answer.set()
+    await under_way
+    await each_log.flush()
+    assert (counts["logged_runs"], counts["feedback"]) == (3, 2)
+    assert [(record.run_id, record.feedback) for record in await each_log.runs()] == [("other", [])]
+    assert [total.group for total in await each_log.totals("resource")] == ["bob"]

@@ -21,6 +21,7 @@ from legato.errors import ConfigError
 
 if TYPE_CHECKING:  # The command imports these when it runs, so that the other commands start sooner.
     from legato.evals import Comparison, Evaluation
+    from legato.evals.targets import OnApproval
 
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _STANDARD_OUTPUT = Path("-")
@@ -43,6 +44,15 @@ _PATH = re.compile(
 )
 @click.option("--model", "-m", metavar="PROVIDER/NAME", help="Use this model in place of the agent's.")
 @click.option("--instructions", metavar="TEXT|FILE", help="Use these instructions in place of the agent's.")
+@click.option(
+    "--on-approval",
+    type=click.Choice(["score", "approve", "deny"], case_sensitive=False),
+    default="score",
+    show_default=True,
+    help="What to do where a run waits for a person: score it as it is, or answer and go on.",
+)
+@click.option("--no-replay", is_flag=True, help="Let the tools really run, also for cases with recorded calls.")
+@click.option("--request-context", metavar="MODULE:FUNCTION", help="Gives each case its request context.")
 @click.option("--repeat", type=click.IntRange(1), default=1, show_default=True, help="Runs of each case.")
 @click.option("--concurrency", type=click.IntRange(1), default=4, show_default=True, help="Runs at once.")
 @click.option("--threshold", type=float, help="Fail if any scorer's mean is under this.")
@@ -69,6 +79,9 @@ def evaluate(
     scorer_targets: Sequence[str],
     model: str | None,
     instructions: str | None,
+    on_approval: OnApproval,
+    no_replay: bool,
+    request_context: str | None,
     repeat: int,
     concurrency: int,
     threshold: float | None,
@@ -77,24 +90,27 @@ def evaluate(
     json_path: Path | None,
     report: Path | None,
 ) -> None:
-    """Run an agent on each case of a JSON Lines, JSON, CSV or .xlsx file, and score it.
+    """Run an agent, a workflow or a function on each case of a JSON Lines, JSON, CSV or .xlsx file, and score it.
 
-    A case has an `input`, and may have an `expected`, an `id`, `files`, a `resource` and a `request_context`. The
-    scorers are those named, or else the agent's, or else a check that the answer includes `expected`. A run without a
-    whole answer scores 0.
+    A case has an `input` or `turns`, and may have an `expected`, an `id`, `files`, a `resource`, a `tenant` and a
+    `request_context`. The scorers are those named, or else the agent's, or else a check that the answer includes
+    `expected`. A run that fails scores 0.
     """
     from legato import evals
     from legato.evals.cases import case_keys
     from legato.evals.comparison import check_comparable
     from legato.evals.running import choose_scorers
+    from legato.evals.targets import target_for
 
     # Whatever can be refused is refused before the first run costs money.
     _check_limits(threshold=threshold, max_drop=max_drop, has_baseline=baseline is not None)
     _check_outputs({"the JSON": json_path, "the report": report}, inputs={"the cases": file, "the baseline": baseline})
-    agent = load_agent(target)
+    agent = load(target)
+    if isinstance(agent, list | tuple | dict):
+        agent = load_agent(target)
     cases = evals.read_cases(file)
     named_scorers = [scorer for name in scorer_targets for scorer in as_list(load(name))]
-    scorers = choose_scorers(agent, named_scorers, cases)
+    scorers = choose_scorers(target_for(agent, model=None, instructions=None), named_scorers, cases)
     earlier = None
     if baseline is not None:
         earlier = evals.Evaluation.load(baseline)
@@ -109,6 +125,9 @@ def evaluate(
             scorers=scorers,
             model=model,
             instructions=instructions,
+            on_approval=on_approval,
+            replay=not no_replay,
+            request_context=load(request_context) if request_context else None,
             repeat=repeat,
             concurrency=concurrency,
             on_trial=lambda _: advance(),

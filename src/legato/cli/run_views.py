@@ -63,6 +63,7 @@ def run_tree(record: RunRecord, *, is_full: bool) -> Iterator[str]:
         "Answered by": record.answered_by if record.answered_by != record.agent else None,
         "Thread": record.thread,
         "Resource": record.resource,
+        "Tenant": record.tenant,
         "Resumes": record.continued_run_id,
         "Started": f"{record.started_at.astimezone():%Y-%m-%d %H:%M:%S %Z}",
         "Ending": f"{record.finish_reason} after {_duration(record.seconds)}",
@@ -76,6 +77,9 @@ def run_tree(record: RunRecord, *, is_full: bool) -> Iterator[str]:
     lines += [("Warning", warning) for warning in record.warnings]
     for score in record.scores:
         lines.append(("Score", f"{score.score:g} from {score.scorer_id} for {score.agent}. {score.reason or ''}"))
+    for given in record.feedback:
+        author = f" by {given.by}" if given.by else ""
+        lines.append(("Feedback", f"{given.name} {given.value}{author}. {given.comment or ''}"))
     for name, value in lines:
         yield f"{name + ':':<13}{_one_line(value)}"
     if record.spans:

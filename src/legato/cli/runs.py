@@ -15,7 +15,7 @@ from legato.cli import run_views
 from legato.cli.target import TARGET, load
 from legato.cli.terminal import note, tolerate_any_text
 from legato.errors import ConfigError
-from legato.observing.log.export import case_fields
+from legato.observing.log.filters import parse_rating_tests
 from legato.observing.log.totals import GROUPINGS
 from legato.runlog import RunLog
 from legato.storage import parse_database_url
@@ -33,10 +33,25 @@ _log_option = click.option(
     help="The log: a database URL, a SQLite file, or module:attribute of a RunLog or an agent.",
 )
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _rating_option(name: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        name, multiple=True, metavar="TEST", help=help, callback=lambda _, __, tests: parse_rating_tests(tests)
+    )
+
+
 _FILTER_OPTIONS = [
     click.option("--agent", help="Only the runs of this agent or workflow."),
     click.option("--resource", help="Only the runs for this resource."),
+    click.option("--tenant", help="Only the runs for this tenant."),
     click.option("--thread", help="Only the runs in this thread."),
+    click.option("--run-id", help="Only the run with this id."),
+    click.option("--status", help="Only the runs with this status, such as running, waiting or queued."),
+    click.option("--text", help="Only the runs whose question and answer have all of these words."),
+    _rating_option("--feedback", "Only the runs with this feedback: thumbs=0, stars<3, or just a name."),
+    _rating_option("--score", "Only the runs with this score, written like --feedback."),
+    click.option("--evaluations", is_flag=True, help="The runs of evaluations, in place of all the others."),
     click.option("--finish-reason", help="Only the runs that ended so, such as error."),
     click.option("--since", help="From this local time or this long ago: 2026-03-01, 2026-03-01T14:30, 12h, 7d."),
     click.option("--until", help="Before this time, written like --since."),
@@ -120,17 +135,17 @@ def sum_runs(location: str, by: str, as_json: bool, **filters: Any) -> None:
 @click.option("--force", is_flag=True, help="Replace PATH if it exists.")
 def export(path: Path, location: str, limit: int, expect_answers: bool, force: bool, **filters: Any) -> None:
     """Write the newest runs to PATH as JSON Lines, as cases for `legato eval`."""
-    from legato.evals import Case, write_cases
+    from legato.evals import write_cases
+    from legato.evals.exporting import cases_of
 
     if path.exists() and not force:
         raise ConfigError(f"{path} exists. Choose another name, or pass --force to replace it.")
-    records = run_sync(_open_log(location).runs(limit=limit, **filters))
-    cases = []
-    for record in records:
-        if fields := case_fields(record, expects_answer=expect_answers):
-            cases.append(Case(**fields))
-    if len(cases) < len(records):
-        note(f"Left out: {len(records) - len(cases)} (workflows, resumed runs, and runs whose input was not kept).")
+    log = _open_log(location)
+    records = run_sync(log.runs(limit=limit, **filters))
+    cases = run_sync(cases_of(log, records, expect_answers=expect_answers))
+    exported = {case.id for case in cases}
+    if left_out := {record.run_id for record in records} - exported:
+        note(f"Left out: {len(left_out)} (workflows, resumed runs, and runs whose input was not kept).")
     if not cases:
         raise ConfigError("No run matches that can be a case, so nothing was written.")
     write_cases(path, cases)

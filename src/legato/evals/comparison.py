@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ from legato._json import to_data
 from legato.errors import ConfigError
 from legato.evals.cases import FilePath
 from legato.evals.interval import ROUNDING_ERROR, confidence_interval
-from legato.evals.results import MAX_LISTED, CaseResult, Evaluation, Spending
+from legato.evals.results import MAX_LISTED, CaseResult, Evaluation, Setup, Spending
 from legato.evals.wording import count_of, format_cost, format_score, shorten
 
 
@@ -50,6 +51,8 @@ class Change(Struct, frozen=True, kw_only=True):
     scorer: str
     before: float
     after: float
+    answer_before: str
+    answer_after: str
 
     def __str__(self) -> str:
         scores = f"{format_score(self.before)} to {format_score(self.after)}"
@@ -67,6 +70,8 @@ class RunAverages(Struct, frozen=True, kw_only=True):
 class Comparison(Struct, frozen=True, kw_only=True):
     """The result of `compare`. `str()` gives a summary."""
 
+    baseline_started_at: datetime
+    baseline_setup: Setup
     paired_cases: int
     """How many cases both evaluations have. Only these are compared."""
     new_cases: int
@@ -147,6 +152,8 @@ def compare(evaluation: Evaluation, baseline: Evaluation | FilePath) -> Comparis
     before = [baseline_cases[case.key] for case in after]
     scorers = [name for name in evaluation.scorers if name in baseline.scorers]
     return Comparison(
+        baseline_started_at=baseline.started_at,
+        baseline_setup=baseline.setup,
         paired_cases=len(after),
         new_cases=len(evaluation.cases) - len(after),
         removed_cases=len(baseline.cases) - len(before),
@@ -200,9 +207,17 @@ def _changes(scorers: Sequence[str], before: Sequence[CaseResult], after: Sequen
         for scorer in scorers:
             old, new = old_scores[scorer], new_scores[scorer]
             if abs(new - old) > ROUNDING_ERROR:
-                changes.append(
-                    Change(key=case.key, name=case.name, input=case.input, scorer=scorer, before=old, after=new)
+                change = Change(
+                    key=case.key,
+                    name=case.name,
+                    input=case.input,
+                    scorer=scorer,
+                    before=old,
+                    after=new,
+                    answer_before=old_case.answer,
+                    answer_after=case.answer,
                 )
+                changes.append(change)
     return sorted(changes, key=lambda change: change.after - change.before)
 
 

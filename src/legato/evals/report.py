@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from legato._json import dumps, well_formed
 from legato.evals.cases import FilePath
 from legato.evals.comparison import Comparison
-from legato.evals.results import CaseResult, Evaluation
+from legato.evals.results import CaseResult, Evaluation, Setup
 from legato.evals.wording import count_of, format_score
 
 _HEAD = """<!doctype html>
@@ -18,7 +19,7 @@ _HEAD = """<!doctype html>
 <style>
 :root { color-scheme: light dark; font: 15px/1.5 system-ui }
 body { max-width: 75rem; margin: 2rem auto; padding: 0 1rem }
-p { margin: .2rem 0 }
+p { margin: .2rem 0; white-space: pre-wrap }
 figure { display: inline-block; width: 20rem; margin: 1rem 2rem 0 0 }
 rect { fill: #4472d8 }
 text { fill: currentColor; font-size: 11px; text-anchor: middle }
@@ -54,7 +55,8 @@ def write_report(
         failures += comparison.failures(max_drop)
     parts = [_HEAD, f"<title>{title}</title><h1>{title}</h1>"]
     parts += [f'<p class="failure">{_escape(failure)}</p>' for failure in failures]
-    parts += _paragraphs(evaluation.describe_runs())
+    parts += _paragraphs([f"Run on {_date(evaluation.started_at)}.", *evaluation.describe_runs()])
+    parts += _setup_section("What was evaluated", evaluation.setup)
     parts += _figures(evaluation, threshold)
     if comparison is not None:
         parts += _comparison_section(comparison)
@@ -72,14 +74,31 @@ def _figures(evaluation: Evaluation, threshold: float | None) -> list[str]:
 
 
 def _comparison_section(comparison: Comparison) -> list[str]:
-    parts = ["<h2>Since the baseline</h2>", *_paragraphs(comparison.describe_differences())]
+    heading = f"<h2>Since the baseline of {_date(comparison.baseline_started_at)}</h2>"
+    parts = [heading, *_paragraphs(comparison.describe_differences())]
+    parts += _setup_section("What the baseline evaluated", comparison.baseline_setup)
     rows = [
-        (change.name, change.input, change.scorer, format_score(change.before), format_score(change.after))
+        (
+            change.name,
+            change.input,
+            f"{change.scorer}: {format_score(change.before)} to {format_score(change.after)}",
+            change.answer_before,
+            change.answer_after,
+        )
         for change in comparison.changes
     ]
     if rows:
-        parts.append(_table(("Case", "Input", "Scorer", "Before", "After"), rows))
+        parts.append(_table(("Case", "Input", "Score", "Answer before", "Answer after"), rows))
     return parts
+
+
+def _setup_section(title: str, setup: Setup) -> list[str]:
+    lines = _paragraphs(setup.describe())
+    return [f"<details><summary>{title}</summary>", *lines, "</details>"] if lines else []
+
+
+def _date(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d at %H:%M} UTC"
 
 
 def _case_sections(evaluation: Evaluation, threshold: float | None) -> list[str]:
@@ -103,13 +122,8 @@ def _given_reasons(case: CaseResult) -> list[str]:
 
 
 def _case_row(case: CaseResult, reasons: Sequence[str], threshold: float | None) -> Sequence[object]:
-    answers = [trial.answer for trial in case.trials]
-    if len(set(answers)) > 1:
-        answers = [f"Run {number}: {answer}" for number, answer in enumerate(answers, 1)]
-    else:
-        answers = answers[:1]
     scores = [f"{name}: {format_score(score, threshold)}" for name, score in case.scores.items()]
-    return case.name, case.input, case.expected, "\n".join(answers), "\n".join(scores), "\n".join(reasons)
+    return case.name, case.input, case.expected, case.answer, "\n".join(scores), "\n".join(reasons)
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

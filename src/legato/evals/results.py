@@ -19,6 +19,7 @@ from legato._json import dumps, loads, to_data
 from legato.errors import ConfigError
 from legato.evals.cases import FilePath
 from legato.evals.interval import ROUNDING_ERROR
+from legato.evals.replay import RecordedCall
 from legato.evals.wording import count_of, format_cost, format_score, shorten
 
 FORMAT = "legato-evaluation"
@@ -46,6 +47,24 @@ class Spending(Struct, frozen=True):
         return Spending(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens, cost)
 
 
+class Setup(Struct, frozen=True, kw_only=True):
+    """What was evaluated. A workflow and a function have none of this."""
+
+    instructions: str | None = None
+    models: list[str] = []
+    """The model, and then its fallbacks."""
+    model_settings: dict[str, Any] = {}
+
+    def describe(self) -> list[str]:
+        """A sentence for each part that is known."""
+        parts = {
+            "Models": ", ".join(self.models),
+            "Model settings": dumps(self.model_settings) if self.model_settings else "",
+            "Instructions": self.instructions,
+        }
+        return [f"{name}: {text}" for name, text in parts.items() if text]
+
+
 class Trial(Struct, frozen=True, kw_only=True):
     """One run of a case, and its scores."""
 
@@ -60,6 +79,8 @@ class Trial(Struct, frozen=True, kw_only=True):
     model: str | None = None
     """The model that wrote the last reply."""
     warnings: list[str] = []
+    unrecorded_calls: list[RecordedCall] = []
+    """In a replay: the calls that the case has no result for. They were not run."""
     run_id: str | None = None
     seconds: float = 0.0
     """How long the run took, without its scorers."""
@@ -94,6 +115,14 @@ class CaseResult(Struct, frozen=True, kw_only=True):
         return {name: statistics.fmean(trial.scores[name] for trial in self.trials) for name in self.trials[0].scores}
 
     @property
+    def answer(self) -> str:
+        """The trials' answers, each once."""
+        answers = [trial.answer for trial in self.trials]
+        if len(set(answers)) == 1:
+            return answers[0]
+        return "\n".join(f"Run {number}: {answer}" for number, answer in enumerate(answers, 1))
+
+    @property
     def errors(self) -> list[str]:
         """The trials' errors, each once."""
         return _unique(error for trial in self.trials for error in trial.errors)
@@ -110,6 +139,8 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     """The results of `evaluate`. `str()` gives a summary."""
 
     agent: str
+    """The name of the agent, the workflow or the function."""
+    setup: Setup = Setup()
     started_at: datetime
     seconds: float
     """How long the whole evaluation took."""

@@ -77,6 +77,12 @@ class Memory:
         """Legato's server reads threads through this. A wrapper around a `Memory` passes it on, as any attribute."""
         return Lookups(self._backend)
 
+    def empty_copy(self) -> Memory:
+        """A memory with the same settings and no threads, which lives in this process only."""
+        copy = Memory("sqlite://")
+        copy._backend = self._backend.on(copy._store)
+        return copy
+
     async def open_turn(self, request: ThreadRequest, run_key: str) -> ThreadTurn:
         """An agent calls this at the start of a run."""
         settings = self._backend.settings

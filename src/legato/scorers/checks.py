@@ -5,20 +5,27 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any
 
+from legato._checks import check_number
 from legato._json import jsonable, loads
 from legato.errors import ConfigError
 from legato.scorers.phrases import has_phrase
 from legato.scorers.scorer import Scorer, ScoringRun, create_scorer
+from legato.scorers.tool_calls import ExpectedCall, made_in_order, parse_calls
 
 __all__ = [
+    "called_in_order",
     "called_tool",
     "did_not_call",
     "equals",
     "excludes",
     "includes",
     "matches",
+    "max_cost",
+    "max_steps",
     "max_tool_calls",
     "no_tool_errors",
 ]
@@ -67,24 +74,70 @@ def matches(pattern: str | re.Pattern[str]) -> Scorer:
     return _check("matches", compiled.pattern, find_fault)
 
 
-def called_tool(name: str) -> Scorer:
-    """The run called the tool."""
+def called_tool(name: str, args: Mapping[str, Any] | None = None) -> Scorer:
+    """The run called the tool, with at least these arguments. A call that waits for approval counts."""
+    wanted = ExpectedCall(name, args or {})
 
     def find_fault(run: ScoringRun) -> str | None:
-        called = [call.tool_name for call in run.tool_calls]
-        return None if name in called else f"The run did not call {name}. It called {', '.join(called) or 'nothing'}."
+        if any(map(wanted.matches, run.tool_calls)):
+            return None
+        return f"The run did not call {wanted}. It called {_describe_calls(run, with_args=bool(args))}."
 
-    return _check("called_tool", name, find_fault)
+    return _check("called_tool", wanted, find_fault)
 
 
-def did_not_call(name: str) -> Scorer:
-    """The run did not call the tool."""
+def did_not_call(name: str, args: Mapping[str, Any] | None = None) -> Scorer:
+    """The opposite of `called_tool`."""
+    unwanted = ExpectedCall(name, args or {})
 
     def find_fault(run: ScoringRun) -> str | None:
-        called = [call.tool_name for call in run.tool_calls]
-        return f"The run called {name}." if name in called else None
+        return f"The run called {unwanted}." if any(map(unwanted.matches, run.tool_calls)) else None
 
-    return _check("did_not_call", name, find_fault)
+    return _check("did_not_call", unwanted, find_fault)
+
+
+def called_in_order(*calls: str | Mapping[str, Any]) -> Scorer:
+    """The run made these calls in this order, with any others between. Each is a name, or a `name` with `args`."""
+    wanted = parse_calls(list(calls))
+    described = ", ".join(map(str, wanted))
+
+    def find_fault(run: ScoringRun) -> str | None:
+        if made_in_order(wanted, run.tool_calls):
+            return None
+        with_args = any(call.args for call in wanted)
+        return f"The run did not call {described} in this order. It called {_describe_calls(run, with_args=with_args)}."
+
+    return _check("called_in_order", described, find_fault)
+
+
+def _describe_calls(run: ScoringRun, *, with_args: bool) -> str:
+    calls = [ExpectedCall(call.tool_name, call.args if with_args else {}) for call in run.tool_calls]
+    return ", ".join(map(str, calls)) or "nothing"
+
+
+def max_steps(count: int) -> Scorer:
+    """The run's models gave at most this many replies."""
+    check_number("count", count, 0, whole=True)
+
+    def find_fault(run: ScoringRun) -> str | None:
+        taken = run.trajectory.steps
+        return None if taken <= count else f"The run took {taken} steps, and the limit is {count}."
+
+    return _check("max_steps", count, find_fault)
+
+
+def max_cost(dollars: float | Decimal) -> Scorer:
+    """The run cost at most this much. A cost that is unknown fails."""
+    check_number("dollars", float(dollars), 0)
+    limit = Decimal(str(dollars))
+
+    def find_fault(run: ScoringRun) -> str | None:
+        cost = run.trajectory.cost
+        if cost is None:
+            return "The run's cost is unknown, because a model has no price."
+        return None if cost <= limit else f"The run cost ${cost.normalize():f}, and the limit is ${limit:f}."
+
+    return _check("max_cost", limit, find_fault)
 
 
 def max_tool_calls(count: int) -> Scorer:

@@ -12,14 +12,16 @@ from legato._checks import check_type, parse_keys
 from legato._json import dumps, jsonable
 from legato._tasks import call_off_loop, maybe_await
 from legato.context import RequestContext
-from legato.errors import ConfigError, LegatoError, OptionError, ScorerError
+from legato.errors import ConfigError, LegatoError, MessageError, OptionError, ScorerError
 from legato.loop.contracts.result import Result
-from legato.messages import MessagesLike, ToolCall, ToolResult, parse_messages
+from legato.messages import ToolCall, ToolResult, parse_messages
 from legato.models import Usage
 from legato.models.prices import Charge
 from legato.models.resolve import ModelLike
 from legato.schemas import Schema, schema_of
 from legato.scorers.judge import Judge, JudgeOption
+from legato.scorers.trajectory import Trajectory, trajectory_of
+from legato.workflows.records.result import WorkflowResult
 
 T = TypeVar("T")
 
@@ -30,37 +32,52 @@ _SCORE_SCHEMA = {"type": "object", "properties": {"score": {"type": "number"}}, 
 class ScoringRun:
     """What a stage is given: the run to grade, and the results of the earlier stages."""
 
-    input: MessagesLike
+    input: Any
     output: Any
     ground_truth: Any = None
     request_context: Any = None
     preprocess_result: Any = None
     analyze_result: Any = None
     score: float | None = None
+    trajectory: Trajectory = field(default_factory=Trajectory)
+    """What the run did on the way."""
 
     @property
     def input_text(self) -> str:
-        """The last user message."""
-        for message in reversed(parse_messages(self.input)):
-            if message.role == "user":
-                return message.text
-        return ""
+        """The last user message, or a workflow's input as JSON."""
+        try:
+            messages = parse_messages(self.input)
+        except MessageError:
+            return dumps(jsonable(self.input))
+        return next((message.text for message in reversed(messages) if message.role == "user"), "")
 
     @property
     def output_text(self) -> str:
         """The answer."""
-        answer = self.output.text if isinstance(self.output, Result) else self.output
-        return answer if isinstance(answer, str) else dumps(jsonable(answer))
+        return answer_text(self.output)
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        """The run's calls, if `output` is a `Result`."""
-        return self.output.tool_calls if isinstance(self.output, Result) else []
+        """The run's calls, also those that wait."""
+        return list(self.trajectory.tool_calls)
 
     @property
     def tool_results(self) -> list[ToolResult]:
-        """The results of the run's calls, if `output` is a `Result`."""
-        return self.output.tool_results if isinstance(self.output, Result) else []
+        """The results of the run's calls."""
+        return list(self.trajectory.tool_results)
+
+    def __post_init__(self) -> None:
+        if self.trajectory == Trajectory():
+            self.trajectory = trajectory_of(self.output)
+
+
+def answer_text(output: object) -> str:
+    """An agent's text, or else the result of a workflow or a function. What is no text is given as JSON."""
+    if isinstance(output, Result):
+        return output.text
+    if isinstance(output, WorkflowResult):
+        output = output.result if output.status == "success" else [wait.payload for wait in output.suspended]
+    return output if isinstance(output, str) else dumps(jsonable(output))
 
 
 @dataclass(frozen=True)
@@ -141,14 +158,26 @@ class Scorer:
         return self._with_stage("reason", stage)
 
     async def run(
-        self, *, input: MessagesLike, output: Any, ground_truth: Any = None, request_context: Any = None
+        self,
+        *,
+        input: Any,
+        output: Any,
+        ground_truth: Any = None,
+        request_context: Any = None,
+        trajectory: Trajectory | None = None,
     ) -> Score:
-        """Grade `output`, a `Result` or a text. Raises `ScorerError` if a stage fails."""
+        """Grade `output`, such as a `Result` or a text. Raises `ScorerError` if a stage fails."""
         if "score" not in self._stages:
             raise ConfigError(f"The scorer {self.id!r} has no score stage. Add one with generate_score().")
         if request_context is None:
             request_context = RequestContext()
-        run = ScoringRun(input=input, output=output, ground_truth=ground_truth, request_context=request_context)
+        run = ScoringRun(
+            input=input,
+            output=output,
+            ground_truth=ground_truth,
+            request_context=request_context,
+            trajectory=trajectory or Trajectory(),
+        )
         return await _Grading(self.id, self._stages, run).grade()
 
     def _with_stage(self, name: str, given: Stage) -> Scorer:

@@ -7,15 +7,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from legato._checks import as_list, parse_keys
-from legato._json import loads
+from legato._json import dumps, loads
 from legato.errors import ConfigError
 from legato.messages import ToolCall
 from legato.scorers.scorer import Scorer, ScoringRun, create_scorer
 
 
-class _ExpectedCall(NamedTuple):
+class ExpectedCall(NamedTuple):
+    """A tool's name, and some of a call's arguments."""
+
     name: str | None
     args: Mapping[str, Any]
+
+    def __str__(self) -> str:
+        return f"{self.name}({dumps(self.args)})" if self.args else str(self.name)
 
     def matches(self, call: ToolCall) -> bool:
         """Whether the call has this name and these arguments. It may have more arguments."""
@@ -33,11 +38,11 @@ def tool_call_accuracy(expected: Sequence[str | Mapping[str, Any]] | None = None
         given = run.ground_truth if expected is None else expected
         if given is None:
             raise ConfigError("tool_call_accuracy needs the expected calls, as its argument or as the ground truth.")
-        wanted = _parse_calls(given)
+        wanted = parse_calls(given)
         allows_other_calls = bool(wanted) and not strict  # An empty list asks for no calls at all.
         if not allows_other_calls and len(run.tool_calls) != len(wanted):
             return False
-        return _made_in_order(wanted, run.tool_calls)
+        return made_in_order(wanted, run.tool_calls)
 
     def reason(run: ScoringRun) -> str:
         names = ", ".join(call.tool_name for call in run.tool_calls)
@@ -46,7 +51,8 @@ def tool_call_accuracy(expected: Sequence[str | Mapping[str, Any]] | None = None
     return create_scorer("tool-call-accuracy").generate_score(score).generate_reason(reason)
 
 
-def _made_in_order(wanted: Sequence[_ExpectedCall], calls: Sequence[ToolCall]) -> bool:
+def made_in_order(wanted: Sequence[ExpectedCall], calls: Sequence[ToolCall]) -> bool:
+    """Whether these calls were made in this order, with any others between."""
     found = 0
     for call in calls:
         if found < len(wanted) and wanted[found].matches(call):
@@ -54,7 +60,8 @@ def _made_in_order(wanted: Sequence[_ExpectedCall], calls: Sequence[ToolCall]) -
     return found == len(wanted)
 
 
-def _parse_calls(given: object) -> list[_ExpectedCall]:
+def parse_calls(given: object) -> list[ExpectedCall]:
+    """See `tool_call_accuracy`."""
     if not isinstance(given, str):
         items = as_list(given)
     elif given.lstrip().startswith(("[", "{")):
@@ -64,8 +71,8 @@ def _parse_calls(given: object) -> list[_ExpectedCall]:
     return [_parse_call(item) for item in items]
 
 
-def _parse_call(given: object) -> _ExpectedCall:
+def _parse_call(given: object) -> ExpectedCall:
     if isinstance(given, str):
-        return _ExpectedCall(name=given.strip(), args={})
+        return ExpectedCall(name=given.strip(), args={})
     fields = parse_keys("An expected call", given, ("name", "args"))
-    return _ExpectedCall(name=fields.get("name"), args=fields.get("args", {}))
+    return ExpectedCall(name=fields.get("name"), args=fields.get("args", {}))

@@ -39,6 +39,7 @@ from legato.server.routes.agents import agent_routes
 from legato.server.routes.agui import agui_routes
 from legato.server.routes.approvals import approval_routes
 from legato.server.routes.chat import chat_routes
+from legato.server.routes.feedback import feedback_routes, score_routes
 from legato.server.routes.health import health_routes
 from legato.server.routes.live import live_routes
 from legato.server.routes.memory import memory_routes
@@ -216,9 +217,11 @@ def _add_routes(app: FastAPI, host: Host, *, studio: bool) -> None:
     app.include_router(agui_routes(host))
     app.include_router(memory_routes(host))
     app.include_router(workflow_routes(host))
+    app.include_router(feedback_routes(host))
     app.include_router(health_routes(host))
     if not host.has_end_users:
         app.include_router(run_routes(host))
+        app.include_router(score_routes(host))
     if studio:
         app.include_router(page_routes())
         app.include_router(studio_routes(host))

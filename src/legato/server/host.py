@@ -68,6 +68,19 @@ class Host:
         """The workflow with this id. Raises a 404 if there is none."""
         return _find("workflow", workflow_id, self.workflows)
 
+    @property
+    def logs(self) -> list[RunLog]:
+        """The server's run log, and then those of its agents and workflows."""
+        of_workflows = (log for hosted in self.workflows.values() for log in hosted.adapter.graph.run_logs)
+        found = (self.run_log, *(agent.run_log for agent in self.agents.values()), *of_workflows)
+        return list(dict.fromkeys(log for log in found if log is not None))
+
+    def first_log(self) -> RunLog:
+        """The first of `logs`. Raises a 404 if there is none."""
+        if not self.logs:
+            raise HTTPException(404, "This server has no run log. Use `legato dev`, or create_app(run_log=...).")
+        return self.logs[0]
+
     def runner(self, agent: Agent[Any]) -> Runner:
         """What starts the agent's runs on this server."""
         return self.adapters[agent.name].runner

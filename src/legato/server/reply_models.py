@@ -349,3 +349,32 @@ class SearchResults(Reply):
     results: list[SearchHit]
     count: int
     query: str
+
+
+class Pagination(Reply):
+    """Where a page is."""
+
+    total: int
+    page: int
+    per_page: int
+    has_more: bool
+
+
+class FeedbackPage(Reply):
+    """Each has the `feedbackType`, `value`, `comment` and `feedbackUserId`, and the `runId` of its run."""
+
+    feedback: list[Data]
+    pagination: Pagination
+
+
+class ScorePage(Reply):
+    """Each has the `scorerId`, `score` and `reason`, and the `runId` of its run."""
+
+    scores: list[Data]
+    pagination: Pagination
+
+
+class SavedScore(Reply):
+    """The score that was stored."""
+
+    score: Data

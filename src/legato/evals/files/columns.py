@@ -24,6 +24,8 @@ _SPELLINGS = {
     "id": (),
     "request_context": (),
     "resource": (),
+    "tenant": (),
+    "turns": (),
 }
 _FIELDS = {spelling: field for field, spellings in _SPELLINGS.items() for spelling in (field, *spellings)}
 

@@ -7,9 +7,8 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from legato.errors import ConfigError
 from legato.evals.files.columns import known_fields
-from legato.evals.files.row import MAX_ROW_CHARACTERS, Row, has_undecoded_bytes
+from legato.evals.files.row import MAX_ROW_CHARACTERS, Row
 from legato.evals.files.table import Record, find_header, missing_header, rows_below
 
 _ONE_COLUMN = "\0"  # A delimiter that never occurs, so that the commas in a file of one column stay text.
@@ -29,8 +28,6 @@ def read_delimited(head: Sequence[str], rest: Iterable[str], source: str) -> Ite
         delimiter, header = chosen
         yield from rows_below(header, _records(itertools.chain(head, rest), delimiter), source)
         return
-    if has_undecoded_bytes("".join(head)):
-        raise ConfigError(f"{source} is not UTF-8. Save it as CSV UTF-8, or as .xlsx.")
     readings = [record for delimiter in _DELIMITERS for record in _records(head, delimiter)]
     if any(line.strip(" \t\r\n,;") for line in head) and readings:
         raise missing_header(source, readings)
@@ -65,7 +62,4 @@ def _records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
             continue
         if cells is None:
             return
-        if has_undecoded_bytes("".join(cells)):
-            yield Record(number, place, cells=[], problem="it is not UTF-8")
-        else:
-            yield Record(number, place, cells=[cell.strip() for cell in cells])
+        yield Record(number, place, cells=[cell.strip() for cell in cells])

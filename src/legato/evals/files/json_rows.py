@@ -10,7 +10,7 @@ from typing import Any
 
 from legato._json import loads
 from legato.errors import ConfigError
-from legato.evals.files.row import MAX_ROW_CHARACTERS, Row, has_undecoded_bytes, parse_row
+from legato.evals.files.row import MAX_ROW_CHARACTERS, Row, parse_row
 
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
@@ -79,8 +79,6 @@ def _join_lines(numbered: Iterable[tuple[int, str]], source: str) -> str:
 
 
 def _document_rows(text: str, first_line: int, source: str) -> Iterator[Row]:
-    if has_undecoded_bytes(text):
-        raise ConfigError(f"{source} is not UTF-8. Save it as UTF-8.")
     try:
         document = loads(text)
     except ValueError as error:
@@ -109,8 +107,6 @@ def _item_lines(text: str, first_line: int) -> Iterator[int]:
 
 def _line_row(number: int, line: str) -> Row:
     place = f"line {number}"
-    if has_undecoded_bytes(line):
-        return Row(number, place, problem="it is not UTF-8")
     try:
         value = loads(line)
     except ValueError as error:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TextIO
 
+from legato._text import decode_text
 from legato.errors import ConfigError
 from legato.evals.files.delimited import has_header, read_delimited
 from legato.evals.files.json_rows import is_content, read_json
@@ -23,13 +24,12 @@ def read_rows(path: Path) -> Iterator[Row]:
         return
     if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
         raise ConfigError(f"{path}: Legato does not read {suffix} files. Save it as .xlsx, or as CSV UTF-8.")
-    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-        lines = _limited_lines(file)
-        head = list(itertools.islice(lines, HEADER_SEARCH_ROWS))
-        if _is_table(suffix, head):
-            yield from read_delimited(head, lines, str(path))
-        else:
-            yield from read_json(itertools.chain(head, lines), str(path), prefer_array=suffix == ".json")
+    lines = _limited_lines(path)
+    head = list(itertools.islice(lines, HEADER_SEARCH_ROWS))
+    if _is_table(suffix, head):
+        yield from read_delimited(head, lines, str(path))
+    else:
+        yield from read_json(itertools.chain(head, lines), str(path), prefer_array=suffix == ".json")
 
 
 def _is_table(suffix: str, head: Sequence[str]) -> bool:
@@ -44,11 +44,12 @@ def _is_table(suffix: str, head: Sequence[str]) -> bool:
     return "\t" in first_line or has_header(head)
 
 
-def _limited_lines(file: TextIO) -> Iterator[str]:
-    for number in itertools.count(1):
-        line = file.readline(MAX_ROW_CHARACTERS)
-        if not line:
-            return
-        if len(line) == MAX_ROW_CHARACTERS:
-            raise ConfigError(f"{file.name}, line {number}: a row may have at most {MAX_ROW_CHARACTERS:,} characters.")
+def _limited_lines(path: Path) -> Iterator[str]:
+    try:
+        text = decode_text(path.read_bytes())
+    except ValueError as error:
+        raise ConfigError(f"{path} cannot be read: {error}.") from None
+    for number, line in enumerate(io.StringIO(text, newline=""), 1):
+        if len(line) >= MAX_ROW_CHARACTERS:
+            raise ConfigError(f"{path}, line {number}: a row may have at most {MAX_ROW_CHARACTERS:,} characters.")
         yield line

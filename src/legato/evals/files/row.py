@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,9 +11,8 @@ from legato.evals.files.columns import field_name, find_clash
 
 MAX_ROW_CHARACTERS = 64 * 1024 * 1024
 CASE_VERSION_KEY = "legato_case"
-CASE_VERSION = 1
-
-_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")  # what errors="surrogateescape" makes of a byte that is not UTF-8
+CASE_VERSION = 2
+_READABLE_VERSIONS = ("1", "2")  # Version 2 only adds fields.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +35,7 @@ def parse_row(number: int, place: str, given: Mapping[str, Any]) -> Row:
         return Row(number, place, problem=f"it has {clash}")
     fields = {field_name(column): value for column, value in given.items()}
     version = fields.pop(CASE_VERSION_KEY, CASE_VERSION)
-    if str(version) != str(CASE_VERSION):
+    if str(version) not in _READABLE_VERSIONS:
         return Row(number, place, problem=f"it is a case of version {version!r}, which needs a newer Legato")
     if fields.get("request_context") is not None:
         context = _parse_object(fields["request_context"])
@@ -45,11 +43,6 @@ def parse_row(number: int, place: str, given: Mapping[str, Any]) -> Row:
             return Row(number, place, problem='its request_context is not a JSON object, such as {"user": "ada"}')
         fields["request_context"] = context
     return Row(number, place, fields)
-
-
-def has_undecoded_bytes(text: str) -> bool:
-    """Whether the text came from bytes that are not UTF-8."""
-    return _UNDECODED_BYTE.search(text) is not None
 
 
 def _parse_object(value: object) -> Mapping[str, Any] | None:

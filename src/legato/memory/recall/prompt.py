@@ -26,6 +26,11 @@ def recall_prompt(recalled: Sequence[Message]) -> Message:
     return Message("user", (Text(f"{_INTRODUCTION}\n<recalled>\n{_quote(recalled)}\n</recalled>"),))
 
 
+def is_recall_prompt(text: str) -> bool:
+    """Whether `recall_prompt` wrote this text."""
+    return text.startswith(f"{_INTRODUCTION}\n<recalled>")
+
+
 def count_within(best_first: Sequence[Message], max_tokens: float) -> int:
     """How many of the messages the prompt can quote within `max_tokens`. The best few count whatever their size."""
     tokens = text_tokens(_INTRODUCTION)

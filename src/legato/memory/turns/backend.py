@@ -32,6 +32,16 @@ class Backend:
         if settings.semantic_recall:
             _ = self.recaller  # import numpy now, where that does not hold up an event loop
 
+    def on(self, store: Store) -> Backend:
+        """A backend with the same settings, on another store."""
+        return Backend(
+            store,
+            self.settings,
+            embedder=self._embedder,
+            reranker=self._reranker,
+            recall_cache_bytes=self._recall_cache_bytes,
+        )
+
     @functools.cached_property
     def recaller(self) -> Recaller:
         """The search over this store. It needs the `recall` extra."""

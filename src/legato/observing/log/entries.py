@@ -68,7 +68,9 @@ class EntryBuilder:
         has_worked = any(part.kind in ("model", "tool", "workflow-step") for part in span.spans)
         summary.has_gone_on = has_worked or (has_ended and not span.error)
         span.attributes = {}
-        return RunEntry(summary, self._charges, self._contents.details_json(span), self._searched)
+        return RunEntry(
+            summary, self._charges, self._contents.details_json(span), self._searched, self._root.run.began_at
+        )
 
     def _span(self, node: Node) -> StoredSpan:
         operation = node.operation
@@ -172,6 +174,8 @@ class EntryBuilder:
     def _describe_call(self, span: StoredSpan, node: Node, operation: ToolOperation) -> None:
         call = operation.call
         span.attributes["tool_call_id"] = call.tool_call_id
+        if operation.runs_child:
+            span.attributes["runs_child"] = True
         keeps_text = self._kept(node).both
         if keeps_text:
             span.input = self._contents.add(call.invalid_args or call.args)
@@ -187,6 +191,8 @@ class EntryBuilder:
             span.status = "paused"
         elif result.is_error:
             span.status = "error"
+            if result.outcome:  # such as `denied`
+                span.attributes["outcome"] = result.outcome
             span.error = _describe_error(result.error) if result.error else LoggedError("ToolError", result.text)
 
     def _describe_agent(self, span: StoredSpan, node: Node, operation: RunOperation) -> None:

@@ -24,6 +24,7 @@ FINISH_REASONS = (*get_args(FinishReason), "success", "failed", "suspended", "ca
 _COLUMNS = ("agent", "resource", "tenant", "thread", "run_id", "finish_reason")
 _RATING_TABLES = {"feedback": "legato_run_feedback", "score": "legato_run_scores"}
 _COMPARISONS = {"$lt": "<", "$lte": "<=", "$gt": ">", "$gte": ">="}
+_RATING_TEST = re.compile(r"(.+?)\s*(<=|>=|<|>|=)\s*([^<>=]+)")
 _MOST_WORDS = 50
 # A capital M often means months. Read as minutes, it would make `purge` delete nearly everything.
 _AGE = re.compile(r"(\d+(?:\.\d+)?)\s*([smhdwSHDW])")
@@ -201,3 +202,21 @@ def _parse_text(text: str) -> datetime | date | timedelta:
     if text.lower() == "yesterday":
         return date.today() - timedelta(days=1)
     return datetime.fromisoformat(text.upper())
+
+
+def parse_rating_tests(tests: Iterable[str]) -> dict[str, Any] | None:
+    """The filter `feedback` or `score`, from texts such as `thumbs=0`, `stars<3` or `thumbs`."""
+    wanted: dict[str, Any] = {}
+    for test in filter(str.strip, tests):
+        found = _RATING_TEST.fullmatch(test.strip())
+        name, comparison, value = found.groups() if found else (test.strip(), None, None)
+        if comparison in (None, "="):
+            wanted[name] = value
+            continue
+        bound, _ = value_columns(f"The bound in {test!r}", value)
+        if bound is None:
+            raise OptionError(f"{test!r} needs a number after {comparison}.")
+        operator = next(key for key, sign in _COMPARISONS.items() if sign == comparison)
+        earlier = wanted.get(name)
+        wanted[name] = {**(earlier if isinstance(earlier, dict) else {}), operator: bound}
+    return wanted or None

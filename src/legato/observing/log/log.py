@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 from datetime import date
 from functools import partial
@@ -14,13 +15,14 @@ from legato.observing.log import reading
 from legato.observing.log.deleting import delete_some
 from legato.observing.log.feedback import new_feedback, save_feedback
 from legato.observing.log.filters import Filters, Moment, parse_filters, parse_moment
-from legato.observing.log.records import Feedback, RunRecord, Total
+from legato.observing.log.ratings import RatingFilter, RatingPage, list_ratings
+from legato.observing.log.records import Feedback, LoggedScore, RunRecord, Total
 from legato.observing.log.schema import RUN_LOG
 from legato.observing.log.status import Status
 from legato.observing.log.stored import KEY_PREFIX, as_microseconds
 from legato.observing.log.totals import GROUPINGS, read_totals
 from legato.observing.log.writer import Writer
-from legato.observing.log.writing import StatusEntry
+from legato.observing.log.writing import ScoreEntry, StatusEntry, score_row, write_scores
 from legato.storage import Database, Transaction, as_key
 from legato.storage.url import IN_MEMORY
 
@@ -140,12 +142,33 @@ class RunLog:
             log.warning("The run log has no run %r yet. The feedback is kept until it has.", run_id)
         return feedback
 
+    async def add_score(self, run_id: str, score: float, *, name: str, reason: str | None = None) -> LoggedScore:
+        """Store a score that was given elsewhere. Raises `OptionError` if the log has no such run."""
+        check_type("run_id", run_id, str, "a string")
+        check_type("name", name, str, "a string")
+        check_type("reason", reason, (str, type(None)), "a string")
+        check_number("score", score, -sys.float_info.max, sys.float_info.max)
+
+        def save(db: Transaction) -> LoggedScore:
+            record = reading.read_one(db, run_id, with_spans=False)
+            if record is None:
+                raise OptionError(f"The run log has no run {run_id!r}.")
+            logged = LoggedScore(name, float(score), record.agent, reason)
+            key, started_at = record.key.removeprefix(KEY_PREFIX), as_microseconds(record.started_at)
+            entry = ScoreEntry(key, f"given:{name}", record.resource, record.tenant, started_at, logged, ())
+            db.execute("DELETE FROM legato_run_scores WHERE key = $1 AND id = $2", as_key(key), as_key(entry.id))
+            write_scores(db, [score_row(entry)])
+            return logged
+
+        await self.flush(scores=False)
+        return await self._database.write(save)
+
     async def purge(self, older_than: Moment) -> int:
         """Delete the runs that started before a time, or longer ago than a `timedelta`. Gives how many there were."""
         return await self._delete("started_at < $1", parse_moment("older_than", older_than))
 
     async def delete_resource(self, resource: str) -> int:
-        """Delete every run of a resource. Gives how many there were."""
+        """Delete every run of a resource. Gives how many there were. `legato.forget` also stops runs under way."""
         check_type("resource", resource, str, "a string")
         return await self._delete("resource = $1", as_key(resource))
 
@@ -176,6 +199,13 @@ class RunLog:
 def report_status(run_log: RunLog, agent: str, run_id: str, status: Status, key: str | None = None) -> None:
     """Tell the log what became of a run unobserved: of its part with this `key`, or else of its open parts."""
     run_log._writer.add(StatusEntry(agent, run_id, status, key))  # noqa: SLF001
+
+
+async def read_ratings(run_log: RunLog, wanted: RatingFilter, *, offset: int, limit: int) -> RatingPage:
+    """A page of feedback or of scores across runs, newest run first."""
+    await run_log.flush(scores=False)
+    read = partial(list_ratings, wanted=wanted, offset=offset, limit=limit)
+    return await run_log._database.read(read, long=True)  # noqa: SLF001
 
 
 def check_run_log(given: RunLog | None) -> RunLog | None:

@@ -26,8 +26,8 @@ def thread_data(thread: Thread) -> Data:
     }
 
 
-def as_mastra_message(group: Sequence[Message], thread: Thread) -> Data:
-    """Mastra's stored message, in its format 2, for a group of stored messages."""
+def as_mastra_message(group: Sequence[Message], thread: Thread, run_ids: Mapping[str, str]) -> Data:
+    """Mastra's stored message, in its format 2, for a group of stored messages. A reply's `traceId` is its run's id."""
     results = results_in(group)
     parts: list[Data] = []
     last_text = ""
@@ -38,13 +38,16 @@ def as_mastra_message(group: Sequence[Message], thread: Thread) -> Data:
             parts += _stored_parts(part, results)
         last_text = message.text or last_text
     first = group[0]
+    metadata = dict(first.metadata or {})
+    if writers := [run_ids[message.id] for message in group if message.id in run_ids]:
+        metadata["traceId"] = writers[-1]
     return {
         "id": first.id,
         "role": role_of(group),
         "threadId": thread.id,
         "resourceId": thread.resource,
         "createdAt": first.created_at,
-        "content": {"format": 2, "parts": parts, "content": last_text, "metadata": first.metadata or {}},
+        "content": {"format": 2, "parts": parts, "content": last_text, "metadata": metadata},
     }
 
 

@@ -113,7 +113,7 @@ async def _history(host: Host, agent_id: str, address: ThreadAddress, body: Subs
         size = getattr(body.with_initial_history, "per_page", _MESSAGES_IN_A_HISTORY)
         page = await memory.served.message_page(thread.id, resource=thread.resource, page=0, per_page=size)
         payload = {
-            "messages": [as_mastra_message(group, thread) for group in page.groups],
+            "messages": [as_mastra_message(group, thread, {}) for group in page.groups],
             "hasMore": page.total > size,
         }
     running = [run.id for run in await host.serving.service.in_thread(*address) if run.status == "running"]

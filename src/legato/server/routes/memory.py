@@ -254,8 +254,8 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
         groups, total, pending = await caller.served.message_page(
             thread_id, resource=thread.resource, page=page, per_page=paging.size, from_newest="ASC" not in order.upper()
         )
-        messages = [as_mastra_message(group, thread) for group in groups]
         run_ids = await caller.served.run_ids(thread_id, chain(*groups), resource=thread.resource)
+        messages = [as_mastra_message(group, thread, run_ids) for group in groups]
         ui_messages = [as_ui_message(group, pending, run_ids) for group in groups]
         return Json({"messages": messages, "uiMessages": ui_messages, **paging.data(total)})
 
@@ -276,7 +276,7 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
         if guarded == messages:
             return Json({"messages": body.messages})
         thread = await caller.thread(address.thread, address.resource)
-        return Json({"messages": [as_mastra_message(group, thread) for group in grouped(guarded)]})
+        return Json({"messages": [as_mastra_message(group, thread, {}) for group in grouped(guarded)]})
 
     @router.post(
         "/messages/delete",

@@ -5,9 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from legato._json import dumps
-from legato.evals import Case
-from legato.observing.log.export import case_fields
-from legato.observing.log.filters import Filters
+from legato.evals import cases_from_log
+from legato.observing.log.filters import Filters, parse_rating_tests
 from legato.runlog import RunLog
 from legato.server.host import Host
 from legato.server.replies import Json
@@ -16,19 +15,35 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 Time = Annotated[str | None, Query(description="An ISO 8601 time, or an age such as 30m, 12h or 7d.")]
 
 
+Tests = Annotated[list[str] | None, Query(description="Such as thumbs=0, stars<3, or just a name.")]
+
+
 async def _parse_filters(
+    *,
     agent: str | None = None,
     resource: str | None = None,
+    tenant: str | None = None,
     thread: str | None = None,
     run_id: str | None = None,
+    status: str | None = None,
     finish_reason: str | None = None,
     since: Time = None,
     until: Time = None,
+    text: str | None = None,
+    feedback: Tests = None,
+    score: Tests = None,
+    evaluations: bool = False,
 ) -> Filters:
     """An empty value, as a form sends it, is no filter."""
     return Filters(
         agent=agent or None,
         resource=resource or None,
+        tenant=tenant or None,
+        status=status or None,
+        text=text or None,
+        feedback=parse_rating_tests(feedback or ()),
+        score=parse_rating_tests(score or ()),
+        evaluations=evaluations,
         thread=thread or None,
         run_id=run_id or None,
         finish_reason=finish_reason or None,
@@ -45,12 +60,10 @@ def run_routes(host: Host) -> APIRouter:
     router = APIRouter(prefix="/api", tags=["runs"])
 
     async def run_log() -> RunLog:
-        """The server's log, or else the first log that an agent has. It includes the runs that have just ended."""
-        for found in (host.run_log, *(agent.run_log for agent in host.agents.values())):
-            if found is not None:
-                await found.flush(scores=False)
-                return found
-        raise HTTPException(404, "This server has no run log. Use `legato dev`, or create_app(run_log=...).")
+        """It includes the runs that have just ended."""
+        found = host.first_log()
+        await found.flush(scores=False)
+        return found
 
     Log = Annotated[RunLog, Depends(run_log)]
 
@@ -68,17 +81,15 @@ def run_routes(host: Host) -> APIRouter:
             raise HTTPException(404, f"There is no run {run_id!r}.")
         return Json(record.to_dict())
 
-    @router.get("/run-totals", summary="Runs, failures, tokens, cost and time by day, hour, agent, model or resource")
+    @router.get("/run-totals", summary="Runs, failures, tokens, cost and time for each group of runs")
     async def sum_runs(log: Log, filters: Chosen, by: str = "day") -> Response:
         totals = await log.totals(by, **filters)
         return Json({"by": by.strip().lower(), "totals": [total.to_dict() for total in totals]})
 
     @router.get("/run-cases", summary="Logged runs as cases for an evaluation, in JSON Lines")
     async def export_runs(log: Log, filters: Chosen, limit: Limit = 1000, expect_answers: bool = False) -> Response:
-        lines = []
-        for record in await log.runs(limit=limit, **filters):
-            if fields := case_fields(record, expects_answer=expect_answers):
-                lines.append(dumps(Case(**fields).to_dict()) + "\n")
+        cases = await cases_from_log(log, limit=limit, expect_answers=expect_answers, **filters)
+        lines = [dumps(case.to_dict()) + "\n" for case in cases]
         headers = {"content-disposition": 'attachment; filename="cases.jsonl"'}
         return Response("".join(lines), media_type="application/x-ndjson", headers=headers)
 
