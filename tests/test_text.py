@@ -10,6 +10,7 @@ from legato._text import decode_text
     [
         ("utf-8", ""),
         ("utf-8", "é"),
+        ("utf-8", "\x1b[31mERROR\x1b[0m café"),
         ("utf-8", '<meta charset="iso-8859-1">café'),
         ("utf-8", "a+b-c +AGE- ~{ab~}"),
         ("utf-8-sig", "café"),

@@ -11,7 +11,7 @@ def decode_text(data: bytes) -> str:
     import chardet
 
     encoding = chardet.detect(
-        data,
+        data.replace(b"\x1b[", b" ["),  # A terminal's colours, as in a log, would count as binary data.
         encoding_era=chardet.EncodingEra.MODERN_WEB,  # DOS and mainframe code pages would win on short texts.
         max_bytes=len(data) + 1,  # The only accent of a file may be in its last line.
         prefer_superset=True,

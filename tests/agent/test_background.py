@@ -9,7 +9,7 @@ from legato.errors import AbortError, ToolError
 from legato.processors import PIIDetector
 from legato.runlog import RunLog
 from legato.testing import ScriptedModel, call
-from tests.support import calling
+from tests.support.provider import calling
 
 THREAD = {"thread": "t", "resource": "r"}
 ASK = call("scout", prompt="Look.")

@@ -183,12 +183,22 @@ def test_a_process_that_has_made_runs_can_fork(shop, provider):
 
 
 async def greet_beside_another_dbos(app):
-    DBOS(config={"name": "mine", "system_database_url": f"sqlite:///{app.folder}/mine.db"})
-    return await failure(greet(app))
+    DBOS(config={"name": "mine", "system_database_url": app.url})
+
+    @DBOS.workflow()
+    def own_work():
+        return "mine"
+
+    await asyncio.to_thread(DBOS.launch)
+    try:
+        return await asyncio.to_thread(own_work), await greet(app), await asyncio.to_thread(own_work)
+    finally:
+        await asyncio.to_thread(DBOS.destroy)
 
 
-def test_a_dbos_of_the_applications_own_is_refused(local_shop):
-    assert "DBOS of its own" in local_shop.run(greet_beside_another_dbos)
+def test_runs_work_in_an_application_that_has_launched_dbos(local_shop, provider):
+    provider.otherwise = by_step(charging("a"), "done")
+    assert local_shop.run(greet_beside_another_dbos) == ("mine", "done", "mine")
 
 
 async def greet_many(app):

@@ -48,7 +48,7 @@ async def test_the_task_the_corrections_and_the_skill_stay(first_stop, settings,
     model = ScriptedModel([call("skill", name="count"), *reading(range(120)), "Done.", "You are welcome."])
     compactors = [CompactionProcessor(4000, model=writer)]
     if settings == "observational":
-        settings, compactors = {"observational_memory": {"model": writer, "message_tokens": 2500}}, []
+        settings, compactors = {"observational_memory": {"model": writer, "observation": {"message_tokens": 2500}}}, []
     agent = Agent(model=model, tools=[read], skills=skills, input_processors=compactors, memory=new_memory(**settings))
     said = []
     for message, steps in ((TASK, first_stop), ("Skip the index.", 20), ("Skip the notes.", 200)):

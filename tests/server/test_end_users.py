@@ -45,9 +45,9 @@ def refused(field_at_fault, body, **more):
 
 
 class Shop:
-    wait_id = None
-
     """Bob and Eve each have a thread and a workflow's run, named after them, in which a refund waits."""
+
+    wait_id = None
 
     def __init__(self, serve, **options):
         self.refunds = []
@@ -240,6 +240,10 @@ ATTEMPTS = {
     ],
     f"POST {A}/threads/subscribe": [Attempt(403, {"threadId": "bob", "withInitialHistory": True})],
     **{f"POST {A}/{path}-message": SENDING for path in ("send", "queue")},
+    "GET /api/observability/feedback": [*ANOTHERS_LIST, Attempt(403, query={"feedbackUserId": "bob"})],
+    "POST /api/observability/feedback": [
+        Attempt(404, {"feedback": {"feedbackType": "thumbs", "value": 0, name: "bob"}}) for name in ("runId", "traceId")
+    ],
     "GET /api/approvals": HARMLESS,
     **{f"{method} /api/approvals/{{wait_id}}": [Attempt(404)] for method in ("GET", "DELETE")},
     "POST /api/approvals/{wait_id}": [Attempt(404, {"approved": True})],

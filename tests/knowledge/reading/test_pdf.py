@@ -48,15 +48,28 @@ async def test_lines_come_in_their_order_however_the_page_is_turned(read, angle,
 
 
 async def test_vertical_writing_is_read_from_the_right(read):
+    """The glyphs are those of a Latin font, so that the test needs no Japanese one."""
+    lines = ["最初に弁を閉める", "次に水を抜く", "最後に蓋を開ける"]
+    codes = {letter: f"{65 + number:04x}" for number, letter in enumerate(dict.fromkeys("".join(lines)))}
+    pairs = " ".join(f"<{code}> <{letter.encode('utf-16-be').hex()}>" for letter, code in codes.items())
+    meanings = f"begincmap {len(codes)} beginbfchar {pairs} endbfchar endcmap"
+    system = "/CIDSystemInfo<</Registry(Adobe)/Ordering(Identity)/Supplement 0>>"
+    descendant = f"<</Type/Font/Subtype/CIDFontType2/BaseFont/Helvetica{system}/FontDescriptor<</Flags 4>>>>"
+    font = f"/Subtype/Type0/BaseFont/Helvetica/Encoding/Identity-V/ToUnicode 6 0 R/DescendantFonts[{descendant}]"
+    content = "".join(
+        f"BT /F 12 Tf {500 - 20 * index} 700 Td <{''.join(map(codes.get, line))}> Tj ET\n"
+        for index, line in enumerate(lines)
+    )
+    file = pdf(content, font=font, objects=[f"<</Length {len(meanings)}>>stream\n{meanings}\nendstream"])
+    assert "".join((await read("steps.pdf", file)).text.split()) == "".join(lines)
+
+
+async def test_a_font_that_is_neither_embedded_nor_installed_loses_no_text(read):
     system = "/CIDSystemInfo<</Registry(Adobe)/Ordering(Japan1)/Supplement 2>>"
     descendant = f"<</Type/Font/Subtype/CIDFontType0/BaseFont/HeiseiMin-W3{system}/FontDescriptor<</Flags 4>>>>"
     font = f"/Subtype/Type0/BaseFont/HeiseiMin-W3/Encoding/UniJIS-UCS2-V/DescendantFonts[{descendant}]"
-    lines = ["最初に弁を閉める", "次に水を抜く", "最後に蓋を開ける"]
-    content = "".join(
-        f"BT /F 12 Tf {500 - 20 * index} 700 Td <{line.encode('utf-16-be').hex()}> Tj ET\n"
-        for index, line in enumerate(lines)
-    )
-    assert "".join((await read("steps.pdf", pdf(content, font=font))).text.split()) == "".join(lines)
+    content = f"BT /F 12 Tf 500 700 Td <{'最初に弁を閉める'.encode('utf-16-be').hex()}> Tj ET\n"
+    assert "".join((await read("steps.pdf", pdf(content, font=font))).text.split()) == "最初に弁を閉める"
 
 
 @pytest.mark.parametrize("name", ["ffi", "f_f_i"])

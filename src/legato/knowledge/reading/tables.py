@@ -26,6 +26,8 @@ def write_table(rows: Sequence[Row], size: int) -> str:
     """A long table is written as several of at most `size` characters, each with the headings."""
     rows = [filled for row in rows if (filled := {column: cell for column, cell in row.items() if cell.text.strip()})]
     columns = sorted({column for row in rows for column in row})
+    if len(rows) == 1 and len(set(rows[0].values())) == 1:
+        return rows[0][columns[0]].text
     titles = list(itertools.takewhile(lambda row: _is_title(row, columns), rows[:-1]))
     blocks = [row[columns[0]].text for row in titles]
     if rows := rows[len(titles) :]:

@@ -179,7 +179,7 @@ def _add_thread_routes(router: APIRouter, host: Host, find_caller: Any) -> None:
         copies = [replace(message, id=new_id()) for group in groups for message in group]
         if copies:
             await caller.memory.append(clone.id, copies, resource=resource)
-        shown = [as_mastra_message(group, clone) for group in grouped(copies)]
+        shown = [as_mastra_message(group, clone, {}) for group in grouped(copies)]
         return Json({"thread": thread_data(clone), "clonedMessages": shown})
 
     @router.get("/threads/{thread_id:path}", summary="Read a thread", response_model=reply_models.Thread)

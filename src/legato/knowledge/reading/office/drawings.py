@@ -69,9 +69,10 @@ class Drawings:
             for index, value in _points(series, "val", "yVal").items():
                 category = categories.get(index, "")
                 rows.setdefault((index, category), {0: Cell(category)})[column] = Cell(value)
-        if not rows:
+        if rows:
+            yield write_table([headings, *rows.values()], self._job.settings.passage_size)
+        else:
             self._job.warn("has a chart whose values were not read.")
-        yield write_table([headings, *rows.values()], self._job.settings.passage_size)
 
 
 def _points(series: _Element, *names: str) -> dict[int, str]:

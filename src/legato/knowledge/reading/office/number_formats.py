@@ -32,7 +32,9 @@ def show_number(value: float, code: str) -> str:
         number /= 1000
         last += 1
     before, after = ("".join(map(_literal, part)) for part in (tokens[:first], tokens[last:]))
-    return f"{'-' if value < 0 else ''}{before.lstrip()}{_digits(number, tokens[first:last])}{after}".strip()
+    digits = _digits(number, tokens[first:last])
+    sign = "-" if value < 0 and re.search("[1-9]", digits) else ""
+    return f"{sign}{before.lstrip()}{digits}{after}".strip()
 
 
 def _section_for(value: float, code: str) -> tuple[list[str], float]:

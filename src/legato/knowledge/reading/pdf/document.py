@@ -79,6 +79,9 @@ class _PageReader:
         characters = PageText(page)
         is_cipher = is_garbled(characters)
         text = "" if is_cipher else self._mend(page, characters, index)
+        if not characters.text and any(page.get_objects(filter=[raw.FPDF_PAGEOBJ_TEXT])):
+            # PDFium leaves out text that it cannot draw, as in a font that is neither embedded nor installed.
+            text = self._ligatures.read_again(index)
         covered = _share_of_pictures(page)
         if text.strip():
             is_scan = covered > _SHARE_OF_A_SCAN and len(text) < _LONGEST_STAMP

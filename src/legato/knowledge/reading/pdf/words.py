@@ -13,6 +13,7 @@ from pypdfium2 import raw
 from legato.knowledge.reading.pdf.page import NO_CHARACTER, PageText
 
 _UNKNOWN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe]")
+_ODD_IN_A_WORD = re.compile(r"(?<=[a-z])[!-&*+;-_{-\xde](?=[a-z])")
 _BREAK = re.compile(r"(?<![\w-])([\w-]*+)\ufffe(?=([\w-]*))")
 _KEEP_THEIR_HYPHEN = {"self", "well", "non", "half", "ill", "cross", "third", "long", "short", "high", "low"}
 _TEX_LIGATURES = dict(
@@ -49,32 +50,45 @@ class Ligatures:
             if raw.FPDFText_IsHyphen(page.handle, index) == 1:
                 page.pieces[index] = NO_CHARACTER
                 continue
-            before = re.split(r"[\W\d]", page.text[max(index - 12, 0) : index])[-1]
-            after = re.split(r"[\W\d]", page.text[index + 1 : index + 13])[0]
-            glyph = page.glyph(index)
-            is_in_word = len(before + after) > 1
-            if is_in_word and glyph not in self._meanings:
-                self._meanings[glyph] = self._look_up(before, after, page_index) or _by_tex_code(glyph)
-            page.pieces[index] = self._meanings.get(glyph) or "\ufffd"
+            before, after = _letters_around(page, index)
+            page.pieces[index] = self._meaning(page, page_index, index) or "\ufffd"
             is_whole = is_whole and not (before and after and page.pieces[index] == "\ufffd")
+        # For a glyph that it does not know, PDFium gives the font's own code, which may be that of a sign.
+        for odd in _ODD_IN_A_WORD.finditer(page.text):
+            index = odd.start()
+            if raw.FPDFText_HasUnicodeMapError(page.handle, index) == 1:
+                page.pieces[index] = self._meaning(page, page_index, index) or page.pieces[index]
         return is_whole
+
+    def _meaning(self, page: PageText, page_index: int, index: int) -> str | None:
+        before, after = _letters_around(page, index)
+        glyph = page.glyph(index)
+        if len(before + after) > 1 and glyph not in self._meanings:
+            self._meanings[glyph] = self._look_up(before, after, page_index) or _by_tex_code(glyph)
+        return self._meanings.get(glyph)
 
     def _look_up(self, before: str, after: str, page_index: int) -> str | None:
         if page_index not in self._second_readings and len(self._second_readings) < _MOST_SECOND_READINGS:
-            self._second_readings[page_index] = self._read_again(page_index)
+            self._second_readings[page_index] = self.read_again(page_index)
         # pypdf writes a glyph that it has no letters for by its name, such as `/f_f_i`.
         pattern = rf"(?<![^\W\d]){before} ?/?((?:[^\W\d_]_?){{1,3}}?)(?:\.liga)? ?{after}(?![^\W\d])"
         found = Counter(re.findall(pattern, self._second_readings.get(page_index, "")))
         ligatures = [letters.replace("_", "") for letters, _ in found.most_common() if len(letters) > 1]
         return next((each for each in ligatures if each[0] in "ftTsc"), None)
 
-    def _read_again(self, page_index: int) -> str:
+    def read_again(self, page_index: int) -> str:
+        """The page's text as pypdf reads it."""
         import pypdf
 
         with suppress(Exception):  # The first reading stands if this library cannot read the page.
             text = pypdf.PdfReader(io.BytesIO(self._data)).pages[page_index].extract_text()
             return unicodedata.normalize("NFKC", text)
         return ""
+
+
+def _letters_around(page: PageText, index: int) -> tuple[str, str]:
+    before = re.split(r"[\W\d]", page.text[max(index - 12, 0) : index])[-1]
+    return before, re.split(r"[\W\d]", page.text[index + 1 : index + 13])[0]
 
 
 def _by_tex_code(glyph: tuple[bytes, int]) -> str | None:

@@ -1,0 +1,91 @@
+"""Calls and steps that staff approve, while the conversation goes on."""
+
+import pytest
+
+from legato import Agent, Approve, Deny
+from legato.errors import ResumeError, RunNotFoundError
+from legato.runs import Runs
+from legato.testing import ScriptedModel, call
+from legato.workflows import StepContext, Workflow, step
+from tests.runs.conftest import THREAD
+
+REFUND = call("refund", euros=50)
+
+
+async def test_a_small_amount_needs_nobody(new_desk):
+    desk = new_desk(call("refund", euros=5), "Done.")
+    assert ((await desk.ask()).status, desk.paid) == ("finished", [(5, None)])
+
+
+async def test_a_wait_survives_new_messages_and_its_outcome_ends_the_thread(new_desk):
+    desk = new_desk(REFUND, "Not yet.", REFUND, "Still not.", "It is paid.", "Bye.")
+    run = await desk.ask("Refund me.", tenant="acme")
+    await desk.ask("Any news?")
+    assert "wait" in repr(desk.model.requests[1].messages).lower()
+    assert (await desk.ask("Ask again!")).status == "finished"
+    [wait] = await desk.there.waits(tenant="acme", approver="manager")
+    assert (wait.run_id, await desk.there.waits(tenant="other"), desk.paid) == (run.id, [], [])
+
+    await desk.there.answer(run.id, {wait.id: Approve()}, by="grace")
+    assert (await desk.there.wait(run.id)).text == "It is paid."
+    assert "paid 50" in repr(desk.model.requests[-1].messages)
+    assert (desk.paid, (await desk.thread())[-1]) == ([(50, "grace")], "It is paid.")
+    await desk.ask("Thanks.")
+    assert "paid 50" in repr(desk.model.requests[-1].messages)
+
+
+async def test_an_answer_waits_for_the_run_that_has_the_thread(new_desk):
+    desk = new_desk(REFUND, call("work"), "Worked.", "Refused.")
+    run = await desk.ask()
+    await desk.start("Meanwhile.")
+    await desk.is_working.wait()
+    assert (await desk.there.answer(run.id, {run.waits[0].id: Deny("No photo.")})).status == "queued"
+    desk.may_finish.set()
+    await desk.there.wait(run.id)
+    assert (desk.paid, (await desk.thread())[-1]) == ([], "Refused.")
+    assert "No photo." in repr(desk.model.requests[-1].messages)
+
+
+@pytest.mark.parametrize("how", ["stop", "delete"])
+async def test_the_owner_withdraws_it(how, new_desk):
+    desk = new_desk(REFUND, "Fine.")
+    run = await desk.ask()
+    if how == "stop":
+        await desk.here.stop(run.id)
+    else:
+        messages = await desk.memory.messages("t", resource="ada")
+        await desk.memory.delete_messages("t", [message.id for message in messages], resource="ada")
+    assert await desk.there.waits() == []
+    with pytest.raises(ResumeError if how == "stop" else RunNotFoundError):
+        await desk.there.answer(run.id, {run.waits[0].id: Approve()})
+    await desk.ask("Hello.")
+    assert (desk.paid, await desk.memory.pending_tool_calls("t", resource="ada")) == ([], [])
+
+
+async def test_a_sub_agents_call_waits_for_staff_too(new_desk):
+    clerk = new_desk(REFUND, "The clerk has paid.")
+    model = ScriptedModel([call("agent-desk", prompt="Refund."), "Not yet.", "Done."])
+    front = Agent(name="front", model=model, agents=[clerk.agent.clone(memory=None)], memory=clerk.memory)
+    runs = Runs(clerk.url, [front])
+    run = await runs.start("front", "Refund me.", memory=THREAD)
+    await runs.wait(run.id)
+    await runs.wait((await runs.start("front", "Any news?", memory=THREAD)).id)
+    [wait] = await runs.waits(approver="manager")
+    await runs.answer(run.id, {wait.id: Approve()}, by="grace")
+    assert ((await runs.wait(run.id)).text, clerk.paid) == ("Done.", [(50, "grace")])
+    await runs.aclose()
+
+
+async def test_a_workflows_step_names_its_approver(database_url):
+    def review(euros: int, context: StepContext) -> str:
+        if not context.is_resumed:
+            context.suspend({"euros": euros})
+        return f"{context.resume_data} by {context.approved_by}"
+
+    runs = Runs(database_url, [Workflow("pay").then(step(review, resume_schema=bool, approver="manager"))])
+    run = await runs.start("pay", 50, resource="ada", tenant="acme")
+    await runs.wait(run.id)
+    [wait] = await runs.waits(tenant="acme", approver="manager")
+    await runs.answer(run.id, {wait.id: Approve()}, by="grace")
+    assert (await runs.wait(run.id)).result == "True by grace"
+    await runs.aclose()
