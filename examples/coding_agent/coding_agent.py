@@ -3,9 +3,10 @@
 import argparse
 import asyncio
 import sys
+import threading
 from pathlib import Path
 
-from legato import Agent
+from legato import Agent, Stream
 from legato.errors import LegatoError
 from legato.events import TextDelta, ToolCall
 from legato.workspace import Workspace
@@ -44,9 +45,20 @@ def show(text: str) -> None:
     print("".join(printable), end="", flush=True)
 
 
+def send_corrections(run: Stream, loop: asyncio.AbstractEventLoop) -> None:
+    """Send the run each line that the user types. The agent reads it after the step that is under way."""
+    for line in filter(str.strip, sys.stdin):
+        try:
+            asyncio.run_coroutine_threadsafe(run.send(line.strip()), loop).result()
+        except LegatoError as error:
+            print(f"Not sent: {error}", file=sys.stderr)
+
+
 async def work(agent: Agent, task: str) -> bool:
     """Do one task. Returns whether the agent finished, rather than reaching a limit."""
     async with agent.stream(task) as run:
+        if sys.stdin.isatty():
+            threading.Thread(target=send_corrections, args=(run, asyncio.get_running_loop()), daemon=True).start()
         async for event in run:
             if isinstance(event, TextDelta):
                 show(event.text)

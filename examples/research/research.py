@@ -36,10 +36,10 @@ class Finding(BaseModel):
     sources: list[str]
 
 
-def search_library(words: list[str], context: ToolContext[Path]) -> list[dict[str, str]]:
+def search_library(words: list[str], context: ToolContext) -> list[dict[str, str]]:
     """Find the paragraphs of the library that contain any of these words."""
     hits = []
-    for path in sorted(context.request_context.glob("*.md")):
+    for path in sorted(Path(context.request_context.get("library", LIBRARY)).glob("*.md")):
         for paragraph in path.read_text(encoding="utf-8").split("\n\n"):
             if any(word.lower() in paragraph.lower() for word in words):
                 hits.append({"source": path.name, "text": paragraph})
@@ -96,10 +96,10 @@ flow = (
 async def run(arguments: argparse.Namespace) -> WorkflowResult[str]:
     """Start a run, or go on with the run that is stored in the file."""
     if arguments.command == "ask":
-        return await flow.start(arguments.question, request_context=arguments.library)
+        return await flow.start(arguments.question, request_context={"library": arguments.library})
     verdict = Review(approved=arguments.command == "approve", topics=getattr(arguments, "topics", []))
     snapshot = arguments.file.read_text(encoding="utf-8")
-    return await flow.resume(verdict, snapshot=snapshot, request_context=arguments.library)
+    return await flow.resume(verdict, snapshot=snapshot, request_context={"library": arguments.library})
 
 
 def parse_command_line(argv: list[str] | None) -> argparse.Namespace:

@@ -13,9 +13,9 @@ CREATE TABLE IF NOT EXISTS orders (
     id TEXT PRIMARY KEY COLLATE NOCASE, customer TEXT, item TEXT, status TEXT, paid_euros INTEGER, refunded_euros INTEGER
 );
 INSERT OR IGNORE INTO orders VALUES
-    ('A17', 'ada', 'Teapot', 'delivered', 40, 0),
-    ('A18', 'ada', 'Sencha', 'shipped, due on Friday', 9, 0),
-    ('B42', 'bo', 'Kettle', 'being packed', 65, 0);
+    ('A17', 'tea:ada', 'Teapot', 'delivered', 40, 0),
+    ('A18', 'tea:ada', 'Sencha', 'shipped, due on Friday', 9, 0),
+    ('B42', 'bikes:bo', 'Helmet', 'being packed', 65, 0);
 """
 COLUMNS = "id, item, status, paid_euros, refunded_euros"
 

@@ -1,27 +1,42 @@
-"""A support desk of three agents. The desk hands over to a specialist, and a member of staff approves each refund."""
+"""A support desk that two shops offer to their customers. Each has its own documents, manager and daily budget."""
 
-import argparse
-import asyncio
-import sys
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated
 
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.responses import RedirectResponse
 from pydantic import Field
 from shop_orders import Order, Orders
 
-from legato import Agent, Approve, Deny, Memory, MemoryOption, Result, ToolContext, tool
-from legato.errors import LegatoError, ToolError
-from legato.processors import PIIDetector
-from legato.scorers import create_scorer
+from legato import Agent, Memory, ToolContext, forget, tool
+from legato.errors import ToolError
+from legato.knowledge import Knowledge
+from legato.processors import Budget, PIIDetector
+from legato.runlog import RunLog
+from legato.server import Caller, create_app, lifespan
 
+DATABASE = os.environ.get("DESK_DATABASE", "sqlite:///desk.db")
+DOCUMENTS = Path(__file__).parent / "documents"
 MODEL = "openai/gpt-5-mini"
-STYLE = "You work for a tea shop. Be brief and kind. Never guess about an order."
+STYLE = "You work at a shop's support desk. Be brief and kind. Never guess about an order or a rule."
+SAMPLE_USERS = {
+    "ada": Caller("tea:ada", tenant="tea"),
+    "grace": Caller("tea:grace", tenant="tea", roles={"manager"}),
+    "bo": Caller("bikes:bo", tenant="bikes"),
+    "hal": Caller("bikes:hal", tenant="bikes", roles={"manager"}),
+}
 
 orders = Orders(Path("orders.db"))
+docs = Knowledge(DATABASE)
+budget = Budget(DATABASE, max_cost=5, per="tenant", period="day")
+log = RunLog(DATABASE)
 
 
 def customer_of(context: ToolContext) -> str:
-    """The customer is the thread's owner. The model never chooses the customer, so it cannot be talked into another."""
+    """The customer is the run's resource. The model never chooses the customer, so it cannot be talked into another."""
     if context.resource is None:
         raise ToolError("Nobody is signed in. Ask the customer to sign in.")
     return context.resource
@@ -32,28 +47,15 @@ def list_orders(context: ToolContext) -> list[Order]:
     return orders.of(customer_of(context))
 
 
-@tool(requires_approval=True)
+@tool(requires_approval=True, approver="manager")
 def refund(order_id: str, euros: Annotated[int, Field(gt=0, le=10_000)], context: ToolContext) -> Order:
-    """Refund all or part of an order. A member of staff has to agree first."""
+    """Refund all or part of an order. A manager has to agree first."""
     return orders.refund(customer_of(context), order_id, euros)
 
 
-def back_to_the_desk(request_context: object) -> list[Agent]:
-    """A function, because the desk is defined after its specialists."""
-    return [agent]
-
-
-shipping = Agent(
-    name="shipping",
-    description="Says where an order is, and when it will arrive.",
-    instructions=[STYLE, "Answer questions about deliveries. Hand anything else back to the desk."],
-    model=MODEL,
-    tools=[list_orders],
-    handoffs=back_to_the_desk,
-)
 billing = Agent(
     name="billing",
-    description="Handles payments and refunds.",
+    description="Handles refunds.",
     instructions=[
         STYLE,
         "Look up the order before you refund it. Say that money is on its way only after the refund has succeeded.",
@@ -61,89 +63,53 @@ billing = Agent(
     ],
     model=MODEL,
     tools=[list_orders, refund],
-    handoffs=back_to_the_desk,
+    handoffs=lambda request_context: [agent],  # A function, because the desk is defined below.
 )
-# The memory, the guard and the step limit of the first agent apply to the whole team.
+# The memory, the guards, the log and the step limit of the first agent apply to the whole team.
 agent: Agent = Agent(
     name="desk",
-    description="Answers general questions, and finds the right specialist.",
-    instructions=[STYLE, "The shop is open from 9 to 17 on weekdays. Hand questions about orders to a specialist."],
+    description="Answers questions about the shop and about orders.",
+    instructions=[STYLE, "Search the shop's documents for its rules. Hand refunds to billing."],
     model=MODEL,
-    handoffs=[shipping, billing],
-    memory=Memory("sqlite:///desk.db"),
-    input_processors=[PIIDetector(detection_types=["credit-card", "iban"])],
+    tools=[list_orders, docs.as_tool(description="The shop's opening hours and its rules on returns.")],
+    handoffs=[billing],
+    memory=Memory(DATABASE),
+    input_processors=[PIIDetector(detection_types=["credit-card", "iban"]), budget],
+    run_log=log,
     default_options={"max_steps": 8},
 )
 
-# For `legato eval`. A case expects the agent that should answer, and some text of the answer.
-right_agent = create_scorer("right_agent").generate_score(
-    lambda run: run.output.agent_name == run.ground_truth["agent"]
-)
-right_facts = create_scorer("right_facts").generate_score(
-    lambda run: run.ground_truth["says"].lower() in run.output_text.lower()
-)
+
+def signed_in(request: Request) -> Caller | None:
+    """Replace this, and `sign_in`, with your own sessions. The sample users have no passwords."""
+    return SAMPLE_USERS.get(request.cookies.get("user", ""))
 
 
-def show(text: str) -> None:
-    """Print without control characters, which could command the terminal."""
-    print("".join(character for character in text if character.isprintable() or character == "\n"))
+@asynccontextmanager
+async def with_documents(app: FastAPI) -> AsyncIterator[None]:
+    """Read each shop's folder at the start. A file that has not changed is skipped."""
+    for folder in sorted(DOCUMENTS.iterdir()):
+        await docs.sync(folder, name=folder.name, tenant=folder.name)
+    async with lifespan(app):
+        yield
 
 
-def show_result(result: Result) -> None:
-    """Print the answer, or why there is none."""
-    if result.text:
-        show(f"{result.agent_name}: {result.text}")
-    for pending in result.pending_tool_calls:
-        show(f"Waiting for staff: {pending.tool_name} {pending.args}")
-    if result.finish_reason not in ("stop", "tool-calls"):
-        show(f"There is no whole answer: the run ended with {result.finish_reason}.")
+app = FastAPI(lifespan=with_documents)
+app.mount("/desk", create_app(agent, authenticate=signed_in))
 
 
-def thread_of(customer: str) -> MemoryOption:
-    """Each customer has one conversation."""
-    return {"thread": f"support-{customer}", "resource": customer}
+@app.get("/sign-in/{name}")
+def sign_in(name: str) -> RedirectResponse:
+    """Become one of the sample users, and open the chat."""
+    reply = RedirectResponse("/desk/")
+    reply.set_cookie("user", name, httponly=True, samesite="strict")
+    return reply
 
 
-async def say(customer: str, message: str) -> None:
-    """The customer's side: send one message."""
-    show_result(await agent.generate(message, memory=thread_of(customer)))
-
-
-async def review(customer: str) -> None:
-    """The staff's side: decide on the calls that wait in a customer's thread. Any process can do this."""
-    decisions: dict[str, Approve | Deny] = {}
-    for pending in await agent.memory.pending_tool_calls(f"support-{customer}", resource=customer):
-        show(f"{customer} asks for: {pending.tool_name} {pending.args}")
-        reply = await asyncio.to_thread(input, "Type yes, or the reason for refusing: ")
-        if reply.strip().lower() in ("y", "yes"):
-            decisions[pending.tool_call_id] = Approve()
-        else:
-            decisions[pending.tool_call_id] = Deny(reply.strip() or None)
-    if decisions:
-        show_result(await agent.resume(decisions, memory=thread_of(customer)))
-    else:
-        print("Nothing is waiting.")
-
-
-def main(arguments: list[str] | None = None) -> int:
-    """Run the command line, and return its exit code."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    saying = commands.add_parser("say", help="send a message as a customer")
-    saying.add_argument("customer")
-    saying.add_argument("message")
-    commands.add_parser("review", help="approve or refuse a customer's refunds").add_argument("customer")
-    options = parser.parse_args(arguments)
-    try:
-        if options.command == "say":
-            asyncio.run(say(options.customer, options.message))
-        else:
-            asyncio.run(review(options.customer))
-    except LegatoError as error:
-        print(error, file=sys.stderr)
-        return 1
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+@app.delete("/me")
+async def delete_my_data(request: Request) -> dict[str, int]:
+    """Stop the caller's runs, and delete their conversations, waiting refunds and logged runs."""
+    caller = signed_in(request)
+    if caller is None:
+        raise HTTPException(401, "Sign in first.")
+    return await forget(DATABASE, resource=caller.resource)

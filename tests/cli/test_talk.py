@@ -2,12 +2,13 @@
 
 import json
 import os
+import subprocess
 import sys
 
 import pytest
 
 from legato.tools.mcp import MCPToolset
-from tests.support import legato
+from tests.support import legato, start_legato
 
 APP = """
 from dataclasses import dataclass
@@ -92,3 +93,34 @@ def test_a_file_is_not_mistaken_for_another_of_its_name(run, tmp_path):
     done = run("app.py:echo", "Hi", "--context", "other/app.py:ada")
     assert done.returncode == 2
     assert "another module is named 'app' already" in done.stderr
+
+
+CORRECTED = """
+import asyncio, pathlib
+from legato import Agent
+from legato.testing import ScriptedModel, call
+
+async def paint() -> str:
+    while not pathlib.Path("go").exists():
+        await asyncio.sleep(0.01)
+    return "painted"
+
+agent = Agent(model=ScriptedModel([call("paint"), lambda request: f"Heard: {request.messages[-1].text}"]), tools=[paint])
+"""
+
+
+def test_a_line_typed_while_the_agent_works_joins_its_run(tmp_path):
+    (tmp_path / "app.py").write_text(CORRECTED)
+    keyboard, terminal = os.openpty()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with start_legato("chat", "app:agent", cwd=tmp_path, stdin=terminal, **pipes) as chat:
+        os.write(keyboard, b"Paint it.\n")
+        assert "paint" in chat.stderr.readline()
+        os.write(keyboard, b"In blue.\n")
+        assert "Sent" in chat.stderr.readline()
+        (tmp_path / "go").touch()
+        assert chat.stdout.readline() == "Heard: In blue.\n"
+        os.write(keyboard, b"/exit\n")
+        assert chat.wait(20) == 0
+    os.close(keyboard)
+    os.close(terminal)

@@ -132,6 +132,12 @@ class App:
 
         return Workflow("orders").then(self.step("pick")).parallel([self.step("pack"), self.step("bill")]).then(ship)
 
+    def payments(self):
+        flow = Workflow("payments")
+        for number in range(4):
+            flow = flow.then(self.step(f"pay{number}", idempotent=False))
+        return flow
+
     def naps(self):
         return Workflow("naps").then(self.step("before")).sleep(2.5).then(self.step("after"))
 

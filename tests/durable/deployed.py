@@ -14,6 +14,7 @@ agent = app.agent
 stranger = Agent(name="stranger", model=app.model)
 unpriced = Agent(name="unpriced", model=get_model("openai-chat/home-made", base_url=settings["provider_url"]))
 brief = app.plain_agent("brief", default_options={"stop_when": lambda steps: True})
+payments = app.payments()
 flows = [app.orders(), app.naps(), app.questions()]
 
 

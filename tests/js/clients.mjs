@@ -37,6 +37,30 @@ async function newAguiAgent() {
 }
 
 const scenarios = {
+  // On the support desk, as a customer.
+  async complaints() {
+    const own = new client.constructor({ baseUrl: `${baseUrl}/desk`, headers: { cookie: 'user=ada' } });
+    for (let number = 0; number < 9; number++) {
+      const { runId } = await own.getAgent(agentId).generate(`My teapot broke (${number}).`, { memory: { thread: `t${number}` } });
+      const feedback = { feedbackType: 'thumbs', value: number ? 0 : 1, comment: 'Wrong order.', traceId: runId };
+      assert.deepEqual(await own.createFeedback({ feedback }), { success: true });
+    }
+    const listed = await own.listFeedback({ filters: { feedbackType: ['thumbs'] }, pagination: { page: 1, perPage: 5 } });
+    assert.deepEqual([listed.feedback.length, listed.pagination.total, listed.feedback[0].feedbackUserId], [4, 9, 'tea:ada']);
+  },
+  async scores() {
+    const { runId } = await agent.generate('hi', { memory });
+    const { messages } = await client.getMemoryThread({ threadId: 't', agentId }).listMessages();
+    assert.equal(messages.at(-1).content.metadata.traceId, runId);
+    const score = { runId, scorerId: 'tone', score: 0.5, reason: 'Curt.', entityId: agentId, output: {}, scorer: {}, entity: {}, source: 'LIVE' };
+    await client.saveScore({ score });
+    for (const { scores } of [
+      await client.listScoresByRunId({ runId }),
+      await client.listScoresByScorerId({ scorerId: 'tone' }),
+      await client.listScoresByEntityId({ entityType: 'AGENT', entityId: agentId }),
+    ]) assert.deepEqual(scores.map((each) => [each.runId, each.score, each.reason]), [[runId, 0.5, 'Curt.']]);
+    await assert.rejects(client.saveScore({ score: { ...score, runId: 'nope' } }), /404/);
+  },
   async generate() {
     assert.equal(JSON.parse((await agent.details()).tools.weather.inputSchema).json.type, 'object');
     assert.deepEqual(Object.keys(await client.listAgents()), ['shop', 'plain']);

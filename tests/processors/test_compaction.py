@@ -1,6 +1,8 @@
 """What a long run keeps, in the run and in its thread."""
 
 import itertools
+import json
+import signal
 
 import pytest
 
@@ -8,6 +10,7 @@ from legato import Agent
 from legato.messages.tokens import message_tokens
 from legato.processors import CompactionProcessor
 from legato.testing import ScriptedModel, call
+from tests.support import python
 
 THREAD = {"thread": "t", "resource": "r"}
 TASK, RULE = "Read the whole book.", "Always count the pages twice."
@@ -122,3 +125,58 @@ async def test_a_summary_of_text_that_a_result_guard_removes_is_not_stored(write
     latest = f"Summary {len(writer.requests) - 1}."
     await agent.generate("And now?", memory=THREAD)
     assert latest not in text_of(model.requests[-1])
+
+
+LONG_RUN = """
+import asyncio, os, re, signal, sys
+from pathlib import Path
+from legato import Agent, Memory
+from legato._json import dumps
+from legato.durable import DurableAgent
+from legato.messages.tokens import message_tokens
+from legato.processors import CompactionProcessor
+from legato.runs import Runs
+from legato.testing import ScriptedModel, call
+
+async def read(page: int) -> str:
+    if page in (100, 200) and not Path(f"sent{page}").exists():
+        Path(f"sent{page}").touch()
+        await runs.send("r", f"Skip chapter {page}.")
+    if page == 300 and not Path("killed").exists():
+        Path("killed").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return f"page {page} " * 100
+
+def reply(request):
+    with open("requests", "a") as file:
+        print(dumps([(message_tokens([each]), repr(each.parts)) for each in request.messages]), file=file)
+    calls = [each for message in request.messages for each in message.tool_calls]
+    page = calls[-1].args.get("page", 0) + 1 if calls else 0
+    return "Done." if page > 500 else call("read", page=page) if calls else call("skill", name="count")
+
+compactor = CompactionProcessor(6000, model=ScriptedModel(["A summary."] * 500))
+agent = Agent(name="reader", model=ScriptedModel([reply] * 600), tools=[read], skills="count",
+              input_processors=[compactor], memory=Memory("sqlite:///app.db"))
+durable = DurableAgent(agent, "sqlite:///app.db")
+runs = Runs("sqlite:///app.db", [durable])
+print(asyncio.run(durable.generate(sys.argv[1], run_id="r", memory={"thread": "t", "resource": "r"}, max_steps=600)).text)
+"""
+
+
+@pytest.mark.slow
+def test_five_hundred_steps_with_two_corrections_and_a_kill(skills, tmp_path):
+    assert python(LONG_RUN, TASK, cwd=tmp_path, strict=False).returncode == -signal.SIGKILL
+    done = python(LONG_RUN, TASK, cwd=tmp_path, strict=False)
+    assert done.stdout == "Done.\n", done.stderr
+    prompts = [json.loads(line) for line in (tmp_path / "requests").read_text().splitlines()]
+    assert len(prompts) == 502
+    for number, prompt in enumerate(prompts[1:], 1):
+        wanted = [TASK, RULE, *(f"Skip chapter {page}." for page in (100, 200) if number > page + 1)]
+        assert [words for words in wanted if words not in str(prompt)] == [], number
+        assert sum(tokens for tokens, _ in prompt) <= 6000
+    repeated = sum(
+        earlier[0]
+        for pair in itertools.pairwise(prompts)
+        for earlier, _ in itertools.takewhile(lambda both: both[0] == both[1], zip(*pair, strict=False))
+    )
+    assert repeated / sum(tokens for prompt in prompts for tokens, _ in prompt) >= 0.8

@@ -1,11 +1,15 @@
 """The real @mastra/client-js, ai and @ag-ui/client packages, at the versions in js/package.json."""
 
 import shutil
+import socket
 import subprocess
+import sys
+from contextlib import ExitStack
 
 import pytest
 
 from legato import Memory
+from legato.runlog import RunLog
 from legato.server import create_app
 from tests.support import ROOT, missing
 from tests.support.provider import calling
@@ -26,14 +30,16 @@ SCRIPTS = {
 }
 
 
-def converse(app, scenario, agent):
+def run_node(*arguments):
     if not shutil.which("node") or not (FOLDER / "node_modules" / "@ag-ui").is_dir():
         missing("Node.js, and `npm install` in tests/js")
-    with serving(app) as served:
-        done = subprocess.run(
-            ["node", "clients.mjs", served.url, scenario, agent], cwd=FOLDER, capture_output=True, text=True, timeout=90
-        )
+    done = subprocess.run(["node", *arguments], cwd=FOLDER, capture_output=True, text=True, timeout=90)
     assert done.returncode == 0, done.stderr[-1500:]
+
+
+def converse(app, scenario, agent):
+    with serving(app) as served:
+        run_node("clients.mjs", served.url, scenario, agent)
 
 
 @pytest.mark.parametrize(
@@ -72,6 +78,11 @@ def test_an_ag_ui_client_edits_its_thread(provider, tmp_path):
     assert [text for text in prompts[5] if text] == ["one", "a4", "pick", "warm red", "thanks"]
 
 
+def test_mastras_client_saves_and_lists_scores(provider, tmp_path):
+    provider.script("Hello.")
+    converse(shop(provider, tmp_path, run_log=RunLog("sqlite://"))[0], "scores", "shop")
+
+
 def test_the_rest_of_mastras_client(provider, tmp_path):
     provider.script(*WEATHER, *REFUND)
     app, refunds = shop(provider, tmp_path)
@@ -103,3 +114,39 @@ def test_a_conversation_with_a_team(scenario, agent, provider):
         assert SIGNATURE in prompt or (scenario, agent) == ("mastraTeam", "plain")
     assert '"c3:c4"' not in provider.sent(-1).replace("c3_c4", "c3:c4")
     provider.replies.clear()
+
+
+TWO_SERVERS = """
+from legato import Agent, Memory, get_model, tool
+from legato.server import create_app
+
+@tool(requires_approval=True)
+def pay() -> str:
+    with open("paid", "a") as file:
+        file.write("x")
+    return "paid"
+
+model = get_model("openai-chat/gpt-4o-mini", base_url={provider!r}, api_key="sk-test-secret-key")
+agent = Agent(name="desk", model=model, tools=[pay], memory=Memory({url!r}))
+app = create_app(agent, authenticate=lambda request: "ada")
+"""
+
+
+def test_the_clients_go_on_with_a_run_on_a_second_server(provider, postgres, tmp_path):
+    def reply(body):
+        said = body["messages"][-1]["content"]
+        words = {"text": " ".join(f"w{number}" for number in range(40)), "gap": 0.05}
+        return {"talk": words, "pay": calling(("pay", {})), "paid": "Paid."}.get(said, f"Heard: {said}")
+
+    provider.otherwise = reply
+    (tmp_path / "app.py").write_text(TWO_SERVERS.format(provider=provider.url, url=postgres.new_database()))
+    with ExitStack() as stack:
+        urls = []
+        for _ in range(2):
+            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            command = [sys.executable, "-m", "uvicorn", "app:app", "--fd", str(listener.fileno()), "--log-level=error"]
+            server = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, pass_fds=[listener.fileno()]))
+            stack.callback(server.kill)
+            urls.append(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        run_node("two_servers.mjs", *urls)
+    assert (tmp_path / "paid").read_text() == "xx"

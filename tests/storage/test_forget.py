@@ -27,10 +27,11 @@ async def dump(url):
     database = Database(url, owners.OWNERS)
     if database.url.is_sqlite:
         file = Path(database.url.address)
-        return b"".join(path.read_bytes() for path in file.parent.glob(f"{file.name}*")).decode("latin-1")
+        files = filter(Path.is_file, file.parent.glob(f"{file.name}*"))
+        return b"".join(path.read_bytes() for path in files).decode("latin-1")
 
     def all_rows(db):
-        tables = db.rows("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")
+        tables = db.rows("SELECT relid::regclass::text FROM pg_stat_user_tables")
         return repr([db.rows(f"SELECT * FROM {table}") for (table,) in tables])
 
     try:

@@ -16,9 +16,13 @@ from legato.cli.target import TARGET, load
 from legato.cli.terminal import note, tolerate_any_text
 from legato.errors import ConfigError
 from legato.observing.log.filters import parse_rating_tests
+from legato.observing.log.log import database_of
 from legato.observing.log.totals import GROUPINGS
 from legato.runlog import RunLog
-from legato.storage import parse_database_url
+from legato.runs.store import rows
+from legato.runs.store.rows import RunRow
+from legato.runs.store.schema import RUNS
+from legato.storage import Transaction, parse_database_url
 
 LOCAL_LOG = FOLDER / "runs.db"
 """The log that `legato dev` writes, and that these commands read by default."""
@@ -85,7 +89,10 @@ def runs() -> None:
 @_json_option
 def list_runs(location: str, limit: int, before: str | None, as_json: bool, **filters: Any) -> None:
     """List runs, newest first."""
-    records = run_sync(_open_log(location).runs(limit=limit, before=before, spans=False, **filters))
+    log = _open_log(location)
+    records = run_sync(log.runs(limit=limit, before=before, spans=False, **filters))
+    for run in run_sync(database_of(log).read(_runs_with_problems)):
+        note(f"The run {run.id!r} of {run.name!r} is queued. {run.problem}", "yellow")
     if as_json:
         click.echo(json.dumps([record.to_dict() for record in records]))
     elif records:
@@ -160,6 +167,13 @@ def export(path: Path, location: str, limit: int, expect_answers: bool, force: b
 def purge(location: str, older_than: str) -> None:
     """Delete old runs."""
     note(f"Runs deleted: {run_sync(_open_log(location).purge(older_than))}.")
+
+
+def _runs_with_problems(db: Transaction) -> list[RunRow]:
+    """The durable runs that no code fits or that are set aside, if the log's database keeps runs too."""
+    if not db.has_table(RUNS.version_table):
+        return []
+    return rows.select(db, "r.status = 'queued' AND r.problem IS NOT NULL ORDER BY r.created_at DESC LIMIT 20")
 
 
 def _open_log(location: str) -> RunLog:

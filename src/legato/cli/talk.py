@@ -212,7 +212,7 @@ def _print_answer(result: Result[Any]) -> None:
 @click.argument("target", required=False, metavar="[MODULE:AGENT]")
 @_shared_options
 def chat(target: str | None, **given: Any) -> None:
-    """Hold a conversation. Ctrl-C stops an answer; Ctrl-D or /exit leaves."""
+    """Hold a conversation. A line typed while the agent works joins its run. Ctrl-C stops it, and Ctrl-D leaves."""
     tolerate_any_text()
     settings = _Settings(**given)
     agent = settings.load_agent(target)
@@ -248,7 +248,7 @@ def _take_turn(agent: Agent[Any], messages: list[Message], options: dict[str, An
 async def _follow_and_keep(stream: Stream[Any], replies: list[Message]) -> Result[Any]:
     """However the run ends, its messages are kept, so that the model does not call a finished tool again."""
     try:
-        return await follow(stream, shows_text=True)
+        return await follow(stream, shows_text=True, takes_corrections=True)
     finally:
         replies += await _messages_so_far(stream)
 

@@ -16,6 +16,7 @@ from legato._tasks import call_off_loop
 from legato.agent import Agent
 from legato.agent.agent import runner_of
 from legato.agent.scoring import RunScorer
+from legato.context import RequestContext
 from legato.errors import ConfigError, MessageError, OptionError
 from legato.evals.cases import Case, messages_of
 from legato.evals.results import Setup
@@ -82,6 +83,10 @@ class Target(Protocol):
     def input_of(self, case: Case) -> Any:
         """What the scorers are given as the input. Raises `MessageError` or `ConfigError` if the case does not fit."""
 
+    def context_over(self, given: Any) -> Any:
+        """The request context of one trial, which its runs and its scorers share."""
+        return RequestContext() if given is None else given
+
     async def play(self, case: Case, request_context: Any, answerer: Answerer) -> Any:
         """Run the case, and give the output for the scorers."""
 
@@ -100,7 +105,7 @@ def target_for(given: object, *, model: ModelLike | None, instructions: str | No
     raise OptionError(f"evaluate() takes an Agent, a Workflow or a function, not {type(given).__name__}.")
 
 
-class _AgentTarget:
+class _AgentTarget(Target):
     def __init__(self, agent: Agent, model: ModelLike | None, instructions: str | None) -> None:
         runner = runner_of(agent)
         plan = merge(runner.plan, {"model": model, "instructions": instructions})
@@ -112,8 +117,11 @@ class _AgentTarget:
     def input_of(self, case: Case) -> list[Message]:
         return [message for turn in messages_of(case) for message in turn]
 
+    def context_over(self, given: Any) -> Any:
+        return super().context_over(self._runner.plan_call("evaluate", {"request_context": given}).request_context)
+
     async def play(self, case: Case, request_context: Any, answerer: Answerer) -> Result[Any]:
-        plan = self._runner.plan_call("evaluate", {"request_context": request_context})
+        plan = replace(self._runner.plan_call("evaluate", {}), request_context=request_context)
         plan = replace(plan, thread=None, resource=case.resource or plan.resource, tenant=case.tenant or plan.tenant)
         if case.turns and plan.memory is not None:
             plan = replace(plan, thread=parse_memory_option({"thread": "case", "resource": plan.resource or _NOBODY}))
@@ -171,7 +179,7 @@ def _name_of(function: Callable[..., object]) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-class _WorkflowTarget:
+class _WorkflowTarget(Target):
     def __init__(self, flow: Workflow[Any, Any]) -> None:
         self._flow = flow
         self.name = flow.graph.id
@@ -204,7 +212,7 @@ class _WorkflowTarget:
         return result
 
 
-class _FunctionTarget:
+class _FunctionTarget(Target):
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function
         self.name = _name_of(function)

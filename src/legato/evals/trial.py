@@ -41,7 +41,7 @@ async def run_trial(
     target: Target, case: Case, scorers: Mapping[str, RunScorer], *, on_approval: OnApproval, replays: bool
 ) -> Trial:
     """Run the case and score it. A run that neither answers nor waits is not shown to the scorers, and scores 0."""
-    request_context = _own_context(case.request_context)
+    request_context = target.context_over(_own_context(case.request_context))
     replay = Replay(case.recorded_calls) if replays and case.recorded_calls is not None else None
     grades = _Grades(scores=dict.fromkeys(scorers, 0.0))
     started = time.perf_counter()

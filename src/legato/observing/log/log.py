@@ -205,7 +205,12 @@ async def read_ratings(run_log: RunLog, wanted: RatingFilter, *, offset: int, li
     """A page of feedback or of scores across runs, newest run first."""
     await run_log.flush(scores=False)
     read = partial(list_ratings, wanted=wanted, offset=offset, limit=limit)
-    return await run_log._database.read(read, long=True)  # noqa: SLF001
+    return await database_of(run_log).read(read, long=True)
+
+
+def database_of(run_log: RunLog) -> Database:
+    """The log's database, which other parts of Legato may share."""
+    return run_log._database  # noqa: SLF001
 
 
 def check_run_log(given: RunLog | None) -> RunLog | None:
