@@ -270,8 +270,13 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     @classmethod
     def load(cls, path: FilePath) -> Evaluation:
         """Read what `save` or `legato eval --json` wrote."""
+        return cls.parse(Path(path).read_bytes(), str(path))
+
+    @classmethod
+    def parse(cls, saved: str | bytes, path: str = "This") -> Evaluation:
+        """`load`, for the contents of a file. Errors call it `path`."""
         try:
-            data = loads(Path(path).read_text(encoding="utf-8-sig"))
+            data = loads(saved if isinstance(saved, str) else saved.decode("utf-8-sig"))
         except ValueError as error:
             raise ConfigError(f"{path} is not an evaluation: it is not JSON in UTF-8 ({error}).") from None
         if not isinstance(data, dict) or data.get("format") != FORMAT:

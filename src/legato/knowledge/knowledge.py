@@ -36,6 +36,7 @@ from legato.retrieval.cache import DEFAULT_CACHE_BYTES
 from legato.retrieval.stores import VectorStore
 from legato.storage import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database
 from legato.tools import Tool, ToolContext
+from legato.tools.documents import DocumentSearch
 
 log = logging.getLogger("legato")
 
@@ -236,7 +237,9 @@ class Knowledge:
             return [_quotation(hit) for hit in hits] or "No passage was found."
 
         whole_description = f"{description}\n\n{_TOOL_DESCRIPTION}" if description else _TOOL_DESCRIPTION
-        return Tool(execute=search_documents, name=name, description=whole_description, idempotent=True)
+        tool = DocumentSearch(execute=search_documents, name=name, description=whole_description, idempotent=True)
+        tool.search = partial(self.search, limit=limit, where=where)
+        return tool
 
     async def documents(self, *, resource: str | None = None, tenant: str | None = None) -> list[Document]:
         """The documents of this resource, or else of this tenant, or else the shared ones, ordered by id."""

@@ -100,6 +100,15 @@ class Reader:
         return page
 
 
+async def stored_events(store: Store, run: RunRow) -> list[Any]:
+    """The events that the journal has now, without those that end a leg."""
+
+    def read(db: Transaction) -> list[str]:
+        return [text for leg in range(1, run.leg + 1) for text in batches.events_of_leg(db, run.key, leg)]
+
+    return [load_event(event) for text in await store.database.read(read) for event in loads(text, MAX_EVENT_DEPTH)[1]]
+
+
 async def check_cursor(store: Store, run: RunRow, after: int) -> None:
     """Refuse a cursor past the journal's end. A reader in the run's own process can be a moment ahead of the store."""
     current: RunRow | None = run

@@ -23,6 +23,7 @@ Id = Annotated[str, Field(min_length=1, max_length=256)]
 Data = dict[str, Any]
 Instructions = str | list[str | Data] | Data
 _UI_HELLO: Data = {"id": "m1", "role": "user", "parts": [{"type": "text", "text": "Hello!"}]}
+_SAVED_HELLO: Data = {"threadId": "THREAD_ID", "resourceId": "RESOURCE_ID", "role": "user", "content": "Hello!"}
 _MOST_ENTRIES = 1000  # each wrong entry costs an error, and millions of those would stall the server
 
 
@@ -218,6 +219,8 @@ class ApprovalBody(RunOptions):
 class ResumeBody(RunOptions):
     """The answer to a call that asks a question. `toolCallId` may be left out when only one call waits."""
 
+    model_config = ConfigDict(json_schema_extra={"examples": [{"runId": "RUN_ID", "resumeData": {"approved": True}}]})
+
     tool_call_id: str | None = None
     resume_data: Any = Field(None, description='Any JSON value. A plain approval takes `{"approved": true}`.')
 
@@ -352,7 +355,7 @@ class CloneBody(ThreadUpdate):
 class SavedMessages(Body):
     """Messages to store, each with the same `threadId` and `resourceId`."""
 
-    messages: list[Data] = Field(min_length=1, fail_fast=True)
+    messages: list[Data] = Field(min_length=1, fail_fast=True, examples=[[_SAVED_HELLO]])
     request_context: Any = None
 
 

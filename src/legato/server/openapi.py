@@ -26,7 +26,7 @@ _FAILURES = {
 }
 _FAILURES_OF_A_RUN = {
     422: "The model's answer does not fit the schema.",
-    424: "The run failed after it had had effects, or will fail again. Do not send it again.",
+    424: "The run failed after it had an effect, or will fail again. Do not send it again.",
     429: "The server or the resource is at a limit. Wait for `Retry-After` seconds.",
     503: "The server shut down before the run had any effect, so it can be sent again.",
 }

@@ -127,8 +127,7 @@ def _server_fault(error: BaseException, log_error: Callable[..., None], *, had_e
             return Failure(status, f"The server has no credentials for its model. {_SEE_THE_LOG}")
         case ModelError():  # Its text may name the provider's address, or the account.
             log_error("The model failed: %s", error)
-            summary = f"The model failed with HTTP {error.status}." if error.status else "The model failed."
-            return Failure(status if error.retryable else 424, f"{summary} {_SEE_THE_LOG}")
+            return Failure(status if error.retryable else 424, f"{_describe_model_error(error)} {_SEE_THE_LOG}")
         case StoreError():
             log_error("The store failed: %s", error)
             return Failure(status, f"The store failed. {_SEE_THE_LOG}")
@@ -137,6 +136,18 @@ def _server_fault(error: BaseException, log_error: Callable[..., None], *, had_e
             return Failure(424, f"The tool {error.tool_name!r} failed." if error.tool_name else "A tool failed.")
     log_error("A request failed", exc_info=error)
     return Failure(status, f"The server failed with {type(error).__name__}. {_SEE_THE_LOG}")
+
+
+def _describe_model_error(error: ModelError) -> str:
+    if error.status == 429:
+        return "The model failed with HTTP 429: its provider has set a limit on requests or tokens."
+    if error.status:
+        return f"The model failed with HTTP {error.status}."
+    if error.timed_out:
+        return "The model failed: it gave no reply in time."
+    if error.context_overflow:
+        return "The model failed: the conversation is too long for it."
+    return "The model failed: its connection failed or was cut off." if error.retryable else "The model failed."
 
 
 def _bad_request(issues: Mapping[str, str]) -> Failure:

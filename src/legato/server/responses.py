@@ -307,7 +307,7 @@ def _failure_of(failed: RunFailed) -> Failure:
         return explain(failed.error, had_effects=failed.had_effects, logs=False)
     log.warning("The run was interrupted, because its server has ended")
     if failed.had_effects:
-        return Failure(424, "The server shut down during the run, which had had effects. Do not send it again.")
+        return Failure(424, "The server shut down during the run. What it had done stands, so do not send it again.")
     return Failure(503, "The server shut down before the run had any effect.", headers={"retry-after": "1"})
 
 

@@ -1,5 +1,6 @@
 """One browser and one server for all of the studio's tests. With LEGATO_SCREENSHOTS=folder, they leave pictures."""
 
+import os
 import shutil
 from uuid import uuid4
 
@@ -15,7 +16,7 @@ from tests.support.serving import serving
 @pytest_asyncio.fixture(scope="package", loop_scope="session")
 async def browser():
     chromium = shutil.which("chromium") or missing("Chromium")
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=int(os.environ.get("LEGATO_PAGE_TIMEOUT", 20_000)))
     async with async_playwright() as playwright:
         launched = await playwright.chromium.launch(executable_path=chromium)
         yield launched
@@ -41,8 +42,11 @@ def shop(served_shop, provider):
 async def user(browser, shop):
     """The page may throw no error, break no rule of its content security policy, and ask no other host for anything."""
     context = await browser.new_context(
-        viewport={"width": 1280, "height": 800}, permissions=["clipboard-read", "clipboard-write"]
+        viewport={"width": 1280, "height": 800},
+        permissions=["clipboard-read", "clipboard-write"],
+        timezone_id="Asia/Kathmandu",
     )
+    context.set_default_timeout(int(os.environ.get("LEGATO_PAGE_TIMEOUT", 30_000)))
     faults = []
     context.on("weberror", lambda thrown: faults.append(thrown.error))
     context.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))

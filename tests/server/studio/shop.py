@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import sqlite3
-from contextlib import closing, contextmanager
 from typing import Literal
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -37,8 +35,7 @@ class Shop:
         self.provider = provider
         self.effects = []
         self.may_go_on = True
-        self.memory_file = folder / "memory.db"
-        self.memory = Memory(f"sqlite:///{self.memory_file}", working_memory=True)
+        self.memory = Memory(f"sqlite:///{folder}/memory.db", working_memory=True)
         self.log = RunLog(f"sqlite:///{folder}/runs.db")
 
     def agent(self, name, **options):
@@ -64,13 +61,6 @@ class Shop:
             self.agent("hasty", default_options={"max_steps": 1, "max_retries": 0}),
         ]
         return create_app(agents, **{"run_log": self.log, "workflows": workflows} | options)
-
-    @contextmanager
-    def memory_locked(self):
-        """Memory can be read, and its writes wait."""
-        with closing(sqlite3.connect(self.memory_file)) as connection:
-            connection.execute("BEGIN IMMEDIATE")
-            yield
 
     async def held_up(self):
         while not self.may_go_on:

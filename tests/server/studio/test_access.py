@@ -19,7 +19,6 @@ FORECAST = """It is **21 °C** in Oslo, so the parcel is in no danger of frost.
 FIND_FAULTS = """async () => {
   const { violations } = await axe.run({ resultTypes: ['violations'] });
   return violations
-    .filter(({ impact }) => impact === 'serious' || impact === 'critical')
     .map(({ id, nodes }) => `${id}: ${nodes[0].html}`);
 }"""
 FIND_OVERFLOW = """() => [document.documentElement, ...document.querySelectorAll('.outlet, .log, .about, .threads')]
@@ -105,6 +104,7 @@ async def test_workflows(user):
     await user.open()
     await reach(user, user.page.get_by_role("link", name="Workflows"))
     await reach(user, user.page.get_by_label("id", exact=True), "A")
+    await reach(user, user.page.get_by_label("amounts"), "5")
     await check(user, "workflow-form")
     await reach(user, user.button("Start"))
     await reach(user, user.page.locator("[data-step=price]"))

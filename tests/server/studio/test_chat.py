@@ -244,7 +244,7 @@ async def test_who_answers_after_a_handoff(user, provider):
     await user.say("Hello.")
     await user.say("My bill.")
     await user.page.reload()
-    await expect(user.log.locator("article > .caption:visible")).to_have_text(["desk", "billing"])
+    await expect(user.log.locator("article > .caption:visible, .speaker")).to_have_text(["desk", "desk", "billing"])
 
 
 async def test_without_a_log_or_memory_steps_short_results_and_client_tools(user, provider):

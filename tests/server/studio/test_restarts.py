@@ -1,6 +1,5 @@
 """The page outlasts a `legato serve` that is killed and started again."""
 
-import re
 import subprocess
 from contextlib import ExitStack
 from urllib.parse import urlsplit
@@ -99,20 +98,19 @@ async def test_a_durable_run_is_answered_cancelled_and_continued_after_a_crash(u
     (server.folder / "bank-is-open").touch()
     server.start()
     await expect(user.page.get_by_role("alert")).to_have_count(0)
-    await user.button("Continue here").click()
     await expect(user.page.get_by_text("A crash interrupted this step")).to_be_visible()
     await user.button("Approve").click()
     await expect(user.page.get_by_label("Run", exact=True)).to_contain_text("paid 40")
     await expect(user.page.locator(".earlier-runs .badge")).to_have_text(["success", "canceled"])
 
 
-async def test_a_plain_run_is_gone_and_changed_code_is_announced(user, server):
+async def test_a_plain_run_is_interrupted_and_changed_code_is_announced(user, server):
     pay = user.page.locator("[data-step=pay]")
     await start_run(user, "plain")
     await expect(pay).to_contain_text("running")
     server.kill()
     server.start(APP.replace("Pay at the bank.", "Pay by cheque."))
-    await expect(user.page.get_by_role("alert")).to_have_text([re.compile("not found")])
+    await expect(user.page.locator("#run-status")).to_have_text("interrupted", timeout=35_000)
     await expect(user.page.get_by_role("main")).not_to_contain_text("running")
 
     await user.page.evaluate("dispatchEvent(new Event('focus'))")

@@ -1,11 +1,21 @@
 """Starting, watching and answering workflows."""
 
 import asyncio
+import re
+from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
+from typing import Annotated
 
 from playwright.async_api import expect
+from pydantic import BaseModel, Field
 
+from legato.server import create_app
+from legato.workflows import StepContext, Workflow
+from legato.workflows import step as workflow_step
 from tests.server.studio.shop import IN_THE_BROWSER
 from tests.support.provider import calling
+from tests.support.serving import serving
 
 pytestmark = IN_THE_BROWSER
 
@@ -23,7 +33,7 @@ async def start_return(user, amounts):
 
 async def test_a_run_is_watched_live_and_each_suspension_is_answered(user, shop):
     shop.may_go_on = False
-    await start_return(user, "[70, 80, 90]")
+    await start_return(user, "70\n80\n90")
     await expect(step(user, "price")).to_contain_text("running")
     shop.may_go_on = True
     await expect(user.page.locator("#run-status")).to_have_text("suspended")
@@ -50,7 +60,11 @@ async def test_a_run_is_watched_live_and_each_suspension_is_answered(user, shop)
 
 
 async def test_input_that_does_not_fit_is_refused_and_kept(user):
-    for amounts, complaint in [("[1,", "amounts: this is not JSON"), ('["many"]', "amounts")]:
+    for amounts, complaint in [
+        ("[1,", "amounts: this is not JSON"),
+        ('["many"]', "amounts"),
+        ("1\nmany", "write a number"),
+    ]:
         await start_return(user, amounts)
         await expect(user.page.get_by_role("alert")).to_contain_text([complaint])
         await expect(user.page.get_by_label("amounts")).to_have_value(amounts)
@@ -114,3 +128,110 @@ async def test_a_slow_start_does_not_take_the_user_from_another_view(user):
     async with user.page.expect_response("**/workflows/returns/runs?*"):
         await starting.continue_()
     assert "workflow" not in user.address
+
+
+@contextmanager
+def showing(user, flow):
+    with serving(create_app(workflows=[flow])) as served:
+        user.url = served.url
+        yield
+
+
+async def test_each_item_of_a_nested_workflow_has_its_status_input_and_output(user):
+    def double(number: int) -> int:
+        return number * 2
+
+    def check(number: int) -> int:
+        if number == 6:
+            raise ValueError("six")
+        return number
+
+    def spread(count: int) -> list[int]:
+        return list(range(1, count + 1))
+
+    with showing(user, Workflow("all").then(spread).foreach(Workflow("each").then(double).then(check))):
+        await user.visit(view="workflows")
+        await user.page.get_by_label("Input").fill("3")
+        await user.button("Start").click()
+        await expect(step(user, "each.check")).to_have_text(re.compile("failed.*item 3"))
+        await step(user, "each.double").click()
+        selected = user.page.get_by_label("Selected step")
+        await expect(selected.locator("summary")).to_have_text([f"item {number} success" for number in (1, 2, 3)])
+        await selected.get_by_text("item 2").click()
+        await expect(selected.locator("pre")).to_have_text(["2", "4"])
+        await user.picture("items")
+
+
+async def test_a_condition_that_raises_is_marked(user):
+    def same(number: int) -> int:
+        return number
+
+    with showing(user, Workflow("forks").branch([(lambda number: 1 / number > 0, same)])):
+        await user.visit(view="workflows")
+        await user.page.get_by_label("Input").fill("0")
+        await user.button("Start").click()
+        await expect(step(user, "same")).to_contain_text("its condition failed")
+
+
+class Address(BaseModel):
+    town: str
+
+
+class Invoice(BaseModel):
+    total: Decimal
+    due: date
+    note: str = "Thank you."
+    tags: list[str] = []
+    address: Address | None = None
+
+
+async def test_a_form_sends_what_was_typed_once_though_the_reply_is_lost(user):
+    invoices = []
+
+    def book(invoice: Invoice) -> None:
+        invoices.append(invoice)
+
+    async def lose_the_reply(route):
+        await route.fetch()
+        await route.abort()
+
+    with showing(user, Workflow("books").then(book)):
+        await user.visit(view="workflows")
+        for label, text in {
+            "total": "1.000000000000000001",
+            "due": "2031-04-01",
+            "note": "",
+            "tags": "a, b\nc",
+        }.items():
+            await user.page.get_by_label(label).fill(text)
+        await user.page.get_by_label("Give address").check()
+        await user.page.get_by_label("town").fill("Oslo")
+        await user.page.route("**/start?*", lose_the_reply, times=1)
+        await user.button("Start").click()
+        await expect(user.page.get_by_role("alert")).to_be_visible()
+        await user.button("Start").click()
+        await expect(user.page.locator("#run-status")).to_have_text("success")
+    typed = {"total": "1.000000000000000001", "due": "2031-04-01", "note": "", "tags": ["a, b", "c"]}
+    assert invoices == [Invoice(**typed, address={"town": "Oslo"})]
+
+
+async def test_a_double_click_answers_one_question_and_a_refusal_stands_beside_its_form(user):
+    def asking(name, answer_type):
+        def ask(so_far: str, context: StepContext) -> str:
+            if not context.is_resumed:
+                context.suspend(name)
+            return f"{so_far} {context.resume_data}"
+
+        return workflow_step(ask, id=name, resume_schema=answer_type)
+
+    flow = Workflow("asks").then(asking("first", str)).then(asking("second", Annotated[str, Field(min_length=3)]))
+    with showing(user, flow):
+        await user.visit(view="workflows")
+        await user.page.get_by_label("Input").fill("Go")
+        await user.button("Start").click()
+        await user.page.get_by_role("textbox", name="Answer").fill("yes")
+        await user.button("Answer").dblclick(delay=200)
+        second = user.page.get_by_role("group", name="second")
+        await second.get_by_role("textbox").fill("no")
+        await user.button("Answer").click()
+        await expect(second.get_by_role("alert")).to_contain_text("at least 3")

@@ -48,15 +48,20 @@ class Budget:
         timeout: float = 10,
     ) -> None:
         parse_choice("per", per, ("tenant", "resource"))
-        self._per = per
-        self._period = parse_choice("period", period, ("hour", "day", "month"))
+        self.per = per
+        self.period = parse_choice("period", period, ("hour", "day", "month"))
         self._max_cost = max_cost if callable(max_cost) else parse_max_cost(max_cost)
         self._timezone = _parse_timezone(timezone)
         self._database = Database(url, tables.BUDGET, pool_size=pool_size, timeout=timeout)
 
     async def spent(self, key: str) -> Decimal:
         """What this tenant or resource has spent in the current period. A request under way counts at its estimate."""
-        return await self._database.read(partial(tables.spent, account=self._account(parse_id(self._per, key))))
+        return await self._database.read(partial(tables.spent, account=self._account(parse_id(self.per, key))))
+
+    async def cap(self, key: str) -> Decimal:
+        """What this tenant or resource may spend in a period."""
+        max_cost = self._max_cost
+        return parse_max_cost(await maybe_await(max_cost(key))) if callable(max_cost) else max_cost
 
     async def aclose(self) -> None:
         """Close the connections. A program exits cleanly without this."""
@@ -75,12 +80,12 @@ class Budget:
             context.abort("guard unavailable: the budget's database cannot be reached")
 
     async def _key_of(self, context: ProcessorContext) -> str:
-        key = context.resource if self._per == "resource" else context.tenant or context.state.get("tenant")
+        key = context.resource if self.per == "resource" else context.tenant or context.state.get("tenant")
         if key is None and context.resource is not None:
             key = await self._database.read(partial(owners.tenant_of, resource=context.resource))
             context.state["tenant"] = key
         if key is None:
-            raise ConfigError(f"This agent has a Budget for each {self._per}, and the run has none. Pass {self._per}=.")
+            raise ConfigError(f"This agent has a Budget for each {self.per}, and the run has none. Pass {self.per}=.")
         return key
 
     async def _charge(self, request: PlannedRequest, key: str, context: ProcessorContext) -> None:
@@ -90,9 +95,7 @@ class Budget:
         estimate = cost_of(request.estimate)
         if estimate is None:
             raise no_price_error(request.estimate.model)
-        max_cost = self._max_cost
-        if callable(max_cost):
-            max_cost = parse_max_cost(await maybe_await(max_cost(key)))
+        max_cost = await self.cap(key)
         account = self._account(key)
         resource, tenant, began_at = context.resource, context.tenant, context.began_at
 
@@ -107,8 +110,8 @@ class Budget:
             request.on_end(settle)
             raise
         if not is_allowed:
-            reason = f"The budget for this {self._period} is spent."  # End users read this, so it names no amount.
-            context.abort(reason, metadata={"per": self._per, "period": self._period})
+            reason = f"The budget for this {self.period} is spent."  # End users read this, so it names no amount.
+            context.abort(reason, metadata={"per": self.per, "period": self.period})
         request.on_end(settle)
 
     async def _settle(
@@ -128,11 +131,11 @@ class Budget:
 
     def _account(self, key: str) -> Account:
         start = datetime.fromtimestamp(time.time(), self._timezone).replace(minute=0, second=0, microsecond=0)
-        if self._period != "hour":
+        if self.period != "hour":
             start = start.replace(hour=0, fold=0)
-        if self._period == "month":
+        if self.period == "month":
             start = start.replace(day=1)
-        return Account(owners.digest_of(self._per, key), self._period, int(start.timestamp()))
+        return Account(owners.digest_of(self.per, key), self.period, int(start.timestamp()))
 
 
 def _parse_timezone(given: str | tzinfo) -> tzinfo:

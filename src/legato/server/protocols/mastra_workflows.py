@@ -192,7 +192,7 @@ class Encoder:
         if result.tripwire:
             ending["tripwire"] = {"reason": result.tripwire.reason, "processorId": result.tripwire.processor_id}
         elif result.error:
-            ending["error"] = self._error(result.error)
+            ending["error"] = self.error(result.error)
         if result.suspended:
             ending["suspensions"] = [_suspension(suspension) for suspension in result.suspended]
         if result.state:
@@ -208,7 +208,7 @@ class Encoder:
         if step.status == "success":
             encoded |= self._inner("output", step.output)
         if step.error:
-            encoded["error"] = self._error(step.error)
+            encoded["error"] = self.error(step.error)
         if step.status == "suspended":
             inside = (suspension for suspension in result.suspended if suspension.path[: len(path)] == path)
             encoded["suspendPayload"] = next((jsonable(suspension.payload) for suspension in inside), None)
@@ -219,7 +219,8 @@ class Encoder:
     def _inner(self, key: str, value: object) -> Data:
         return {key: jsonable(value)} if self._shows_state else {}
 
-    def _error(self, error: WorkflowError) -> Data:
+    def error(self, error: WorkflowError) -> Data:
+        """As much of an error as the caller may know."""
         if self._shows_errors or error.error_type in _WRITTEN_FOR_USERS:
             return {"message": error.message, "name": error.error_type}
         return {"message": f"The step failed with {error.error_type}.", "name": error.error_type}
@@ -283,7 +284,7 @@ class Encoder:
                 first = jsonable(event.suspended[0].payload)
                 return payload | {"status": "suspended", "suspendPayload": first, "suspendedAt": now}
             case events.StepFinished():
-                outcome = {"error": self._error(event.error)} if event.error else self._inner("output", event.output)
+                outcome = {"error": self.error(event.error)} if event.error else self._inner("output", event.output)
                 return payload | outcome | {"status": event.status, "endedAt": now}
         return payload
 

@@ -78,5 +78,5 @@ def _describe_wait(call_id: str, waiting: Mapping[str, PendingCall]) -> Data:
         waits_on_inner_call = any(waiting_id.startswith(f"{call_id}:") for waiting_id in waiting)
         return {"status": "paused" if waits_on_inner_call else "no result yet"}
     if call.answer_schema is not None:
-        return {"status": "needs an answer", "answerSchema": call.answer_schema}
-    return {"status": "needs approval" if call.needs_approval else "needs a result"}
+        return {"status": "needs an answer", "answerSchema": call.answer_schema, "approver": call.approver}
+    return {"status": "needs approval" if call.needs_approval else "needs a result", "approver": call.approver}

@@ -53,6 +53,8 @@ def approval_descriptor(call: PendingCall) -> Data:
     descriptor: Data = {"argsText": dumps(call.args)}
     if call.answer_schema is not None:
         descriptor["answerSchema"] = call.answer_schema
+    if call.approver is not None:
+        descriptor["approver"] = call.approver
     return descriptor
 
 

@@ -36,12 +36,8 @@ def approval_routes(host: Host) -> APIRouter:
         tenant: Annotated[str | None, Query(alias="tenantId", max_length=256)] = None,
         limit: Annotated[int, Query(ge=1, le=1000)] = 200,
     ) -> Response:
-        caller = caller_of(request)
-        found: list[Wait] = []
-        for wanted in _filters(caller, tenant, decided=decided):
-            found += await service.waits(replace(wanted, is_decided=decided), limit=limit)
-        found.sort(key=lambda wait: wait.answered_at or wait.created_at, reverse=decided)
-        return Json({"approvals": [_wait_data(wait) for wait in found if _is_served(host, wait)][:limit]})
+        found = await waits_for(host, caller_of(request), tenant=tenant, decided=decided, limit=limit)
+        return Json({"approvals": list(map(_wait_data, found))})
 
     @router.get(
         "/{wait_id}",
@@ -77,6 +73,17 @@ def approval_routes(host: Host) -> APIRouter:
         return Json({"stopped": await service.stop(run)})
 
     return router
+
+
+async def waits_for(
+    host: Host, caller: Caller | None, *, tenant: str | None = None, decided: bool = False, limit: int = 200
+) -> list[Wait]:
+    """What the caller may answer, oldest first, or what staff have decided, newest first."""
+    found: list[Wait] = []
+    for wanted in _filters(caller, tenant, decided=decided):
+        found += await host.serving.service.waits(replace(wanted, is_decided=decided), limit=limit)
+    found.sort(key=lambda wait: wait.answered_at or wait.created_at, reverse=decided)
+    return [wait for wait in found if _is_served(host, wait)][:limit]
 
 
 def _filters(caller: Caller | None, tenant: str | None, *, decided: bool) -> list[WaitFilter]:

@@ -1,22 +1,28 @@
 // The studio: it asks the server what there is, and shows the view that the address names.
 import { chatPage } from './chat/page.js';
+import { evaluationsPage } from './evaluations/page.js';
+import { inboxPage } from './inbox/page.js';
+import { knowledgePage } from './knowledge/page.js';
 import { currentAddress, hrefOf } from './lib/address.js';
 import { credentials, hasToken, requestJson } from './lib/api.js';
 import { button, el, fill } from './lib/dom.js';
 import { runsPage } from './runs/page.js';
 import { header } from './shell/header.js';
 import { signInDialog, signOut } from './shell/sign-in.js';
-import { allowEditing } from './widgets/decision.js';
+import { setRights } from './widgets/decision.js';
 import { notice, problem } from './widgets/status.js';
 import { workflowsPage } from './workflows/page.js';
 
 /** @import { Page, Server } from './types.js' */
 
-/** @type {{ name: string, label: string, create: (server: Server) => Page }[]} */
+/** @type {{ name: string, label: string, create: (server: Server) => Page, isOffered?: (server: Server) => boolean }[]} */
 const VIEWS = [
   { name: 'chat', label: 'Chat', create: chatPage },
+  { name: 'inbox', label: 'Inbox', create: inboxPage },
   { name: 'runs', label: 'Runs', create: runsPage },
   { name: 'workflows', label: 'Workflows', create: workflowsPage },
+  { name: 'knowledge', label: 'Knowledge', create: knowledgePage, isOffered: ({ searches }) => searches.length > 0 },
+  { name: 'evaluations', label: 'Evaluations', create: evaluationsPage, isOffered: ({ signedIn }) => !signedIn },
 ];
 
 const links = new Map(VIEWS.map(({ name, label }) => [name, el('a', { href: hrefOf({ view: name }) }, label)]));
@@ -54,7 +60,8 @@ async function connect() {
       return;
     }
     server ??= described;
-    allowEditing(server.allowsEditedArguments);
+    setRights(server);
+    for (const { name, isOffered } of VIEWS) links.get(name)?.toggleAttribute('hidden', isOffered?.(server) === false);
   } catch (error) {
     fill(outlet, el('main', { class: 'page' }, el('h1', {}, 'Not connected'), problem(error, connect)));
     return;
@@ -67,7 +74,7 @@ async function connect() {
   show();
 }
 
-/** `legato dev` starts again whenever a file changes. A reload would stop the chat's run, so the user decides. */
+/** `legato dev` starts again whenever a file changes. A reload may lose what was typed, so the user decides. */
 async function lookForChanges() {
   if (!server) return;
   const described = await describeServer().catch(() => null); // Each view reports its own failures.

@@ -19,6 +19,9 @@ export interface Server {
   agents: Record<string, Agent>;
   agentsWithThreads: string[];
   agentsWithRunLog: string[];
+  agentsWithFeedback: string[];
+  /** The tools that search documents. End users get none. */
+  searches: { agent: string; tool: string }[];
   workflows: Record<string, Workflow>;
   workflowsWithRunLog: string[];
   hasRunLog: boolean;

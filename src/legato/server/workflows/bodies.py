@@ -44,6 +44,8 @@ class StartWorkflowBody(WorkflowBody):
 class ResumeWorkflowBody(WorkflowBody):
     """An answer. `at` is a suspension's id. `step` and `forEachIndex` must together match exactly one suspension."""
 
+    model_config = ConfigDict(json_schema_extra={"examples": [{"resumeData": True}]})
+
     resume_data: Any = None
     at: str | None = None
     step: str | Annotated[list[str], Field(max_length=200)] | None = None

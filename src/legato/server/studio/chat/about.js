@@ -11,7 +11,7 @@ import { codeBlock } from '../widgets/values.js';
 
 /** @param {Server} server */
 export function aboutPanel(server) {
-  const element = el('aside', { class: 'about stack', 'aria-label': 'Details' });
+  const element = el('section', { class: 'about stack', 'aria-label': 'Details' });
   const workingMemory = el('div', { id: 'working-memory' });
   let shownPlace = '';
   let shownAgent = '';

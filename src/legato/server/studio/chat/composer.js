@@ -56,7 +56,7 @@ export function composer(conversation, onSend) {
 
   function send() {
     const draft = { text: text.value.trim(), files: outbox.draft.files };
-    if (conversation.phase === 'running' || (!draft.text && draft.files.length === 0)) return;
+    if (!draft.text && draft.files.length === 0) return;
     outbox.changeDraft({ text: '', files: [] });
     conversation.send(draft);
     draw();
@@ -100,8 +100,7 @@ export function composer(conversation, onSend) {
   function draw() {
     if (text.value !== outbox.draft.text) text.value = outbox.draft.text;
     attachments.update(outbox.draft.files);
-    sendButton.hidden = conversation.phase === 'running';
-    stopButton.hidden = !sendButton.hidden;
+    stopButton.hidden = conversation.phase !== 'running';
   }
 
   return { element, draw, focus: () => text.focus() };

@@ -1,19 +1,18 @@
-// One conversation. A reply is shown as it streams, and afterwards the stored thread takes its place.
+// One conversation. A reply is shown as it streams, whoever began it, and afterwards the stored thread takes its place.
 import { newId } from '../lib/address.js';
-import { messageOf, path, readRecords, request } from '../lib/api.js';
+import { messageOf, path, readRecords, request, requestJson } from '../lib/api.js';
 import { sleep } from '../lib/time.js';
 import { readRequestContext } from '../widgets/request-context.js';
 import { describeEnding } from './endings.js';
 import { Outbox } from './outbox.js';
-import { abandoned, asUiMessage, decided } from './outgoing.js';
+import { abandoned, asUiMessages, decided } from './outgoing.js';
 import { applyChunk, closeCalls, isCall, waits } from './reply.js';
 import { StoredThread } from './stored-thread.js';
 
 /** @import { Server } from '../types.js' */
 /** @import { Activity, AskedRun, Call, Decision, Draft, Ending, Message, Place } from './types.js' */
 
-// After a stop, the server needs a moment to store what the run has finished.
-const WAITS_FOR_STORAGE = [0, 50, 100, 200, 400, 800, 1600];
+const RECONNECT_MILLISECONDS = 1000;
 
 /** Dispatches `change` whenever there is something new to show, and `stored` when a run has changed the thread. */
 export class Conversation extends EventTarget {
@@ -25,12 +24,18 @@ export class Conversation extends EventTarget {
   problem = null;
   /** @type {Map<string, Activity>} By the id of the call. */
   activities = new Map();
-  /** @type {Map<string, Ending>} What the streams said of their runs, by the id of the run. */
+  /** @type {Map<string, Ending[]>} What the streams said of each part of their runs, by the id of the run. */
   streamedEndings = new Map();
   lastHeardAt = 0;
+  /** How many messages the run under way has accepted, and not yet read. */
+  unreadCorrections = 0;
   #server;
+  /** The id of the run under way. Only a conversation without a thread needs it. */
+  #runId = '';
+  #hasMissedNews = false;
   #controller = new AbortController();
   #work = Promise.resolve();
+  #stopping = Promise.resolve();
 
   /**
    * @param {Place} place
@@ -55,9 +60,11 @@ export class Conversation extends EventTarget {
     this.dispatchEvent(new Event('change'));
   }
 
-  /** Show what is stored now. Another tab may have changed it. */
-  refresh() {
-    return this.#read((stored) => stored.readLatest());
+  /** Show what is stored now, and follow the run that is under way. Another tab may have begun it. */
+  async refresh() {
+    this.#hasMissedNews = this.phase !== 'idle';
+    const isRead = await this.#read((stored) => stored.readLatest());
+    if (isRead && this.stored?.isBusy) this.#enqueue({ runId: '' }, () => this.#follow());
   }
 
   showEarlier() {
@@ -66,15 +73,18 @@ export class Conversation extends EventTarget {
 
   /** @param {(stored: StoredThread) => Promise<void>} read */
   async #read(read) {
-    if (!this.stored || this.phase !== 'idle') return;
-    this.problem = null;
+    if (!this.stored || this.phase !== 'idle') return false;
+    let isRead = false;
     try {
       await read(this.stored);
-      if (this.phase === 'idle') this.#adopt(this.stored);
+      isRead = this.phase === 'idle';
+      if (isRead) this.#adopt(this.stored);
+      if (this.problem instanceof Error) this.problem = null;
     } catch (error) {
       this.problem = error;
     }
     this.changed();
+    return isRead;
   }
 
   /** @param {StoredThread} stored */
@@ -100,9 +110,45 @@ export class Conversation extends EventTarget {
 
   /** @param {Message} question */
   #submit(question) {
+    if (this.phase === 'running') return void this.#correct(question);
     const run = { runId: newId(), question };
     this.outbox.begin(run);
     this.#enqueue(run, () => this.#ask(question, run.runId));
+  }
+
+  /**
+   * Add a message to the run under way. In a thread, it starts another run if that one has just ended.
+   * @param {Message} question
+   */
+  async #correct(question) {
+    const { agent, resource, thread } = this.place;
+    const target = this.stored ? { threadId: thread, resourceId: resource } : { runId: this.#runId };
+    this.unreadCorrections += 1;
+    try {
+      const ifIdle = { streamOptions: { requestContext: this.#requestContext() } };
+      await request(path`agents/${agent}/send-message`, { body: { ...target, message: question.parts, ifIdle } });
+    } catch (error) {
+      this.unreadCorrections -= 1;
+      this.#keepUnsent(question, messageOf(error), null);
+    }
+    this.changed();
+  }
+
+  /**
+   * Asking again is safe if the last turn failed before it had called anything.
+   * @param {Message} reply
+   */
+  canRetry(reply) {
+    const hasFailed = ['error', 'interrupted'].includes(reply.endings.at(-1)?.finishReason ?? '');
+    const isLast = this.messages.at(-1) === reply && this.messages.at(-2)?.role === 'user';
+    return this.phase === 'idle' && hasFailed && isLast && !reply.parts.some(isCall);
+  }
+
+  retry() {
+    const question = this.messages[this.messages.length - 2];
+    const run = { runId: newId() };
+    this.messages = this.messages.slice(0, -2);
+    this.#enqueue(run, () => this.#ask(question, run.runId, 'regenerate-message'));
   }
 
   /**
@@ -116,16 +162,33 @@ export class Conversation extends EventTarget {
     this.#enqueue(run, () => this.#answer(call, decision, run.runId));
   }
 
-  stop() {
+  /** The run's own stream then says that it has ended. If the server has no such run yet, the request is given up. */
+  async stop() {
     if (this.phase !== 'running') return;
+    const controller = this.#controller;
     this.phase = 'closing';
-    this.#controller.abort();
     this.changed();
+    this.#stopping = this.#askToStop().then(async (wasStopped) => {
+      if (wasStopped) return;
+      controller.abort();
+      await this.#askToStop(); // The request may have arrived in between.
+    });
+    await this.#stopping;
+  }
+
+  /** @returns {Promise<boolean>} */
+  async #askToStop() {
+    const { agent, resource, thread } = this.place;
+    const route = this.stored
+      ? path`agents/${agent}/chat/${thread}/stop`
+      : path`agents/${agent}/runs/${this.#runId}/abort`;
+    const reply = await requestJson(route, { body: { resourceId: resource } }).catch(() => ({}));
+    return reply.stopped ?? reply.aborted ?? false;
   }
 
   /** The run is stopped first, since it would otherwise store its turn in a new thread of the same id. */
   async delete() {
-    this.stop();
+    await this.stop();
     await this.#work;
     await this.stored?.delete();
     this.outbox.clear();
@@ -145,30 +208,50 @@ export class Conversation extends EventTarget {
       } catch (error) {
         this.problem = error;
       }
+      await this.#stopping; // It must not reach the next run.
       this.outbox.end(run);
+      this.unreadCorrections = 0;
       this.phase = 'idle';
       this.changed();
       this.dispatchEvent(new Event('stored'));
+      if (this.#hasMissedNews) void this.refresh();
     });
   }
 
   /**
-   * A reload has stopped this run. The server may still be storing it, or may never have heard of it.
+   * The page was reloaded during this run. The server may never have heard of it.
    * @param {AskedRun} run
    */
-  async #recover({ runId, question }) {
-    this.phase = 'closing';
-    this.changed();
-    await this.#showStored({ runId, finishReason: 'aborted' }, true);
+  async #recover({ question }) {
+    await this.#showStored();
+    if (this.stored?.isBusy) await this.#follow();
     if (!question || this.#has(question)) return;
     this.#keepUnsent(question, 'The page was reloaded before the reply came.', null);
+  }
+
+  /** Show the reply that is under way from its beginning, in place of what the thread has of it so far. */
+  async #follow() {
+    const { agent, resource, thread } = this.place;
+    const before = this.messages;
+    /** @type {Message} */
+    const reply = { id: '', role: 'assistant', parts: [], endings: [this.#newEnding('')] };
+    await this.#stream(
+      (signal) => request(path`agents/${agent}/chat/${thread}/stream`, { query: { resourceId: resource }, signal }),
+      reply,
+      () => {
+        const start = before.findIndex(({ id }) => id === reply.id);
+        this.messages = [...(start < 0 ? before : before.slice(0, start)), reply];
+      },
+    );
+    await this.#showStored();
   }
 
   /**
    * @param {Message} question
    * @param {string} runId
+   * @param {string} [trigger]
    */
-  async #ask(question, runId) {
+  async #ask(question, runId, trigger) {
     const before = this.messages;
     const ending = this.#newEnding(runId);
     /** @type {Message} */
@@ -176,8 +259,9 @@ export class Conversation extends EventTarget {
     const earlier = this.stored ? before : before.map(abandoned);
     this.messages = [...earlier, question, reply];
 
-    const hasStarted = await this.#stream([...earlier, question], reply);
-    const isStored = await this.#showStored(ending, hasStarted);
+    this.#runId = runId;
+    const hasStarted = await this.#stream(this.#posting([...earlier, question], runId, trigger), reply);
+    const isStored = await this.#showStored();
     const hasArrived = isStored ? this.#has(question) : hasStarted && !wasRefused(reply);
     if (hasArrived) return;
     if (!isStored) this.messages = before;
@@ -217,9 +301,10 @@ export class Conversation extends EventTarget {
     this.messages = before.with(index, reply);
 
     // The response starts only once the tool has answered. So without a response, the tool may still have run.
-    const hasStarted = await this.#stream(this.messages.slice(0, index + 1), reply);
+    this.#runId = 'output' in decision ? runId : (asking.endings.at(-1)?.runId ?? runId);
+    const hasStarted = await this.#stream(this.#posting(this.messages.slice(0, index + 1), runId), reply);
     if (!hasStarted && ending.finishReason !== 'aborted') this.messages = before;
-    await this.#showStored(ending, hasStarted);
+    await this.#showStored();
     const isWaiting = this.messages.some(({ parts }) => parts.some((part) => isSameCall(part, call) && waits(part)));
     if (!hasStarted && ending.detail) this.problem = isWaiting ? `Not sent. ${ending.detail}` : ending.detail;
   }
@@ -235,20 +320,25 @@ export class Conversation extends EventTarget {
 
   /**
    * Run, and build the reply. Gives whether the server began the run. The reply's last ending says how it went.
-   * @param {Message[]} transcript
+   * @param {(signal: AbortSignal) => Promise<Response>} open
    * @param {Message} reply
+   * @param {() => void} [onStart]
    */
-  async #stream(transcript, reply) {
+  async #stream(open, reply, onStart) {
     const ending = reply.endings[reply.endings.length - 1];
     let hasStarted = false;
     this.#controller = new AbortController();
     this.#heard();
     try {
-      const options = { body: this.#body(transcript, ending.runId), signal: this.#controller.signal };
-      const response = await request(path`agents/${this.place.agent}/chat`, options);
+      const response = await open(this.#controller.signal);
+      if (response.status === 204) return false;
       hasStarted = true;
       for await (const chunk of readRecords(response)) {
-        if (chunk.type === 'start') reply.id = chunk.messageId ?? reply.id;
+        if (chunk.type === 'start') {
+          reply.id = chunk.messageId ?? reply.id;
+          onStart?.();
+        }
+        if (chunk.type === 'data-user-message') this.unreadCorrections = Math.max(this.unreadCorrections - 1, 0);
         applyChunk(reply, this.activities, chunk);
         this.#heard();
       }
@@ -257,9 +347,11 @@ export class Conversation extends EventTarget {
       const isStopped = this.#controller.signal.aborted;
       ending.finishReason = isStopped ? 'aborted' : 'disconnected';
       ending.detail = isStopped ? undefined : messageOf(error);
+      if (hasStarted && !isStopped) void sleep(RECONNECT_MILLISECONDS).then(() => this.refresh());
     }
     this.phase = 'closing';
-    this.streamedEndings.set(ending.runId, ending);
+    if (ending.finishReason === 'aborted') ending.reasoning = reply.parts.filter(({ type }) => type === 'reasoning');
+    this.streamedEndings.set(ending.runId, [...(this.streamedEndings.get(ending.runId) ?? []), ending]);
     closeCalls(reply, this.activities, ending.finishReason === 'tool-calls');
     this.changed();
     return hasStarted;
@@ -273,34 +365,35 @@ export class Conversation extends EventTarget {
   /**
    * @param {Message[]} transcript
    * @param {string} runId
+   * @param {string} [trigger]
+   * @returns {(signal: AbortSignal) => Promise<Response>}
    */
-  #body(transcript, runId) {
+  #posting(transcript, runId, trigger) {
     const { agent, resource, thread } = this.place;
-    const sent = this.stored ? transcript.slice(-1) : transcript.filter(({ parts }) => parts.length > 0);
-    return {
-      messages: sent.map(asUiMessage),
-      memory: this.stored ? { thread, resource } : undefined,
-      requestContext: this.#server.allowsRequestContext ? readRequestContext(`agent.${agent}`) : undefined,
-      runId,
-      keepRequests: !this.#server.agentsWithRunLog.includes(agent), // Without a log, the stream is the only record of the steps.
+    return (signal) => {
+      const body = {
+        messages: (this.stored ? transcript.slice(-1) : transcript).flatMap(asUiMessages),
+        memory: this.stored ? { thread, resource } : undefined,
+        requestContext: this.#requestContext(),
+        runId,
+        trigger,
+        keepRequests: !this.#server.agentsWithRunLog.includes(agent), // Without a log, only the stream has the steps.
+      };
+      return request(path`agents/${agent}/chat`, { body, signal });
     };
   }
 
-  /**
-   * Replace what was streamed by what is stored. Gives whether that could be done.
-   * @param {Ending} ending
-   * @param {boolean} hasStarted
-   */
-  async #showStored(ending, hasStarted) {
+  #requestContext() {
+    return this.#server.allowsRequestContext ? readRequestContext(`agent.${this.place.agent}`) : undefined;
+  }
+
+  /** Replace what was streamed by what is stored. Gives whether that could be done. */
+  async #showStored() {
     const { stored } = this;
     if (!stored) return false;
-    const mayStillRun = ending.finishReason === 'aborted' || (hasStarted && ending.finishReason === 'disconnected');
+    await this.#stopping;
     try {
-      for (const milliseconds of mayStillRun ? WAITS_FOR_STORAGE : [0]) {
-        await sleep(milliseconds);
-        await stored.readLatest();
-        if (stored.hasEnded(ending.runId)) break;
-      }
+      await stored.readLatest();
     } catch (error) {
       this.problem = error;
       return false;

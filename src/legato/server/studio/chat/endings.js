@@ -21,8 +21,10 @@ export function describeEnding({ finishReason, cause, detail }) {
       return { tone: 'bad', text: `The reply broke off. ${detail}` };
     case 'error':
       return { tone: 'bad', text: detail ? `The run failed. ${detail}` : `The run failed with ${cause}.` };
+    case 'interrupted':
+      return { tone: 'bad', text: 'The server ended before the reply was finished.' };
     case 'tripwire':
-      return { tone: 'bad', text: `The guard ${cause} blocked this turn. ${detail ?? ''}` };
+      return { tone: 'warning', text: `The guard ${cause} blocked this turn. ${detail ?? ''}` };
     case 'length':
       return { tone: 'warning', text: 'The reply was cut off at a token limit.' };
     case 'content-filter':

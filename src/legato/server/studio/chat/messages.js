@@ -4,7 +4,8 @@ import { counted } from '../lib/format.js';
 import { keyedList, redrawn } from '../lib/views.js';
 import { emptyState, notice } from '../widgets/status.js';
 import { endingsView, runLink } from './endings.js';
-import { partsView } from './parts.js';
+import { partsView, speakerAfter } from './parts.js';
+import { readThumbs, thumbsView } from './thumbs.js';
 
 /** @import { View } from '../lib/views.js' */
 /** @import { Server } from '../types.js' */
@@ -21,6 +22,7 @@ const NEAR_THE_END_PIXELS = 60;
 export function messageList(conversation, server, focusComposer) {
   const { agent } = conversation.place;
   const hasRunLog = server.agentsWithRunLog.includes(agent);
+  const ratings = server.agentsWithFeedback.includes(agent) ? readThumbs(conversation.place) : null;
   const list = el('div', { class: 'messages' });
   const earlierButton = button('', showEarlier, { class: 'small' });
   const greeting = emptyState(agent, el('p', {}, server.agents[agent].description || 'Send a message to start.'));
@@ -37,7 +39,7 @@ export function messageList(conversation, server, focusComposer) {
     (message) =>
       message.unsent
         ? unsentView(message, conversation, hasRunLog, focusComposer)
-        : messageView(message, conversation, hasRunLog),
+        : messageView(message, conversation, hasRunLog, ratings),
   );
 
   // The list follows its end until the user scrolls up. It also grows later, when Markdown or an image arrives.
@@ -88,9 +90,10 @@ export function messageList(conversation, server, focusComposer) {
  * @param {Message} first
  * @param {Conversation} conversation
  * @param {boolean} hasRunLog
+ * @param {Promise<Map<string, number>> | null} ratings Null if the server takes no feedback.
  * @returns {View<Message>}
  */
-function messageView(first, conversation, hasRunLog) {
+function messageView(first, conversation, hasRunLog, ratings) {
   const { role } = first;
   const speaker = redrawn((/** @type {string} */ name) => [name], String, el('p', { class: 'caption' }));
   const parts = partsView({
@@ -105,23 +108,44 @@ function messageView(first, conversation, hasRunLog) {
     (endings) => endingsView(endings, hasRunLog),
     el('div', { class: 'ending' }),
   );
+  const thumbs = redrawn(
+    (/** @type {string | undefined} */ runId) => [runId],
+    (runId) => runId && ratings && thumbsView(runId, ratings),
+  );
+  const retryButton = button('Retry', () => conversation.retry(), { class: 'small retry' });
   const element = el(
     'article',
     { class: `message ${role}`, 'aria-label': role },
     speaker.element,
     parts.element,
     footer.element,
+    retryButton,
+    thumbs.element,
   );
   return {
     element,
     update(message) {
       const endings = shownEndings(message, conversation);
-      if (role !== 'user') speaker.update(message.endings.at(-1)?.agentName ?? role);
-      parts.update(message);
+      if (role !== 'user') speaker.update(firstSpeaker(message, conversation));
+      const thoughts = message.parts.some(({ type }) => type === 'reasoning') ? [] : (endings.at(-1)?.reasoning ?? []);
+      parts.update({ ...message, parts: [...thoughts, ...message.parts] });
+      thumbs.update(endings.findLast(({ finishReason }) => finishReason === 'stop')?.runId);
+      retryButton.hidden = !conversation.canRetry(message);
       footer.update(endings);
       element.hidden = Boolean(message.isPlaceholder) && endings.length === 0;
     },
   };
+}
+
+/**
+ * @param {Message} reply
+ * @param {Conversation} conversation
+ */
+function firstSpeaker(reply, { messages, place }) {
+  const answerer = reply.endings.at(-1)?.agentName;
+  if (answerer && !reply.parts.some(speakerAfter)) return answerer;
+  const earlier = messages.slice(0, messages.indexOf(reply)).flatMap(({ endings }) => endings);
+  return earlier.at(-1)?.agentName ?? place.agent;
 }
 
 /**
@@ -135,7 +159,11 @@ function shownEndings(message, { streamedEndings, outbox, phase }) {
   const endings = message.endings.filter(
     (ending) => !told.includes(ending.runId) && (ending.finishReason || phase === 'idle'),
   );
-  return endings.map((ending) => ({ ...streamedEndings.get(ending.runId), ...ending }));
+  // A run keeps its id across its pauses. The page may have seen only its later parts.
+  return endings.map((ending, index) => {
+    const later = endings.slice(index).filter(({ runId }) => runId === ending.runId);
+    return { ...streamedEndings.get(ending.runId)?.at(-later.length), ...ending };
+  });
 }
 
 /**
@@ -163,10 +191,11 @@ function unsentView(message, conversation, hasRunLog, focusComposer) {
   const refusal = notice(
     'bad',
     el('span', { role: 'alert' }, el('strong', {}, 'Not sent. '), message.unsent?.reason),
+    message.hasLostFiles && el('span', {}, 'Its files were not kept. Choose Edit, and attach them again.'),
     el(
       'span',
       { class: 'row' },
-      action('Retry', () => conversation.resend(message)),
+      !message.hasLostFiles && action('Retry', () => conversation.resend(message)),
       action('Edit', () => conversation.outbox.edit(message)),
       action('Discard', () => conversation.outbox.discard([message])),
       hasRunLog && message.unsent?.runId && runLink(message.unsent.runId, 'View run'),

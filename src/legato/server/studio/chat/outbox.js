@@ -88,7 +88,7 @@ export class Outbox {
 
   #store() {
     const { text } = this.draft;
-    const unsent = this.unsent.map(withoutFiles).filter((message) => message !== undefined);
+    const unsent = this.unsent.map(withoutFiles);
     const underWay = this.underWay.map(({ runId, question }) => ({
       runId,
       question: question && withoutFiles(question),
@@ -98,11 +98,8 @@ export class Outbox {
   }
 }
 
-/**
- * Undefined for a message that has only files.
- * @param {Message} message
- */
+/** @param {Message} message */
 function withoutFiles(message) {
   const parts = message.parts.filter((part) => part.text);
-  return parts.length > 0 ? { ...message, parts } : undefined;
+  return { ...message, parts, hasLostFiles: message.hasLostFiles || parts.length < message.parts.length };
 }

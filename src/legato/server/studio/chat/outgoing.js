@@ -3,14 +3,23 @@ import { isCall } from './reply.js';
 
 /** @import { Call, Decision, Message, Part } from './types.js' */
 
-const PAGE_FIELDS = ['html', 'id', 'status', 'files', 'answerSchema', 'inputText'];
+const PAGE_FIELDS = ['html', 'id', 'status', 'files', 'answerSchema', 'approver', 'inputText'];
 
 /**
- * A message without what the page has added to it.
+ * A message without what the page has added to it. What the user sent in the middle of a reply divides that reply.
  * @param {Message} message
  */
-export function asUiMessage({ id, role, parts }) {
-  return { id, role, parts: parts.map(withoutPageFields) };
+export function asUiMessages({ id, role, parts }) {
+  const messages = [{ id, role, parts: /** @type {object[]} */ ([]) }];
+  for (const [index, part] of parts.entries()) {
+    if (part.type === 'user-message') {
+      const said = { id: `${id}:${index}`, role: 'user', parts: [{ type: 'text', text: part.text }] };
+      messages.push(said, { id: `${id}:after:${index}`, role, parts: [] });
+    } else {
+      messages[messages.length - 1].parts.push(withoutPageFields(part));
+    }
+  }
+  return messages.filter((message) => message.parts.length > 0);
 }
 
 /** @param {Part} part */

@@ -1,5 +1,6 @@
 // The chat view. Its address names the agent, the resource and the thread.
 import { amendAddress, goTo, hrefOf, newId } from '../lib/address.js';
+import { changeWatcher } from '../lib/changes.js';
 import { button, el, fill, labelled, select } from '../lib/dom.js';
 import { lastingSlot } from '../lib/storage.js';
 import { emptyState } from '../widgets/status.js';
@@ -26,6 +27,7 @@ export function chatPage(server) {
   const chat = agentNames.length > 0 ? chatView(server) : null;
   return {
     element,
+    hide: () => chat?.hide(),
     show(address) {
       const agent = address.agent ?? agentNames[0];
       if (chat && agentNames.includes(agent)) {
@@ -71,6 +73,7 @@ function chatView(server) {
 
   const threads = threadList(deleteThread);
   const about = aboutPanel(server);
+  const watcher = changeWatcher('studio/changes', catchUp);
   const agentChoice = select(
     Object.keys(server.agents).map((name) => [name, name]),
     '',
@@ -86,8 +89,9 @@ function chatView(server) {
   const tabs = PANELS.map((name) => button(name, () => showPanel(name)));
   const paneSlot = el('div', { class: 'contents' });
   const element = el(
-    'div',
+    'main',
     { class: 'chat' },
+    el('h1', { class: 'unseen' }, 'Chat'),
     el('nav', { class: 'panel-tabs', 'aria-label': 'Panels' }, tabs),
     el(
       'nav',
@@ -128,6 +132,11 @@ function chatView(server) {
     void about.show(place);
   }
 
+  async function catchUp() {
+    showSidePanels();
+    await current?.conversation.refresh();
+  }
+
   /** @param {Place} place */
   function paneFor(place) {
     const key = hrefOf(place);
@@ -157,10 +166,13 @@ function chatView(server) {
     noMemory.hidden = hasThreads;
     for (const part of threads.elements) part.hidden = !hasThreads;
     if (!current.element.isConnected) fill(paneSlot, current.element);
-    showPanel('Messages');
+    const isChoosing = document.activeElement === agentChoice; // The arrow keys go on choosing an agent.
+    if (!isChoosing) showPanel('Messages');
+    if (hasThreads) watcher.watch({ name: place.agent, resource: place.resource });
+    else watcher.stop();
     showSidePanels();
     current.scrollToEnd();
-    if (document.activeElement !== agentChoice) current.focus(); // The arrow keys go on choosing an agent.
+    if (!isChoosing) current.focus();
     void current.conversation.refresh();
   }
 
@@ -169,12 +181,13 @@ function chatView(server) {
     if (target instanceof Element && target.matches('.thread-list a')) showPanel('Messages');
   });
   addEventListener('keydown', ({ key, target, isComposing }) => {
-    const isInDialog = target instanceof Element && target.closest('dialog');
-    if (key !== 'Escape' || isInDialog || isComposing) return; // Escape also closes a dialog or an input method.
+    // Escape also closes a dialog, a list or an input method, and empties a search.
+    const hasOwnUse = isComposing || (target instanceof Element && target.closest('dialog, select, [type=search]'));
+    if (key !== 'Escape' || hasOwnUse) return;
     if (element.isConnected) current?.conversation.stop();
   });
   for (const event of ['focus', 'online']) {
     addEventListener(event, () => element.isConnected && current?.conversation.refresh());
   }
-  return { element, open };
+  return { element, open, hide: watcher.stop };
 }

@@ -27,9 +27,8 @@ export function conversationPane(conversation, server) {
     ],
   );
   const element = el(
-    'main',
+    'div',
     { class: 'conversation' },
-    el('h1', { class: 'unseen' }, `Chat with ${conversation.place.agent}`),
     messages.element,
     el('div', { class: 'dock stack' }, activity, trouble.element, box.element),
   );
@@ -47,7 +46,8 @@ export function conversationPane(conversation, server) {
     const silentSeconds = Math.floor((Date.now() - conversation.lastHeardAt) / 1000);
     const silence = silentSeconds >= NOTABLE_SILENCE_SECONDS ? ` Nothing has arrived for ${silentSeconds} s.` : '';
     activity.hidden = conversation.phase !== 'running';
-    activity.textContent = `Working.${silence} Escape stops the run.`;
+    const unread = conversation.unreadCorrections > 0 ? ' Your message follows this step.' : '';
+    activity.textContent = `Working.${silence}${unread} Escape stops the run.`;
     clearTimeout(clock);
     if (!activity.hidden) clock = setTimeout(drawActivity, 1000);
   }

@@ -1,11 +1,11 @@
 // The parts of a message. A call holds its sub-agent's reply, which has parts in turn.
-import { button, el, fill } from '../lib/dom.js';
+import { button, disclosure, el, fill } from '../lib/dom.js';
 import { parseJson } from '../lib/json.js';
 import { keyedList, redrawn } from '../lib/views.js';
-import { answerForm, approvalControls } from '../widgets/decision.js';
+import { answerForm, approvalControls, isForStaff } from '../widgets/decision.js';
 import { markdownView } from '../widgets/markdown.js';
 import { badge } from '../widgets/status.js';
-import { externalLink, fileView, namedValue } from '../widgets/values.js';
+import { codeBlock, externalLink, fileView, namedValue } from '../widgets/values.js';
 import { endingsView } from './endings.js';
 import { isCall, waits } from './reply.js';
 
@@ -19,6 +19,7 @@ import { isCall, waits } from './reply.js';
  * @property {((call: Call, decision: Decision) => void) | null} decide Null in a sub-agent's reply, whose parent asks.
  */
 
+const HANDOFF = 'tool-transfer_to_';
 const LATEST_REPORTS = 20;
 const PREVIEW_LENGTH = 120;
 
@@ -40,17 +41,34 @@ export function partsView(setting) {
 }
 
 /**
- * The parts that have something to show. The sources become one part, at the end.
+ * The agent that takes over after this part, if it is a handoff.
+ * @param {Part} part
+ */
+export function speakerAfter(part) {
+  return isCall(part) && part.type.startsWith(HANDOFF) && part.status === 'done'
+    ? part.type.slice(HANDOFF.length)
+    : null;
+}
+
+/**
+ * The parts that have something to show. Each handoff is followed by its speaker, and the sources come last.
  * @param {Part[]} parts
  * @returns {Part[]}
  */
 function shownParts(parts) {
-  const sources = parts.filter(({ type }) => type === 'source-url');
+  const passages = parts.flatMap((part) => (isCall(part) && Array.isArray(part.output) ? part.output : []));
+  const sources = parts
+    .filter(({ type }) => type === 'source-url')
+    .map((source) => ({ ...source, data: passages.find((each) => each?.source?.url === source.url)?.text }));
   const shown = parts.filter((part) => {
     if (part.type === 'data-object') return !parts.some(({ text }) => isJsonOf(text, part.data));
     return isCall(part) || part.text || part.type === 'file';
   });
-  return sources.length > 0 ? [...shown, { type: 'sources', sources }] : shown;
+  const withSpeakers = shown.flatMap((part) => {
+    const speaker = speakerAfter(part);
+    return speaker ? [part, { type: 'speaker', text: speaker }] : [part];
+  });
+  return sources.length > 0 ? [...withSpeakers, { type: 'sources', sources }] : withSpeakers;
 }
 
 /**
@@ -93,7 +111,8 @@ function drawPlainPart(part) {
   if (type === 'file') return fileView(/** @type {FilePart} */ (part));
   if (type === 'data-object') return namedValue('Object', part.data);
   if (sources) return drawSources(sources);
-  return el('p', { class: 'verbatim' }, text);
+  if (type === 'speaker') return el('p', { class: 'caption speaker' }, text);
+  return el('p', { class: type === 'user-message' ? 'verbatim correction' : 'verbatim' }, text);
 }
 
 /**
@@ -102,10 +121,13 @@ function drawPlainPart(part) {
  */
 function drawSources(sources) {
   const byDocument = Map.groupBy(sources, ({ url = '', title }) => `${url.split('#')[0]} ${title}`);
-  const chips = [...byDocument.values()].map(([{ url = '', title }]) =>
-    el('span', { class: 'chip' }, externalLink(url, title || url)),
-  );
-  return el('p', { class: 'quiet row' }, 'Sources', chips);
+  const chips = [...byDocument.values()].map((cited) => {
+    const [{ url = '', title }] = cited;
+    const passages = cited.map(({ data }) => data).filter(Boolean);
+    if (passages.length === 0) return el('span', { class: 'chip' }, externalLink(url, title || url));
+    return disclosure(title || url, () => [passages.map(codeBlock), externalLink(url, url)], { class: 'chip' });
+  });
+  return el('div', { class: 'quiet row' }, 'Sources', chips);
 }
 
 /** @returns {View<Part>} */
@@ -153,14 +175,14 @@ function callView(first, setting) {
     element,
     update(call) {
       const activity = setting.activities.get(call.toolCallId);
-      const asks = waits(call) && setting.decide !== null;
+      const asks = waits(call) && setting.decide !== null && !isForStaff(call);
       const isNotable = asks || activity?.child !== undefined;
       if (isNotable !== wasNotable) details.open = isNotable; // Between such changes, the user opens and closes it.
       wasNotable = isNotable;
       element.classList.toggle('asks', asks);
       const text = previewOf(call, activity);
       if (preview.textContent !== text) fill(preview, text);
-      status.update(call.status);
+      status.update(waits(call) && isForStaff(call) ? 'waits for staff' : call.status);
       content.update(call);
     },
   };
@@ -228,7 +250,7 @@ function callBody(setting) {
       result.update(call);
       // The controls are hidden, and not removed, so that what was typed is still there if the decision is not sent.
       if (waits(call)) decision.update(call);
-      controls.hidden = !waits(call) || setting.decide === null;
+      controls.hidden = !waits(call) || setting.decide === null || isForStaff(call);
       controls.disabled = !setting.canDecide();
     },
   };

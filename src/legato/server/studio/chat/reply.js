@@ -57,6 +57,9 @@ function applyToParts(parts, chunk) {
       if (part) part.providerMetadata = chunk.providerMetadata;
       break;
     }
+    case 'data-user-message':
+      parts.push({ type: 'user-message', text: chunk.data.text });
+      break;
     case 'data-reply': // This and providerMetadata hold what the provider needs back in later turns.
     case 'file':
     case 'source-url':
@@ -81,6 +84,9 @@ function applyToEnding(ending, chunk) {
     case 'data-tripwire':
       ending.cause = chunk.data.processorId;
       ending.detail = chunk.data.reason;
+      break;
+    case 'abort':
+      ending.finishReason = 'aborted';
       break;
     case 'error':
       ending.finishReason = 'error';
@@ -126,9 +132,9 @@ function changesToCall(call, chunk) {
         callProviderMetadata: chunk.providerMetadata,
       };
     case 'tool-approval-request': {
-      const answerSchema = chunk.approvalDescriptor?.answerSchema;
+      const { answerSchema, approver } = chunk.approvalDescriptor ?? {};
       const status = answerSchema ? 'needs an answer' : 'needs approval';
-      return { state: 'approval-requested', status, approval: { id: chunk.approvalId }, answerSchema };
+      return { state: 'approval-requested', status, approval: { id: chunk.approvalId }, answerSchema, approver };
     }
     case 'tool-output-available':
       return {

@@ -13,6 +13,8 @@ export class StoredThread {
   /** @type {{ title: string, agent: string | null } | null} Null until the thread exists. */
   about = null;
   isRead = false;
+  /** Whether a run was under way in the thread, from any client. */
+  isBusy = false;
   #place;
   #total = 0;
   #perPage = 1;
@@ -34,6 +36,7 @@ export class StoredThread {
     this.messages = [...this.messages.slice(0, Math.max(overlap, 0)), ...page.messages];
     this.about = page.thread;
     this.isRead = true;
+    this.isBusy = page.isBusy;
     this.#total = page.total;
     this.#perPage = page.perPage;
   }
@@ -44,11 +47,6 @@ export class StoredThread {
     this.messages = [...page.messages.filter(({ id }) => !known.has(id)), ...this.messages];
     this.earlier = Math.min(this.earlier, page.earlier);
     this.#total = page.total;
-  }
-
-  /** @param {string} runId */
-  hasEnded(runId) {
-    return this.messages.some(({ endings }) => endings.some((ending) => ending.runId === runId && ending.finishReason));
   }
 
   /** Name an untitled thread after its first message as stored, which is what the guards left of it. */
@@ -74,7 +72,7 @@ export class StoredThread {
 
   /**
    * @param {number} page
-   * @returns {Promise<{ thread: StoredThread['about'], messages: Message[], total: number, earlier: number, perPage: number }>}
+   * @returns {Promise<{ thread: StoredThread['about'], messages: Message[], total: number, earlier: number, perPage: number, isBusy: boolean }>}
    */
   #readPage(page) {
     return requestJson('studio/messages', { query: { ...this.#place, page } });

@@ -90,6 +90,7 @@ export function threadList(deleteThread) {
       fill(note, problem(error));
       return;
     }
+    search.focus();
     if (thread === place.thread) goTo({ ...place, thread: undefined });
     else await refresh();
   }

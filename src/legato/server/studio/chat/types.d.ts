@@ -39,6 +39,7 @@ export interface Call extends Part {
   files?: FilePart[];
   approval?: { id: string } & Partial<Approval>;
   answerSchema?: Schema;
+  approver?: string | null;
   callProviderMetadata?: unknown;
   resultProviderMetadata?: unknown;
 }
@@ -63,6 +64,8 @@ export interface Ending {
   usage?: { inputTokens: number; outputTokens: number };
   warnings?: string[];
   steps?: Step[];
+  /** What the model had thought when the run was stopped. */
+  reasoning?: Part[];
 }
 
 export interface Step {
@@ -82,6 +85,8 @@ export interface Message {
   /** It stands for runs that ended without a reply. */
   isPlaceholder?: boolean;
   isInterrupted?: boolean;
+  /** A reload has dropped the files of this message, which was not sent. */
+  hasLostFiles?: boolean;
   /** Set on a user's message that is not part of the conversation. */
   unsent?: { reason: string; after: string | null; runId: string | null };
 }

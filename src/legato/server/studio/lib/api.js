@@ -3,7 +3,15 @@ import { parseJson } from './json.js';
 import { tabSlot } from './storage.js';
 
 /** @typedef {Record<string, string | number | null | undefined>} Query */
-/** @typedef {{ method?: string, query?: Query, body?: unknown, signal?: AbortSignal, token?: string }} Options */
+/**
+ * @typedef {object} Options
+ * @property {string} [method]
+ * @property {Query} [query]
+ * @property {unknown} [body]
+ * @property {AbortSignal} [signal]
+ * @property {string} [token]
+ * @property {boolean} [isQuiet] For a request that the user did not ask for: a 401 does not open the sign-in dialog.
+ */
 
 const storedToken = tabSlot('token', '');
 let token = storedToken.read();
@@ -59,14 +67,14 @@ export function queryString(query) {
  * @param {string} route
  * @param {Options} [options]
  */
-export async function request(route, { method, query = {}, body, signal, token: bearer = token } = {}) {
+export async function request(route, { method, query = {}, body, signal, isQuiet, token: bearer = token } = {}) {
   const headers = new Headers({ 'content-type': 'application/json' });
   if (bearer) headers.set('authorization', `Bearer ${bearer}`);
   const url = [`api/${route}`, queryString(query)].filter(Boolean).join('?');
   const init = { method: method ?? (body ? 'POST' : 'GET'), headers, body: JSON.stringify(body), signal };
   const response = await overNetwork(fetch(url, init), 'The server cannot be reached.');
   if (response.ok) return response;
-  if (response.status === 401) credentials.dispatchEvent(new Event('refused'));
+  if (response.status === 401 && !isQuiet) credentials.dispatchEvent(new Event('refused'));
   const refusal = await response.json().catch(() => null);
   throw new RequestError(refusal?.error ?? `The server answered with status ${response.status}.`, response.status);
 }
@@ -82,19 +90,18 @@ export async function requestJson(route, options) {
 }
 
 /**
- * The JSON records of a streamed reply, which may be server-sent events.
+ * The JSON of a reply's server-sent events.
  * @param {Response} response
- * @param {string} [separator]
  * @returns {AsyncGenerator<any>}
  */
-export async function* readRecords(response, separator = '\n\n') {
+export async function* readRecords(response) {
   if (!response.body) return;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = '';
   while (true) {
     const { done, value } = await overNetwork(reader.read(), 'The connection was lost.');
     if (done) return;
-    const records = (unfinished + value).split(separator);
+    const records = (unfinished + value).split('\n\n');
     unfinished = records.pop() ?? '';
     for (const record of records) {
       const data = record.replace(/^data: /, '');
@@ -115,14 +122,6 @@ async function overNetwork(work, message) {
   } catch (error) {
     throw error instanceof TypeError ? new RequestError(message, 0) : error;
   }
-}
-
-/**
- * Whether a request failed only because the page gave it up.
- * @param {unknown} error
- */
-export function isAbort(error) {
-  return error instanceof DOMException && error.name === 'AbortError';
 }
 
 /** @param {unknown} error */

@@ -63,7 +63,11 @@ export function form(submit, attributes, ...children) {
     event.preventDefault();
     submit();
   }
-  return el('form', { onsubmit, ...attributes }, ...children);
+  /** @param {MouseEvent} event */
+  function onclick(event) {
+    if (event.detail > 1 && event.target instanceof HTMLButtonElement) event.preventDefault(); // As in `button`.
+  }
+  return el('form', { onsubmit, onclick, ...attributes }, ...children);
 }
 
 /**

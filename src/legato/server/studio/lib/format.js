@@ -31,6 +31,11 @@ export function formatCost(cost) {
   return (dollars > 0 && dollars < 0.1 ? CENT_FRACTIONS : DOLLARS).format(dollars);
 }
 
+/** @param {number} score */
+export function formatScore(score) {
+  return score.toLocaleString('en-US', { maximumFractionDigits: 3 });
+}
+
 /** @param {string | number} moment */
 export function formatMoment(moment) {
   return MOMENT.format(new Date(moment));

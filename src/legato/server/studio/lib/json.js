@@ -1,11 +1,10 @@
 // JSON that keeps every digit. A plain `JSON.parse` would round a 64-bit id.
 
-const WHOLE_NUMBER = /^-?\d+$/;
-const LONG_NUMBER = /\d{16}/;
+const LONG_NUMBER = /[\d.]{16}/;
 const rawJson = /** @type {{ rawJSON(text: string): unknown }} */ (/** @type {unknown} */ (JSON));
 
 /**
- * A whole number that is too large for JavaScript becomes an object that `JSON.stringify` writes as it was read.
+ * A number with more digits than JavaScript keeps becomes an object that `JSON.stringify` writes as it was read.
  * @param {string} text
  * @returns {any}
  */
@@ -21,7 +20,7 @@ export function parseJson(text) {
 function keepDigits(_key, value, context) {
   if (typeof value !== 'number' || Number.isSafeInteger(value)) return value;
   const source = context?.source ?? '';
-  return WHOLE_NUMBER.test(source) ? rawJson.rawJSON(source) : value;
+  return LONG_NUMBER.test(source) && String(value) !== source ? rawJson.rawJSON(source) : value;
 }
 
 /**

@@ -5,6 +5,7 @@
  * @property {string | string[]} [type]
  * @property {string} [$ref]
  * @property {string} [format]
+ * @property {string} [pattern]
  * @property {string} [description]
  * @property {unknown} [default]
  * @property {unknown} [const]

@@ -1,6 +1,7 @@
 // A route as a command for the shell.
-import { exampleOf } from '../lib/schema.js';
+import { exampleOf, resolveSchema } from '../lib/schema.js';
 
+/** @import { Schema } from '../lib/schema.js' */
 /** @import { Document, Names, Parameter, Route } from './types.js' */
 
 /**
@@ -19,8 +20,20 @@ export function curlCommand({ method, path, operation }, api, names) {
 
   const lines = [method === 'GET' ? `curl ${quoted(url.href)}` : `curl -X ${method} ${quoted(url.href)}`];
   if (operation.security) lines.push('-H "Authorization: Bearer $LEGATO_TOKEN"');
-  if (schema) lines.push("-H 'Content-Type: application/json'", `-d ${quoted(JSON.stringify(exampleOf(schema, api)))}`);
+  if (schema) {
+    lines.push("-H 'Content-Type: application/json'", `-d ${quoted(JSON.stringify(bodyFor(schema, api, names)))}`);
+  }
   return lines.join(' \\\n  ');
+}
+
+/**
+ * @param {Schema} schema
+ * @param {Document} api
+ * @param {Names} names
+ */
+function bodyFor(schema, api, { workflowInput }) {
+  const takesInput = resolveSchema(schema, api).schema.properties?.inputData !== undefined;
+  return takesInput && workflowInput ? { inputData: exampleOf(workflowInput, workflowInput) } : exampleOf(schema, api);
 }
 
 /**

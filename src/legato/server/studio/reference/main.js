@@ -1,7 +1,8 @@
 // The API page: each route of openapi.json, with a request to copy and the shape of its reply.
-import { requestJson } from '../lib/api.js';
+import { credentials, requestJson } from '../lib/api.js';
 import { disclosure, el, fill } from '../lib/dom.js';
 import { header } from '../shell/header.js';
+import { signInDialog } from '../shell/sign-in.js';
 import { problem } from '../widgets/status.js';
 import { routeDetails } from './route.js';
 
@@ -10,19 +11,23 @@ import { routeDetails } from './route.js';
 const page = el('main', { class: 'page' });
 const links = [
   el('a', { href: './' }, 'Chat'),
+  el('a', { href: './#view=inbox' }, 'Inbox'),
   el('a', { href: './#view=runs' }, 'Runs'),
   el('a', { href: './#view=workflows' }, 'Workflows'),
   el('a', { href: 'docs', 'aria-current': 'page' }, 'API'),
 ];
-document.body.append(header(links), el('div', { class: 'outlet' }, page));
+const dialog = signInDialog(() => location.reload());
+document.body.append(header(links), el('div', { class: 'outlet' }, page), dialog);
+credentials.addEventListener('refused', () => dialog.open || dialog.showModal());
 
 /**
- * The first name that a listing route gives. This page is public, so the server may refuse to say.
+ * The first entry that a listing route gives. This page is public, so the server may refuse to say.
  * @param {string} route
+ * @returns {Promise<[name?: string, description?: any]>}
  */
-async function firstName(route) {
+async function firstEntry(route) {
   const listed = await requestJson(route).catch(() => ({}));
-  return Object.keys(listed)[0];
+  return Object.entries(listed)[0] ?? [];
 }
 
 /** @param {Document} api */
@@ -37,10 +42,8 @@ function routesByTag(api) {
 async function show() {
   /** @type {Document} */
   const api = await (await fetch('openapi.json')).json();
-  const names = {
-    agent: await firstName('agents'),
-    workflow: '/api/workflows' in api.paths ? await firstName('workflows') : undefined,
-  };
+  const [[agent], [workflow, described]] = await Promise.all([firstEntry('agents'), firstEntry('workflows')]);
+  const names = { agent, workflow, workflowInput: described?.graph.input_schema };
 
   /** @param {Route} route */
   function routeView(route) {

@@ -62,11 +62,12 @@ function replyView(operation, api) {
 function fieldsOf(given, api) {
   const { schema } = resolveSchema(given, api);
   const { properties = {}, required = [] } = schema;
-  return Object.entries(properties).map(([name, property]) => ({
+  const fields = Object.entries(properties).map(([name, property]) => ({
     name,
     schema: property,
     isRequired: required.includes(name),
   }));
+  return fields.toSorted((first, second) => Number(second.isRequired) - Number(first.isRequired));
 }
 
 /**

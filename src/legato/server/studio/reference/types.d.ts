@@ -35,4 +35,6 @@ export interface Route {
 export interface Names {
   agent?: string;
   workflow?: string;
+  /** The input of that workflow. */
+  workflowInput?: Schema | null;
 }

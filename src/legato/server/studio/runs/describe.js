@@ -1,6 +1,6 @@
 // The log's values in words.
 
-/** @import { LoggedError, Usage } from './types.js' */
+/** @import { LoggedError, Span, Usage } from './types.js' */
 
 /** @param {Usage} usage */
 export function tokenCount(usage) {
@@ -12,7 +12,17 @@ export function describeTokens(usage) {
   const [total, input, output] = [tokenCount(usage), usage.input_tokens ?? 0, usage.output_tokens ?? 0].map((count) =>
     count.toLocaleString('en-US'),
   );
-  return `${total} (${input} in, ${output} out)`;
+  const cached = usage.cache_read_tokens ? `, of which ${usage.cache_read_tokens.toLocaleString('en-US')} cached` : '';
+  return `${total} (${input} in${cached}, ${output} out)`;
+}
+
+/**
+ * A call has the words that it has in the chat.
+ * @param {Span} span
+ */
+export function statusOf({ kind, status, attributes }) {
+  if (kind !== 'tool') return status;
+  return String(attributes.outcome ?? { ok: 'done', error: 'failed' }[status] ?? status);
 }
 
 /** @param {LoggedError} error */

@@ -5,21 +5,16 @@ import { button, el, fill, form, labelled, select } from '../lib/dom.js';
 import { formatCost, formatDuration, formatMoment, secondsBetween } from '../lib/format.js';
 import { badge, emptyState, problem } from '../widgets/status.js';
 import { tokenCount } from './describe.js';
+import { DEFAULT_PERIOD, PERIODS, periodOf } from './periods.js';
 import { plots } from './plots.js';
+import { spendingPanel } from './spending.js';
+import { underWayList } from './under-way.js';
 
 /** @import { Address } from '../lib/address.js' */
+/** @import { Query } from '../lib/api.js' */
 /** @import { Server } from '../types.js' */
 /** @import { Run } from './types.js' */
 
-const PER_PAGE = 50;
-const DEFAULT_PERIOD = '24h';
-/** @type {Record<string, { label: string, by: 'hour' | 'day', count: number }>} */
-const PERIODS = {
-  '24h': { label: 'Last 24 hours', by: 'hour', count: 24 },
-  '7d': { label: 'Last 7 days', by: 'day', count: 7 },
-  '30d': { label: 'Last 30 days', by: 'day', count: 30 },
-  all: { label: 'All time', by: 'day', count: 1 },
-};
 const ENDINGS = [
   'stop',
   'tool-calls',
@@ -39,32 +34,43 @@ const ENDINGS = [
 /** @param {Server} server */
 export function runList(server) {
   const filters = filterForm(server);
+  const underWay = underWayList();
+  const spending = spendingPanel();
   const summary = el('div');
   const results = el('div', { class: 'stack' });
-  const heading = el(
-    'div',
-    { class: 'row spread' },
-    el('h1', {}, 'Runs'),
-    button('Refresh', () => show(wanted)),
-  );
-  /** @type {Address} */
-  let wanted = {};
+  const heading = el('div', { class: 'row spread' }, el('h1', {}, 'Runs'), button('Refresh', read));
+  /** @type {Address | null} */
+  let wanted = null;
+  let latestRead = 0;
 
-  /** @param {Address} address */
-  async function show(address) {
+  /**
+   * The same filters again, as after Back, leave the list as it was.
+   * @param {Address} address
+   */
+  function show(address) {
+    if (wanted && hrefOf(address) === hrefOf(wanted) && !results.querySelector('[role=alert]')) return;
     wanted = address;
-    const periodName = address.since && Object.hasOwn(PERIODS, address.since) ? address.since : DEFAULT_PERIOD;
-    const period = PERIODS[periodName];
-    const { agent, resource, thread, finish_reason } = address;
-    const query = { agent, resource, thread, finish_reason, since: periodName === 'all' ? undefined : periodName };
-    filters.show({ ...address, since: periodName });
+    filters.show(address);
+    void read();
+  }
+
+  async function read() {
+    const address = wanted ?? {};
+    latestRead += 1;
+    const thisRead = latestRead;
+    const period = periodOf(address);
+    const { text, agent, tenant, resource, thread, finish_reason, feedback } = address;
+    const times = { since: period.since?.toISOString(), until: period.until?.toISOString() };
+    const query = { text, agent, tenant, resource, thread, finish_reason, feedback, ...times };
+    spending.show(address, query);
     try {
-      const [page, { totals }] = await Promise.all([
-        requestJson('runs', { query: { ...query, limit: PER_PAGE } }),
-        requestJson('run-totals', { query: { ...query, by: period.by } }),
+      const [page, { totals }, { periods }] = await Promise.all([
+        requestJson('studio/runs', { query }),
+        requestJson('run-totals', { query: { ...query, by: 'agent' } }),
+        requestJson('studio/periods', { query, body: { edges: period.edges } }),
       ]);
-      if (wanted !== address) return;
-      fill(summary, totals.length > 0 && plots(totals, period));
+      if (thisRead !== latestRead) return;
+      fill(summary, totals.length > 0 && plots(totals, periods, period, address));
       fill(
         results,
         page.runs.length > 0
@@ -72,16 +78,34 @@ export function runList(server) {
           : emptyState('No runs', el('p', {}, 'No run in this period meets the filters.')),
       );
     } catch (error) {
-      if (wanted !== address) return;
+      if (thisRead !== latestRead) return;
       fill(summary);
-      fill(
-        results,
-        problem(error, () => show(address)),
-      );
+      fill(results, problem(error, read));
     }
   }
 
-  return { element: el('div', { class: 'contents' }, heading, filters.element, summary, results), show };
+  return {
+    element: el(
+      'div',
+      { class: 'contents' },
+      heading,
+      underWay.element,
+      filters.element,
+      summary,
+      spending.element,
+      results,
+    ),
+    show,
+    readUnderWay: underWay.read,
+    /** Read the list again, unless the user is at work in it. */
+    async catchUp() {
+      const isInUse = results.matches(':hover, :focus-within') || results.querySelector('[data-has-more-pages]');
+      if (!isInUse && !summary.matches(':focus-within')) await read();
+    },
+    get href() {
+      return hrefOf(wanted ?? { view: 'runs' });
+    },
+  };
 }
 
 /** @param {Server} server */
@@ -89,21 +113,27 @@ function filterForm(server) {
   const knownNames = el(
     'datalist',
     { id: 'agent-names' },
-    Object.keys(server.agents).map((value) => el('option', { value })),
+    [...Object.keys(server.agents), ...Object.keys(server.workflows)].map((value) => el('option', { value })),
   );
   const controls = {
+    text: el('input', { type: 'search' }),
     agent: el('input', { list: knownNames.id }),
+    tenant: el('input'),
     resource: el('input'),
     thread: el('input'),
     finish_reason: select(
       [['', 'Any'], ...ENDINGS.map((ending) => /** @type {[string, string]} */ ([ending, ending]))],
       '',
     ),
-    since: select(
-      Object.entries(PERIODS).map(([name, { label }]) => [name, label]),
-      DEFAULT_PERIOD,
-    ),
+    feedback: select(Object.entries({ '': 'Any', 'thumbs=0': 'Bad', 'thumbs=1': 'Good' }), ''),
+    since: select(Object.entries(PERIODS), DEFAULT_PERIOD),
+    from: el('input', { type: 'datetime-local' }),
+    until: el('input', { type: 'datetime-local' }),
   };
+  controls.since.addEventListener('change', () => {
+    controls.from.value = '';
+    controls.until.value = '';
+  });
   function apply() {
     const values = Object.entries(controls).map(([name, control]) => [name, control.value.trim()]);
     goTo({ view: 'runs', ...Object.fromEntries(values) });
@@ -112,23 +142,30 @@ function filterForm(server) {
     element: form(
       apply,
       { class: 'filters', role: 'search', onchange: apply },
+      labelled('Words', controls.text),
       labelled('Agent or workflow', controls.agent),
+      labelled('Tenant', controls.tenant),
       labelled('Resource', controls.resource),
       labelled('Thread', controls.thread),
       labelled('Ending', controls.finish_reason),
+      labelled('Feedback', controls.feedback),
       labelled('Period', controls.since),
+      labelled('From', controls.from),
+      labelled('Until', controls.until),
       knownNames,
     ),
     /** @param {Address} address */
     show(address) {
       for (const [name, control] of Object.entries(controls)) control.value = address[name] ?? '';
+      if (!address.from && !address.until) controls.since.value ||= DEFAULT_PERIOD;
+      else controls.since.value = '';
     },
   };
 }
 
 /**
  * @param {{ runs: Run[], next: string | null }} firstPage
- * @param {Address} query
+ * @param {Query} query
  */
 function runTable(firstPage, query) {
   const rows = el('tbody', {}, firstPage.runs.map(runRow));
@@ -138,8 +175,9 @@ function runTable(firstPage, query) {
 
   async function showMore() {
     moreButton.disabled = true;
+    rows.dataset.hasMorePages = '';
     try {
-      const page = await requestJson('runs', { query: { ...query, before, limit: PER_PAGE } });
+      const page = await requestJson('studio/runs', { query: { ...query, before } });
       const added = page.runs.map(runRow);
       rows.append(...added);
       added[0]?.querySelector('a').focus();
@@ -156,10 +194,10 @@ function runTable(firstPage, query) {
     'tr',
     {},
     el('th', {}, 'Started'),
-    el('th', {}, 'Agent'),
+    el('th', {}, 'Agent and question'),
     el('th', { class: 'wide-only' }, 'Resource'),
     el('th', {}, 'Ending'),
-    el('th', { class: 'number' }, 'Time'),
+    el('th', { class: 'number wide-only' }, 'Time'),
     el('th', { class: 'number wide-only' }, 'Tokens'),
     el('th', { class: 'number wide-only' }, 'Cost'),
   );
@@ -172,14 +210,21 @@ function runTable(firstPage, query) {
 
 /** @param {Run} run */
 function runRow(run) {
+  const isDisliked = run.feedback.some(({ name, value }) => name === 'thumbs' && !value);
   return el(
     'tr',
     {},
     el('td', {}, el('a', { href: hrefOf({ view: 'runs', run: run.key }) }, formatMoment(run.started_at))),
-    el('td', { class: 'name' }, run.agent, run.answered_by !== run.agent && ` → ${run.answered_by}`),
+    el(
+      'td',
+      { class: 'name' },
+      run.agent,
+      run.answered_by !== run.agent && ` → ${run.answered_by}`,
+      el('p', { class: 'quiet two-lines' }, run.question),
+    ),
     el('td', { class: 'wide-only' }, run.resource),
-    el('td', {}, badge(run.finish_reason)),
-    el('td', { class: 'number' }, formatDuration(secondsBetween(run.started_at, run.ended_at))),
+    el('td', {}, badge(run.finish_reason), isDisliked && [' ', badge('bad reply')]),
+    el('td', { class: 'number wide-only' }, formatDuration(secondsBetween(run.started_at, run.ended_at))),
     el('td', { class: 'number wide-only' }, tokenCount(run.usage).toLocaleString('en-US')),
     el('td', { class: 'number wide-only' }, formatCost(run.cost)),
   );

@@ -1,4 +1,5 @@
 // The runs view: the run log as a list, or the one run that the address names.
+import { changeWatcher } from '../lib/changes.js';
 import { el, fill } from '../lib/dom.js';
 import { emptyState, problem } from '../widgets/status.js';
 import { codeBlock } from '../widgets/values.js';
@@ -17,15 +18,24 @@ export function runsPage(server) {
   const list = runList(server);
   /** @type {Address} */
   let wanted = {};
+  let listPosition = 0;
+  const watcher = changeWatcher('studio/changes', catchUp);
+
+  async function catchUp() {
+    if (list.element.isConnected) await Promise.all([list.readUnderWay(), list.catchUp()]);
+    else if (element.querySelector('h1 + .badge.busy')) await show(wanted); // The run was under way.
+  }
 
   /** @param {Address} address */
   async function show(address) {
     wanted = address;
+    if (list.element.isConnected) listPosition = element.parentElement?.scrollTop ?? 0;
+    if (server.hasRunLog) watcher.watch();
     if (!server.hasRunLog) {
       fill(element, el('h1', {}, 'Runs'), withoutLog(server));
     } else if (address.run) {
       fill(element, el('p', { class: 'quiet' }, 'Loading the run…'));
-      const content = await runDetails(address, server).catch((error) => [
+      const content = await runDetails(address, server, list.href).catch((error) => [
         el('h1', {}, 'Run'),
         problem(error, () => show(address)),
       ]);
@@ -34,12 +44,16 @@ export function runsPage(server) {
       element.focus({ preventScroll: true });
       element.querySelector('[aria-expanded="true"]')?.scrollIntoView({ block: 'center' });
     } else {
-      if (!list.element.isConnected) fill(element, list.element);
+      if (!list.element.isConnected) {
+        fill(element, list.element);
+        element.parentElement?.scrollTo({ top: listPosition });
+        void list.readUnderWay();
+      }
       list.show(address);
     }
   }
 
-  return { element, show };
+  return { element, show, hide: watcher.stop };
 }
 
 /** @param {Server} server */

@@ -1,95 +1,88 @@
-// Bar charts of runs, failures, cost and time. Hours and days are those of UTC, as in the log.
+// Bar charts of runs, failures, cost and time. A bar leads to its runs.
+import { hrefOf } from '../lib/address.js';
 import { el } from '../lib/dom.js';
 import { counted, formatCost, formatDuration } from '../lib/format.js';
+import { asLocalText } from './periods.js';
 
+/** @import { Address } from '../lib/address.js' */
+/** @import { Period } from './periods.js' */
 /** @import { Total } from './types.js' */
-/** @typedef {{ label: string, total: Total | undefined }} Bucket */
+/** @typedef {{ label: string, href: string, totals: Total[] }} Bucket */
 
-const MILLISECONDS_IN = { hour: 3_600_000, day: 86_400_000 };
-const MOST_BARS = 120;
 const LABEL_FORMATS = {
   hour: new Intl.DateTimeFormat(undefined, { weekday: 'short', hour: 'numeric' }),
-  day: new Intl.DateTimeFormat(undefined, { month: 'short', day: 'numeric', timeZone: 'UTC' }),
+  day: new Intl.DateTimeFormat(undefined, { month: 'short', day: 'numeric' }),
 };
 
 /**
- * @param {Total[]} totals Oldest first.
- * @param {{ by: 'hour' | 'day', count: number }} period At least `count` hours or days are shown.
+ * @param {Total[]} totals
+ * @param {(total: Total) => number} measure
  */
-export function plots(totals, period) {
-  const buckets = bucketsOf(totals, period);
-  /** @param {(total: Total) => number} measure */
-  const sum = (measure) => totals.reduce((result, total) => result + measure(total), 0);
-  const runs = sum((total) => total.runs);
-  const failures = sum((total) => total.failures);
-  const unpriced = sum((total) => total.unpriced_runs);
-  const cost = formatCost(unpriced === runs ? null : sum((total) => Number(total.known_cost)));
-  const meanSeconds = sum((total) => total.mean_seconds * total.runs) / runs;
+const sum = (totals, measure) => totals.reduce((result, total) => result + measure(total), 0);
+/** @param {Total[]} totals */
+const runsOf = (totals) => sum(totals, (total) => total.runs);
+/** @param {Total[]} totals */
+const failuresOf = (totals) => sum(totals, (total) => total.failures);
+/** @param {Total[]} totals */
+const costOf = (totals) => sum(totals, (total) => Number(total.known_cost));
+/** @param {Total[]} totals */
+const secondsOf = (totals) => sum(totals, (total) => total.mean_seconds * total.runs) / (runsOf(totals) || 1);
+
+/**
+ * @param {Total[]} totals Those of the whole period.
+ * @param {Total[][]} totalsByBucket
+ * @param {Period} period
+ * @param {Address} address
+ */
+export function plots(totals, totalsByBucket, { by, edges }, address) {
+  const buckets = totalsByBucket.map((each, index) => {
+    const times = { since: undefined, from: asLocalText(edges[index]), until: asLocalText(edges[index + 1]) };
+    return { label: LABEL_FORMATS[by].format(edges[index]), href: hrefOf({ ...address, ...times }), totals: each };
+  });
+  const [runs, failures] = [runsOf(totals), failuresOf(totals)];
+  const unpriced = sum(totals, (total) => total.unpriced_runs);
   return el(
     'div',
     { class: 'plots' },
-    plot(buckets, {
-      name: 'Runs',
-      headline: runs.toLocaleString('en-US'),
-      measure: (total) => total.runs,
-      format: String,
-    }),
+    plot(buckets, { name: 'Runs', headline: runs.toLocaleString('en-US'), measure: runsOf, format: String }),
     plot(buckets, {
       name: 'Failures',
       headline: failures.toLocaleString('en-US'),
       note: `${((100 * failures) / runs).toFixed(1)}% of runs`,
-      measure: (total) => total.failures,
+      measure: failuresOf,
       format: String,
       tone: 'bad',
     }),
     plot(buckets, {
       name: 'Cost',
-      headline: cost,
+      headline: formatCost(unpriced === runs ? null : costOf(totals)),
       note: unpriced > 0 ? `${counted(unpriced, 'run')} unpriced` : undefined,
-      measure: (total) => Number(total.known_cost),
+      measure: costOf,
       format: formatCost,
     }),
     plot(buckets, {
       name: 'Mean time',
-      headline: formatDuration(meanSeconds),
-      measure: (total) => total.mean_seconds,
+      headline: formatDuration(secondsOf(totals)),
+      measure: secondsOf,
       format: formatDuration,
     }),
   );
 }
 
 /**
- * One bucket for each hour or day up to now, including those that the log leaves out because they have no run.
- * @param {Total[]} totals
- * @param {{ by: 'hour' | 'day', count: number }} period
- * @returns {Bucket[]}
- */
-function bucketsOf(totals, { by, count }) {
-  const length = MILLISECONDS_IN[by];
-  const byNumber = new Map(totals.map((total) => [Math.floor(Date.parse(total.group) / length), total]));
-  const last = Math.max(Math.floor(Date.now() / length), ...byNumber.keys());
-  const earliest = Math.min(last - count + 1, ...byNumber.keys());
-  const buckets = [];
-  for (let number = Math.max(earliest, last - MOST_BARS + 1); number <= last; number++) {
-    buckets.push({ label: LABEL_FORMATS[by].format(number * length), total: byNumber.get(number) });
-  }
-  return buckets;
-}
-
-/**
  * @param {Bucket[]} buckets
- * @param {{ name: string, headline: string, note?: string, tone?: string, measure: (total: Total) => number, format: (value: number) => string }} series
+ * @param {{ name: string, headline: string, note?: string, tone?: string, measure: (totals: Total[]) => number, format: (value: number) => string }} series
  */
 function plot(buckets, { name, headline, note, tone = 'busy', measure, format }) {
-  const values = buckets.map(({ total }) => (total ? measure(total) : 0));
+  const values = buckets.map(({ totals }) => measure(totals));
   const highest = Math.max(...values);
-  const readings = buckets.map(({ label }, index) => `${label}: ${format(values[index])}`);
-  const bars = values.map((value, index) => {
+  const bars = buckets.map(({ label, href }, index) => {
+    if (values[index] === 0) return el('div');
     const bar = el('div');
-    bar.style.height = value > 0 ? `max(2px, ${(100 * value) / highest}%)` : '0';
-    return el('div', { title: readings[index] }, bar);
+    const reading = `${name}, ${label}: ${format(values[index])}`;
+    bar.style.height = `max(2px, ${(100 * values[index]) / highest}%)`;
+    return el('a', { href, title: reading, 'aria-label': reading }, bar);
   });
-  const description = readings.filter((_, index) => values[index] > 0).join('; ') || 'None';
   return el(
     'figure',
     { class: 'plot card' },
@@ -102,7 +95,7 @@ function plot(buckets, { name, headline, note, tone = 'busy', measure, format })
       el('span', { class: 'quiet' }, note),
     ),
     el('p', { class: 'axis' }, highest > 0 && `peak ${format(highest)}`),
-    el('div', { class: `bars ${tone}`, role: 'img', 'aria-label': description }, bars),
+    el('div', { class: `bars ${tone}` }, bars),
     el('p', { class: 'axis' }, el('span', {}, buckets[0].label), el('span', {}, buckets[buckets.length - 1].label)),
   );
 }

@@ -4,7 +4,7 @@ import { button, el, fill } from '../lib/dom.js';
 import { counted, formatCost } from '../lib/format.js';
 import { notice, problem } from '../widgets/status.js';
 import { codeBlock, externalLink, factList, fileView, namedValue } from '../widgets/values.js';
-import { describeError, describeTokens, tokenCount } from './describe.js';
+import { describeError, describeTokens, statusOf, tokenCount } from './describe.js';
 
 /** @import { LoggedMessage, LoggedPart, Span } from './types.js' */
 
@@ -50,7 +50,7 @@ function facts(span) {
     typeof value === 'string' ? value : JSON.stringify(value),
   ]);
   return factList({
-    Status: span.status,
+    Status: statusOf(span),
     Tokens: hasTokens && describeTokens(span.usage),
     Cost: hasTokens && formatCost(span.cost),
     Tools: span.request?.tools?.map(({ name }) => name).join(', '),

@@ -3,7 +3,7 @@ import { amendAddress } from '../lib/address.js';
 import { el } from '../lib/dom.js';
 import { formatDuration, secondsBetween } from '../lib/format.js';
 import { badge, toneOf } from '../widgets/status.js';
-import { tokenCount } from './describe.js';
+import { statusOf, tokenCount } from './describe.js';
 import { spanDetails } from './span.js';
 
 /** @import { Address } from '../lib/address.js' */
@@ -16,7 +16,7 @@ import { spanDetails } from './span.js';
  */
 export function timeline(run, address) {
   const openNumbers = new Set(address.spans?.split(','));
-  const rows = flatten(run.spans, 0).map(({ span, depth }, index) => {
+  const rows = flatten(run.spans, 0).map((place, index) => {
     const number = String(index + 1);
     /** @param {boolean} isOpen */
     function remember(isOpen) {
@@ -24,7 +24,7 @@ export function timeline(run, address) {
       else openNumbers.delete(number);
       amendAddress({ ...address, spans: [...openNumbers].join(',') });
     }
-    return spanRow({ run, span, depth, number: index + 1 }, openNumbers.has(number), remember);
+    return spanRow({ run, ...place, number: index + 1 }, openNumbers.has(number), remember);
   });
   if (rows.length === 0) return el('p', { class: 'quiet' }, 'The run ended before it had done anything.');
   return el('ol', { class: 'timeline', onkeydown: moveFocus }, rows);
@@ -33,10 +33,17 @@ export function timeline(run, address) {
 /**
  * @param {Span[]} spans
  * @param {number} depth
- * @returns {{ span: Span, depth: number }[]}
+ * @returns {{ span: Span, depth: number, isFallback: boolean }[]}
  */
 function flatten(spans, depth) {
-  return spans.flatMap((span) => [{ span, depth }, ...flatten(span.spans, depth + 1)]);
+  /** @type {string | null} The model whose failure began the attempts that have yet to get a reply. */
+  let firstFailed = null;
+  return spans.flatMap((span) => {
+    const isRequest = span.kind === 'model';
+    const isFallback = isRequest && firstFailed !== null && span.name !== firstFailed;
+    if (isRequest) firstFailed = span.status === 'error' ? (firstFailed ?? span.name) : null;
+    return [{ span, depth, isFallback }, ...flatten(span.spans, depth + 1)];
+  });
 }
 
 /** @param {KeyboardEvent} event */
@@ -50,11 +57,11 @@ function moveFocus(event) {
 }
 
 /**
- * @param {{ run: Run, span: Span, depth: number, number: number }} place
+ * @param {{ run: Run, span: Span, depth: number, isFallback: boolean, number: number }} place
  * @param {boolean} startsOpen
  * @param {(isOpen: boolean) => void} onToggle
  */
-function spanRow({ run, span, depth, number }, startsOpen, onToggle) {
+function spanRow({ run, span, depth, isFallback, number }, startsOpen, onToggle) {
   const tokens = tokenCount(span.usage);
   const seconds = span.started_at && span.ended_at ? secondsBetween(span.started_at, span.ended_at) : null;
   const name = el(
@@ -62,7 +69,8 @@ function spanRow({ run, span, depth, number }, startsOpen, onToggle) {
     { class: 'span-name' },
     el('span', { class: 'span-kind' }, span.kind.replace('workflow-', '')),
     el('span', { class: 'clipped', title: span.name }, span.name),
-    toneOf(span.status) !== 'good' && badge(span.status),
+    toneOf(statusOf(span)) !== 'good' && badge(statusOf(span)),
+    isFallback && badge('fallback'),
   );
   name.style.paddingLeft = `${depth}rem`;
   /** @type {HTMLButtonElement} */
@@ -100,7 +108,7 @@ function spanRow({ run, span, depth, number }, startsOpen, onToggle) {
 function bar(run, span, seconds) {
   const runSeconds = Math.max(secondsBetween(run.started_at, run.ended_at), 0.001);
   const offset = secondsBetween(run.started_at, span.started_at ?? run.started_at);
-  const tone = toneOf(span.status);
+  const tone = toneOf(statusOf(span));
   const element = el('span', { class: `bar ${tone === 'good' ? `kind-${span.kind}` : tone}` });
   element.style.left = `${(100 * offset) / runSeconds}%`;
   element.style.width = `${(100 * seconds) / runSeconds}%`;

@@ -3,6 +3,7 @@
 export interface Usage {
   input_tokens?: number;
   output_tokens?: number;
+  cache_read_tokens?: number;
 }
 
 export interface LoggedError {
@@ -37,6 +38,11 @@ export interface Run {
   answered_by: string;
   thread: string | null;
   resource: string | null;
+  tenant: string | null;
+  status: string;
+  /** Only in the list. */
+  question?: string;
+  feedback: { name: string; value: number | string | boolean; comment: string | null; by: string | null }[];
   continued_run_id: string | null;
   started_at: string;
   ended_at: string;
@@ -53,7 +59,7 @@ export interface Run {
 }
 
 export interface Total {
-  group: string;
+  group: string | null;
   runs: number;
   failures: number;
   known_cost: string;

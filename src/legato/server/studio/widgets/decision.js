@@ -8,17 +8,27 @@ import { problem } from './status.js';
 /** @typedef {{ approved: boolean, reason?: string, args?: unknown }} Approval */
 
 let mayEdit = true;
+let isEndUser = false;
 
-/** @param {boolean} isAllowed Whether the server takes edited arguments. */
-export function allowEditing(isAllowed) {
-  mayEdit = isAllowed;
+/** @param {{ allowsEditedArguments: boolean, signedIn: string | null }} server */
+export function setRights({ allowsEditedArguments, signedIn }) {
+  mayEdit = allowsEditedArguments;
+  isEndUser = signedIn !== null;
+}
+
+/**
+ * Whether a wait in the user's own run is somebody else's to answer.
+ * @param {{ approver?: string | null }} wait
+ */
+export function isForStaff({ approver }) {
+  return isEndUser && Boolean(approver);
 }
 
 /**
  * @param {unknown} args The call's arguments, or undefined if there are none to edit.
  * @param {(approval: Approval) => void} decide
  */
-export function approvalControls(args, decide) {
+export function approvalControls(args, decide, { isByStaff = false } = {}) {
   const original = asText(args);
   const editor = el('textarea', { class: 'json', spellcheck: 'false' }, original);
   const editorField = labelled('Edited arguments', editor);
@@ -44,7 +54,7 @@ export function approvalControls(args, decide) {
   const controls = [
     button('Approve', approve, { class: 'primary' }),
     button('Deny', () => decide({ approved: false, reason: reason.value.trim() || undefined })),
-    mayEdit && args !== undefined && editButton,
+    (mayEdit || isByStaff) && args !== undefined && editButton,
     reason,
   ];
   return el('div', { class: 'stack' }, editorField, complaint, el('div', { class: 'row' }, controls));

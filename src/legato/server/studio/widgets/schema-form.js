@@ -1,6 +1,6 @@
 // Form fields from a JSON Schema. What has no simple field is typed as JSON, and the server validates all of it.
 import { el, labelled, select, uniqueId } from '../lib/dom.js';
-import { parseTypedJson } from '../lib/json.js';
+import { asText, parseTypedJson } from '../lib/json.js';
 import { exampleOf, resolveSchema } from '../lib/schema.js';
 
 /** @import { Schema } from '../lib/schema.js' */
@@ -12,6 +12,9 @@ import { exampleOf, resolveSchema } from '../lib/schema.js';
 /** @typedef {{ name: string, schema: Schema, root: Schema, isRequired: boolean, depth: number }} Place */
 
 const DEEPEST_FIELDSET = 3;
+const NUMBER = /^([-+]?)0*(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
+/** @type {Record<string, string | undefined>} */
+const PICKERS = { date: 'date', time: 'time', 'date-time': 'datetime-local' };
 
 /**
  * @param {string} name
@@ -39,10 +42,99 @@ function chooseField(place) {
   const { schema } = place;
   if (schema.enum) return choiceField(place, schema.enum);
   if (schema.type === 'boolean') return choiceField(place, [true, false]);
+  if (PICKERS[schema.format ?? '']) return timeField(place);
   if (schema.type === 'string') return textField(place);
-  if (schema.type === 'integer' || schema.type === 'number') return numberField(place);
-  if (schema.properties && place.isRequired && place.depth < DEEPEST_FIELDSET) return objectField(place);
-  return jsonField(place);
+  if (isNumber(schema) || isDecimal(schema)) return numberField(place);
+  if (schema.type === 'array' && (schema.items?.type === 'string' || isNumber(schema.items))) return listField(place);
+  if (!schema.properties || place.depth >= DEEPEST_FIELDSET) return jsonField(place);
+  return place.isRequired ? objectField(place) : optionalObjectField(place);
+}
+
+/** @param {Schema | undefined} schema */
+function isNumber(schema) {
+  return schema?.type === 'integer' || schema?.type === 'number';
+}
+
+/**
+ * pydantic describes a `Decimal` as a number or a string.
+ * @param {Schema} schema
+ */
+function isDecimal({ anyOf = [] }) {
+  const types = anyOf.map(({ type }) => type).filter((type) => type !== 'null');
+  return types.join() === 'number,string';
+}
+
+/**
+ * The fields are made when they are first wanted, since a type may contain itself.
+ * @param {Place} place
+ * @returns {Field}
+ */
+function optionalObjectField(place) {
+  /** @type {Field | undefined} */
+  let inner;
+  const slot = el('div');
+  const tick = el('input', { type: 'checkbox', onchange: toggle });
+  function toggle() {
+    inner ??= objectField({ ...place, depth: Math.max(place.depth, 1) });
+    slot.replaceChildren(...(tick.checked ? [inner.element] : []));
+  }
+  return {
+    element: el('div', { class: 'stack' }, el('label', {}, tick, ` Give ${place.name}`), slot),
+    read: () => (tick.checked ? inner?.read() : undefined),
+  };
+}
+
+/**
+ * @param {Place} place
+ * @returns {Field}
+ */
+function timeField(place) {
+  const type = PICKERS[place.schema.format ?? ''];
+  const control = el('input', { type, required: place.isRequired, value: String(place.schema.default ?? '') });
+  function read() {
+    if (!control.value) return emptied(place);
+    return type === 'datetime-local' ? new Date(control.value).toISOString() : control.value;
+  }
+  return { element: described(place, control), read };
+}
+
+/**
+ * @param {Place} place
+ * @returns {Field}
+ */
+function listField(place) {
+  const start = Array.isArray(place.schema.default) ? place.schema.default.map(asText).join('\n') : '';
+  const control = el('textarea', { rows: 2, placeholder: 'One item on each line' }, start);
+  function read() {
+    const text = control.value.trim();
+    if (!text) return place.isRequired || start ? [] : undefined;
+    if (text.startsWith('[')) return parseTypedJson(place.name, text);
+    const items = text.split(/\s*\n\s*/);
+    return isNumber(place.schema.items) ? items.map((item) => parseNumber(place.name, item)) : items;
+  }
+  return { element: described(place, control), read };
+}
+
+/**
+ * What an empty field stands for. If the user has removed a default, that default must not be what is sent.
+ * @param {Place} place
+ */
+function emptied({ schema }) {
+  return schema.default === undefined || schema.default === null ? undefined : null;
+}
+
+/**
+ * This keeps every digit.
+ * @param {string} name
+ * @param {string} text
+ */
+function parseNumber(name, text) {
+  const [, sign, digits, exponent = ''] = NUMBER.exec(text) ?? [];
+  if (!digits) throw new Error(`${name}: write a number, such as 12 or 0.5.`);
+  return parseTypedJson(
+    name,
+    `${sign === '-' ? sign : ''}${digits.replace(/^\./, '0.').replace(/\.$/, '')}${exponent}`,
+  );
 }
 
 /**
@@ -91,10 +183,11 @@ function choiceLabel(choice) {
  * @returns {Field}
  */
 function textField(place) {
-  const control = el('textarea', { rows: 1, placeholder: place.schema.format }, String(place.schema.default ?? ''));
+  const start = String(place.schema.default ?? '');
+  const control = el('textarea', { rows: 1, placeholder: place.schema.format, required: place.isRequired }, start);
   return {
     element: described(place, control),
-    read: () => (control.value || place.isRequired ? control.value : undefined),
+    read: () => (control.value || start ? control.value : undefined),
   };
 }
 
@@ -103,14 +196,14 @@ function textField(place) {
  * @returns {Field}
  */
 function numberField(place) {
-  const value = JSON.stringify(place.schema.default ?? undefined);
-  const control = el('input', { value, required: place.isRequired, placeholder: String(place.schema.type) });
+  const { schema } = place;
+  const value = schema.default === undefined || schema.default === null ? '' : asText(schema.default);
+  const control = el('input', { value, required: place.isRequired, placeholder: String(schema.type ?? 'number') });
   function read() {
     const text = control.value.trim();
-    if (!text) return undefined;
-    if (/^-?[1-9]\d*$/.test(text)) return parseTypedJson(place.name, text); // This keeps every digit of a long id.
-    if (!Number.isFinite(Number(text))) throw new Error(`${place.name}: write a number, such as 12 or 0.5.`);
-    return Number(text);
+    if (!text) return emptied(place);
+    const number = parseNumber(place.name, text);
+    return isDecimal(schema) ? text : number;
   }
   return { element: described(place, control), read };
 }
@@ -120,12 +213,13 @@ function numberField(place) {
  * @returns {Field}
  */
 function jsonField(place) {
-  const start = place.isRequired ? exampleOf(place.schema, place.root) : place.schema.default;
-  const text = JSON.stringify(start ?? undefined, null, 2);
-  const control = el('textarea', { class: 'json', rows: 2, spellcheck: 'false', placeholder: 'JSON' }, text);
+  const text = JSON.stringify(place.schema.default ?? undefined, null, 2);
+  const example = exampleOf(place.schema, place.root);
+  const placeholder = example === null ? 'JSON' : `JSON, such as ${JSON.stringify(example)}`;
+  const control = el('textarea', { class: 'json', rows: 2, spellcheck: 'false', placeholder }, text);
   function read() {
     if (control.value.trim()) return parseTypedJson(place.name, control.value);
-    return place.isRequired ? null : undefined;
+    return place.isRequired ? null : emptied(place);
   }
   return { element: described(place, control), read };
 }

@@ -7,9 +7,15 @@ import { button, el } from '../lib/dom.js';
 
 /** @type {Record<Tone, string[]>} */
 const STATUSES_BY_TONE = {
-  good: ['done', 'ok', 'stop', 'stop-condition', 'success'],
-  bad: ['error', 'failed', 'tripwire', 'content-filter'],
+  good: ['done', 'ok', 'stop', 'stop-condition', 'success', 'approved', 'answered'],
+  bad: ['error', 'failed'], // These two are what the plots count as failures.
   warning: [
+    'tripwire',
+    'content-filter',
+    'interrupted',
+    'fallback',
+    'bad reply',
+    'waits for staff',
     'needs approval',
     'needs an answer',
     'needs a result',
@@ -21,7 +27,7 @@ const STATUSES_BY_TONE = {
     'suspended',
     'tool-calls',
   ],
-  busy: ['running', 'waiting'],
+  busy: ['running', 'waiting', 'queued'],
   plain: [],
 };
 

@@ -3,9 +3,11 @@ import { el } from '../lib/dom.js';
 import { formatDuration } from '../lib/format.js';
 import { redrawn } from '../lib/views.js';
 import { badge, toneOf } from '../widgets/status.js';
+import { markOf } from './steps.js';
 
-/** @import { Graph, GraphNode, GraphStep, StepReports, StepState } from './types.js' */
-/** @typedef {{ steps: Record<string, StepState>, reports: Map<string, StepReports>, selected: string | undefined }} Marks */
+/** @import { Graph, GraphNode, GraphStep } from './types.js' */
+/** @import { WatchedRun } from './watched-run.js' */
+/** @typedef {{ run: WatchedRun | undefined, selected: string | undefined }} Marks */
 
 /**
  * @param {Graph} graph
@@ -77,9 +79,9 @@ export function graphView(graph, onSelect) {
       note && el('span', { class: 'quiet clipped', title: note }, note),
       state.element,
     );
-    updates.push(({ steps, reports, selected }) => {
-      const status = steps[stepPath]?.status;
-      state.update([status, reports.get(stepPath)?.progress]);
+    updates.push(({ run, selected }) => {
+      const { status, note: progress } = markOf(run, stepPath);
+      state.update([status, progress]);
       element.className = status ? `step reached ${toneOf(status)}` : 'step';
       element.ariaPressed = String(selected === stepPath);
     });

@@ -1,5 +1,5 @@
 // The workflows view. Its address names the workflow, the run and the selected step.
-import { currentAddress, hrefOf } from '../lib/address.js';
+import { hrefOf } from '../lib/address.js';
 import { el, fill } from '../lib/dom.js';
 import { emptyState } from '../widgets/status.js';
 import { codeBlock } from '../widgets/values.js';
@@ -40,10 +40,6 @@ export function workflowsPage(server) {
     shownView?.hide?.();
   }
 
-  // A view watches its run only while the tab is visible.
-  document.addEventListener('visibilitychange', () => {
-    if (element.isConnected) show(currentAddress());
-  });
   return { element, show, hide };
 }
 

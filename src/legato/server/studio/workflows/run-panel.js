@@ -2,15 +2,15 @@
 import { hrefOf } from '../lib/address.js';
 import { messageOf } from '../lib/api.js';
 import { button, el } from '../lib/dom.js';
-import { formatDuration } from '../lib/format.js';
 import { keyedList, redrawn } from '../lib/views.js';
-import { answerForm, approvalControls } from '../widgets/decision.js';
+import { answerForm, approvalControls, isForStaff } from '../widgets/decision.js';
 import { badge, notice, problem } from '../widgets/status.js';
 import { namedValue } from '../widgets/values.js';
+import { describeFailure, markOf, stepDetails } from './steps.js';
 
 /** @import { View } from '../lib/views.js' */
 /** @import { Server } from '../types.js' */
-/** @import { Failure, StepReports, StepState, Suspension } from './types.js' */
+/** @import { Suspension } from './types.js' */
 /** @import { WatchedRun } from './watched-run.js' */
 
 /**
@@ -19,7 +19,6 @@ import { namedValue } from '../widgets/values.js';
  * @returns {View<string | undefined>} It is updated with the path of the selected step.
  */
 export function runPanel(run, server) {
-  const { isDurable } = server.workflows[run.workflowId];
   const hasRunLog = server.workflowsWithRunLog.includes(run.workflowId);
   const heading = redrawn(() => [run.state?.status], drawHeading, el('div', { class: 'row' }));
   const trouble = redrawn(
@@ -27,20 +26,10 @@ export function runPanel(run, server) {
     (messages) => messages.map((message) => problem(message)),
     el('div', { class: 'stack' }),
   );
-  const restartOffer = notice(
-    'warning',
-    'This server is not executing the run. A worker may be, or else a restart has interrupted the run.',
-    button('Continue here', restart, { class: 'small' }),
-  );
   const outcome = redrawn(() => [run.state?.status], drawOutcome, el('div', { class: 'stack' }));
   const step = redrawn(
-    (/** @type {string} */ stepPath) => [
-      stepPath,
-      JSON.stringify(run.state?.steps[stepPath]),
-      run.reports.get(stepPath)?.emitted.length,
-      run.reports.get(stepPath)?.agentText,
-    ],
-    (stepPath) => stepPath && drawStep(stepPath, run.state?.steps[stepPath], run.reports.get(stepPath)),
+    (/** @type {string} */ stepPath) => [stepPath, JSON.stringify([markOf(run, stepPath), run.steps?.executions])],
+    (stepPath) => stepPath && stepDetails(run, stepPath),
   );
   const questions = el('div', { class: 'stack' });
   const element = el(
@@ -48,7 +37,6 @@ export function runPanel(run, server) {
     { class: 'stack', 'aria-label': 'Run', tabindex: -1 },
     heading.element,
     trouble.element,
-    restartOffer,
     questions,
     step.element,
     outcome.element,
@@ -72,11 +60,6 @@ export function runPanel(run, server) {
     void run.cancel();
   }
 
-  function restart() {
-    element.focus({ preventScroll: true });
-    void run.restart();
-  }
-
   function drawOutcome() {
     const { state } = run;
     if (!state) return null;
@@ -84,6 +67,7 @@ export function runPanel(run, server) {
       state.error && notice('bad', describeFailure(state.error)),
       state.tripwire &&
         notice('bad', `The guard ${state.tripwire.processorId} blocked this run. ${state.tripwire.reason}`),
+      state.status === 'interrupted' && notice('warning', 'The process that had this run ended before the run did.'),
       state.status === 'success' && namedValue('Result', state.result),
       namedValue('Input', state.payload),
     ];
@@ -100,28 +84,43 @@ export function runPanel(run, server) {
       void run.answer(suspension, answer);
     }
     const item = suspension.index === null ? '' : `, item ${suspension.index + 1}`;
+    const refusal = redrawn(
+      (/** @type {unknown} */ reason) => [reason],
+      (reason) => Boolean(reason) && problem(reason),
+    );
     const card = el(
       'fieldset',
       { class: 'question stack' },
       el('legend', {}, suspension.path.join(' › '), item),
       questionContent(suspension, send),
+      refusal.element,
     );
     return {
       element: card,
       update() {
         card.disabled = run.isSending;
+        refusal.update(wasAnsweredLast(suspension) && !run.isSending && (run.refusal ?? run.steps?.refusal));
       },
     };
+  }
+
+  /**
+   * A call that is refused as the run goes on waits again under a new id.
+   * @param {Suspension} suspension
+   */
+  function wasAnsweredLast({ path, index }) {
+    return run.answered?.index === index && run.answered.path.join() === path.join();
   }
 
   return {
     element,
     update(selected) {
-      const errors = [run.refusal, run.readProblem].filter((error) => error !== null);
+      const suspensions = (run.isOpen && run.state?.suspensions) || [];
+      const isBesideItsForm = suspensions.some(wasAnsweredLast);
+      const errors = [!isBesideItsForm && run.refusal, run.readProblem, run.state?.problem].filter(Boolean);
       heading.update(null);
       trouble.update([...new Set(errors.map(messageOf))]);
-      restartOffer.hidden = !isDurable || !run.mayNeedRestart;
-      showQuestions(run.state?.status === 'canceled' ? [] : (run.state?.suspensions ?? []));
+      showQuestions(suspensions);
       step.update(selected ?? '');
       outcome.update(null);
     },
@@ -132,7 +131,8 @@ export function runPanel(run, server) {
  * @param {Suspension} suspension
  * @param {(answer: unknown) => void} send
  */
-function questionContent({ kind, payload, answerSchema }, send) {
+function questionContent({ kind, payload, answerSchema, approver }, send) {
+  if (isForStaff({ approver })) return notice('plain', `This waits for staff with the role ${approver}.`);
   if (kind === 'approval') {
     return [namedValue(`Call of ${payload.tool_name}`, payload.args), approvalControls(payload.args, send)];
   }
@@ -145,29 +145,4 @@ function questionContent({ kind, payload, answerSchema }, send) {
     payload !== null && namedValue('The step asks', payload),
     answerForm({ name: 'Answer', schema: answerSchema, submitLabel: 'Answer' }, send),
   ];
-}
-
-/**
- * @param {string} stepPath
- * @param {StepState | undefined} state
- * @param {StepReports | undefined} reports
- */
-function drawStep(stepPath, state, reports) {
-  const { startedAt, endedAt } = state ?? {};
-  const time = startedAt && endedAt && el('span', { class: 'quiet' }, formatDuration((endedAt - startedAt) / 1000));
-  return el(
-    'section',
-    { class: 'card stack', 'aria-label': 'Selected step' },
-    el('div', { class: 'row' }, el('h3', {}, el('code', {}, stepPath)), badge(state?.status ?? 'not reached'), time),
-    state?.error && notice('bad', describeFailure(state.error)),
-    state && 'payload' in state && namedValue('Input', state.payload),
-    reports && reports.emitted.length > 0 && namedValue('Emitted', reports.emitted),
-    state?.status === 'running' && reports?.agentText && namedValue('So far', reports.agentText),
-    state?.status === 'success' && namedValue('Output', state.output),
-  );
-}
-
-/** @param {Failure} failure */
-function describeFailure(failure) {
-  return `${failure.name}: ${failure.message}`;
 }

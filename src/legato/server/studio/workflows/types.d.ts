@@ -38,6 +38,7 @@ export interface Suspension {
   payload: { tool_name?: string; args?: unknown };
   kind: 'question' | 'approval' | 'interrupted';
   answerSchema: Schema | null;
+  approver: string | null;
 }
 
 export interface Failure {
@@ -59,6 +60,8 @@ export interface WorkflowRun {
   status: string;
   payload?: unknown;
   result?: unknown;
+  /** Why a durable run stays queued. */
+  problem?: string;
   error?: Failure;
   tripwire?: { processorId: string; reason: string };
   suspensions?: Suspension[];
@@ -66,10 +69,26 @@ export interface WorkflowRun {
   steps: Record<string, StepState>;
 }
 
-/** What a step reported while it ran. The server keeps only the events of a run's latest start or answer. */
-export interface StepReports {
+/** One item or pass of a step, or the step itself. An end user gets no input, output or text. */
+export interface Execution {
+  label: string;
+  status: string;
+  input?: unknown;
+  output?: unknown;
+  error?: Failure;
   emitted: unknown[];
+  failedTools: string[];
   /** What the step's agent has written so far. */
-  agentText: string;
-  progress?: string;
+  agentText?: string;
+}
+
+export interface Steps {
+  /** By the step's path. `counts` has the executions by status, and `failed` the labels of some that failed. */
+  steps: Record<string, { counts: Record<string, number>; failed: string[]; hasFailedTool: boolean }>;
+  selected: string | undefined;
+  /** Those of the selected step. */
+  executions: Execution[];
+  failedConditions: string[];
+  /** Why a guard or a sub-agent refused the latest answer. */
+  refusal: string | null;
 }

@@ -1,38 +1,28 @@
 // One run of a workflow. The run executes in the server's background, and needs no connection to this page.
-// What is shown is always read from the server. The run's events say when to read again, and what the steps emit.
-import { isAbort, path, RequestError, readRecords, request, requestJson } from '../lib/api.js';
-import { sleep } from '../lib/time.js';
+import { path, RequestError, request, requestJson } from '../lib/api.js';
 import { readRequestContext } from '../widgets/request-context.js';
 
 /** @import { Server } from '../types.js' */
-/** @import { StepReports, Suspension, WorkflowRun } from './types.js' */
-
-const RECORD_SEPARATOR = '\x1e';
-const PAUSE_BETWEEN_READS_MILLISECONDS = 100;
-const POLL_MILLISECONDS = 1000;
+/** @import { Steps, Suspension, WorkflowRun } from './types.js' */
 
 /** Dispatches `change` whenever there is something new to show. */
 export class WatchedRun extends EventTarget {
   /** @type {WorkflowRun | null} */
   state = null;
-  /** @type {Map<string, StepReports>} By the step's path. */
-  reports = new Map();
+  /** @type {Steps | null} */
+  steps = null;
+  /** @type {string | undefined} The path of the step whose executions are read. */
+  selected;
   /** @type {unknown} Why the latest read failed. */
   readProblem = null;
   /** @type {unknown} Why the user's latest request failed. */
   refusal = null;
-  /** The server has yet to take up an answer or a restart. */
+  /** @type {Suspension | null} What the user answered last. */
+  answered = null;
+  /** The server has yet to take up an answer. */
   isSending = false;
   #server;
-  /** The run was still under way after this server's last event of it. */
-  #isElsewhere = false;
-  /** @type {AbortController | null} Set while the run is watched. */
-  #watching = null;
-  /** @type {AbortController | null} Set while the run's events are read. */
-  #stream = null;
-  #isStale = false;
-  /** @type {Promise<void> | null} */
-  #reading = null;
+  #latestRead = 0;
 
   /**
    * @param {string} workflowId
@@ -54,76 +44,63 @@ export class WatchedRun extends EventTarget {
     return this.isUnderWay || this.state?.status === 'suspended';
   }
 
-  /** The server cannot tell a run that a worker executes from a run whose process has ended. */
-  get mayNeedRestart() {
-    return this.isUnderWay && this.#isElsewhere && !this.isSending && this.readProblem === null;
-  }
-
   /**
-   * Resolves once the run has begun. Rejects if the server refuses it.
+   * Resolves once the run has begun, now or by an earlier request whose reply was lost.
    * @param {unknown} inputData
    */
-  start(inputData) {
-    return this.#execute('start', { inputData });
+  async start(inputData) {
+    try {
+      await this.#execute('start', { inputData });
+    } catch (error) {
+      if (!(error instanceof RequestError && error.status === 409)) throw error;
+    }
   }
 
   /**
    * @param {Suspension} suspension
    * @param {unknown} resumeData
    */
-  answer(suspension, resumeData) {
-    return this.#goOn('resume', { at: suspension.id, resumeData });
-  }
-
-  /** Have this server go on with a durable run. If the run sleeps, the reply comes only when the run wakes. */
-  restart() {
-    return this.#goOn('restart', {}, this.#watching?.signal);
+  async answer(suspension, resumeData) {
+    if (this.isSending) return;
+    this.isSending = true;
+    this.answered = suspension;
+    await this.#command(this.#execute('resume', { at: suspension.id, resumeData }));
+    this.isSending = false;
+    this.#changed();
   }
 
   cancel() {
+    this.answered = null;
     return this.#command(request(path`workflows/${this.workflowId}/runs/${this.runId}/cancel`, { body: {} }));
   }
 
-  /** Keep up with the run. This takes one of the six connections that a browser's tabs may have to one server. */
-  watch() {
-    this.unwatch();
-    this.#watching = new AbortController();
-    const timer = setInterval(() => this.#poll(), POLL_MILLISECONDS);
-    this.#watching.signal.addEventListener('abort', () => clearInterval(timer));
-    this.#isElsewhere = false;
-    void this.#refresh();
-    void this.#observe();
-  }
-
-  unwatch() {
-    this.#watching?.abort();
-    this.#watching = null;
-    this.#stream?.abort();
-    this.#stream = null;
-  }
-
-  /**
-   * @param {string} route
-   * @param {object} fields
-   * @param {AbortSignal} [signal]
-   */
-  async #goOn(route, fields, signal) {
-    if (this.isSending) return;
-    this.isSending = true;
-    await this.#command(this.#execute(route, fields, signal));
-    this.isSending = false;
+  async read() {
+    this.#latestRead += 1;
+    const thisRead = this.#latestRead;
+    const query = { workflow: this.workflowId, run: this.runId, step: this.selected };
+    try {
+      const [state, steps] = await Promise.all([
+        requestJson(path`workflows/${this.workflowId}/runs/${this.runId}`),
+        requestJson('studio/steps', { query }),
+      ]);
+      if (thisRead !== this.#latestRead) return;
+      Object.assign(this, { state, steps: { ...steps, selected: query.step }, readProblem: null });
+    } catch (error) {
+      if (thisRead !== this.#latestRead) return;
+      this.readProblem = error;
+      if (error instanceof RequestError && error.status === 404) Object.assign(this, { state: null, steps: null });
+    }
     this.#changed();
   }
 
   /**
    * @param {string} route
    * @param {object} fields
-   * @param {AbortSignal} [signal]
    */
-  async #execute(route, fields, signal) {
+  async #execute(route, fields) {
     const owner = `workflow.${this.workflowId}`;
     const requestContext = this.#server.allowsRequestContext ? readRequestContext(owner) : undefined;
-    const options = { query: { runId: this.runId }, body: { ...fields, requestContext }, signal };
+    const options = { query: { runId: this.runId }, body: { ...fields, requestContext } };
     await request(path`workflows/${this.workflowId}/${route}`, options);
   }
 
@@ -133,82 +110,10 @@ export class WatchedRun extends EventTarget {
     this.#changed();
     try {
       await sent;
-      if (this.#watching) this.watch(); // Each answer has a stream of its own.
     } catch (error) {
-      if (!isAbort(error)) this.refusal = error;
+      this.refusal = error;
     }
-    await this.#refresh();
-  }
-
-  /** Other clients and other processes change a run too, and this server may have no events of that. */
-  #poll() {
-    if (this.#stream) this.#isElsewhere = false;
-    else if (this.isUnderWay) void this.#observe();
-    if (this.isOpen || !this.state) void this.#refresh();
-  }
-
-  /** Read the events of the run's latest start or answer, from the first. */
-  async #observe() {
-    const stream = new AbortController();
-    this.#stream = stream;
-    try {
-      const options = { method: 'POST', query: { runId: this.runId }, signal: stream.signal };
-      const response = await request(path`workflows/${this.workflowId}/observe`, options);
-      for await (const record of readRecords(response, RECORD_SEPARATOR)) {
-        this.#note(record);
-        void this.#refresh();
-      }
-      await this.#refresh();
-      if (this.#stream === stream) this.#isElsewhere = this.isUnderWay;
-      this.#changed();
-    } catch (error) {
-      // The next read says why a request failed, and the next poll tries again.
-      if (!(error instanceof RequestError || isAbort(error))) throw error;
-    } finally {
-      if (this.#stream === stream) this.#stream = null;
-    }
-  }
-
-  /** @param {{ type: string, from: string, payload: any }} record */
-  #note({ type, from, payload }) {
-    // A step's reports are those of its latest execution, so events that are read twice count once.
-    if (type === 'workflow-step-start') this.reports.set(payload.id, { emitted: [], agentText: '' });
-    const reports = this.reports.get(payload.id);
-    if (!reports) return;
-    if (type === 'workflow-step-progress') reports.progress = `${payload.completedCount} of ${payload.totalCount}`;
-    if (type !== 'workflow-step-output') return;
-    if (from !== 'AGENT') reports.emitted.push(payload.output);
-    else if (payload.output.type === 'text-delta') reports.agentText += payload.output.payload.text;
-  }
-
-  /** Read the run. Calls that come during a read share one more read. */
-  #refresh() {
-    this.#isStale = true;
-    this.#reading ??= this.#readWhileStale();
-    return this.#reading;
-  }
-
-  async #readWhileStale() {
-    while (this.#isStale) {
-      this.#isStale = false;
-      await this.#read();
-      this.#changed();
-      await sleep(PAUSE_BETWEEN_READS_MILLISECONDS);
-    }
-    this.#reading = null;
-  }
-
-  async #read() {
-    try {
-      this.state = await requestJson(path`workflows/${this.workflowId}/runs/${this.runId}`);
-      this.readProblem = null;
-    } catch (error) {
-      this.readProblem = error;
-      if (error instanceof RequestError && error.status === 404) {
-        this.state = null;
-        this.unwatch();
-      }
-    }
+    await this.read();
   }
 
   #changed() {

@@ -1,5 +1,6 @@
 // One workflow: its graph, the form that starts a run, and the run that the address names.
 import { amendAddress, goTo, hrefOf, newId } from '../lib/address.js';
+import { changeWatcher } from '../lib/changes.js';
 import { disclosure, el, fill } from '../lib/dom.js';
 import { answerForm } from '../widgets/decision.js';
 import { requestContextField } from '../widgets/request-context.js';
@@ -24,11 +25,13 @@ export function workflowView({ graph }, server) {
   const opened = new Map();
   /** @type {Address} */
   let address = home;
-  let listedStatus = '';
+  /** A start whose reply was lost is repeated under the same id, so that it makes one run. */
+  let nextStart = { input: '', runId: newId() };
 
   const drawing = graphView(graph, selectStep);
   const earlier = earlierRuns(graph.id);
   const starter = startForm(graph, start);
+  const watcher = changeWatcher('studio/changes', read);
   const slot = el('div');
   const contextField =
     server.allowsRequestContext &&
@@ -66,17 +69,20 @@ export function workflowView({ graph }, server) {
 
   /** @param {unknown} input */
   async function start(input) {
-    const { run } = open(newId());
+    if (nextStart.input !== JSON.stringify(input)) nextStart = { input: JSON.stringify(input), runId: newId() };
+    const { run } = open(nextStart.runId);
     await run.start(input);
+    nextStart.runId = newId();
     if (starter.isConnected) goTo({ ...home, run: run.runId });
     else earlier.show(address.run); // The user has gone elsewhere meanwhile.
   }
 
   /** @param {string} stepPath */
-  function selectStep(stepPath) {
+  async function selectStep(stepPath) {
     address = { ...address, step: address.step === stepPath ? undefined : stepPath };
     amendAddress(address);
     draw();
+    await readRun();
     slot.querySelector('[aria-label="Selected step"]')?.scrollIntoView({ block: 'nearest' });
   }
 
@@ -86,30 +92,33 @@ export function workflowView({ graph }, server) {
     if (shown.parentElement !== slot) fill(slot, shown);
     panel?.update(address.step);
     newRunLink.hidden = !run;
-    drawing.update({ steps: run?.state?.steps ?? {}, reports: run?.reports ?? new Map(), selected: address.step });
+    drawing.update({ run, selected: address.step });
+  }
 
-    const status = `${address.run} ${run?.state?.status} ${Boolean(run?.readProblem)}`;
-    if (status !== listedStatus) earlier.show(address.run);
-    listedStatus = status;
+  async function readRun() {
+    if (!address.run) return;
+    const { run } = open(address.run);
+    run.selected = address.step;
+    await run.read();
+  }
+
+  async function read() {
+    earlier.show(address.run);
+    await readRun();
   }
 
   /** @param {Address} wanted */
   function show(wanted) {
     address = { ...wanted, ...home };
     amendAddress(address);
-    listedStatus = '';
     draw();
-    if (!address.run || document.hidden) return;
-    const { run, panel } = open(address.run);
-    if (document.activeElement === document.body) panel.element.focus({ preventScroll: true });
-    run.watch();
+    watcher.watch({ name: graph.id, run: address.run });
+    if (address.run && document.activeElement === document.body) {
+      open(address.run).panel.element.focus({ preventScroll: true });
+    }
   }
 
-  function hide() {
-    if (address.run) open(address.run).run.unwatch();
-  }
-
-  return { element, show, hide };
+  return { element, show, hide: watcher.stop };
 }
 
 /**

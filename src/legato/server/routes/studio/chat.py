@@ -1,22 +1,21 @@
-"""What only the studio needs. These routes change with the page, and are no part of the public API."""
+"""What the server offers, and what the chat shows of a thread."""
 
 import asyncio
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
-from msgspec.structs import replace
 
-from legato._json import to_data
 from legato.agent import Agent
 from legato.memory.serving import ServedMemory, is_served
-from legato.runlog import RunLog, RunRecord, Span
+from legato.runlog import RunLog
 from legato.server.access.caller import resource_of, signed_in
 from legato.server.bodies import Body
 from legato.server.host import Host
 from legato.server.protocols.markdown import render_markdown
 from legato.server.protocols.studio_messages import THREAD_START, as_studio_messages
 from legato.server.replies import Json
+from legato.server.routes.studio.knowledge import search_tools
 
 _PER_PAGE = 50
 
@@ -27,9 +26,8 @@ class MarkdownBody(Body):
     text: str
 
 
-def studio_routes(host: Host) -> APIRouter:
-    """The router."""
-    router = APIRouter(prefix="/api/studio", include_in_schema=False)
+def chat_routes(router: APIRouter, host: Host) -> None:
+    """Add the routes."""
 
     @router.get("")
     async def describe_server(request: Request) -> Response:
@@ -43,6 +41,12 @@ def studio_routes(host: Host) -> APIRouter:
                 "agentsWithThreads": [name for name, agent in host.agents.items() if _keeps_threads(agent)],
                 "agentsWithRunLog": logged_agents,
                 "workflowsWithRunLog": logged_workflows,
+                "agentsWithFeedback": [name for name, each in host.agents.items() if host.run_log or each.run_log],
+                "searches": [
+                    {"agent": name, "tool": tool}
+                    for name in (() if host.has_end_users else host.agents)
+                    for tool in search_tools(host, name)
+                ],
                 "hasRunLog": _run_log(host) is not None,
                 "allowsRequestContext": host.permissions.request_context,
                 "allowsEditedArguments": host.permissions.edited_arguments,
@@ -65,51 +69,21 @@ def studio_routes(host: Host) -> APIRouter:
         acting_resource = resource_of(request, resource)
         if not is_served(memory) or not acting_resource:
             raise HTTPException(400, "A thread needs an agent that has memory, and a resource.")
-        return Json(await _read_page(memory, thread, acting_resource, page))
-
-    @router.get("/run")
-    async def outline_run(run: str) -> Response:
-        """Every request repeats the conversation before it, so all of a long run's text would be many megabytes."""
-        record = await _read_run(host, run)
-        return Json(replace(record, spans=_without_text(record.spans)).to_dict())
-
-    @router.get("/span")
-    async def show_span(run: str, number: Annotated[int, Query(ge=1)]) -> Response:
-        spans = list((await _read_run(host, run)).walk())
-        if number > len(spans):
-            raise HTTPException(404, f"The run has only {len(spans)} spans.")
-        return Json(to_data(replace(spans[number - 1], spans=[])))
-
-    return router
+        # The runs are read first. One that ends in between is then in the thread, and following it finds nothing.
+        runs = await host.serving.service.in_thread(thread, acting_resource)
+        is_busy = any(run.is_active and run.name == agent for run in runs)
+        return Json({**await _read_page(memory, thread, acting_resource, page), "isBusy": is_busy})
 
 
 def _run_log(host: Host) -> RunLog | None:
     """The log that the runs view reads. End users get none, since a log has prompts and other people's runs."""
-    if host.has_end_users:
-        return None
-    logs = [host.run_log, *(agent.run_log for agent in host.agents.values())]
-    return next((log for log in logs if log is not None), None)
+    return host.first_log() if host.logs and not host.has_end_users else None
 
 
 def _shows_runs(host: Host, own_logs: Sequence[RunLog | None]) -> bool:
     """Whether the runs view has the runs of an agent or a workflow that writes to these logs."""
     shown = _run_log(host)
     return shown is not None and any(log and shown.shares_database_with(log) for log in (host.run_log, *own_logs))
-
-
-async def _read_run(host: Host, run_id: str) -> RunRecord:
-    log = _run_log(host)
-    if log is None:
-        raise HTTPException(404, "This server shows no run log.")
-    await log.flush(scores=False)
-    record = await log.run(run_id)
-    if record is None:
-        raise HTTPException(404, f"There is no run {run_id!r} in the log.")
-    return record
-
-
-def _without_text(spans: list[Span]) -> list[Span]:
-    return [replace(span, input=None, output=None, request=None, spans=_without_text(span.spans)) for span in spans]
 
 
 def _keeps_threads(agent: Agent[Any]) -> bool:

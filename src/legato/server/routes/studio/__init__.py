@@ -1,0 +1,21 @@
+"""What only the studio needs. These routes change with the page, and are no part of the public API."""
+
+from fastapi import APIRouter
+
+from legato.server.host import Host
+from legato.server.routes.studio.changes import change_routes
+from legato.server.routes.studio.chat import chat_routes
+from legato.server.routes.studio.knowledge import knowledge_routes
+from legato.server.routes.studio.runs import run_routes
+from legato.server.routes.studio.steps import step_routes
+
+
+def studio_routes(host: Host) -> APIRouter:
+    """The router. End users get no route that shows a prompt, a document or another person's run."""
+    router = APIRouter(prefix="/api/studio", include_in_schema=False)
+    for add_routes in (chat_routes, change_routes, step_routes):
+        add_routes(router, host)
+    if not host.has_end_users:
+        run_routes(router, host)
+        knowledge_routes(router, host)
+    return router

@@ -1,0 +1,124 @@
+// The inbox: the approvals and questions that the caller may answer, across threads and workflows.
+import { path, request, requestJson } from '../lib/api.js';
+import { changeWatcher } from '../lib/changes.js';
+import { disclosure, el, fill } from '../lib/dom.js';
+import { formatMoment } from '../lib/format.js';
+import { keyedList } from '../lib/views.js';
+import { answerForm, approvalControls } from '../widgets/decision.js';
+import { badge, emptyState, problem } from '../widgets/status.js';
+import { table } from '../widgets/table.js';
+import { factList, namedValue } from '../widgets/values.js';
+
+/** @import { View } from '../lib/views.js' */
+/** @import { Page } from '../types.js' */
+/** @import { Wait } from './types.js' */
+
+const MOST_DECIDED = 20;
+
+/** @returns {Page} */
+export function inboxPage() {
+  const list = el('div', { class: 'stack' });
+  const empty = emptyState('Nothing waits for you', el('p', {}, 'Approvals and questions appear here as they come.'));
+  const trouble = el('div');
+  const decided = el('section', { class: 'stack', 'aria-label': 'Decided' });
+  const element = el('main', { class: 'page', tabindex: -1 }, el('h1', {}, 'Inbox'), trouble, empty, list, decided);
+  const showWaits = keyedList(
+    list,
+    (/** @type {Wait} */ { id }) => id,
+    (wait) => waitView(wait, element, read),
+  );
+  const watcher = changeWatcher('studio/inbox-changes', read);
+  empty.hidden = true;
+
+  async function read() {
+    try {
+      const [open, past] = await Promise.all([
+        requestJson('approvals'),
+        requestJson('approvals', { query: { decided: 'true', limit: MOST_DECIDED } }),
+      ]);
+      showWaits(open.approvals);
+      empty.hidden = open.approvals.length > 0;
+      fill(decided, past.approvals.length > 0 && [el('h2', {}, 'Decided'), decidedTable(past.approvals)]);
+      fill(trouble);
+    } catch (error) {
+      fill(trouble, problem(error));
+    }
+  }
+
+  return { element, show: () => watcher.watch(), hide: watcher.stop };
+}
+
+/**
+ * @param {Wait} wait
+ * @param {HTMLElement} page
+ * @param {() => Promise<void>} onAnswered
+ * @returns {View<Wait>}
+ */
+function waitView(wait, page, onAnswered) {
+  const refusal = el('div');
+  const controls =
+    wait.kind === 'question'
+      ? answerForm({ name: 'Answer', schema: wait.answerSchema, submitLabel: 'Answer' }, (answer) =>
+          send({ approved: true, answer }),
+        )
+      : approvalControls(wait.args ?? undefined, send, { isByStaff: wait.approver !== null });
+  const element = el(
+    'fieldset',
+    { class: 'question stack' },
+    el('legend', {}, subjectOf(wait)),
+    factList({
+      'Asked by': wait.resourceId,
+      Tenant: wait.tenantId,
+      For: wait.approver,
+      Since: formatMoment(wait.createdAt),
+    }),
+    wait.args ? namedValue('Arguments', wait.args) : wait.payload !== null && namedValue('It asks', wait.payload),
+    wait.threadId && disclosure('The conversation', () => conversationOf(wait)),
+    controls,
+    refusal,
+  );
+
+  /** @param {object} decision */
+  async function send(decision) {
+    page.focus({ preventScroll: true }); // A second Enter must not answer the next one.
+    element.disabled = true;
+    try {
+      await request(path`approvals/${wait.id}`, { body: decision });
+      fill(refusal);
+      await onAnswered();
+    } catch (error) {
+      fill(refusal, problem(error));
+    }
+    element.disabled = false;
+  }
+
+  return { element, update() {} };
+}
+
+/** @param {Wait} wait */
+function subjectOf({ name, toolName }) {
+  return toolName ? `${name} › ${toolName}` : name;
+}
+
+/** @param {Wait} wait */
+function conversationOf(wait) {
+  const element = el('div', { class: 'transcript' });
+  /** @param {{ role: string, text: string }} message */
+  const draw = ({ role, text }) =>
+    el('div', { class: 'said' }, el('p', { class: 'caption' }, role), el('p', { class: 'verbatim' }, text));
+  requestJson(path`approvals/${wait.id}`).then(
+    ({ conversation }) => fill(element, conversation.map(draw)),
+    (error) => fill(element, problem(error)),
+  );
+  return element;
+}
+
+/** @param {Wait[]} waits */
+function decidedTable(waits) {
+  const rows = waits.map((wait) => [
+    [subjectOf(wait), el('p', { class: 'quiet' }, wait.resourceId, ' ', wait.argsText)],
+    badge(wait.decision ?? ''),
+    [wait.answeredBy, el('p', { class: 'quiet' }, formatMoment(wait.answeredAt ?? wait.createdAt))],
+  ]);
+  return table(['What', 'Decision', 'By'], rows);
+}

@@ -1,0 +1,21 @@
+// What the routes under `approvals` give.
+import type { Schema } from '../lib/schema.js';
+
+export interface Wait {
+  id: string;
+  name: string;
+  kind: 'approval' | 'question';
+  toolName: string | null;
+  args: Record<string, unknown> | null;
+  argsText: string | null;
+  payload: unknown;
+  answerSchema: Schema | null;
+  approver: string | null;
+  threadId: string | null;
+  resourceId: string | null;
+  tenantId: string | null;
+  createdAt: string;
+  decision: string | null;
+  answeredBy: string | null;
+  answeredAt: string | null;
+}

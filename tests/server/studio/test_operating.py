@@ -1,0 +1,82 @@
+"""The inbox, a search of the documents, and two evaluations side by side."""
+
+from playwright.async_api import expect
+
+from legato import Agent, ToolContext, tool
+from legato.evals import Case, evaluate
+from legato.knowledge import Knowledge
+from legato.processors import Budget
+from legato.server import Caller, create_app
+from legato.testing import ScriptedModel
+from tests.knowledge.conftest import WordEmbedder
+from tests.server.studio.shop import IN_THE_BROWSER, User
+from tests.server.studio.test_access import check
+from tests.support.provider import calling
+from tests.support.serving import serving
+
+pytestmark = IN_THE_BROWSER
+
+
+async def test_a_manager_approves_in_the_inbox_and_the_customers_chat_shows_the_outcome(user, shop, browser, provider):
+    @tool(requires_approval=True, approver="manager")
+    def refund(euros: int, context: ToolContext) -> str:
+        shop.effects.append((euros, context.approved_by))
+        return "refunded"
+
+    callers = {"ada": Caller(user.resource, tenant="tea"), "grace": Caller("grace", tenant="tea", roles={"manager"})}
+    app = create_app(shop.agent("shop", tools=[refund]), authenticate=lambda r: callers.get(r.headers.get("x-user")))
+    provider.script(calling(("refund", {"euros": 40})), "Not yet.", "It is paid.")
+    with serving(app) as served:
+        async with await browser.new_context(extra_http_headers={"x-user": "grace"}) as office:
+            manager = User(await office.new_page(), served.url, "grace")
+            await manager.visit(view="inbox")
+            await expect(manager.page.get_by_text("Nothing waits for you")).to_be_visible()
+            user.url = served.url
+            await user.page.context.set_extra_http_headers({"x-user": "ada"})
+            await user.open()
+            await user.say("My <b>teapot</b> broke.")
+            await user.say("Any news?")
+            await expect(user.status_of("refund")).to_have_text("waits for staff")
+            await expect(user.button("Approve")).to_be_hidden()
+
+            await manager.page.get_by_text("The conversation").click()
+            await expect(manager.page.locator(".said .verbatim")).to_have_text(["My <b>teapot</b> broke."])
+            await check(manager, "inbox")
+            await manager.button("Approve").dblclick()
+            await expect(manager.page.get_by_label("Decided")).to_contain_text("approvedgrace")
+            await expect(user.log.locator("article").last).to_contain_text("It is paid.")
+            await check(manager, "decided")
+    assert shop.effects == [(40, "grace")]
+
+
+async def test_a_search_shows_passages_a_source_opens_its_passage_and_a_budget_its_use(user, shop, provider, tmp_path):
+    docs = Knowledge("sqlite://", embedder=WordEmbedder())
+    await docs.add("# Returns\nBoots go back within <b>30</b> days.", id="returns.md")
+    budget = Budget(f"sqlite:///{tmp_path}/budget.db", max_cost=5, per="resource")
+    provider.script(calling(("search_documents", {"query": "boots"})), "Thirty days.")
+    agent = shop.agent("shop", tools=[docs.as_tool()], input_processors=[budget])
+    with serving(create_app(agent, run_log=shop.log)) as served:
+        user.url = served.url
+        await user.open()
+        await user.say("How long?")
+        await user.log.locator("details.chip > summary").click()
+        await expect(user.log.locator("details.chip pre")).to_contain_text("within <b>30</b> days")
+        await user.page.get_by_role("link", name="Knowledge").click()
+        await user.page.get_by_label("Query").fill("boots")
+        await user.page.keyboard.press("Enter")
+        await expect(user.page.locator("article pre")).to_contain_text("within <b>30</b> days")
+        await check(user, "knowledge")
+        await user.visit(view="runs", resource=user.resource)
+        await user.page.get_by_text("Cost and budgets").click()
+        await expect(user.page.get_by_text("$0.009 of $5.00 today")).to_be_visible()
+        await check(user, "budgets")
+
+
+async def test_two_evaluations_stand_side_by_side(user, tmp_path):
+    await user.visit(view="evaluations")
+    for label, answer in (("Baseline", "<i>Five.</i>"), ("New evaluation", "Four.")):
+        agent = Agent(model=ScriptedModel([answer]), instructions=label)
+        (await evaluate(agent, [Case("2 + 2?", "four")])).save(tmp_path / f"{label}.json")
+        await user.page.get_by_label(label).set_input_files(tmp_path / f"{label}.json")
+    await expect(user.page.locator("article pre")).to_have_text(["<i>Five.</i>", "Four."])
+    await check(user, "evaluations")
