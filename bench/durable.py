@@ -23,7 +23,7 @@ from workloads import API_KEY, MODEL, add, get_weather
 from legato import Agent, get_model
 from legato._tasks import for_each
 from legato.durable import DurableAgent, DurableWorkflow
-from legato.durable.agents.agent import runs_of
+from legato.durable.agent import runs_of
 from legato.durable.batch import Batch, BatchSettings
 from legato.evals.files import Row
 from legato.messages import Text, ToolCall

@@ -17,7 +17,7 @@ from typing import Any
 
 import protocols
 import trustme
-from workloads import DELTAS, LOOP_STEPS, PERSON
+from workloads import DELTAS, LOOP_STEPS, PERSON, SHIPPED_WORDS
 
 Json = dict[str, Any]
 USAGE = {"prompt_tokens": 20, "completion_tokens": 10, "total_tokens": 30}
@@ -74,6 +74,10 @@ def decide(request: Json) -> Json:
             return say(json.dumps(PERSON))
         case "structured" if tools:  # the client asks for its output through a tool
             return call(tools[-1], PERSON)
+        case "shipped" if step == 0:
+            return call("get_weather", {"city": "Paris", "unit": "C"})
+        case "shipped":
+            return say("".join(DELTAS[:SHIPPED_WORDS]) + results[0])
         case "stream":
             return say("".join(f"w{number} " for number in range(int(size or len(DELTAS)))))
         case "object":

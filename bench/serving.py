@@ -20,6 +20,7 @@ class Route(NamedTuple):
     app: Any
     path: str
     body: str
+    """In `shipped`, THREAD and TURN are replaced by new ids."""
     content_type: str
     delta_marker: tuple[str, str]
     """The key and the value by which an event is known as a text delta."""
@@ -28,8 +29,8 @@ class Route(NamedTuple):
 
 def use_chat_route(app: Any, path: str, prompt: str) -> Route:
     """A route that answers the AI SDK's `useChat`."""
-    message = {"id": "question", "role": "user", "parts": [{"type": "text", "text": prompt}]}
-    body = json.dumps({"id": "chat", "trigger": "submit-message", "messages": [message]})
+    message = {"id": "TURN", "role": "user", "parts": [{"type": "text", "text": prompt}]}
+    body = json.dumps({"id": "THREAD", "trigger": "submit-message", "messages": [message]})
     return Route(app, path, body, "application/json", delta_marker=("type", "text-delta"), text_key="delta")
 
 

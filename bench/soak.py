@@ -1,9 +1,12 @@
-"""A bad day: python bench/soak.py [--seconds 600]
+"""A bad day: python bench/soak.py [--seconds 600] [--deploys] [--pgbouncer]
 
-Two servers and two durable workers share one Postgres under steady load. Meanwhile Postgres crashes and restarts, and
-the four processes get SIGTERM and SIGKILL at random. Each turn makes one payment, which is a line in a file. At the
-end, payments are reconciled against stored turns. The exit status is 1 if a payment was made twice, if an acknowledged
-turn is not stored, or if a thread cannot be continued.
+Two servers and two durable workers share one Postgres under steady load. Meanwhile Postgres crashes and restarts, the
+four processes get SIGTERM and SIGKILL at random, a worker freezes, and one run kills each process that takes it. Each
+turn makes one payment, which is a line in a file. At the end, payments are reconciled against stored turns. The exit
+status is 1 if a payment was made twice, if an acknowledged turn is not stored, or if a thread cannot be continued.
+
+With --deploys, the only events are rolling deploys to another version of the code, and rollbacks. Then the outcome of
+no payment may be unknown.
 
 It starts a Postgres of its own, from the programs in $LEGATO_POSTGRES_BIN or on the PATH.
 """
@@ -21,7 +24,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import aiohttp
@@ -35,7 +38,9 @@ KINDS = ("generate", "stream", "approval", "durable")
 MODEL_SECONDS = 0.3
 TOOL_SECONDS = 0.1
 OUTAGE_SECONDS = 3
+FREEZE_SECONDS = 15
 SETTLE_SECONDS = 180
+POISON = "poison"
 
 
 class Cashier:
@@ -46,6 +51,8 @@ class Cashier:
     async def respond(self, request):
         await asyncio.sleep(MODEL_SECONDS)
         last = request.messages[-1]
+        if last.text == POISON:
+            os.kill(os.getpid(), signal.SIGKILL)
         if last.role == "user":
             tool_name = "pay_with_approval" if last.text.startswith("approval") else "pay"
             part = ToolCall(f"call-{last.text}", tool_name, {"order": last.text})
@@ -63,7 +70,11 @@ def make_agent(database_url, ledger):
         return "paid"
 
     tools = [pay, tool(name="pay_with_approval", requires_approval=True)(pay)]
-    return Agent(name="cashier", model=Cashier(), tools=tools, memory=Memory(database_url))
+    version = os.environ.get("SOAK_VERSION", "1")
+    if version == "2":
+        tools.insert(0, tool(name="pay_later")(pay))
+    instructions = f"This is version {version}."
+    return Agent(name="cashier", model=Cashier(), instructions=instructions, tools=tools, memory=Memory(database_url))
 
 
 if "SOAK_DATABASE" in os.environ:  # This is what the servers and the workers load.
@@ -89,7 +100,7 @@ class Process:
 
 
 class Soak:
-    def __init__(self, options, postgres, folder):
+    def __init__(self, options, postgres, url, folder):
         from legato.durable import DurableAgent
         from tests.support.postgres import free_port
 
@@ -98,7 +109,7 @@ class Soak:
         self.random = random.Random(options.seed)
         self.ledger = folder / "ledger"
         self.ledger.touch()
-        self.url = postgres.new_database()
+        self.url = url
         self.agent = make_agent(self.url, self.ledger)
         self.durable = DurableAgent(self.agent, self.url)
         self.ports = [free_port(), free_port()]
@@ -112,8 +123,9 @@ class Soak:
     def start_processes(self, log):
         environment = {**os.environ, "SOAK_DATABASE": self.url, "SOAK_LEDGER": str(self.ledger)}
         target = f"{__file__}:agent"
-        commands = [["serve", target, "--port", port, "--grace", 0] for port in self.ports]
-        commands += [["worker", target, "--database", self.url, "--takeover-after", 10, "--grace", 1]] * 2
+        grace = 30 if self.options.deploys else 1
+        commands = [["serve", target, "--port", port, "--grace", grace] for port in self.ports]
+        commands += [["worker", target, "--database", self.url, "--takeover-after", 10, "--grace", grace]] * 2
         for command in commands:
             self.processes.append(Process(command, environment, log))
 
@@ -123,7 +135,8 @@ class Soak:
         async with aiohttp.ClientSession(timeout=timeout, connector=connector) as self.session:
             await self.wait_until_ready()
             self.deadline = time.monotonic() + self.options.seconds
-            await asyncio.gather(self.make_trouble(), *(self.client(n) for n in range(self.options.clients)))
+            events = self.deploy_back_and_forth() if self.options.deploys else self.make_trouble()
+            await asyncio.gather(events, *(self.client(n) for n in range(self.options.clients)))
             await self.wait_until_ready()
             unfinished = await self.settle_durable_runs()
             stuck = await self.threads_that_cannot_go_on()
@@ -141,9 +154,24 @@ class Soak:
                 return reply.status == 200
         return False
 
+    async def deploy_back_and_forth(self):
+        """One process at a time gets the other version, so that both versions work side by side."""
+        for version in itertools.cycle("21"):
+            self.faults["deploy" if version == "2" else "rollback"] += 1
+            for process in self.random.sample(self.processes, len(self.processes)):
+                await asyncio.sleep(self.options.fault_every / len(self.processes))
+                if time.monotonic() > self.deadline:
+                    return
+                await process.end(signal.SIGTERM)
+                process.environment = {**process.environment, "SOAK_VERSION": version}
+                process.start()
+                await self.wait_until_ready()
+
     async def make_trouble(self):
         """Each kind of fault comes once in a round, in a random order."""
         kinds = [("postgres", None), *itertools.product(("serve", "worker"), (signal.SIGTERM, signal.SIGKILL))]
+        kinds.append(("worker", signal.SIGSTOP))
+        await self.durable.enqueue(POISON, run_id=POISON)
         while True:
             for kind, number in self.random.sample(kinds, len(kinds)):
                 await asyncio.sleep(self.random.uniform(0.5, 1.5) * self.options.fault_every)
@@ -160,8 +188,15 @@ class Soak:
         else:
             self.faults[f"{kind} {number.name}"] += 1
             process = self.random.choice([each for each in self.processes if each.kind == kind])
-            await process.end(number)
-            process.start()
+            if number == signal.SIGSTOP:
+                process.popen.send_signal(number)
+                asyncio.get_running_loop().call_later(FREEZE_SECONDS, process.popen.send_signal, signal.SIGCONT)
+            else:
+                await process.end(number)
+                process.start()
+        self.restart_the_dead()
+
+    def restart_the_dead(self):
         for process in self.processes:
             if process.popen.poll() is not None:  # As a service manager would.
                 self.faults[f"{process.kind} exited by itself"] += 1
@@ -219,8 +254,11 @@ class Soak:
         unfinished = {}
         deadline = time.monotonic() + SETTLE_SECONDS
         for run_id in self.enqueued:
+            while await self.durable.status(run_id) in ("queued", "running") and time.monotonic() < deadline:
+                self.restart_the_dead()
+                await asyncio.sleep(0.3)
             try:
-                await self.durable.wait(run_id, timeout=max(1, deadline - time.monotonic()))
+                await self.durable.wait(run_id, timeout=1)
             except (LegatoError, TimeoutError) as error:
                 unfinished[run_id] = str(error)
         return unfinished
@@ -246,6 +284,7 @@ class Soak:
                     results[result.tool_call_id.removeprefix("call-")] = result
         paid = {order for order, result in results.items() if not result.is_error}
         whole = {order for order in results if texts[order] == 1 and texts[f"Settled {order}."] == 1}
+        unknown = sorted(order for order, result in results.items() if result.outcome == "unknown")
         return {
             "seconds": self.options.seconds,
             "faults": dict(self.faults),
@@ -263,6 +302,10 @@ class Soak:
                 "stored as paid but not paid": sorted(paid - payments.keys()),
                 "durable runs that did not finish": unfinished,
                 "threads that cannot go on": stuck,
+                "paid, and stored as not run": sorted(
+                    order for order in payments if order in results and results[order].outcome in ("not-run", "denied")
+                ),
+                "unknown after a graceful deploy": unknown if self.options.deploys else [],
             },
         }
 
@@ -273,6 +316,8 @@ def main():
     parser.add_argument("--clients", type=int, default=8)
     parser.add_argument("--pause", type=float, default=1, help="a client's mean seconds between turns")
     parser.add_argument("--fault-every", type=float, default=10, help="mean seconds between faults")
+    parser.add_argument("--deploys", action="store_true", help="only deploy and roll back, gracefully")
+    parser.add_argument("--pgbouncer", action="store_true", help="connect through PgBouncer, in transaction mode")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--log", default=os.devnull, help="the file for the processes' logs")
     options = parser.parse_args()
@@ -283,8 +328,12 @@ def main():
 
     postgres = Postgres()
     try:
-        with tempfile.TemporaryDirectory() as folder, open(options.log, "a") as log:
-            soak = Soak(options, postgres, Path(folder))
+        with tempfile.TemporaryDirectory() as folder, open(options.log, "a") as log, ExitStack() as stack:
+            url = postgres.new_database()
+            if options.pgbouncer:
+                subprocess.run([sys.executable, "-m", "legato", "migrate", url], check=True, stdout=log, stderr=log)
+                url = stack.enter_context(postgres.pgbouncer(url, server_connections=20))
+            soak = Soak(options, postgres, url, Path(folder))
             try:
                 soak.start_processes(log)
                 report = asyncio.run(soak.run())

@@ -9,15 +9,15 @@ from functools import partial
 from typing import TypeVar
 
 from legato._checks import check_number
-from legato._forks import reset_in_child
 from legato.context import AbortSignal
 from legato.errors import StoreError
 from legato.storage.deadline import GRACE_SECONDS, Deadline
-from legato.storage.driver import Driver, Transaction, TransientError
+from legato.storage.driver import Transaction, TransientError
 from legato.storage.migrations import Component, stored_version, upgrade
 from legato.storage.owners import OWNERS
+from legato.storage.pools import pool_for
 from legato.storage.url import IN_MEMORY, DatabaseUrl, parse_database_url
-from legato.storage.workers import Job, Workers
+from legato.storage.workers import Job
 
 T = TypeVar("T")
 
@@ -53,11 +53,9 @@ class Database:
         self.url = parse_database_url(url)
         self._component = component
         self._timeout = timeout
-        self._driver = _new_driver(self.url, pool_size, component)
-        self._make_workers()
-        reset_in_child(self._make_workers)
+        self._pool = pool_for(self.url, pool_size, component)
+        self._driver = self._pool.driver
         self._is_migrated = False
-        self._commits = 0
 
     def is_same_as(self, other: Database) -> bool:
         """Whether the two see the same tables. Each database in memory is one of its own."""
@@ -97,7 +95,7 @@ class Database:
         try:
             await self._ensure_migrated(deadline)
             result = await self._retry(partial(self.transact, work, lock, synced), lane_name, deadline, long=long)
-            self._commits += 1
+            self._pool.commits += 1
             return result
         finally:
             if deadline.cancellation is not None:
@@ -144,6 +142,8 @@ class Database:
     def _migrate(self) -> int:
         if self._is_migrated:
             return self._component.version
+        if self._pool.is_shared:  # The file may have been replaced since another component opened it.
+            self._driver.close()
         version = self._upgrade(self._component)
         if self._component.erase:
             self._upgrade(OWNERS)
@@ -157,12 +157,9 @@ class Database:
             version = self.transact(partial(upgrade, component=component, url=self.url), _MIGRATION_LOCK)
         return version
 
-    def _make_workers(self) -> None:
-        self._workers = Workers(self._driver.max_connections)
-
     def _start(self, function: Callable[[], T], lane: Hashable | None) -> Job[T]:
         job = Job(function, lane)
-        self._workers.add(job)
+        self._pool.workers.add(job)
         return job
 
     async def _retry(self, function: Callable[[], T], lane: Hashable | None, deadline: Deadline, *, long: bool) -> T:
@@ -187,11 +184,11 @@ class Database:
     async def _wait_for(self, attempt: Job[T], deadline: Deadline, *, long: bool, is_first: bool) -> bool:
         """Returns False if the time ran out first."""
         while True:
-            commits_before = self._commits
+            commits_before = self._pool.commits
             await deadline.wait(attempt.wait(_CHECK_SECONDS))
             if attempt.is_done:
                 return True
-            if is_first and self._commits != commits_before:
+            if is_first and self._pool.commits != commits_before:
                 # The database is only busy, as when a shutdown aborts many runs and all of them save at once.
                 deadline.renew_grace()
             if deadline.grace_has_passed():
@@ -206,14 +203,3 @@ class Database:
             limit = f"{GRACE_SECONDS:g} s of the caller's abort"
         cause = failure or "it gave no answer, so a write that had begun may still be completed"
         return StoreError(f"The database {self.url!r} was not available within {limit}: {cause}")
-
-
-def _new_driver(url: DatabaseUrl, pool_size: int, component: Component) -> Driver:
-    # Each driver is imported only when it is used: psycopg is optional, and slow to import.
-    if url.is_sqlite:
-        from legato.storage.sqlite import SqliteDriver
-
-        return SqliteDriver(url, pool_size)
-    from legato.storage.postgres import PostgresDriver
-
-    return PostgresDriver(url, pool_size, component.postgres_settings)

@@ -124,7 +124,11 @@ class SqliteDriver:
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self._url.address, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            self._url.address,
+            timeout=LOCK_WAIT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=512,
         )
         try:
             self._claim_file(connection)

@@ -90,7 +90,9 @@ class Turn(Protocol):
     async def reserve_ids(self, message: Message) -> Message:
         """`message`, with call ids that no other message of the thread has."""
 
-    async def save(self, messages: Sequence[Message], pauses: Sequence[Pause], turn: int | None) -> int | None:
+    async def save(
+        self, messages: Sequence[Message], pauses: Sequence[Pause], turn: int | None, *, synced: bool = True
+    ) -> int | None:
         """Add to the turn, all or nothing, and give its number. Saving the same again changes nothing."""
 
     async def replace(self, old_ids: Sequence[str], new: Sequence[Message]) -> None:

@@ -1,6 +1,7 @@
 """What a hosted run does beyond a direct call, so that a crash loses nothing in silence. See `RunHost`.
 
 These writes do not go through the seam. They are harmless if repeated, and only bring forward what the last save does.
+Only the start of a call waits for the disk: the input is there already, in the run's own record.
 """
 
 from __future__ import annotations
@@ -41,7 +42,9 @@ async def _keep(run: Run, message_count: int) -> None:
     if not unsaved:
         return
     thread.turn.ending = RunEnding(run.run_id, run.agent_name) if message_count else None
-    save = partial(thread.turn.save, [message for message in unsaved if message.parts], [], thread.turn_number)
+    save = partial(
+        thread.turn.save, [message for message in unsaved if message.parts], [], thread.turn_number, synced=False
+    )
 
     async def store() -> None:
         thread.mark_saved(message_count, await save())

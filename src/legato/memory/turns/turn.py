@@ -258,13 +258,15 @@ class ThreadTurn:
             self._thread = emptied
             self._has_unused_thread = self._has_made_thread
 
-    async def save(self, messages: Sequence[Message], pauses: Sequence[Pause], turn: int | None) -> int | None:
+    async def save(
+        self, messages: Sequence[Message], pauses: Sequence[Pause], turn: int | None, *, synced: bool = True
+    ) -> int | None:
         """Add to the turn, all or nothing."""
         if self._settings.read_only:
             return turn
         if turn is None:
             await self._backend.live_turns.wait_for_stopped(self._live)
-        turn, self._working_memory = await self._write(lambda db: self._save(db, messages, pauses, turn))
+        turn, self._working_memory = await self._write(lambda db: self._save(db, messages, pauses, turn), synced=synced)
         self._stored_agent_path = self.agent_path
         self._stored_summary = self.summary
         if messages:

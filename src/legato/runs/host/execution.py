@@ -240,7 +240,7 @@ class LegExecution:
             except StoreError as error:
                 log.error("The end of the run %s could not be stored: %s", self.run.id, error)
                 self._publish(_failure(error) if finish.ending.status == "waiting" else finish)
-                if self.leg.is_interrupted:
+                if self.leg.is_interrupted or self.leg.is_process_ending:
                     return None
                 await asyncio.sleep(_RETRY_SECONDS)
         try:

@@ -38,6 +38,7 @@ class Leg:
         self.inbox = job.new_inbox()
         self.is_interrupted = False
         """Whether the leg was stopped for its process's sake, and not because anyone asked."""
+        self.is_process_ending = False
         self.is_accepted = asyncio.Event()
         """Set once the leg has been stored whole and has to wait for its turn, or is open, or is over."""
         self.seen_tickets: set[str] = set()
@@ -54,6 +55,7 @@ class Leg:
 
     def interrupt(self) -> None:
         """Stop the leg, because its process is ending."""
+        self.is_process_ending = True
         if not self.signal.aborted:
             self.is_interrupted = True
             self.job.let_go()
