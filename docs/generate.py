@@ -17,6 +17,7 @@ import legato
 from legato import processors
 from legato.agent import legacy, scoring
 from legato.cli import main
+from legato.durable.schedules import Scheduled
 from legato.loop.config import options
 from legato.memory import settings
 from legato.models import contract
@@ -84,11 +85,12 @@ MODULES = {
     "legato.scorers": "evaluation.md#scorers",
     "legato.evals": "evaluation.md",
     "legato.runlog": "run-log.md",
+    "legato.runs": "runs.md",
     "legato.durable": "durable.md",
     "legato.server": "server.md",
 }
 # Methods through which Legato's own parts call each other.
-INTERNAL_METHODS = {"open_turn"}
+INTERNAL_METHODS = {"for_runs", "open_turn", "served", "tools_for"}
 
 
 @functools.cache
@@ -181,7 +183,8 @@ def describe(name: str, thing: Any, *, with_members: bool = True) -> Iterator[st
     if docstring := ast.get_docstring(definition):
         yield docstring
     if with_members and isinstance(definition, ast.ClassDef) and (rows := member_rows(thing)):
-        yield table(["Member", "Type", "Meaning"], rows)
+        inherited = member_rows(Scheduled) if issubclass(thing, Scheduled) else []
+        yield table(["Member", "Type", "Meaning"], [*rows, *inherited])
 
 
 def options_page() -> Iterator[str]:

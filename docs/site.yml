@@ -28,6 +28,7 @@ nav:
       - docs/memory.md
       - docs/knowledge.md
       - docs/documents.md
+      - docs/vector-stores.md
       - docs/guards.md
       - docs/workspace.md
       - docs/skills.md
@@ -40,7 +41,10 @@ nav:
       - docs/cost.md
       - docs/telemetry.md
   - Run:
+      - docs/running.md
+      - docs/runs.md
       - docs/server.md
+      - docs/customers.md
       - docs/studio.md
       - docs/deployment.md
       - docs/durable.md

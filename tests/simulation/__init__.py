@@ -7,7 +7,7 @@ __all__ = ["Broken", "simulate"]
 
 
 def simulate(seed):
-    """Play one seed, and check the eight promises. Gives what happened."""
+    """Play one seed, and check the promises. Gives what happened."""
     world = World(seed)
     world.play()
     try:

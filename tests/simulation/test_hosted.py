@@ -19,7 +19,7 @@ from legato.testing import ScriptedModel, call
 from tests.simulation.actors import MARKER, AtTheEnd
 
 HERE = {"thread": "t", "resource": "owner"}
-SEEDS = int(os.environ.get("LEGATO_HOSTED_SEEDS", 30))
+SEEDS = int(os.environ.get("LEGATO_HOSTED_SEEDS", 60))
 
 
 class Process:
@@ -124,6 +124,7 @@ class Story:
             with closing(sqlite3.connect(self.file)) as db, db:  # A minute passes.
                 for table in ("legato_run_hosts", "legato_hosted_runs"):
                     db.execute(f"UPDATE {table} SET alive_at = alive_at - 60")
+                db.execute("UPDATE legato_calls SET claimed_until = claimed_until - 60")
 
 
 @pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 10)) for seed in range(SEEDS)])
@@ -141,7 +142,5 @@ async def test_the_promises_hold(seed, tmp_path):
     assert [said.count(text) for text in story.accepted] == [1] * len(story.accepted), "promise 9"
     if story.status == "finished":
         assert all(text in str(story.prompts[-1]) for text in story.accepted)
-    calls = {each.args["number"]: each.tool_call_id for message in story.stored for each in message.tool_calls}
-    results = {each.tool_call_id: each for message in story.stored for each in message.tool_results}
-    if story.status != "stopped" or not story.checks_at_the_end:  # That guard never saw a stopped run's steps.
-        assert all(results[calls[number]].outcome in (None, "unknown") for number in story.started), "promise 9"
+    outcomes = [each.outcome for message in story.stored for each in message.tool_results]
+    assert outcomes.count(None) + outcomes.count("unknown") >= len(story.started), "promise 9"

@@ -16,6 +16,7 @@ from legato.agent.runner import Runner
 from legato.errors import ConfigError, MessageError, OptionError, ResumeError
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import Admission, NewRun, ResumedRun, result_ids, resumed_run
+from legato.loop.contracts.memory import Turn
 from legato.loop.contracts.pause import Answer, Decision, Deny, PendingCall, check_pending_answers, parse_decisions
 from legato.loop.contracts.result import Result
 from legato.memory.serving import is_served
@@ -178,16 +179,12 @@ class AgentAdapter:
         given = decode_as(list[Message], stored.texts.input) if stored.texts.input else []
         replaces = load_request(stored.texts.request).replaces if given else ()
         thread = replace(plan.thread, agent=plan.agent_name, tenant=plan.tenant, replaces=replaces)
-        turn = await plan.memory.open_turn(thread, key_of_leg(stored.run))
-        try:
-            if call_ids:
-                await turn.withdraw(call_ids)
-            for messages in (given, *(admission.messages for admission in sent)):
-                if said := [message for message in messages if message.role != "system"]:
-                    loaded = await turn.load(said, {})
-                    await turn.save(loaded.new, [], loaded.turn)
-        finally:
-            await turn.close()
+        key = key_of_leg(stored.run)
+        await _add_to_thread(await plan.memory.open_turn(thread, key), [given], withdrawn_ids=call_ids)
+        if sent:
+            # Under the run's own key, a new message would deny the calls that the run had started.
+            turn = await plan.memory.open_turn(replace(thread, replaces=()), f"{key}:sent")
+            await _add_to_thread(turn, [admission.messages for admission in sent])
 
     async def report(self, stored: Stored) -> None:
         """See `Adapter`."""
@@ -201,6 +198,19 @@ class AgentAdapter:
         """The plan of a stored run. `options` lie over those that are stored."""
         later_options = {"request_context": request_context, **(options or {})}
         return plan_of(self.runner, stored.run, load_request(stored.texts.request), later_options)
+
+
+async def _add_to_thread(turn: Turn, inputs: Sequence[Sequence[Message]], withdrawn_ids: Sequence[str] = ()) -> None:
+    """Withdraw these calls, store what the thread lacks of each input, and close the turn."""
+    try:
+        if withdrawn_ids:
+            await turn.withdraw(withdrawn_ids)
+        for messages in inputs:
+            if said := [message for message in messages if message.role != "system"]:
+                loaded = await turn.load(said, {})
+                await turn.save(loaded.new, [], loaded.turn)
+    finally:
+        await turn.close()
 
 
 def has_object(ending: Ending) -> bool:
