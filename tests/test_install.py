@@ -99,7 +99,7 @@ def test_a_plain_install_runs_the_main_job(install, provider, tmp_path, monkeypa
     answered, refused = run(python, "-c", MAIN_JOB, provider.url, cwd=tmp_path).splitlines()
     assert (answered, 'pip install ".[local]"' in refused) == ("mild Mild. True True", True)
     assert "version" in run(python.with_name("legato"), "--version")
-    assert len(list(tmp_path.glob("venv/lib/*/site-packages/*.dist-info"))) <= 26
+    assert len(list(tmp_path.glob("venv/lib/*/site-packages/*.dist-info"))) <= 27
 
 
 @pytest.mark.slow

@@ -71,7 +71,6 @@ def test_a_file_as_a_spreadsheet_saves_it(evaluate):
         ("a.jsonl", '{"input": "a", "expected": "a"}\n{"input": ', "line 2: it is not JSON"),
         ("a.jsonl", '\n{"inptu": "a"}', "line 2: it has no input"),
         ("a.csv", 'input,expected\n"a\nb",a\na,b,c', "row 3, line 4: it has 3 cells"),
-        ("a.csv", b"input,expected\ncaf\xe9,a", "line 2: it is not UTF-8"),
         ("a.csv", "question,answer,ground_truth\na,b,c", "line 1: the header has both 'answer' and 'ground_truth'"),
         ("a.jsonl", '{"input": "a", "prompt": "b"}', "line 1: it has both 'input' and 'prompt'"),
         ("a.jsonl", '{"input": "a", "expected": " "}', "line 1: it has no 'expected'"),

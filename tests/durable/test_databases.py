@@ -61,7 +61,7 @@ async def enqueue_while_locked(app):
 
 @pytest.mark.slow
 def test_a_wait_for_a_locked_file_has_a_deadline(local_shop):
-    assert "within 0.1 s" in local_shop.run(enqueue_while_locked)
+    assert "timeout of 0.1 s" in local_shop.run(enqueue_while_locked)
 
 
 async def lock_during_a_tool(app):

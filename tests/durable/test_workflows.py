@@ -19,6 +19,7 @@ from legato.durable.adapters.workflows import DurableWorkflowAdapter
 from legato.durable.checkpoints.log import CheckpointLog
 from legato.durable.schedules import workflow_firing
 from legato.errors import ConfigError
+from legato.runs import service
 from legato.testing import ScriptedModel, call
 from legato.workflows import Workflow, step
 from tests.durable.app import failure
@@ -164,6 +165,7 @@ async def interrupt_drawn_runs(app, seeds):
 
 async def cancel_at_a_step(durable, seed, number):
     loop, world, run_id = asyncio.get_running_loop(), new_world(seed), f"cancelled-{seed}"
+    service._SECONDS_TO_STOP = 0.05  # The step blocks the run's loop until `cancel` returns.
     world.stop_at = number
     world.stop = lambda: asyncio.run_coroutine_threadsafe(durable.cancel(run_id), loop).result(60)
     result = await answer_to_the_end(durable, seed, run_id, world)

@@ -43,11 +43,11 @@ async def test_turns_that_end_while_postgres_is_down_are_stored_once(postgres):
     try:
         is_down.set()
         with pytest.raises(StoreError):
-            await memory.served.ping(timeout=0.5)
+            await memory.served.database.ping(timeout=0.5)
     finally:
         await asyncio.to_thread(postgres.start)
     assert await counts == [4] * runs
-    await memory.served.ping(timeout=60)
+    await memory.served.database.ping(timeout=60)
     await memory.aclose()
 
 

@@ -20,6 +20,9 @@ def parameters(label, function, words):
     for name, parameter in signature.parameters.items():
         if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL) and name != "self":
             yield f"{label}({name}=)", [*words, name]
+        elif unpacked := re.fullmatch(r"Unpack\[(\w+)\]", str(parameter.annotation)):
+            keys = getattr(getattr(function, "__globals__", {}).get(unpacked[1]), "__annotations__", ())
+            yield from ((f"{label}({key}=)", [*words, key]) for key in keys)
 
 
 def members(label, kind, class_name):

@@ -88,7 +88,7 @@ def test_the_names_flags_and_routes_that_a_manual_shows_still_exist(version, che
     assert {"legato.Agent.generate", "the option max_steps", "$ legato serve --port"} <= shown.keys()
     gone = shown.keys() - surface(ROOT / "src", modules).keys()
     steps = upgrade_steps_since(version)
-    assert sorted(label for label in gone if not shows(steps, shown[label][-1])) == []
+    assert not sorted(label for label in gone if not shows(steps, shown[label][-1]))
 
 
 @pytest.mark.parametrize(("version", "name"), [(version, name) for version in RELEASES for name in pages_of(version)])

@@ -95,7 +95,7 @@ durable = DurableWorkflow(plain, "sqlite:///runs.db")
 def test_an_observer_does_not_delay_a_shutdown(target, tmp_path):
     (tmp_path / "sleepers.py").write_text(SLEEPERS)
     with (
-        start_legato("serve", target, "--port", 0, cwd=tmp_path, stderr=subprocess.PIPE) as server,
+        start_legato("serve", target, "--port", 0, "--grace", 2, cwd=tmp_path, stderr=subprocess.PIPE) as server,
         httpx2.Client(base_url=address_in(server.stderr.readline()), trust_env=False, timeout=30) as client,
     ):
         client.post("/api/workflows/nap/start?runId=r").raise_for_status()
@@ -105,7 +105,9 @@ def test_an_observer_does_not_delay_a_shutdown(target, tmp_path):
             next(text for text in texts if "workflow-step-waiting" in text)
             server.send_signal(signal.SIGTERM)
             assert "workflow-finish" not in "".join(texts)
-        assert (server.communicate(timeout=30)[1], server.returncode) == ("", 0)
+        log = server.communicate(timeout=30)[1]
+        # A plain run gets the grace, and is then interrupted. A durable run is left for another process.
+        assert ("interrupted" in log, "Traceback" in log, server.returncode) == ("plain" in target, False, 0), log
 
 
 async def test_workers_share_pauses_and_quotas_and_are_replaced(start, provider):

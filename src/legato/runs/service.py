@@ -33,7 +33,7 @@ from legato.runs.executor import DurableExecutor, Executor, Handle
 from legato.runs.host.attendance import Attendance
 from legato.runs.host.execution import OnEnd, Terms
 from legato.runs.host.host import TICK_SECONDS, close_host, host_of
-from legato.runs.host.leg import Leg
+from legato.runs.host.leg import Leg, stop_in_process
 from legato.runs.host.places import Places
 from legato.runs.info import RunInfo, RunKind, Wait
 from legato.runs.journal import Ending, Outcome, Question
@@ -234,8 +234,7 @@ class Service(Catalog):
         stopped = await store.change(run, partial(lifecycle.stop, key=run.key, keep=store.keep))
         if stopped is None:
             return False
-        if leg := self.leg_of(run):
-            leg.stop()
+        stop_in_process(run.key)
         if stopped.is_active:
             with suppress(TimeoutError, RunNotFoundError):
                 async with asyncio.timeout(_SECONDS_TO_STOP):

@@ -10,6 +10,7 @@ from typing import Any
 
 from legato._tasks import log
 from legato.agent import Agent
+from legato.errors import RunInterruptedError
 from legato.memory.serving import is_served
 from legato.runs.host.attendance import Attendance, OnDisconnect
 from legato.runs.host.leg import Leg
@@ -109,7 +110,9 @@ def _log_failure(leg: Leg) -> None:
     if outcome is None or leg.recorder.opening is None:
         return
     token = current_labels.set(labels_of(leg.run))
-    if outcome.error:
+    if isinstance(outcome.error, RunInterruptedError):
+        log.warning("The run was interrupted, because the server's grace is over.")
+    elif outcome.error:
         explain(outcome.error)
     elif leg.run.kind == "workflow" and outcome.result.error:
         log.warning("The workflow failed: %s", outcome.result.error, exc_info=outcome.result.error.__cause__)

@@ -51,7 +51,7 @@ async def test_the_address_holds_the_resource_and_a_draft_stays_with_its_thread(
 async def test_an_address_that_names_nothing_says_so(user, shop):
     await shop.memory.create_thread(user.resource, resource="someone-else")
     await user.open(thread=user.resource)
-    await expect(user.page.get_by_role("main").get_by_role("alert")).to_contain_text("resource")
+    await expect(user.page.get_by_role("main").get_by_role("alert").first).to_contain_text("resource")
     for address, text in [
         ({"agent": "nobody"}, "There is no agent named nobody"),
         ({"view": "runs", "run": "none"}, "no run"),

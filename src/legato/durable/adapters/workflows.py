@@ -70,7 +70,7 @@ class DurableWorkflowAdapter(WorkflowAdapter):
             return texts
 
         fields: dict[str, Any] = msgspec.structs.asdict(plain) | {"job": None, "texts": texts}
-        return DurableCall(**fields, admit=admit, extras=Extras(request_context=context if needs_context else None))
+        return DurableCall(**fields, admit=admit, extras=Extras(request_context=context))
 
     async def admit_answers(self, stored: Stored, checked: Checked) -> Checked:
         """See `DurableAdapter`."""

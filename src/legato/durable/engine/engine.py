@@ -42,6 +42,7 @@ _POOL_SIZE = 4
 _LAST_ATTEMPT_SECONDS = 15  # how long after `Client.timeout` an attempt may still end, and name its own error
 _BACKGROUND_GRACE_SECONDS = 30
 _SECONDS_TO_HAND_ON = 2
+_SECONDS_TO_FLUSH = 1
 _POLL_SECONDS = 0.2
 _LONGEST_ATTENDED_SLEEP_SECONDS = 60
 
@@ -229,11 +230,15 @@ class Engine:
             self._shares_database = True
 
     async def flush(self, key: str) -> bool:
-        """See `Host.flush`."""
+        """See `Host.flush`. A tool may block the jobs' loop, and its run must still be readable and stoppable."""
         leg = self._host.legs.get(key) if self._launch else None
         if self._launch is None or leg is None or not leg.recorder.has_news:
             return False
-        return await asyncio.wrap_future(self._launch.submit(self._host.flush(key)))
+        flushed = asyncio.wrap_future(self._launch.submit(self._host.flush(key)))
+        try:
+            return await asyncio.wait_for(flushed, _SECONDS_TO_FLUSH)
+        except TimeoutError:
+            return False
 
     def is_own_loop(self) -> bool:
         """Whether the current event loop is the one that executes this engine's jobs."""

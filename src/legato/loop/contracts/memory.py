@@ -78,7 +78,7 @@ class Turn(Protocol):
     """The run sets this before each `save`, which stores it."""
     summary: Summary | None
     """The run sets this before a `save`, which stores it. None leaves the thread's summary as it is."""
-    compaction: object | None
+    compaction: Any
     """An input processor that bounds the prompt of a run which has no such processor of its own."""
 
     async def load(self, messages: Sequence[Message], decisions: Decisions) -> LoadedContext:

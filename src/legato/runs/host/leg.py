@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import weakref
 from collections.abc import Callable, Sequence
 
 from legato._json import decode_as
@@ -15,6 +16,14 @@ from legato.runs.host.recorder import Recorder
 from legato.runs.journal import MAX_JOURNAL_BYTES
 from legato.runs.store.rows import RunRow
 from legato.runs.store.signals import Signal
+
+_legs_of_process: weakref.WeakValueDictionary[str, Leg] = weakref.WeakValueDictionary()
+
+
+def stop_in_process(key: str) -> None:
+    """Stop this run's leg at once, if any event loop of this process has it. Another process hears at its next tick."""
+    if leg := _legs_of_process.get(key):
+        leg.stop()
 
 
 class Leg:
@@ -43,6 +52,7 @@ class Leg:
         """Set once the leg has been stored whole and has to wait for its turn, or is open, or is over."""
         self.seen_tickets: set[str] = set()
         attendance.bind(self._stop_if_given_up)
+        _legs_of_process[run.key] = self
 
     @property
     def run(self) -> RunRow:
@@ -50,7 +60,7 @@ class Leg:
         return self.recorder.run
 
     def stop(self) -> None:
-        """Stop the leg. What it has finished is stored."""
+        """Stop the leg, from any thread. What it has finished is stored."""
         self.signal.abort("it was stopped")
 
     def interrupt(self) -> None:

@@ -6,7 +6,6 @@ from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Query, Request, Response
 
-from legato.runs.executor import Handle
 from legato.runs.info import RunStatus
 from legato.server import openapi
 from legato.server.access.caller import resource_of
@@ -101,7 +100,7 @@ def _add_running_routes(router: APIRouter, host: Host, find: Lookup) -> None:
         workflow = find(workflow_id)
         run = await workflow.own_run(request, run_id)
         view = Records(workflow.encoder(request, run.id), offset)
-        return FollowingResponse(host.serving, labels_of(run), view, Handle(run, leg_number=1, after=0))
+        return FollowingResponse(host.serving, labels_of(run), view, await host.serving.service.current_leg(run))
 
 
 def _start_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
