@@ -76,6 +76,21 @@ async def test_a_sub_agents_call_waits_for_staff_too(new_desk):
     await runs.aclose()
 
 
+@pytest.mark.parametrize("resume_schema", [None, bool])
+async def test_a_step_that_only_reads_its_context_waits_for_its_approver(resume_schema):
+    paid = []
+
+    def pay(euros: int, context: StepContext) -> None:
+        paid.append((euros, context.approved_by))
+
+    flow = Workflow("pay").then(step(pay, approver="manager", resume_schema=resume_schema))
+    waiting = await flow.start(50)
+    assert (waiting.status, paid) == ("suspended", [])
+    assert ((await flow.resume(Deny(), snapshot=waiting.snapshot)).status, paid) == ("failed", [])
+    await flow.resume(Approve(by="grace"), snapshot=waiting.snapshot)
+    assert paid == [(50, "grace")]
+
+
 async def test_a_workflows_step_names_its_approver(database_url):
     def review(euros: int, context: StepContext) -> str:
         if not context.is_resumed:

@@ -298,6 +298,15 @@ class Service(Catalog):
         read = partial(batches.events_before_leg, run=run.key, leg=run.leg)
         return Handle(run, run.leg, await self.store_of(run).database.read(read) if run.leg > 1 else 0)
 
+    async def latest_resume(self, run: RunRow) -> Handle:
+        """The leg that the run's latest start or resume began."""
+
+        def read(db: Transaction) -> Handle:
+            leg = rows.resumed_leg(db, run.key)
+            return Handle(run, leg, batches.events_before_leg(db, run.key, leg))
+
+        return await self.store_of(run).database.read(read)
+
     async def next_change(self, run: RunRow) -> RunRow:
         """Wait until the run has another status, or another leg."""
         await host_of(self.store_of(run)).next_change(run, of_status_only=True)

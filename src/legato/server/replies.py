@@ -37,7 +37,7 @@ from legato.errors import (
 _SEE_THE_LOG = "The server's log has the cause."
 _MOST_ISSUES = 20
 # pydantic puts the member of a union that it tried into an error's path.
-_UNION_MEMBER = re.compile(r"str|bool|constrained-\w+|[\w-]+\[.*\]|ThreadBody|MessageId|Off")
+_UNION_MEMBER = re.compile(r"str|bool|int|float|constrained-\w+|[\w-]+\[.*\]|ThreadBody|MessageId|Off")
 
 
 class Json(Response):

@@ -184,6 +184,7 @@ def answer(
             raise ResumeError("Another answer has just made the run go on. Send this one again.")
         return Begun(run)
     quotas.count_start(db, run, limits)
+    db.execute("UPDATE legato_hosted_runs SET resumed_leg = leg + 1 WHERE key = $1", run.key)
     return _answered_leg(db, replace(run, is_for_workers=host is None), host, keep)
 
 

@@ -224,6 +224,11 @@ def texts(db: Transaction, key: str) -> Texts:
     return Texts(*db.row("SELECT request, input, state FROM legato_hosted_runs WHERE key = $1", key) or ())
 
 
+def resumed_leg(db: Transaction, key: str) -> int:
+    """The leg with which a run last went on from standing still. Later legs are for answers that came as it worked."""
+    return int(db.value("SELECT resumed_leg FROM legato_hosted_runs WHERE key = $1", key) or 1)
+
+
 def placeholders(count: int, after: int = 0) -> str:
     """`$1, $2` and so on, for a list of values that follow `after` other values."""
     return ", ".join(f"${number}" for number in range(after + 1, after + count + 1))

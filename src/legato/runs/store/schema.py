@@ -30,6 +30,7 @@ def _version_1(db: Transaction) -> None:
             resource TEXT,
             tenant TEXT,
             leg BIGINT NOT NULL DEFAULT 1,
+            resumed_leg BIGINT NOT NULL DEFAULT 1,
             host TEXT,
             events BIGINT NOT NULL DEFAULT 0,
             batches BIGINT NOT NULL DEFAULT 0,

@@ -111,7 +111,8 @@ def _graph_entry(node: Node) -> Data:
 
 
 def _graph_step(step: WorkflowStep) -> Data:
-    shown: Data = {"id": step.id, **_description(step.description), "canSuspend": step.resume_type is not None}
+    can_suspend = step.resume_type is not None or step.approver is not None
+    shown: Data = {"id": step.id, **_description(step.description), "canSuspend": can_suspend}
     if isinstance(step.body, Graph):
         shown |= {"component": "WORKFLOW", "serializedStepFlow": step_graph(step.body)}
     return shown

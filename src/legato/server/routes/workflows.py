@@ -100,7 +100,7 @@ def _add_running_routes(router: APIRouter, host: Host, find: Lookup) -> None:
         workflow = find(workflow_id)
         run = await workflow.own_run(request, run_id)
         view = Records(workflow.encoder(request, run.id), offset)
-        return FollowingResponse(host.serving, labels_of(run), view, await host.serving.service.current_leg(run))
+        return FollowingResponse(host.serving, labels_of(run), view, await host.serving.service.latest_resume(run))
 
 
 def _start_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:

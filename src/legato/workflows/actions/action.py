@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -27,7 +28,8 @@ class Action:
     description: str | None = None
     input_type: ValueType = ANY
     output_type: ValueType = ANY
-    may_suspend = False
+    asks_by_itself = False
+    """Whether the action has questions or approvals of its own, which are then for its step's approver."""
     class_sources: tuple[object, ...] = ()
     """Where to look for the classes of the step's values, besides its input and output types."""
 
@@ -47,7 +49,7 @@ class FunctionAction(Action):
         self.kind = kind
         self.name = self._function.name
         self.description = self._function.description
-        self.may_suspend = self._function.takes_context
+        self.asks_by_itself = self._function.takes_context and _calls_suspend(function)
         self.class_sources = self._function.class_sources
         try:
             self.input_type = value_type(self._function.input_annotation)
@@ -57,6 +59,12 @@ class FunctionAction(Action):
 
     async def run(self, value: Any, attempt: Attempt) -> Any:
         return await self._function.call(value, attempt, may_block=self.kind != "map")
+
+
+def _calls_suspend(function: Callable[..., Any]) -> bool:
+    """Whether the function's own code has such a call. In doubt it has none, so its step waits for an approval."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return code is not None and "suspend" in code.co_names
 
 
 class ToolAction(Action):
@@ -73,7 +81,7 @@ class ToolAction(Action):
         self.name = tool.name
         self.description = tool.description or None
         self.input_type = DescribedType(tool.parameters)
-        self.may_suspend = bool(tool.requires_approval)
+        self.asks_by_itself = bool(tool.requires_approval)
         self.class_sources = (tool.execute,)
 
     async def run(self, value: Any, attempt: Attempt) -> Any:

@@ -43,7 +43,7 @@ class AgentAction(Action):
 
     kind = "agent"
     input_type = DescribedType({"type": "string"})
-    may_suspend = True
+    asks_by_itself = True
 
     def __init__(self, agent: Agent[Any], options: AgentOptions | None) -> None:
         self._agent = agent

@@ -56,7 +56,7 @@ def new_start(
     try:
         stored_input = store(graph.input_type.validate(input))
     except ValueError as error:
-        raise ConfigError(f"Invalid input data for the workflow {graph.id!r}: {error}") from None
+        raise ConfigError(f"Invalid input data for the workflow {graph.id!r}: {error}", field="inputData") from None
     return Start(
         version=SNAPSHOT_VERSION,
         workflow_id=graph.id,

@@ -39,7 +39,7 @@ class WorkflowStep(Generic[InputT, OutputT]):
     @property
     def asks_before_it_runs(self) -> bool:
         """A step that has an approver, and no question of its own, waits for that approver first."""
-        return self.approver is not None and isinstance(self.body, Action) and not self.body.may_suspend
+        return self.approver is not None and isinstance(self.body, Action) and not self.body.asks_by_itself
 
     @cached_property
     def escaped_id(self) -> str:
