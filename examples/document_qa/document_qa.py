@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from legato import Agent
+from legato import Agent, Hooks
 from legato.errors import LegatoError
 from legato.knowledge import Knowledge
 
@@ -22,7 +22,14 @@ If the documents do not have the answer, reply "The documents do not say."
 def build_agent(docs: Knowledge, model: str) -> Agent:
     """An agent whose only tool searches `docs`."""
     search = docs.as_tool(description="The shop's rules on returns, delivery, warranties and repairs.", limit=5)
-    return Agent(name="librarian", instructions=INSTRUCTIONS, model=model, tools=[search])
+
+    async def fill_an_empty_index(event: object) -> None:
+        """A served agent does not pass through `main`."""
+        if not await docs.documents():
+            await docs.sync(os.path.relpath(DOCUMENTS))
+
+    hooks: Hooks = {"before_tool_call": fill_an_empty_index}
+    return Agent(name="librarian", instructions=INSTRUCTIONS, model=model, tools=[search], hooks=hooks)
 
 
 docs = Knowledge(os.environ.get("DOCUMENTS_URL", "sqlite:///documents.db"))

@@ -14,6 +14,7 @@ import httpx2
 import pytest
 
 from legato import Memory
+from legato.runs import Runs
 from tests.support import ROOT, start_legato
 from tests.support.provider import calling, eventually
 from tests.support.serving import run
@@ -172,6 +173,23 @@ async def test_a_low_limit_on_open_files_is_raised_or_respected(hard_limit, serv
         server.send_signal(signal.SIGTERM)
         assert len(server.communicate()[1].splitlines()) < 200
     assert Counter(answers) == Counter({200: served, 429: 100 - served})
+
+
+async def test_a_queued_run_whose_message_is_kept_is_not_to_be_sent_again(start, provider, tmp_path):
+    provider.otherwise = {"text": "a b", "cut": 1, "stall": True}
+    thread = {"thread": "t", "resource": "ada"}
+    with start("--grace", 0) as server:
+        async with aiohttp.ClientSession(address_in(server.stderr.readline())) as session:
+            first = asyncio.ensure_future(post(session, "generate", memory=thread))
+            await eventually(lambda: provider.requests, 60)
+            second = asyncio.ensure_future(post(session, "generate", messages="and?", runId="queued", memory=thread))
+            runs = Runs(f"sqlite:///{tmp_path}/chat.db")
+            while not await runs.list(status="queued"):
+                await asyncio.sleep(0.05)
+            await runs.aclose()
+            server.send_signal(signal.SIGTERM)
+            assert [status for status, _ in await asyncio.gather(first, second)] == [424, 424]
+        server.communicate()
 
 
 def test_a_short_soak(postgres):

@@ -270,11 +270,15 @@ class RunResponse(Response):
         """The server's grace is over."""
         leg = self._handle.leg if self._handle else None
         if leg is None:  # The run goes on elsewhere, so its stream must not say that it has ended.
-            return None if stream.has_started else _CLOSING
+            return None if stream.has_started else self._closing()
         leg.interrupt()
         with suppress(asyncio.CancelledError):
             await wait_until_done(asyncio.ensure_future(leg.recorder.wait_until_over()))
         return _failure_of(RunFailed(RunInterruptedError(), leg.recorder.ending))
+
+    def _closing(self) -> Failure:
+        """Clients retry a 5xx, which would begin a second run."""
+        return Failure(424, "The server shut down, and may have accepted the run. Look it up before you send it again.")
 
 
 _CLOSING = Failure(503, "This server is shutting down. Ask again, to follow the run.", headers={"retry-after": "1"})
@@ -298,6 +302,9 @@ class FollowingResponse(RunResponse):
                 return await super()._attend(stream)
             finally:
                 self._serving.on_closing.discard(task.cancel)
+
+    def _closing(self) -> Failure:
+        return _CLOSING
 
 
 def _failure_of(failed: RunFailed) -> Failure:

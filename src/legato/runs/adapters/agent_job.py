@@ -152,10 +152,13 @@ class AgentJob(Job):
             if isinstance(error, LegatoError):
                 error.result = result
         ending = self._ending(execution, "stopped" if is_stopped else "failed", result)
+        has_unkept_input = isinstance(error, AbortError) and not execution.had_effects
+        # The thread will get that input, so sending the request again would store the message twice.
+        had_effects = execution.had_effects or (has_unkept_input and self._host.run.thread is not None)
         return Finish(
             outcome=Outcome(result, error),
-            ending=replace(ending, error=StoredError.from_error(error)),
-            has_unkept_input=isinstance(error, AbortError) and not execution.had_effects,
+            ending=replace(ending, error=StoredError.from_error(error), had_effects=had_effects),
+            has_unkept_input=has_unkept_input,
             superseded_ids=self._superseded_ids(execution),
         )
 
