@@ -146,6 +146,7 @@ class Soak:
         async with asyncio.timeout(SETTLE_SECONDS):
             for port in self.ports:
                 while not await self.is_ready(port):
+                    self.restart_the_dead()
                     await asyncio.sleep(0.3)
 
     async def is_ready(self, port):
