@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing
@@ -93,7 +94,9 @@ def worker(targets: Sequence[str], database: str | None, takeover_after: float, 
     _on_first_signal(stopped.set)
     engine = start_worker(loaded, url, Limits(**limits), takeover_after=takeover_after)
     note(f"Working on the runs of {', '.join(name_of(item) for item in loaded)}.")
-    stopped.wait()
+    # The system may give a signal to another thread. Its handler runs only once this thread wakes.
+    while not stopped.is_set():
+        time.sleep(0.1)
     engine.stop(grace)
 
 
