@@ -295,17 +295,16 @@ class Service(Catalog):
 
     async def current_leg(self, run: RunRow) -> Handle:
         """The run's latest leg, from its start."""
-        read = partial(batches.events_before_leg, run=run.key, leg=run.leg)
-        return Handle(run, run.leg, await self.store_of(run).database.read(read) if run.leg > 1 else 0)
+        return await self._from_start_of(run, run.leg)
 
     async def latest_resume(self, run: RunRow) -> Handle:
         """The leg that the run's latest start or resume began."""
+        leg = await self.store_of(run).database.read(partial(rows.resumed_leg, key=run.key))
+        return await self._from_start_of(run, leg)
 
-        def read(db: Transaction) -> Handle:
-            leg = rows.resumed_leg(db, run.key)
-            return Handle(run, leg, batches.events_before_leg(db, run.key, leg))
-
-        return await self.store_of(run).database.read(read)
+    async def _from_start_of(self, run: RunRow, leg: int) -> Handle:
+        read = partial(batches.events_before_leg, run=run.key, leg=leg)
+        return Handle(run, leg, await self.store_of(run).database.read(read) if leg > 1 else 0)
 
     async def next_change(self, run: RunRow) -> RunRow:
         """Wait until the run has another status, or another leg."""

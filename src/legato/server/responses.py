@@ -281,9 +281,6 @@ class RunResponse(Response):
         return Failure(424, "The server shut down, and may have accepted the run. Look it up before you send it again.")
 
 
-_CLOSING = Failure(503, "This server is shutting down. Ask again, to follow the run.", headers={"retry-after": "1"})
-
-
 class FollowingResponse(RunResponse):
     """Shows a run that another request has begun. Leaving stops nothing, and a shutdown does not wait for it."""
 
@@ -304,7 +301,7 @@ class FollowingResponse(RunResponse):
                 self._serving.on_closing.discard(task.cancel)
 
     def _closing(self) -> Failure:
-        return _CLOSING
+        return Failure(503, "This server is shutting down. Ask again, to follow the run.", headers={"retry-after": "1"})
 
 
 def _failure_of(failed: RunFailed) -> Failure:
