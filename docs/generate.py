@@ -248,7 +248,7 @@ def describe_command(command: click.Command, context: click.Context) -> Iterator
 def commands_page() -> Iterator[str]:
     yield "# Commands"
     yield NOTE
-    yield from describe_command(main, click.Context(main, info_name="legato", terminal_width=110))
+    yield from describe_command(main, main.make_context("legato", [], resilient_parsing=True, terminal_width=110))
 
 
 def pages() -> dict[str, str]:
