@@ -14,6 +14,8 @@ from legato.storage.keys import as_key, from_key
 from legato.storage.migrations import Component
 
 _LOCK_CLASS = int.from_bytes(b"Lgto")
+_TENANT_OF = "SELECT tenant FROM legato_owners WHERE resource = $1"
+_STANDING_OF_OWNER = f"SELECT ({_TENANT_OF}), (SELECT max(forgotten_at) FROM legato_forgotten WHERE owner IN ($2, $3))"
 
 
 class ForgottenError(StoreError):
@@ -40,7 +42,10 @@ def tenant_of(db: Transaction, resource: str | None, named: str | None = None) -
     """The tenant that a resource is bound to, or None. Raises `ThreadAccessError` if `named` is another tenant."""
     if resource is None:
         return None
-    key = db.value("SELECT tenant FROM legato_owners WHERE resource = $1", as_key(resource))
+    return _bound_tenant(db.value(_TENANT_OF, as_key(resource)), resource, named)
+
+
+def _bound_tenant(key: str | None, resource: str | None, named: str | None) -> str | None:
     if key is None:
         return None
     if named is not None and as_key(named) != key:
@@ -66,11 +71,11 @@ def admit_write(db: Transaction, resource: str | None, tenant: str | None, *, be
     if not digests:
         return None
     _lock(db, digests, shared=True)
-    if began_at is not None:
-        sql = "SELECT 1 FROM legato_forgotten WHERE owner IN ($1, $2) AND forgotten_at >= $3"
-        if db.row(sql, digests[0], digests[-1], began_at):
-            raise ForgottenError("The run's owner was forgotten after the run began, so nothing of it is stored.")
-    bound = tenant_of(db, resource, tenant)
+    resource_key = None if resource is None else as_key(resource)
+    [(tenant_key, forgotten_at)] = db.rows(_STANDING_OF_OWNER, resource_key, digests[0], digests[-1])
+    if began_at is not None and forgotten_at is not None and forgotten_at >= began_at:
+        raise ForgottenError("The run's owner was forgotten after the run began, so nothing of it is stored.")
+    bound = _bound_tenant(tenant_key, resource, tenant)
     if bound is None and resource is not None and tenant is not None:
         sql = "INSERT INTO legato_owners VALUES ($1, $2) ON CONFLICT DO NOTHING"
         db.execute(sql, as_key(resource), as_key(tenant))

@@ -2,6 +2,9 @@
 
 Nothing here outlives a transaction on the server: there are no prepared statements, session settings or session
 locks. That is what a pooler in transaction mode, such as PgBouncer, requires.
+
+Statements go through psycopg's wrapper of libpq. A turn has many short statements, and on a thread that may block, a
+cursor costs about three times the CPU of the call itself.
 """
 
 from __future__ import annotations
@@ -22,7 +25,10 @@ from legato.storage.url import DatabaseUrl
 with needs_extra("postgres"):
     import psycopg
     from psycopg import errors
+    from psycopg.adapt import PyFormat, Transformer
     from psycopg.conninfo import conninfo_to_dict
+    from psycopg.pq import ExecStatus
+    from psycopg.pq.abc import PGresult
     from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 T = TypeVar("T")
@@ -39,6 +45,20 @@ _CONFLICTS = (errors.LockNotAvailable, errors.DeadlockDetected, errors.Serializa
 _LOCK_TIMEOUT = f"lock_timeout = {int(LOCK_WAIT_SECONDS * 1000)}"
 
 
+class _Rows:
+    """See `Cursor`."""
+
+    def __init__(self, rows: list[Row], rowcount: int) -> None:
+        self._rows = rows
+        self.rowcount = rowcount
+
+    def fetchall(self) -> list[Row]:
+        return self._rows
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self._rows)
+
+
 class PostgresTransaction(Transaction):
     """A transaction on Postgres."""
 
@@ -46,9 +66,17 @@ class PostgresTransaction(Transaction):
 
     def __init__(self, connection: psycopg.Connection[Row]) -> None:
         self._connection = connection
+        self._converter = Transformer(connection)
 
     def execute(self, sql: str, *values: object) -> Cursor:
-        return self._connection.execute(sql, values)
+        converter = self._converter
+        dumped = converter.dump_sequence(values, [PyFormat.AUTO] * len(values))
+        result = _checked(self._connection.pgconn.exec_params(sql.encode(), dumped, converter.types, converter.formats))
+        rows: list[Row] = []
+        if result.ntuples:
+            converter.set_pgresult(result)
+            rows = converter.load_rows(0, result.ntuples, tuple)
+        return _Rows(rows, result.command_tuples or 0)
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         self._connection.cursor().executemany(sql, rows)
@@ -57,6 +85,12 @@ class PostgresTransaction(Transaction):
         # Not to_regclass(), whose cache may be older than the transaction's lock.
         sql = "SELECT 1 FROM pg_tables WHERE tablename = $1 AND schemaname = current_schema()"
         return self.row(sql, name) is not None
+
+
+def _checked(result: PGresult) -> PGresult:
+    if result.status not in (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK):
+        raise errors.error_from_result(result)
+    return result
 
 
 class _Pool(ConnectionPool[psycopg.Connection[Row]]):
@@ -88,7 +122,7 @@ class PostgresDriver:
         # The driver's errors are not chained, because they can quote the URL.
         try:
             with self._connection() as connection:
-                connection.execute(_begin_statements(lock, self._set_local))
+                _checked(connection.pgconn.exec_(_begin_statements(lock, self._set_local).encode()))
                 return work(PostgresTransaction(connection))
         except _CONFLICTS as error:
             raise TransientError(self._url.scrub(error)) from None
@@ -109,7 +143,7 @@ class PostgresDriver:
         connection = pool.getconn(timeout=_CONNECTION_WAIT_SECONDS)
         try:
             yield connection
-            connection.commit()
+            _checked(connection.pgconn.exec_(b"COMMIT"))
         except BaseException as error:
             _roll_back(connection)
             if isinstance(error, psycopg.Error) and connection.closed:

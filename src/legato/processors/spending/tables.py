@@ -13,6 +13,8 @@ _PICODOLLARS = 10**12
 _LARGEST_AMOUNT = 2**62 - 1  # The sum of two amounts fits a BIGINT.
 _KEPT_SECONDS = {"hour": 86_400, "day": 7 * 86_400, "month": 70 * 86_400}
 _ACCOUNT = "owner = $1 AND period = $2 AND starts_at = $3"
+_TOTAL = f"SELECT amount FROM legato_budget_accounts WHERE {_ACCOUNT}"
+_ESTIMATE = f"legato_budget_estimates WHERE {_ACCOUNT} AND request = $4"
 
 
 class Account(NamedTuple):
@@ -26,13 +28,12 @@ class Account(NamedTuple):
 
 def spent(db: Transaction, account: Account) -> Decimal:
     """What the account has been charged, with the estimates of the requests under way."""
-    return Decimal(_total(db, account) or 0) / _PICODOLLARS
+    return Decimal(db.value(_TOTAL, *account) or 0) / _PICODOLLARS
 
 
 def reserve(db: Transaction, account: Account, request: str, estimate: Decimal, max_cost: Decimal) -> bool:
     """Charge a request's estimate, unless the account has reached `max_cost`. A request is charged only once."""
-    total = _total(db, account)
-    reserved = _reserved(db, account, request)
+    [(total, reserved)] = db.rows(f"SELECT ({_TOTAL}), (SELECT amount FROM {_ESTIMATE})", *account, request)
     if (total or 0) - (reserved or 0) >= max_cost * _PICODOLLARS:
         return False
     if total is None:
@@ -40,32 +41,20 @@ def reserve(db: Transaction, account: Account, request: str, estimate: Decimal, 
     if reserved is None:
         amount = _as_amount(estimate)
         db.execute("INSERT INTO legato_budget_estimates VALUES ($1, $2, $3, $4, $5)", *account, request, amount)
-        _set_total(db, account, (total or 0) + amount)
+        _add(db, account, amount)
     return True
 
 
 def settle(db: Transaction, account: Account, request: str, cost: Decimal) -> None:
     """Replace a request's estimate with its cost. A repeat changes nothing."""
-    reserved = _reserved(db, account, request)
+    reserved = db.value(f"DELETE FROM {_ESTIMATE} RETURNING amount", *account, request)
     if reserved is not None:
-        db.execute(f"DELETE FROM legato_budget_estimates WHERE {_ACCOUNT} AND request = $4", *account, request)
-        _set_total(db, account, (_total(db, account) or 0) - reserved + _as_amount(cost))
+        _add(db, account, _as_amount(cost) - reserved)
 
 
-def _total(db: Transaction, account: Account) -> int | None:
-    total: int | None = db.value(f"SELECT amount FROM legato_budget_accounts WHERE {_ACCOUNT}", *account)
-    return total
-
-
-def _reserved(db: Transaction, account: Account, request: str) -> int | None:
-    sql = f"SELECT amount FROM legato_budget_estimates WHERE {_ACCOUNT} AND request = $4"
-    amount: int | None = db.value(sql, *account, request)
-    return amount
-
-
-def _set_total(db: Transaction, account: Account, amount: int) -> None:
-    sql = f"UPDATE legato_budget_accounts SET amount = $4 WHERE {_ACCOUNT}"
-    db.execute(sql, *account, min(amount, _LARGEST_AMOUNT))
+def _add(db: Transaction, account: Account, amount: int) -> None:
+    total = f"CASE WHEN amount + $4 < {_LARGEST_AMOUNT} THEN amount + $4 ELSE {_LARGEST_AMOUNT} END"
+    db.execute(f"UPDATE legato_budget_accounts SET amount = {total} WHERE {_ACCOUNT}", *account, amount)
 
 
 def _open(db: Transaction, account: Account) -> None:
