@@ -34,7 +34,7 @@ from legato.models.prices import Amount, Prices
 from legato.models.resolve import ModelLike
 from legato.tools import Tool, ToolsLike
 from legato.tools.hooks import Hooks
-from legato.tools.tool import ToolOptions, name_for_delegate, parse_tools
+from legato.tools.tool import ToolOptions, name_for_delegate, split_tools
 
 if TYPE_CHECKING:
     from legato.runlog import RunLog
@@ -360,12 +360,7 @@ def _check_run_log(run_log: RunLog | None) -> RunLog | None:
 
 def _parse_own_tools(tools: Any, agents: ListOrFunction[Agent[Any]] | None) -> tuple[list[AnyTool], list[FromContext]]:
     """The tools that are known now, and the functions of the request context that give the others."""
-    known: list[AnyTool] = []
-    functions: list[FromContext] = []
-    if callable(tools) and not isinstance(tools, Tool):
-        functions.append(tools)
-    elif tools is not None:
-        known += parse_tools("tools", tools)
+    known, functions = split_tools("tools", () if tools is None else tools)
 
     if callable(agents):
         choose_agents = agents
@@ -388,7 +383,10 @@ def _workflow_tools(workflows: Sequence[CanBeTool] | None) -> list[Tool]:
     check_type("workflows", workflows or (), (list, tuple), "a list of workflows")
     for workflow in workflows or ():
         if isinstance(workflow, Agent) or not hasattr(workflow, "as_tool"):
-            raise OptionError(f"workflows holds {type(workflow).__name__}, which is not a Workflow.")
+            raise OptionError(
+                f"workflows holds {type(workflow).__name__}, which is not a Workflow. "
+                "To make a workflow in an agent durable, give the plain workflow, and wrap the agent in DurableAgent."
+            )
         tools.append(workflow.as_tool())
     return tools
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from legato._json import dumps, jsonable
 from legato.agent.runner import Runner
-from legato.errors import MessageError, ToolError
+from legato.errors import MessageError, ModelError, StructuredOutputError, ToolError
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, ResumedRun, RunRequest, resumed_run
 from legato.loop.contracts.pause import Pause, PendingCall
@@ -56,6 +56,12 @@ def agent_tool(
             if caller.resumed and caller.resumed.inner and not execution.had_effects:
                 _keep_waiting(caller, caller.resumed, plan.agent_name, error)
             raise
+        except (ModelError, StructuredOutputError) as error:
+            work = _work_of(execution, error.result) if error.result else []
+            if not work:
+                raise
+            caller.run.exits.log_exception(f"The agent {plan.agent_name!r}", error)
+            raise failed_after(work, f"The agent {plan.agent_name!r} failed with {type(error).__name__}.") from error
         caller.sources = [*_sources_before_pause(request), *result.sources]
         return await _answer_of(caller, execution, result)
 
@@ -91,6 +97,15 @@ async def pause_for(
 def report_of(work: Sequence[str]) -> str:
     """The lines of `calls_that_ran`, or others like them, as a text for a model."""
     return "\n".join(["Only this has run:", *(f"- {line}" for line in work)])
+
+
+def failed_after(work: Sequence[str], cause: str) -> ToolError:
+    """The error of a sub-agent or a workflow. It says what has run, so that the model does not ask for that again."""
+    return ToolError(f"{cause} {report_of(work)}" if work else cause)
+
+
+def _work_of(execution: Execution, result: Result[Any]) -> list[str]:
+    return calls_that_ran([*execution.opening, *result.messages], execution.pauses)
 
 
 def calls_that_ran(conversation: Sequence[Message], pauses: Sequence[Pause]) -> list[str]:
@@ -151,8 +166,8 @@ async def _answer_of(caller: RunningCall, execution: Execution, result: Result[A
         )
     pending = tuple(result.pending_tool_calls)
     if pending and all(call.needs_approval for call in pending):
-        work = calls_that_ran([*execution.opening, *result.messages], execution.pauses)
-        await pause_for(caller, pending, result.state, work)
+        await pause_for(caller, pending, result.state, _work_of(execution, result))
     if result.finish_reason != "stop":
-        raise ToolError(f"The agent {agent_name!r} did not finish: it ended with {result.finish_reason}.")
+        cause = f"The agent {agent_name!r} did not finish: it ended with {result.finish_reason}."
+        raise failed_after(_work_of(execution, result), cause)
     return result.text if result.object is None else result.object

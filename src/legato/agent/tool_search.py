@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from legato._checks import check_number, check_type, needs_extra
@@ -12,7 +12,7 @@ from legato.errors import OptionError
 from legato.loop.parts.agent import index_tools
 from legato.tools import Tool, ToolsLike
 from legato.tools.searchable import MAX_FOUND, SearchTool
-from legato.tools.tool import parse_tools
+from legato.tools.tool import parse_tools, split_tools
 
 if TYPE_CHECKING:
     from legato.retrieval.catalog import ToolVectors
@@ -29,6 +29,9 @@ class _Catalog:
         by_name = index_tools(tools)
         self.index = ToolIndex(by_name, vectors)
         self.tool = SearchTool(by_name, functools.partial(self.index.best, limit=limit))
+
+
+_WHERE = "ToolSearch's tools"
 
 
 class ToolSearch:
@@ -55,8 +58,9 @@ class ToolSearch:
         self._catalog_of = functools.lru_cache(maxsize=_KEPT_CATALOGS)(
             functools.partial(_Catalog, vectors=vectors, limit=limit)
         )
-        is_function = callable(tools) and not isinstance(tools, Tool)
-        self._source: Any = tools if is_function else self._catalog_of(_parse(tools))
+        known, self._functions = split_tools(_WHERE, tools)
+        self._known = _searchable(known)
+        self._fixed = None if self._functions else self._catalog_of(self._known)
 
     async def find(self, query: str, *, limit: int | None = None, request_context: Any = None) -> list[Tool]:
         """The tools that the model would find with this query, best first."""
@@ -71,14 +75,17 @@ class ToolSearch:
         return [(await self._catalog_for(request_context)).tool]
 
     async def _catalog_for(self, request_context: Any) -> _Catalog:
-        if isinstance(self._source, _Catalog):
-            return self._source
-        return self._catalog_of(_parse(await maybe_await(self._source(request_context)) or ()))
+        if self._fixed:
+            return self._fixed
+        tools = self._known
+        for function in self._functions:
+            tools += _searchable(parse_tools(_WHERE, await maybe_await(function(request_context)) or ()))
+        return self._catalog_of(tools)
 
 
-def _parse(given: object) -> tuple[Tool, ...]:
+def _searchable(given: Iterable[object]) -> tuple[Tool, ...]:
     tools = []
-    for tool in parse_tools("ToolSearch's tools", given):
+    for tool in given:
         if not isinstance(tool, Tool):
             raise OptionError("A provider's own tool cannot be searched for. Give it to Agent(tools=).")
         tools.append(tool)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any, Unpack
 
 from legato.evals.cases import Case
@@ -84,10 +85,12 @@ def _conversation_of(record: RunRecord) -> list[dict[str, Any]]:
     """The first prompt has the thread's history too, without which a follow-up question makes no sense."""
     attempts = [span for span in record.spans if span.kind == "model"]
     prompt = attempts[0].input if attempts and attempts[0].input else record.input
+    # The input ends with what the user sent while the run was under way, which the first prompt lacks.
+    corrections = list(takewhile(lambda message: message not in prompt, reversed(record.input[1:])))[::-1]
     # What memory recalled quotes old answers, which a new prompt would copy.
     return [
         message
-        for message in prompt
+        for message in [*prompt, *corrections]
         if message["role"] != "system" and not is_recall_prompt(_as_plain_text([message]) or "")
     ]
 

@@ -205,8 +205,8 @@ class Run:
 
     @property
     def input(self) -> Sequence[Message]:
-        """The run's new messages, after the input guards."""
-        return self.transcript.input
+        """The run's new messages, and those that were sent to it later, after the input guards."""
+        return [*self.transcript.input, *self.transcript.sent]
 
     @property
     def conversation(self) -> Sequence[Message]:

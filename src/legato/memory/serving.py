@@ -63,7 +63,7 @@ class ServedMemory(Protocol):
     @property
     def served(self) -> Lookups: ...
 
-    async def append(self, thread: str, messages: MessagesLike, *, resource: str) -> None: ...
+    async def append(self, thread: str, messages: MessagesLike, *, resource: str, tenant: str | None) -> None: ...
 
     async def messages(self, thread: str, *, resource: str) -> list[Message]: ...
 
@@ -76,7 +76,14 @@ class ServedMemory(Protocol):
     async def thread(self, thread: str, *, resource: str) -> Thread | None: ...
 
     async def create_thread(
-        self, thread: str, *, resource: str, title: str | None, metadata: Mapping[str, Any] | None, agent: str | None
+        self,
+        thread: str,
+        *,
+        resource: str,
+        tenant: str | None,
+        title: str | None,
+        metadata: Mapping[str, Any] | None,
+        agent: str | None,
     ) -> Thread: ...
 
     async def update_thread(

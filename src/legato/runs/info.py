@@ -42,6 +42,10 @@ class Wait:
     created_at: datetime
     decision: Literal["approved", "denied", "answered"] | None = None
     """What the answer was, once there is one."""
+    edited_args: dict[str, Any] | None = None
+    """The arguments that were approved in place of `args`."""
+    reason: str | None = None
+    """The reason for a denial."""
     answered_by: str | None = None
     answered_at: datetime | None = None
 

@@ -329,10 +329,10 @@ class Service(Catalog):
 
     # The end
 
-    def expect_no_clients(self) -> None:
-        """The process is shutting down, so a run that is held need not wait for its client."""
+    def shorten_holds(self) -> None:
+        """The process is shutting down, so a run that is held cannot wait long for its client."""
         for leg in host_of(self.store).legs.values():
-            leg.attendance.give_up_waiting()
+            leg.attendance.shorten_hold()
 
     async def hand_on(self, grace: float | None) -> None:
         """Let the durable runs of this process finish what is under way, and leave the rest to another process."""
@@ -342,7 +342,7 @@ class Service(Catalog):
 
     async def drain(self, grace: float | None) -> None:
         """Give this event loop's legs `grace` seconds, and interrupt those that are left."""
-        self.expect_no_clients()
+        self.shorten_holds()
         await asyncio.gather(host_of(self.store).drain(grace), self.hand_on(grace))
 
     async def aclose(self) -> None:

@@ -19,6 +19,7 @@ from legato._tasks import log, wait_for_background
 from legato.agent import Agent
 from legato.errors import ConfigError, LegatoError, OptionError, StoreError
 from legato.observing.log.log import check_run_log
+from legato.observing.log.writer import flush_all_logs
 from legato.runlog import RunLog
 from legato.runs.adapters.agents import AgentAdapter
 from legato.runs.adapters.contract import Adapter
@@ -234,8 +235,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     An application from `create_app` does this itself, unless it is mounted. Pass `lifespan=lifespan` to the FastAPI
     application that mounts it, or that calls `chat_response`.
     """
-    hosts = _hosts_in(app)
-    for host in hosts:
+    for host in _hosts_in(app):
         host.serving.service.start_upkeep()
     yield
     await wait_for_responses()
@@ -243,9 +243,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(_BACKGROUND_SECONDS):
             await wait_for_background()
-            for host in hosts:
-                if host.run_log:
-                    await host.run_log.flush()
+            await flush_all_logs()
     except (TimeoutError, StoreError):
         log.warning("Scorers, observers or the run log had not finished %d s after shutdown", _BACKGROUND_SECONDS)
 

@@ -131,9 +131,12 @@ def _server_fault(error: BaseException, log_error: Callable[..., None], *, had_e
         case StoreError():
             log_error("The store failed: %s", error)
             return Failure(status, f"The store failed. {_SEE_THE_LOG}")
-        case ToolError():
+        case ToolError() if error.tool_name:
             log_error("A tool failed", exc_info=error)
-            return Failure(424, f"The tool {error.tool_name!r} failed." if error.tool_name else "A tool failed.")
+            return Failure(424, f"The tool {error.tool_name!r} failed.")
+        case ToolError():  # The error of a call names its tool, so this is from a source of tools.
+            log_error("The tools could not be listed", exc_info=error)
+            return Failure(status, f"The agent's tools could not be listed. {_SEE_THE_LOG}")
     log_error("A request failed", exc_info=error)
     return Failure(status, f"The server failed with {type(error).__name__}. {_SEE_THE_LOG}")
 

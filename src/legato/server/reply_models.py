@@ -197,6 +197,7 @@ class Approval(Reply):
     name: str = Field(description="The agent or the workflow.")
     kind: Literal["approval", "question"]
     tool_call_id: str
+    step: str | None = Field(description="The path of the workflow's step that waits.")
     tool_name: str | None
     args: Data | None
     args_text: str | None = Field(description="The arguments with every digit, to show to the person.")
@@ -208,14 +209,17 @@ class Approval(Reply):
     tenant_id: str | None
     created_at: datetime
     decision: Literal["approved", "denied", "answered"] | None
+    edited_args_text: str | None = Field(description="The arguments that were approved in place of `args`.")
+    reason: str | None = Field(description="The reason for a denial.")
     answered_by: str | None
     answered_at: datetime | None
 
 
 class ApprovalDetails(Approval):
-    """An approval, with the latest messages before its call."""
+    """An approval, with the latest messages before its call, or with its workflow's input."""
 
     conversation: list[Data]
+    input: Any
 
 
 class Approvals(Reply):

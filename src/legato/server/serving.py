@@ -78,13 +78,16 @@ class Serving:
 
     def new_attendance(self) -> Attendance:
         """For a leg whose client follows it."""
-        return Attendance(self._on_disconnect, 0 if self.is_closing else self._hold_seconds)
+        attendance = Attendance(self._on_disconnect, self._hold_seconds)
+        if self.is_closing:
+            attendance.shorten_hold()
+        return attendance
 
     def begin_shutdown(self, grace: float) -> None:
         """The process takes no more requests, and ends within `grace` seconds."""
         self.is_closing = True
         self._deadline = asyncio.get_running_loop().time() + grace
-        self.service.expect_no_clients()
+        self.service.shorten_holds()
         for end_request in list(self.on_closing):
             end_request()
         self._handing_on = asyncio.create_task(self._hand_on_in_time(grace))

@@ -7,6 +7,7 @@ import functools
 import inspect
 import re
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, NotRequired, Self, Unpack, overload
@@ -61,7 +62,7 @@ class ToolOptions(TypedDict, total=False):
     """Turns the tool's result into what the model reads; the result itself is kept whole."""
     requires_approval: ApprovalRule
     """Pause the run before the call: always, or when this function of the arguments, and of the context, says so."""
-    approver: str
+    approver: str | None
     """The role of the staff who must approve, in place of the user. By default, every call then needs approval."""
     idempotent: bool
     """A durable run may repeat a call that a crash interrupted."""
@@ -255,6 +256,24 @@ def changed(original: Tool, **attributes: Any) -> Tool:
     return duplicate
 
 
+class Toolset(ABC):
+    """A source of tools, such as an MCP server. It is asked at the start of each run."""
+
+    @abstractmethod
+    async def __call__(self, request_context: object = None) -> list[Tool]:
+        """The tools as they are now."""
+
+
+def split_tools(where: str, given: Any) -> tuple[list[Tool | ProviderTool], list[Callable[[Any], Any]]]:
+    """The tools that are known now, and the functions of the request context that give the others."""
+    if callable(given) and not isinstance(given, Tool):
+        return [], [given]
+    if not isinstance(given, list | tuple):
+        return list(parse_tools(where, given)), []
+    known = [item for item in given if not isinstance(item, Toolset)]
+    return list(parse_tools(where, known)), [item for item in given if isinstance(item, Toolset)]
+
+
 def parse_tools(where: str, given: object, *, for_client: bool = False) -> Iterator[Tool | ProviderTool]:
     """The tools of a list, or of a dict whose keys name them. With `for_client`, no tool keeps its function."""
     if isinstance(given, Mapping):
@@ -280,6 +299,8 @@ def _parse_tool(where: str, item: object, name: str | None) -> Tool:
         return item
     if isinstance(item, Mapping):
         return _from_dict(item, name)
+    if isinstance(item, Toolset):
+        raise OptionError(f"{where} holds a whole {type(item).__name__}. Give its tools: await toolset().")
     if not callable(item):
         raise OptionError(f"{where} holds {type(item).__name__}, which is neither a function nor a Tool.")
     try:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from legato._json import jsonable
-from legato.agent.delegation import calling_tool, calls_that_ran, pause_for
+from legato.agent.delegation import calling_tool, calls_that_ran, failed_after, pause_for
 from legato.errors import ConfigError, ResumeError, ToolError, WorkflowChangedError
 from legato.loop.contracts.pause import Deny, PendingCall, parse_state
 from legato.loop.steps.call import ChildTool, Paused, RunningCall
@@ -97,10 +97,9 @@ def _continued(graph: Graph, caller: RunningCall) -> tuple[Progress, list[StepAn
         if denial:  # The question does not take "no" for an answer.
             sentences = ("The user declined to go on with the workflow.", denial.reason, pause.work_done)
             raise ToolError(" ".join(filter(None, sentences))) from None
-        refusal: Exception = error
+        reason = caller.run.exits.shown_child_warning(str(error))
     except WorkflowChangedError as error:
-        refusal = error
-    reason = caller.run.exits.shown_child_warning(str(refusal))
+        reason = str(error)  # It names only steps.
     caller.run.warn(f"The workflow {graph.id!r} refused the answer, so its call still waits: {reason}")
     raise Paused(pause)
 
@@ -116,13 +115,15 @@ async def _output_of(caller: RunningCall, graph: Graph, progress: Progress, resu
         pending = tuple(_pending_call(caller, suspension) for suspension in result.suspended)
         await pause_for(caller, pending, result.snapshot, _work_done(graph, progress))
     error = result.error
+    has_finished_steps = any(record.status == "success" for record in progress.records.values())
+    work = _work_done(graph, progress) if has_finished_steps else []
     if error is None:
-        raise ToolError(f"The workflow {graph.id!r} did not finish: it is {result.status}.")
+        raise failed_after(work, f"The workflow {graph.id!r} did not finish: it is {result.status}.")
     if error.error_type in _SAFE_TO_QUOTE:
-        raise ToolError(str(error)) from error
+        raise failed_after(work, str(error)) from error
     # As with any tool, the text of an unexpected exception may hold secrets.
     caller.run.exits.log_exception(f"The workflow {graph.id!r}", error)
-    raise ToolError(f"The step {'.'.join(error.path)!r} failed with {error.error_type}.") from error
+    raise failed_after(work, f"The step {'.'.join(error.path)!r} failed with {error.error_type}.") from error
 
 
 def _work_done(graph: Graph, progress: Progress) -> list[str]:

@@ -104,7 +104,7 @@ class DurableAgentAdapter(AgentAdapter):
             needs_context=needs_context,
             warnings=plan.warnings,
         )
-        extras = Extras(request_context=plan.request_context if needs_context else None, is_streamed=is_streamed)
+        extras = Extras(request_context=plan.request_context, is_streamed=is_streamed)
         return self._call(plan, messages, request, extras, ())
 
     def _call(

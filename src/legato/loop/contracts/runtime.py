@@ -82,7 +82,7 @@ class RunView(OuterRun, Protocol):
 
     @property
     def input(self) -> Sequence[Message]:
-        """The run's new messages, after the input guards."""
+        """The run's new messages, and those that were sent to it later, after the input guards."""
 
     @property
     def conversation(self) -> Sequence[Message]:

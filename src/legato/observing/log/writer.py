@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -24,6 +25,13 @@ _BATCH_SIZE = 500
 _MAX_WAITING_CHARACTERS = 256 * 2**20
 _SCORER_WAIT_SECONDS = 30
 
+_writers: weakref.WeakSet[Writer] = weakref.WeakSet()
+
+
+async def flush_all_logs() -> None:
+    """Wait for every run log of this process. A process that a signal ends does not wait for their threads."""
+    await asyncio.gather(*(writer.flush() for writer in list(_writers)))
+
 
 class Writer:
     """A queue of entries, and the thread that empties it.
@@ -36,6 +44,7 @@ class Writer:
         self._database = database
         self._max_waiting = max_waiting
         self._start_afresh()
+        _writers.add(self)
         reset_in_child(self._start_afresh)  # What waited at the fork is the parent's to write.
 
     def _start_afresh(self) -> None:

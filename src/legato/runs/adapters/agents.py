@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from legato._json import decode_as, dumps, jsonable
 from legato.agent.agent import Agent, runner_of
 from legato.agent.runner import Runner
-from legato.errors import ConfigError, MessageError, OptionError, ResumeError
+from legato.errors import ConfigError, MessageError, OptionError, ResumeError, RunInterruptedError
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import Admission, NewRun, ResumedRun, result_ids, resumed_run
-from legato.loop.contracts.memory import Turn
+from legato.loop.contracts.memory import RunEnding, ThreadMemory, ThreadRequest, Turn
 from legato.loop.contracts.pause import Answer, Decision, Deny, PendingCall, check_pending_answers, parse_decisions
 from legato.loop.contracts.result import Result
 from legato.memory.serving import is_served
@@ -26,7 +26,7 @@ from legato.observing.log.log import RunLog
 from legato.runs.adapters.agent_job import AgentJob, StoredResult, key_of_leg
 from legato.runs.adapters.agent_requests import GUARD_OPTIONS, Paused, load_request, plan_of, store_request
 from legato.runs.adapters.contract import Call, Checked, Extras, Stored, fingerprint_of
-from legato.runs.adapters.decisions import load_decision, store_decision, word_for
+from legato.runs.adapters.decisions import load_decision, store_decision, stored_answer
 from legato.runs.adapters.reporting import report_status
 from legato.runs.info import Wait
 from legato.runs.journal import Ending, Opening, Outcome
@@ -117,7 +117,7 @@ class AgentAdapter:
                 results += [] if wait.call_id in answered_ids else [_result_message(wait, answer)]
             else:
                 decisions |= parse_decisions({wait.call_id: answer})
-                answers[wait.id] = StoredAnswer(word_for(answer), store_decision(decisions[wait.call_id]))
+                answers[wait.id] = stored_answer(answer, store_decision(decisions[wait.call_id]))
         try:
             check_pending_answers([pending_call(wait) for wait, _ in given], decisions, answered_ids)
         except MessageError as error:
@@ -185,6 +185,8 @@ class AgentAdapter:
             # Under the run's own key, a new message would deny the calls that the run had started.
             turn = await plan.memory.open_turn(replace(thread, replaces=()), f"{key}:sent")
             await _add_to_thread(turn, [admission.messages for admission in sent])
+        if stored.run.status == "interrupted":
+            await _note_interruption(plan.memory, replace(thread, replaces=()), stored.run)
 
     async def report(self, stored: Stored) -> None:
         """See `Adapter`."""
@@ -209,6 +211,18 @@ async def _add_to_thread(turn: Turn, inputs: Sequence[Sequence[Message]], withdr
             if said := [message for message in messages if message.role != "system"]:
                 loaded = await turn.load(said, {})
                 await turn.save(loaded.new, [], loaded.turn)
+    finally:
+        await turn.close()
+
+
+async def _note_interruption(memory: ThreadMemory, thread: ThreadRequest, run: RunRow) -> None:
+    """Store how the run ended, after the results of the calls that it had started."""
+    key = key_of_leg(run)
+    await (await memory.open_turn(thread, f"{key}:ended")).close()  # Under another key, opening gives those results.
+    turn = await memory.open_turn(thread, key)
+    try:
+        turn.ending = RunEnding(run.id, run.name, "aborted", RunInterruptedError.__name__)
+        await turn.save([], [], None)
     finally:
         await turn.close()
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from legato._json import jsonable
 from legato.loop.contracts.pause import Answer, Approve, Decision, Deny
+from legato.runs.store.waits import Remarks, StoredAnswer
 
 StoredDecision = bool | str | dict[str, Any] | None
 """True approves. A dict has the edited `args`, or the `answer`. Anything else denies, and is the reason."""
@@ -25,6 +26,16 @@ def load_decision(stored: StoredDecision, by: str | None = None) -> Decision:
     if isinstance(stored, dict):
         return Answer(stored["answer"], by=by) if "answer" in stored else Approve(stored["args"], by=by)
     return Approve(by=by) if stored is True else Deny(stored or None)
+
+
+def stored_answer(answer: object, data: Any) -> StoredAnswer:
+    """What the record of a wait keeps of an answer. `data` is what the run goes on from."""
+    remarks = Remarks()
+    if isinstance(answer, Approve) and answer.args is not None:
+        remarks = Remarks(edited_args=jsonable(dict(answer.args)))
+    elif isinstance(answer, Deny):
+        remarks = Remarks(reason=answer.reason)
+    return StoredAnswer(word_for(answer), data, remarks)
 
 
 def word_for(answer: object) -> Literal["approved", "denied", "answered"]:

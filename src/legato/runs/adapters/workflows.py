@@ -17,12 +17,12 @@ from legato.errors import AbortError, ConfigError, ResumeError
 from legato.loop.config.request import Admission
 from legato.messages import Message
 from legato.runs.adapters.contract import Call, Checked, Extras, Finish, Job, JobHost, Stored, fingerprint_of
-from legato.runs.adapters.decisions import word_for
+from legato.runs.adapters.decisions import stored_answer
 from legato.runs.adapters.reporting import report_status
 from legato.runs.info import RunStatus, Wait
 from legato.runs.journal import Ending, Opening, Outcome, Question, StoredError
 from legato.runs.store.rows import RunRow, Texts
-from legato.runs.store.waits import StoredAnswer, TakenAnswer
+from legato.runs.store.waits import TakenAnswer
 from legato.storage import Database
 from legato.workflows.events import StepSuspended, WorkflowEvent
 from legato.workflows.execution.answers import check_answers, invalid_answer
@@ -85,7 +85,7 @@ class WorkflowAdapter:
             raise ResumeError(_TAKES_NO_MESSAGES)
         checked = check_answers(self.graph, progress_of(stored), [(wait.call_id, answer) for wait, answer in given])
         pairs = zip(given, checked, strict=True)
-        return Checked({wait.id: StoredAnswer(word_for(answer), data) for (wait, answer), data in pairs}, extras)
+        return Checked({wait.id: stored_answer(answer, data) for (wait, answer), data in pairs}, extras)
 
     def continuation(self, stored: Stored, answers: Sequence[TakenAnswer], extras: Extras) -> WorkflowJob:
         """See `Adapter`."""

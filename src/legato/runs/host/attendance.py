@@ -15,6 +15,7 @@ from legato.loop.contracts.runtime import Layer, Runtime, RunView
 
 T = TypeVar("T")
 OnDisconnect = Literal["hold", "continue", "stop"]
+_SECONDS_FOR_A_RELOAD = 3.0
 
 _enclosing: ContextVar[tuple[Operation, ...]] = ContextVar("legato_enclosing_effects", default=())
 """The tool calls and steps that the current task works for, from the outermost."""
@@ -79,20 +80,26 @@ class Attendance:
 
     def _update(self) -> None:
         is_attended = self._clients_here or self._has_clients_elsewhere or self.on_disconnect == "continue"
-        if is_attended and not self._is_draining:
+        if is_attended:
             self._left_at = None
+        elif self._left_at is None:
+            self._left_at = time.monotonic()
+        if is_attended and not self._is_draining:
             self._is_attended.set()
             return
         self._is_attended.clear()
-        if not is_attended and self._left_at is None:
-            self._left_at = time.monotonic()
         self._on_change()
 
     def drain(self) -> None:
         """Let nothing more start, because the rest of the leg is for another process."""
         self._is_draining = True
-        self._hold_seconds = 0
+        self.shorten_hold()
         self._update()
+
+    @property
+    def has_lost_client(self) -> bool:
+        """Whether the leg needs a client, and has none."""
+        return self._left_at is not None
 
     @property
     def is_drained(self) -> bool:
@@ -110,9 +117,10 @@ class Attendance:
         is_due = self._is_overtaken or time.monotonic() - self._left_at >= self._hold_seconds
         return is_due and not self._under_way.difference(*self._held)
 
-    def give_up_waiting(self) -> None:
-        """No client will come back, because the server is shutting down."""
-        self._hold_seconds = 0
+    def shorten_hold(self) -> None:
+        """The process is ending. Wait only as long as a page needs to reload, and to attach through another process."""
+        waited = 0.0 if self._left_at is None else time.monotonic() - self._left_at
+        self._hold_seconds = min(self._hold_seconds, waited + _SECONDS_FOR_A_RELOAD)
 
     async def begin(self, operation: Operation, enclosing: tuple[Operation, ...]) -> None:
         """Wait until a tool call or a step may start. Those around it only wait for it meanwhile."""

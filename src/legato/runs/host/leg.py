@@ -66,6 +66,8 @@ class Leg:
     def interrupt(self) -> None:
         """Stop the leg, because its process is ending."""
         self.is_process_ending = True
+        if self.attendance.has_lost_client:  # Another process would go on with the run, for nobody.
+            self.signal.abort("its client has gone")
         if not self.signal.aborted:
             self.is_interrupted = True
             self.job.let_go()

@@ -345,7 +345,8 @@ def _end(db: Transaction, run: RunRow, status: RunStatus, keep: float, *, has_un
         waits.withdraw_all_but(db, run.key, ())
     inbox.close(db, run.key, keeps_text=has_unkept_input)
     now = time.time()
-    is_untidy = run.thread is not None and status != "finished" and (has_unkept_input or run.leg > 1)
+    has_left_something = has_unkept_input or run.leg > 1 or status == "interrupted"
+    is_untidy = run.thread is not None and status != "finished" and has_left_something
     expires_at = None if run.is_durable and run.status != "reserved" else now + keep
     forget_input = "" if has_unkept_input else ", input = NULL"
     sql = f"""UPDATE legato_hosted_runs SET status = $2, host = NULL, state = NULL, is_untidy = $3, updated_at = $4,

@@ -104,11 +104,13 @@ def _version_1(db: Transaction) -> None:
             ticket TEXT,
             answer TEXT,
             decision TEXT,
+            remarks TEXT,
             answered_by TEXT,
             answered_at DOUBLE PRECISION
         )""",
         "CREATE INDEX legato_run_waits_by_run ON legato_run_waits (run, state, call_id)",
-        """CREATE INDEX legato_run_waits_decided ON legato_run_waits (tenant, answered_at)
+        "CREATE INDEX legato_run_waits_decided ON legato_run_waits (answered_at) WHERE decision IS NOT NULL",
+        """CREATE INDEX legato_run_waits_decided_by_staff ON legato_run_waits (tenant, answered_at)
            WHERE approver IS NOT NULL AND decision IS NOT NULL""",
         "CREATE INDEX legato_run_waits_by_tenant ON legato_run_waits (tenant, approver, seq) WHERE state = 'open'",
         "CREATE INDEX legato_run_waits_by_resource ON legato_run_waits (resource, seq) WHERE state = 'open'",

@@ -18,9 +18,16 @@ from legato.runs.store.rows import RunRow, optional_key, placeholders
 from legato.storage import Row, Transaction, as_key, from_key
 
 _NAMES_IN_A_QUERY = 500
-_WAITS = """SELECT w.id, w.question, w.created_at, w.decision, w.answered_by, w.answered_at,
+_WAITS = """SELECT w.id, w.question, w.created_at, w.decision, w.remarks, w.answered_by, w.answered_at,
             r.id, r.name, r.thread, r.resource, r.tenant, r.key
             FROM legato_run_waits w JOIN legato_hosted_runs r ON r.key = w.run"""
+
+
+class Remarks(Struct, frozen=True, omit_defaults=True):
+    """What a person gave beside a decision."""
+
+    edited_args: dict[str, Any] | None = None
+    reason: str | None = None
 
 
 class StoredAnswer(Struct, frozen=True):
@@ -28,6 +35,7 @@ class StoredAnswer(Struct, frozen=True):
 
     decision: Literal["approved", "denied", "answered"]
     data: Any
+    remarks: Remarks = Remarks()
 
 
 class TakenAnswer(Struct, frozen=True):
@@ -64,7 +72,7 @@ def give_back(db: Transaction, run: RunRow) -> None:
 
 def _reopen(db: Transaction, condition: str, *values: object) -> None:
     sql = f"""UPDATE legato_run_waits SET state = 'open', leg = NULL, ticket = NULL, answer = NULL, decision = NULL,
-              answered_by = NULL, answered_at = NULL WHERE {condition}"""
+              remarks = NULL, answered_by = NULL, answered_at = NULL WHERE {condition}"""
     db.execute(sql, *values)
 
 
@@ -82,11 +90,13 @@ def withdraw_all_but(db: Transaction, key: str, call_ids: Collection[str]) -> in
 def answer(db: Transaction, key: str, answers: Mapping[str, StoredAnswer], *, by: str | None, ticket: str) -> None:
     """Store answers by the ids of their waits. Raises `ResumeError` if another request was first."""
     sql = """UPDATE legato_run_waits
-             SET state = 'answered', ticket = $3, answer = $4, decision = $5, answered_by = $6, answered_at = $7
+             SET state = 'answered', ticket = $3, answer = $4, decision = $5, remarks = $6, answered_by = $7,
+             answered_at = $8
              WHERE id = $1 AND run = $2 AND state = 'open'"""
     answerer = None if by is None else dumps(by)
     for wait_id, given in answers.items():
-        if db.execute(sql, wait_id, key, ticket, dumps(given.data), given.decision, answerer, time.time()).rowcount:
+        values = (dumps(given.data), given.decision, dumps(given.remarks), answerer, time.time())
+        if db.execute(sql, wait_id, key, ticket, *values).rowcount:
             continue
         if db.value("SELECT ticket FROM legato_run_waits WHERE id = $1", wait_id) != ticket:
             raise NotWaitingError(f"The wait {wait_id!r} is answered already, or was withdrawn.")
@@ -172,12 +182,12 @@ class WaitFilter(Struct, frozen=True, kw_only=True):
     other_than: str | None = None
     """A resource whose waits are left out."""
     is_decided: bool = False
-    """Asks for the waits that staff have decided, in place of the open waits."""
+    """Asks for the waits that have been decided, in place of the open waits."""
 
 
 def matching(db: Transaction, wanted: WaitFilter, limit: int) -> list[Wait]:
     """Open waits oldest first, or decided waits newest first."""
-    conditions = ["w.approver IS NOT NULL AND w.decision IS NOT NULL" if wanted.is_decided else "w.state = 'open'"]
+    conditions = ["w.decision IS NOT NULL" if wanted.is_decided else "w.state = 'open'"]
     values: list[object] = []
     tests = {
         "(r.expires_at IS NULL OR r.expires_at > {})": time.time(),
@@ -202,7 +212,9 @@ def matching(db: Transaction, wanted: WaitFilter, limit: int) -> list[Wait]:
 
 
 def _wait_of(row: Row) -> Wait:
-    wait_id, text, created_at, decision, answered_by, answered_at, run_id, name, thread, resource, tenant, _ = row
+    wait_id, text, created_at, decision, remarks_text, answered_by, answered_at, *of_run = row
+    run_id, name, thread, resource, tenant, _ = of_run
+    remarks = decode_as(Remarks, remarks_text or "{}")
     question = decode_as(Question, text)
     return Wait(
         id=wait_id,
@@ -220,6 +232,8 @@ def _wait_of(row: Row) -> Wait:
         tenant=tenant and from_key(tenant),
         created_at=datetime.fromtimestamp(created_at, UTC),
         decision=decision,
+        edited_args=remarks.edited_args,
+        reason=remarks.reason,
         answered_by=answered_by and loads(answered_by),
         answered_at=answered_at and datetime.fromtimestamp(answered_at, UTC),
     )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 
+from legato.errors import RunInterruptedError
 from legato.loop.contracts.pause import PendingCall
 from legato.memory.serving import PlacedEnding
 from legato.messages import Message, ToolResult
@@ -31,6 +33,12 @@ def as_studio_messages(
             shown.append(message | {"endings": own_endings})
         else:
             shown += [message | {"endings": []}, *_without_reply(message["id"], own_endings)]
+    replies = [message for message in shown if message["role"] == "assistant"]
+    for reply, following in itertools.pairwise(replies):
+        if following.get(
+            "isPlaceholder"
+        ):  # A message that was sent to the run stands between the reply and its ending.
+            reply["isInterrupted"] = False
     return shown
 
 
@@ -45,7 +53,7 @@ def _describe_ending(placed: PlacedEnding) -> Data:
     return {
         "runId": ending.run_id,
         "agentName": ending.agent_name,
-        "finishReason": ending.finish_reason,
+        "finishReason": "interrupted" if ending.cause == RunInterruptedError.__name__ else ending.finish_reason,
         "cause": ending.cause,
     }
 

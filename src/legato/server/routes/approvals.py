@@ -10,6 +10,7 @@ from legato.memory.serving import is_served
 from legato.memory.tables.paging import grouped
 from legato.runs.adapters.agents import pending_call
 from legato.runs.adapters.contract import Extras
+from legato.runs.adapters.workflows import progress_of
 from legato.runs.info import Wait
 from legato.runs.store.rows import RunRow
 from legato.runs.store.waits import WaitFilter
@@ -20,6 +21,7 @@ from legato.server.bodies import DecisionBody
 from legato.server.host import Host
 from legato.server.protocols.encoder import Data
 from legato.server.replies import Json
+from legato.workflows.records.keys import key_of_suspension, path_of
 
 _MESSAGES_SHOWN = 20
 
@@ -32,12 +34,12 @@ def approval_routes(host: Host) -> APIRouter:
     @router.get("", summary="List what the caller may answer, oldest first", response_model=reply_models.Approvals)
     async def list_approvals(
         request: Request,
-        decided: Annotated[bool, Query(description="List what staff have decided instead, newest first")] = False,
+        decided: Annotated[bool, Query(description="List what has been decided instead, newest first")] = False,
         tenant: Annotated[str | None, Query(alias="tenantId", max_length=256)] = None,
         limit: Annotated[int, Query(ge=1, le=1000)] = 200,
     ) -> Response:
         found = await waits_for(host, caller_of(request), tenant=tenant, decided=decided, limit=limit)
-        return Json({"approvals": list(map(_wait_data, found))})
+        return Json({"approvals": [_wait_data(host, wait) for wait in found]})
 
     @router.get(
         "/{wait_id}",
@@ -46,7 +48,8 @@ def approval_routes(host: Host) -> APIRouter:
     )
     async def show_approval(wait_id: str, request: Request) -> Response:
         wait, run = await _known_wait(host, request, wait_id)
-        return Json({**_wait_data(wait), "conversation": await _conversation(host, wait, run)})
+        background = {"conversation": await _conversation(host, wait, run), "input": await _input_of(host, run)}
+        return Json(_wait_data(host, wait) | background)
 
     @router.post("/{wait_id}", summary="Answer one, and let its run go on", response_model=reply_models.Accepted)
     async def answer_approval(wait_id: str, body: DecisionBody, request: Request) -> Response:
@@ -78,7 +81,7 @@ def approval_routes(host: Host) -> APIRouter:
 async def waits_for(
     host: Host, caller: Caller | None, *, tenant: str | None = None, decided: bool = False, limit: int = 200
 ) -> list[Wait]:
-    """What the caller may answer, oldest first, or what staff have decided, newest first."""
+    """What the caller may answer, oldest first, or what has been decided, newest first."""
     found: list[Wait] = []
     for wanted in _filters(caller, tenant, decided=decided):
         found += await host.serving.service.waits(replace(wanted, is_decided=decided), limit=limit)
@@ -129,13 +132,28 @@ async def _conversation(host: Host, wait: Wait, run: RunRow) -> list[Data]:
     return []
 
 
-def _wait_data(wait: Wait) -> dict[str, Any]:
+async def _input_of(host: Host, run: RunRow) -> Any:
+    """What a workflow's run was started with."""
+    if run.kind != "workflow":
+        return None
+    stored = await host.serving.service.store_of(run).stored(run, through_leg=0)
+    return progress_of(stored).start.input.as_json()
+
+
+def _step_of(host: Host, wait: Wait) -> str | None:
+    if wait.name not in host.workflows or wait.name in host.agents:
+        return None
+    return ".".join(path_of(key_of_suspension(wait.call_id)))
+
+
+def _wait_data(host: Host, wait: Wait) -> dict[str, Any]:
     return {
         "id": wait.id,
         "runId": wait.run_id,
         "name": wait.name,
         "kind": wait.kind,
         "toolCallId": wait.call_id,
+        "step": _step_of(host, wait),
         "toolName": wait.tool_name,
         "args": wait.args,
         "argsText": None if wait.args is None else dumps(wait.args),
@@ -147,6 +165,8 @@ def _wait_data(wait: Wait) -> dict[str, Any]:
         "tenantId": wait.tenant,
         "createdAt": wait.created_at,
         "decision": wait.decision,
+        "editedArgsText": None if wait.edited_args is None else dumps(wait.edited_args),
+        "reason": wait.reason,
         "answeredBy": wait.answered_by,
         "answeredAt": wait.answered_at,
     }

@@ -66,6 +66,11 @@ class _Caller:
     def served(self) -> Lookups:
         return self.memory.served
 
+    @property
+    def tenant(self) -> str | None:
+        """Whatever creates a thread names this, or else forgetting the tenant would miss the thread."""
+        return tenant_of(self.request, None)
+
     def required_resource(self, named: str | None = None) -> str:
         resource = resource_of(self.request, named) or self.resource
         if not resource:
@@ -149,6 +154,7 @@ def _add_thread_routes(router: APIRouter, host: Host, find_caller: Any) -> None:
         thread = await caller.memory.create_thread(
             body.thread_id or new_id(),
             resource=caller.required_resource(body.resource_id),
+            tenant=caller.tenant,
             title=body.title,
             metadata=body.metadata,
             agent=caller.agent_id,
@@ -172,13 +178,14 @@ def _add_thread_routes(router: APIRouter, host: Host, find_caller: Any) -> None:
         clone = await caller.memory.create_thread(
             clone_id,
             resource=resource,
+            tenant=caller.tenant,
             title=body.title or source.title,
             metadata={**source.metadata, **(body.metadata or {})},
             agent=source.agent,
         )
         copies = [replace(message, id=new_id()) for group in groups for message in group]
         if copies:
-            await caller.memory.append(clone.id, copies, resource=resource)
+            await caller.memory.append(clone.id, copies, resource=resource, tenant=caller.tenant)
         shown = [as_mastra_message(group, clone, {}) for group in grouped(copies)]
         return Json({"thread": thread_data(clone), "clonedMessages": shown})
 
@@ -202,6 +209,10 @@ def _add_thread_routes(router: APIRouter, host: Host, find_caller: Any) -> None:
     @router.delete("/threads/{thread_id:path}", summary="Delete a thread", response_model=reply_models.Deleted)
     async def delete_thread(caller: Caller, thread_id: str) -> Response:
         thread = await caller.thread(thread_id)
+        service = host.serving.service
+        for run in await service.in_thread(thread_id, thread.resource):
+            if run.status == "waiting":  # Deleting it would leave it waiting in the run log.
+                await service.stop(run)
         await caller.memory.delete_thread(thread_id, resource=thread.resource)
         return Json({"result": "Thread deleted"})
 
@@ -336,7 +347,7 @@ async def save_guarded(
         if admission.tripwire:
             raise ConfigError(f"A guard refused them. {admission.tripwire.reason}", field="messages")
         messages = list(admission.messages)
-    await memory.append(address.thread, messages, resource=address.resource)
+    await memory.append(address.thread, messages, resource=address.resource, tenant=tenant_of(request, None))
     return messages
 
 

@@ -19,8 +19,13 @@ import { workflowsPage } from './workflows/page.js';
 const VIEWS = [
   { name: 'chat', label: 'Chat', create: chatPage },
   { name: 'inbox', label: 'Inbox', create: inboxPage },
-  { name: 'runs', label: 'Runs', create: runsPage },
-  { name: 'workflows', label: 'Workflows', create: workflowsPage },
+  { name: 'runs', label: 'Runs', create: runsPage, isOffered: ({ signedIn }) => !signedIn },
+  {
+    name: 'workflows',
+    label: 'Workflows',
+    create: workflowsPage,
+    isOffered: ({ signedIn, workflows }) => !signedIn || Object.keys(workflows).length > 0,
+  },
   { name: 'knowledge', label: 'Knowledge', create: knowledgePage, isOffered: ({ searches }) => searches.length > 0 },
   { name: 'evaluations', label: 'Evaluations', create: evaluationsPage, isOffered: ({ signedIn }) => !signedIn },
 ];

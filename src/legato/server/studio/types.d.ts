@@ -24,7 +24,8 @@ export interface Server {
   searches: { agent: string; tool: string }[];
   workflows: Record<string, Workflow>;
   workflowsWithRunLog: string[];
-  hasRunLog: boolean;
+  /** The database of the log that the runs view reads. */
+  runLog: string | null;
   allowsRequestContext: boolean;
   allowsEditedArguments: boolean;
 }

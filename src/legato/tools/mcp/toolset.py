@@ -27,7 +27,7 @@ from legato.tools.mcp.interview import Interview
 from legato.tools.mcp.listing import Names, describe, fetch_pages, is_for_model, parse_input_schema
 from legato.tools.mcp.results import parse_prompt, parse_resource, parse_result
 from legato.tools.mcp.transports import CommandServer, HTTPServer, Server, parse_headers
-from legato.tools.tool import ApprovalRule, Tool
+from legato.tools.tool import ApprovalRule, Tool, Toolset, parse_role
 
 T = TypeVar("T")
 Headers = Mapping[str, str]
@@ -35,18 +35,18 @@ Headers = Mapping[str, str]
 _CONTEXT = "legato:context"  # A keyword that no server gives to an argument.
 
 
-class MCPToolset:
+class MCPToolset(Toolset):
     """The tools of the server at an http(s) URL, or of the server that a command with `args` starts.
 
-    Give the toolset as an agent's `tools`, or enter it with `async with` for a list of tools. It connects at first
-    use, and again after the server has gone away. A call that may have run is never repeated. A server's question
-    pauses the run.
+    Give the toolset as an agent's `tools` or among them, or enter it with `async with` for a list of tools. It connects
+    at first use, and again after the server has gone away. A call that may have run is never repeated. A server's
+    question pauses the run.
 
     A command gets `env` and few other variables. A URL gets `headers` and `auth`, such as the SDK's OAuth provider.
     `headers` may be a function of the request context, for each user's own credentials. `transport` is `http`
     (Streamable HTTP), `sse`, or `auto`, which tries them in that order. `prefix` goes before each tool's name.
-    `requires_approval` is true, or a function of a tool's name and arguments. With `instructions=True`, the server's
-    instructions go into the system prompt.
+    `requires_approval` is true, or a function of a tool's name and arguments. `approver` is the role of the staff who
+    approve. With `instructions=True`, the server's instructions go into the system prompt.
     """
 
     def __init__(
@@ -61,7 +61,8 @@ class MCPToolset:
         transport: Literal["auto", "http", "sse"] = "auto",
         timeout: float = 120,
         prefix: str = "",
-        requires_approval: bool | Callable[[str, dict[str, Any]], Any] = False,
+        requires_approval: bool | Callable[[str, dict[str, Any]], Any] | None = None,
+        approver: str | None = None,
         instructions: bool = False,
     ) -> None:
         check_type("An MCP server", server, str, "a URL or a command")
@@ -88,7 +89,8 @@ class MCPToolset:
             )
             self._server = CommandServer(parameters)
         self._timeout = timeout
-        self._requires_approval = requires_approval
+        self._approver = parse_role(approver)
+        self._requires_approval = approver is not None if requires_approval is None else requires_approval
         self._sends_instructions = instructions
         # These are used only on the connections' loop, so they need no lock.
         self._names = Names(prefix)
@@ -172,6 +174,7 @@ class MCPToolset:
             parameters=schema,
             execute=execute,
             requires_approval=self._approval_rule(listed.name),
+            approver=self._approver,
         )
         tool.context_parameter = _CONTEXT
         tool.warnings = warnings

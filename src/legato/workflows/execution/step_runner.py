@@ -9,6 +9,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from legato._json import jsonable
 from legato.agent.runner import Enclosure, enclosure
 from legato.errors import ToolError, WorkflowChangedError
 from legato.loop.contracts.operations import StepEffectOperation
@@ -26,7 +27,7 @@ from legato.workflows.records.scope import Visit
 from legato.workflows.values.value import Value, store
 from legato.workflows.values.value_types import ANY
 
-_INTERRUPTED = "The step was interrupted, so it may or may not have had its effect. Approve() runs it again."
+_INTERRUPTED = "The step was interrupted, so it may or may not have had its effect. Approving runs it again."
 
 _Ending = Value | StepExit | Failed
 
@@ -64,8 +65,7 @@ class StepRunner:
         was_asked = bool(answers) and answers[0].wait.kind == "interrupted"
         may_have_begun = self._record.status == "started" or self._run.journal.may_have_begun(self._step.id)
         if may_have_begun and not was_asked and not self._step.idempotent:
-            question = Question("interrupted", store({"message": _INTERRUPTED}))
-            return await self._finish(Suspend([question]), self._new_attempt())
+            return await self._finish(Suspend([self._question_after_crash()]), self._new_attempt())
         if was_asked:
             answer = answers[0].answer
             if answer.verdict == "deny":
@@ -76,6 +76,13 @@ class StepRunner:
         elif answers:
             self._record = replace(self._record, answered=answers)
         return None
+
+    def _question_after_crash(self) -> Question:
+        """Staff also see the step's input, as they did when they approved it. An end user may not see that."""
+        payload = {"message": _INTERRUPTED, "step": self._step.id}
+        if self._step.approver:
+            payload["input"] = jsonable(self._visit.input.load())
+        return Question("interrupted", store(payload))
 
     async def _attempt_with_retries(self) -> Outcome:
         run, step, visit = self._run, self._step, self._visit

@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from legato.agent import Agent
 from legato.memory.serving import ServedMemory, is_served
+from legato.observing.log.log import database_of
 from legato.runlog import RunLog
 from legato.server.access.caller import resource_of, signed_in
 from legato.server.bodies import Body
@@ -47,7 +48,7 @@ def chat_routes(router: APIRouter, host: Host) -> None:
                     for name in (() if host.has_end_users else host.agents)
                     for tool in search_tools(host, name)
                 ],
-                "hasRunLog": _run_log(host) is not None,
+                "runLog": (log := _run_log(host)) and repr(database_of(log).url),
                 "allowsRequestContext": host.permissions.request_context,
                 "allowsEditedArguments": host.permissions.edited_arguments,
             }

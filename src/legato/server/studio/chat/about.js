@@ -23,7 +23,7 @@ export function aboutPanel(server) {
     shownPlace = key;
     if (place.agent !== shownAgent) {
       const context = server.allowsRequestContext && requestContextField(`agent.${place.agent}`);
-      fill(element, describeAgent(server.agents[place.agent]), workingMemory, context);
+      fill(element, describeAgent(server.agents[place.agent], server), workingMemory, context);
       shownAgent = place.agent;
     }
     if (!server.agentsWithThreads.includes(place.agent)) return;
@@ -45,8 +45,12 @@ async function readWorkingMemory({ agent, resource, thread }) {
   );
 }
 
-/** @param {Agent} agent */
-function describeAgent(agent) {
+/**
+ * An end user is usually not told the model.
+ * @param {Agent} agent
+ * @param {Server} server
+ */
+function describeAgent(agent, { signedIn }) {
   const model = [agent.provider, agent.modelId].filter(Boolean).join('/');
   const tools = Object.entries(agent.tools).map(([name, tool]) =>
     el('code', { class: 'chip', title: tool.description }, name),
@@ -54,7 +58,7 @@ function describeAgent(agent) {
   const guardIds = new Set([...agent.inputProcessors, ...agent.outputProcessors].map(({ id }) => id));
   const guards = [...guardIds].map((id) => el('code', { class: 'chip' }, id));
   return [
-    section('Model', el('p', {}, model || 'Chosen for each request')),
+    (model || !signedIn) && section('Model', el('p', {}, model || 'Chosen for each request')),
     tools.length > 0 && section('Tools', el('div', { class: 'row' }, tools)),
     guards.length > 0 && section('Guards', el('div', { class: 'row' }, guards)),
     agent.instructions && disclosure('Instructions', () => codeBlock(agent.instructions), { class: 'quiet' }),

@@ -8,6 +8,7 @@ import { Outbox } from './outbox.js';
 import { abandoned, asUiMessages, decided } from './outgoing.js';
 import { applyChunk, closeCalls, isCall, waits } from './reply.js';
 import { StoredThread } from './stored-thread.js';
+import { tenantSlot } from './tenant.js';
 
 /** @import { Server } from '../types.js' */
 /** @import { Activity, AskedRun, Call, Decision, Draft, Ending, Message, Place } from './types.js' */
@@ -27,8 +28,8 @@ export class Conversation extends EventTarget {
   /** @type {Map<string, Ending[]>} What the streams said of each part of their runs, by the id of the run. */
   streamedEndings = new Map();
   lastHeardAt = 0;
-  /** How many messages the run under way has accepted, and not yet read. */
-  unreadCorrections = 0;
+  /** @type {Message[]} The messages that were sent to the run under way, and that it has not yet read. */
+  unreadCorrections = [];
   #server;
   /** The id of the run under way. Only a conversation without a thread needs it. */
   #runId = '';
@@ -123,12 +124,13 @@ export class Conversation extends EventTarget {
   async #correct(question) {
     const { agent, resource, thread } = this.place;
     const target = this.stored ? { threadId: thread, resourceId: resource } : { runId: this.#runId };
-    this.unreadCorrections += 1;
+    this.unreadCorrections = [...this.unreadCorrections, question];
+    this.changed();
     try {
-      const ifIdle = { streamOptions: { requestContext: this.#requestContext() } };
+      const ifIdle = { streamOptions: { requestContext: this.#requestContext(), tenantId: this.#tenant() } };
       await request(path`agents/${agent}/send-message`, { body: { ...target, message: question.parts, ifIdle } });
     } catch (error) {
-      this.unreadCorrections -= 1;
+      this.unreadCorrections = this.unreadCorrections.filter((message) => message !== question);
       this.#keepUnsent(question, messageOf(error), null);
     }
     this.changed();
@@ -210,7 +212,7 @@ export class Conversation extends EventTarget {
       }
       await this.#stopping; // It must not reach the next run.
       this.outbox.end(run);
-      this.unreadCorrections = 0;
+      this.unreadCorrections = [];
       this.phase = 'idle';
       this.changed();
       this.dispatchEvent(new Event('stored'));
@@ -338,7 +340,7 @@ export class Conversation extends EventTarget {
           reply.id = chunk.messageId ?? reply.id;
           onStart?.();
         }
-        if (chunk.type === 'data-user-message') this.unreadCorrections = Math.max(this.unreadCorrections - 1, 0);
+        if (chunk.type === 'data-user-message') this.unreadCorrections = this.unreadCorrections.slice(1);
         applyChunk(reply, this.activities, chunk);
         this.#heard();
       }
@@ -375,12 +377,18 @@ export class Conversation extends EventTarget {
         messages: (this.stored ? transcript.slice(-1) : transcript).flatMap(asUiMessages),
         memory: this.stored ? { thread, resource } : undefined,
         requestContext: this.#requestContext(),
+        tenantId: this.#tenant(),
         runId,
         trigger,
-        keepRequests: !this.#server.agentsWithRunLog.includes(agent), // Without a log, only the stream has the steps.
+        // Without a log, only the stream has the steps.
+        keepRequests: !this.#server.signedIn && !this.#server.agentsWithRunLog.includes(agent),
       };
       return request(path`agents/${agent}/chat`, { body, signal });
     };
+  }
+
+  #tenant() {
+    return (!this.#server.signedIn && tenantSlot(this.place.resource).read()) || undefined;
   }
 
   #requestContext() {

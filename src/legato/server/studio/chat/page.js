@@ -7,6 +7,7 @@ import { emptyState } from '../widgets/status.js';
 import { aboutPanel } from './about.js';
 import { Conversation } from './conversation.js';
 import { conversationPane } from './pane.js';
+import { tenantSlot } from './tenant.js';
 import { threadList } from './threads.js';
 
 /** @import { Address } from '../lib/address.js' */
@@ -81,6 +82,7 @@ function chatView(server) {
   );
   const resourceInput = el('input', { maxlength: 256, required: true, onchange: changeResource });
   const resourceField = labelled('Resource', resourceInput);
+  const tenantInput = el('input', { maxlength: 256, oninput: changeTenant });
   const noMemory = el(
     'p',
     { class: 'quiet' },
@@ -98,6 +100,7 @@ function chatView(server) {
       { class: 'threads', 'aria-label': 'Threads' },
       labelled('Agent', agentChoice),
       resourceField,
+      !server.signedIn && labelled('Tenant', tenantInput),
       button('New thread', () => startThread({})),
       threads.elements,
       noMemory,
@@ -117,6 +120,10 @@ function chatView(server) {
     if (!resource || resource === current?.conversation.place.resource) return;
     lastResource.write(resource);
     startThread({ resource });
+  }
+
+  function changeTenant() {
+    tenantSlot(current?.conversation.place.resource).write(tenantInput.value.trim());
   }
 
   /** @param {string} name */
@@ -162,6 +169,7 @@ function chatView(server) {
     const hasThreads = current.conversation.stored !== null;
     agentChoice.value = place.agent;
     resourceInput.value = place.resource ?? '';
+    tenantInput.value = tenantSlot(place.resource).read();
     resourceField.hidden = !hasThreads || server.signedIn !== null;
     noMemory.hidden = hasThreads;
     for (const part of threads.elements) part.hidden = !hasThreads;

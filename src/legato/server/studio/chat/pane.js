@@ -8,6 +8,7 @@ import { messageList } from './messages.js';
 
 /** @import { Server } from '../types.js' */
 /** @import { Conversation } from './conversation.js' */
+/** @import { Message } from './types.js' */
 
 const NOTABLE_SILENCE_SECONDS = 2;
 
@@ -19,6 +20,11 @@ export function conversationPane(conversation, server) {
   const box = composer(conversation, () => messages.scrollToEnd());
   const messages = messageList(conversation, server, box.focus);
   const activity = el('p', { class: 'activity quiet' });
+  const unread = redrawn(
+    (/** @type {Message[]} */ corrections) => corrections,
+    (corrections) => corrections.map(unreadNotice),
+    el('div', { class: 'stack' }),
+  );
   const trouble = redrawn(
     (/** @type {Conversation} */ { problem: error, otherOwner }) => [error, otherOwner],
     ({ problem: error, otherOwner }) => [
@@ -30,7 +36,7 @@ export function conversationPane(conversation, server) {
     'div',
     { class: 'conversation' },
     messages.element,
-    el('div', { class: 'dock stack' }, activity, trouble.element, box.element),
+    el('div', { class: 'dock stack' }, unread.element, activity, trouble.element, box.element),
   );
 
   /** @param {string} owner */
@@ -46,8 +52,7 @@ export function conversationPane(conversation, server) {
     const silentSeconds = Math.floor((Date.now() - conversation.lastHeardAt) / 1000);
     const silence = silentSeconds >= NOTABLE_SILENCE_SECONDS ? ` Nothing has arrived for ${silentSeconds} s.` : '';
     activity.hidden = conversation.phase !== 'running';
-    const unread = conversation.unreadCorrections > 0 ? ' Your message follows this step.' : '';
-    activity.textContent = `Working.${silence}${unread} Escape stops the run.`;
+    activity.textContent = `Working.${silence} Escape stops the run.`;
     clearTimeout(clock);
     if (!activity.hidden) clock = setTimeout(drawActivity, 1000);
   }
@@ -57,10 +62,18 @@ export function conversationPane(conversation, server) {
     box.draw();
     box.element.hidden = conversation.otherOwner !== null;
     trouble.update(conversation);
+    unread.update(conversation.unreadCorrections);
+    unread.element.hidden = conversation.unreadCorrections.length === 0;
     drawActivity();
   }
 
   conversation.addEventListener('change', oncePerFrame(draw));
   draw();
   return { conversation, element, focus: box.focus, scrollToEnd: messages.scrollToEnd };
+}
+
+/** @param {Message} message */
+function unreadNotice({ parts }) {
+  const said = parts.map((part) => part.text ?? 'A file').join(' ');
+  return notice('plain', el('span', { class: 'two-lines' }, `Your message follows this step: ${said}`));
 }

@@ -1,31 +1,50 @@
 // The inbox: the approvals and questions that the caller may answer, across threads and workflows.
+import { hrefOf } from '../lib/address.js';
 import { path, request, requestJson } from '../lib/api.js';
 import { changeWatcher } from '../lib/changes.js';
 import { disclosure, el, fill } from '../lib/dom.js';
 import { formatMoment } from '../lib/format.js';
-import { keyedList } from '../lib/views.js';
+import { foldedList } from '../lib/views.js';
 import { answerForm, approvalControls } from '../widgets/decision.js';
 import { badge, emptyState, problem } from '../widgets/status.js';
 import { table } from '../widgets/table.js';
-import { factList, namedValue } from '../widgets/values.js';
+import { codeBlock, factList, namedValue } from '../widgets/values.js';
 
 /** @import { View } from '../lib/views.js' */
-/** @import { Page } from '../types.js' */
+/** @import { Page, Server } from '../types.js' */
 /** @import { Wait } from './types.js' */
 
 const MOST_DECIDED = 20;
 
-/** @returns {Page} */
-export function inboxPage() {
-  const list = el('div', { class: 'stack' });
+const MOST_WAITS = 200;
+
+/**
+ * @param {Server} server
+ * @returns {Page}
+ */
+export function inboxPage(server) {
+  /** @type {View<Wait[]>} */
+  const list = foldedList(
+    (/** @type {Wait} */ { id }) => id,
+    (wait) => waitView(wait, server, element, read),
+  );
+  const overflow = el(
+    'p',
+    { class: 'quiet', hidden: true },
+    `These are the oldest ${MOST_WAITS}. Others follow as you answer.`,
+  );
   const empty = emptyState('Nothing waits for you', el('p', {}, 'Approvals and questions appear here as they come.'));
   const trouble = el('div');
   const decided = el('section', { class: 'stack', 'aria-label': 'Decided' });
-  const element = el('main', { class: 'page', tabindex: -1 }, el('h1', {}, 'Inbox'), trouble, empty, list, decided);
-  const showWaits = keyedList(
-    list,
-    (/** @type {Wait} */ { id }) => id,
-    (wait) => waitView(wait, element, read),
+  const element = el(
+    'main',
+    { class: 'page', tabindex: -1 },
+    el('h1', {}, 'Inbox'),
+    trouble,
+    empty,
+    overflow,
+    list.element,
+    decided,
   );
   const watcher = changeWatcher('studio/inbox-changes', read);
   empty.hidden = true;
@@ -33,10 +52,11 @@ export function inboxPage() {
   async function read() {
     try {
       const [open, past] = await Promise.all([
-        requestJson('approvals'),
+        requestJson('approvals', { query: { limit: MOST_WAITS + 1 } }),
         requestJson('approvals', { query: { decided: 'true', limit: MOST_DECIDED } }),
       ]);
-      showWaits(open.approvals);
+      list.update(open.approvals.slice(0, MOST_WAITS));
+      overflow.hidden = open.approvals.length <= MOST_WAITS;
       empty.hidden = open.approvals.length > 0;
       fill(decided, past.approvals.length > 0 && [el('h2', {}, 'Decided'), decidedTable(past.approvals)]);
       fill(trouble);
@@ -50,11 +70,14 @@ export function inboxPage() {
 
 /**
  * @param {Wait} wait
+ * @param {Server} server
  * @param {HTMLElement} page
  * @param {() => Promise<void>} onAnswered
  * @returns {View<Wait>}
  */
-function waitView(wait, page, onAnswered) {
+function waitView(wait, { signedIn }, page, onAnswered) {
+  const mayOpenRun = wait.step !== null && (!signedIn || signedIn === wait.resourceId);
+  const runHref = hrefOf({ view: 'workflows', workflow: wait.name, run: wait.runId });
   const refusal = el('div');
   const controls =
     wait.kind === 'question'
@@ -71,9 +94,11 @@ function waitView(wait, page, onAnswered) {
       Tenant: wait.tenantId,
       For: wait.approver,
       Since: formatMoment(wait.createdAt),
+      Run: mayOpenRun && el('a', { href: runHref }, wait.runId),
     }),
     wait.args ? namedValue('Arguments', wait.args) : wait.payload !== null && namedValue('It asks', wait.payload),
     wait.threadId && disclosure('The conversation', () => conversationOf(wait)),
+    wait.step !== null && disclosure("The run's input", () => inputOf(wait)),
     controls,
     refusal,
   );
@@ -96,8 +121,18 @@ function waitView(wait, page, onAnswered) {
 }
 
 /** @param {Wait} wait */
-function subjectOf({ name, toolName }) {
-  return toolName ? `${name} › ${toolName}` : name;
+function subjectOf({ name, step, toolName }) {
+  return [name, step, toolName !== step && toolName].filter(Boolean).join(' › ');
+}
+
+/** @param {Wait} wait */
+function inputOf(wait) {
+  const element = el('div');
+  requestJson(path`approvals/${wait.id}`).then(
+    ({ input }) => fill(element, codeBlock(input)),
+    (error) => fill(element, problem(error)),
+  );
+  return element;
 }
 
 /** @param {Wait} wait */
@@ -117,7 +152,10 @@ function conversationOf(wait) {
 function decidedTable(waits) {
   const rows = waits.map((wait) => [
     [subjectOf(wait), el('p', { class: 'quiet' }, wait.resourceId, ' ', wait.argsText)],
-    badge(wait.decision ?? ''),
+    [
+      badge(wait.decision ?? ''),
+      el('p', { class: 'quiet' }, wait.editedArgsText && `Edited to ${wait.editedArgsText}`, wait.reason),
+    ],
     [wait.answeredBy, el('p', { class: 'quiet' }, formatMoment(wait.answeredAt ?? wait.createdAt))],
   ]);
   return table(['What', 'Decision', 'By'], rows);

@@ -3,7 +3,9 @@ import type { Schema } from '../lib/schema.js';
 
 export interface Wait {
   id: string;
+  runId: string;
   name: string;
+  step: string | null;
   kind: 'approval' | 'question';
   toolName: string | null;
   args: Record<string, unknown> | null;
@@ -16,6 +18,8 @@ export interface Wait {
   tenantId: string | null;
   createdAt: string;
   decision: string | null;
+  editedArgsText: string | null;
+  reason: string | null;
   answeredBy: string | null;
   answeredAt: string | null;
 }

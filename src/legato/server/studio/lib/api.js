@@ -76,7 +76,15 @@ export async function request(route, { method, query = {}, body, signal, isQuiet
   if (response.ok) return response;
   if (response.status === 401 && !isQuiet) credentials.dispatchEvent(new Event('refused'));
   const refusal = await response.json().catch(() => null);
-  throw new RequestError(refusal?.error ?? `The server answered with status ${response.status}.`, response.status);
+  throw new RequestError(reasonOf(refusal) ?? `The server answered with status ${response.status}.`, response.status);
+}
+
+/**
+ * The page's user has written no field named `body` or `messages`, so those names are left out.
+ * @param {{ error?: string } | null} refusal
+ */
+function reasonOf(refusal) {
+  return refusal?.error?.replace(/^(body|messages): /, '');
 }
 
 /**

@@ -1,7 +1,9 @@
 // Elements that follow changing data. What has not changed is not touched, so it keeps its focus and stays open.
-import { el, fill } from './dom.js';
+import { button, el, fill } from './dom.js';
 
 /** @import { Child } from './dom.js' */
+
+const ITEMS_AT_A_TIME = 25;
 
 /**
  * @template T
@@ -37,6 +39,44 @@ export function keyedList(container, keyOf, createView) {
       else container.insertBefore(element, next);
     }
   };
+}
+
+/**
+ * A `keyedList` that shows its first items, and more on request. A thousand forms at once would take seconds.
+ * @template T
+ * @param {(item: T) => string} keyOf
+ * @param {(item: T) => View<T>} createView
+ * @returns {View<T[]>}
+ */
+export function foldedList(keyOf, createView) {
+  const list = el('div', { class: 'stack' });
+  const moreButton = button('', showMore, { class: 'small' });
+  const more = el('div', {}, moreButton);
+  const element = el('div', { class: 'stack', hidden: true }, list, more);
+  const show = keyedList(list, keyOf, createView);
+  /** @type {T[]} */
+  let all = [];
+  let count = ITEMS_AT_A_TIME;
+
+  /** @param {T[]} items */
+  function update(items) {
+    all = items;
+    show(items.slice(0, count));
+    element.hidden = items.length === 0;
+    more.hidden = items.length <= count;
+    moreButton.textContent = `Show more (${(items.length - count).toLocaleString('en-US')} left)`;
+  }
+
+  function showMore() {
+    const firstNew = count;
+    count += ITEMS_AT_A_TIME;
+    update(all);
+    const added = /** @type {HTMLElement} */ (list.children[firstNew]);
+    added.tabIndex = -1;
+    added.focus();
+  }
+
+  return { element, update };
 }
 
 /**

@@ -31,6 +31,8 @@ const ENDINGS = [
   'cancelled',
 ];
 
+const STATUSES = ['queued', 'running', 'waiting', 'finished', 'failed', 'stopped', 'interrupted'];
+
 /** @param {Server} server */
 export function runList(server) {
   const filters = filterForm(server);
@@ -38,7 +40,13 @@ export function runList(server) {
   const spending = spendingPanel();
   const summary = el('div');
   const results = el('div', { class: 'stack' });
-  const heading = el('div', { class: 'row spread' }, el('h1', {}, 'Runs'), button('Refresh', read));
+  const title = el('h1', { tabindex: -1 }, 'Runs');
+  const heading = el(
+    'div',
+    { class: 'row spread' },
+    el('div', {}, title, el('p', { class: 'quiet verbatim' }, `From ${server.runLog}`)),
+    button('Refresh', read),
+  );
   /** @type {Address | null} */
   let wanted = null;
   let latestRead = 0;
@@ -59,9 +67,9 @@ export function runList(server) {
     latestRead += 1;
     const thisRead = latestRead;
     const period = periodOf(address);
-    const { text, agent, tenant, resource, thread, finish_reason, feedback } = address;
+    const { text, agent, tenant, resource, thread, status, finish_reason, feedback } = address;
     const times = { since: period.since?.toISOString(), until: period.until?.toISOString() };
-    const query = { text, agent, tenant, resource, thread, finish_reason, feedback, ...times };
+    const query = { text, agent, tenant, resource, thread, status, finish_reason, feedback, ...times };
     spending.show(address, query);
     try {
       const [page, { totals }, { periods }] = await Promise.all([
@@ -70,6 +78,7 @@ export function runList(server) {
         requestJson('studio/periods', { query, body: { edges: period.edges } }),
       ]);
       if (thisRead !== latestRead) return;
+      if (summary.matches(':focus-within')) title.focus({ preventScroll: true }); // The chosen bar is about to go.
       fill(summary, totals.length > 0 && plots(totals, periods, period, address));
       fill(
         results,
@@ -108,6 +117,11 @@ export function runList(server) {
   };
 }
 
+/** @param {string[]} words */
+function anyOf(words) {
+  return select([['', 'Any'], ...words.map((word) => /** @type {[string, string]} */ ([word, word]))], '');
+}
+
 /** @param {Server} server */
 function filterForm(server) {
   const knownNames = el(
@@ -121,12 +135,10 @@ function filterForm(server) {
     tenant: el('input'),
     resource: el('input'),
     thread: el('input'),
-    finish_reason: select(
-      [['', 'Any'], ...ENDINGS.map((ending) => /** @type {[string, string]} */ ([ending, ending]))],
-      '',
-    ),
+    status: anyOf(STATUSES),
+    finish_reason: anyOf(ENDINGS),
     feedback: select(Object.entries({ '': 'Any', 'thumbs=0': 'Bad', 'thumbs=1': 'Good' }), ''),
-    since: select(Object.entries(PERIODS), DEFAULT_PERIOD),
+    since: select([...Object.entries(PERIODS), ['', 'From and until']], DEFAULT_PERIOD),
     from: el('input', { type: 'datetime-local' }),
     until: el('input', { type: 'datetime-local' }),
   };
@@ -147,6 +159,7 @@ function filterForm(server) {
       labelled('Tenant', controls.tenant),
       labelled('Resource', controls.resource),
       labelled('Thread', controls.thread),
+      labelled('Status', controls.status),
       labelled('Ending', controls.finish_reason),
       labelled('Feedback', controls.feedback),
       labelled('Period', controls.since),

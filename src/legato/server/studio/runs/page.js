@@ -30,8 +30,8 @@ export function runsPage(server) {
   async function show(address) {
     wanted = address;
     if (list.element.isConnected) listPosition = element.parentElement?.scrollTop ?? 0;
-    if (server.hasRunLog) watcher.watch();
-    if (!server.hasRunLog) {
+    if (server.runLog) watcher.watch();
+    if (!server.runLog) {
       fill(element, el('h1', {}, 'Runs'), withoutLog(server));
     } else if (address.run) {
       fill(element, el('p', { class: 'quiet' }, 'Loading the run…'));

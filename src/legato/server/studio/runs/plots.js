@@ -7,7 +7,7 @@ import { asLocalText } from './periods.js';
 /** @import { Address } from '../lib/address.js' */
 /** @import { Period } from './periods.js' */
 /** @import { Total } from './types.js' */
-/** @typedef {{ label: string, href: string, totals: Total[] }} Bucket */
+/** @typedef {{ label: string, address: Address, totals: Total[] }} Bucket */
 
 const LABEL_FORMATS = {
   hour: new Intl.DateTimeFormat(undefined, { weekday: 'short', hour: 'numeric' }),
@@ -37,7 +37,7 @@ const secondsOf = (totals) => sum(totals, (total) => total.mean_seconds * total.
 export function plots(totals, totalsByBucket, { by, edges }, address) {
   const buckets = totalsByBucket.map((each, index) => {
     const times = { since: undefined, from: asLocalText(edges[index]), until: asLocalText(edges[index + 1]) };
-    return { label: LABEL_FORMATS[by].format(edges[index]), href: hrefOf({ ...address, ...times }), totals: each };
+    return { label: LABEL_FORMATS[by].format(edges[index]), address: { ...address, ...times }, totals: each };
   });
   const [runs, failures] = [runsOf(totals), failuresOf(totals)];
   const unpriced = sum(totals, (total) => total.unpriced_runs);
@@ -52,6 +52,7 @@ export function plots(totals, totalsByBucket, { by, edges }, address) {
       measure: failuresOf,
       format: String,
       tone: 'bad',
+      filters: { status: 'failed' },
     }),
     plot(buckets, {
       name: 'Cost',
@@ -71,17 +72,17 @@ export function plots(totals, totalsByBucket, { by, edges }, address) {
 
 /**
  * @param {Bucket[]} buckets
- * @param {{ name: string, headline: string, note?: string, tone?: string, measure: (totals: Total[]) => number, format: (value: number) => string }} series
+ * @param {{ name: string, headline: string, note?: string, tone?: string, filters?: Address, measure: (totals: Total[]) => number, format: (value: number) => string }} series
  */
-function plot(buckets, { name, headline, note, tone = 'busy', measure, format }) {
+function plot(buckets, { name, headline, note, tone = 'busy', filters, measure, format }) {
   const values = buckets.map(({ totals }) => measure(totals));
   const highest = Math.max(...values);
-  const bars = buckets.map(({ label, href }, index) => {
+  const bars = buckets.map(({ label, address }, index) => {
     if (values[index] === 0) return el('div');
     const bar = el('div');
     const reading = `${name}, ${label}: ${format(values[index])}`;
     bar.style.height = `max(2px, ${(100 * values[index]) / highest}%)`;
-    return el('a', { href, title: reading, 'aria-label': reading }, bar);
+    return el('a', { href: hrefOf({ ...address, ...filters }), title: reading, 'aria-label': reading }, bar);
   });
   return el(
     'figure',

@@ -2,7 +2,7 @@
 import { hrefOf } from '../lib/address.js';
 import { messageOf } from '../lib/api.js';
 import { button, el } from '../lib/dom.js';
-import { keyedList, redrawn } from '../lib/views.js';
+import { foldedList, redrawn } from '../lib/views.js';
 import { answerForm, approvalControls, isForStaff } from '../widgets/decision.js';
 import { badge, notice, problem } from '../widgets/status.js';
 import { namedValue } from '../widgets/values.js';
@@ -31,17 +31,16 @@ export function runPanel(run, server) {
     (/** @type {string} */ stepPath) => [stepPath, JSON.stringify([markOf(run, stepPath), run.steps?.executions])],
     (stepPath) => stepPath && stepDetails(run, stepPath),
   );
-  const questions = el('div', { class: 'stack' });
+  const questions = foldedList((/** @type {Suspension} */ { id }) => id, questionView);
   const element = el(
     'section',
     { class: 'stack', 'aria-label': 'Run', tabindex: -1 },
     heading.element,
     trouble.element,
-    questions,
+    questions.element,
     step.element,
     outcome.element,
   );
-  const showQuestions = keyedList(questions, (/** @type {Suspension} */ { id }) => id, questionView);
 
   function drawHeading() {
     const status = run.state?.status;
@@ -120,7 +119,7 @@ export function runPanel(run, server) {
       const errors = [!isBesideItsForm && run.refusal, run.readProblem, run.state?.problem].filter(Boolean);
       heading.update(null);
       trouble.update([...new Set(errors.map(messageOf))]);
-      showQuestions(suspensions);
+      questions.update(suspensions);
       step.update(selected ?? '');
       outcome.update(null);
     },
