@@ -3,6 +3,7 @@
 import pytest
 
 from legato import Agent, Approve, Memory, tool
+from legato.errors import ModelError
 from legato.processors import PIIDetector
 from legato.testing import ScriptedModel, call
 from legato.workflows import Workflow
@@ -63,3 +64,33 @@ async def test_the_report_passes_the_parents_guards(tmp_path):
     result = await abandoned("agent", tmp_path, approves=True, output_processors=[PIIDetector(strategy="redact")])
     assert "Paid ada" in result.text
     assert "ada@example.com" not in result.text
+
+
+def charge(to: str) -> str:
+    return "Charged."
+
+
+def receipt(text: str) -> str:
+    raise OSError("The printer's password is hunter2.")
+
+
+def charger(last_reply):
+    model = ScriptedModel([call("charge", to="ada"), last_reply])
+    return Agent(name="charger", model=model, tools=[charge]).as_tool(name="child"), {"prompt": "Charge."}
+
+
+FAILING_CHILDREN = {
+    "workflow": lambda: (Workflow("w").then(charge).then(receipt).as_tool(name="child"), {"inputData": "ada"}),
+    "agent whose model fails": lambda: charger(ModelError("The key is hunter2.", status=401)),
+    "agent that is cut off": lambda: charger({"text": "I ha", "finish_reason": "length"}),
+}
+
+
+@pytest.mark.parametrize("kind", FAILING_CHILDREN)
+async def test_a_child_that_fails_after_an_effect_says_what_ran(kind):
+    child, arguments = FAILING_CHILDREN[kind]()
+    result = await Agent(model=ScriptedModel([call("child", **arguments), "Fine."]), tools=[child]).generate("Go.")
+    [told] = result.tool_results
+    assert told.is_error
+    assert "charge" in told.text.partition("Only this has run:")[2]
+    assert "hunter2" not in told.text

@@ -104,3 +104,17 @@ def test_one_failed_run_becomes_a_case_that_runs_as_it_is(tmp_path):
     )
     done = legato("eval", "app:mended", "one.jsonl", cwd=tmp_path)
     assert (done.returncode, "no expected answer" in done.stdout) == (0, True), done.stderr
+
+
+async def test_a_case_has_the_correction_that_was_sent_during_its_run(tmp_path):
+    async def look() -> str:
+        await run.send("Make it blue.")
+        return "found"
+
+    log = RunLog(f"sqlite:///{tmp_path}/log.db")
+    agent = Agent(model=ScriptedModel([call("look"), "Red it is."]), tools=[look], run_log=log)
+    async with agent.stream("Paint it.") as run:
+        await run.result()
+    await log.flush()
+    [case] = await cases_from_log(log, text="blue")
+    assert [message["parts"][0]["text"] for message in case.input] == ["Paint it.", "Make it blue."]

@@ -9,6 +9,8 @@ import httpx2
 import pytest
 
 from legato import Agent, Memory, ToolContext, tool
+from legato.errors import ToolError
+from legato.runlog import RunLog
 from legato.server import Caller, create_app
 from tests.support.provider import calling
 from tests.support.serving import events_of, ui_message
@@ -192,3 +194,35 @@ def test_a_subscriber_gets_each_run_of_the_thread(new_desk, provider):
         wanted = (each["payload"] for each in chunks if each["type"] in ("text-delta", "thread-run-status"))
         seen = [payload.get("text") or payload["status"] for _, payload in zip(range(4), wanted, strict=False)]
     assert seen == ["One.", "success", "Two.", "success"]
+
+
+def test_the_record_of_a_decision_has_the_edited_arguments_and_the_reason(new_desk, provider):
+    provider.script(calling(("c1", "refund", {"euros": 5}), ("c2", "refund", {"euros": 9})), "Done.", "Done.")
+    desk = new_desk()
+    desk.client.post(f"{A}/generate", json={"messages": "Go.", "memory": {"thread": "t"}})
+    desk.client.headers["x-user"] = "grace"
+    first, second = desk.client.get("/api/approvals").json()["approvals"]
+    desk.client.post(f"/api/approvals/{first['id']}", json={"approved": True, "args": {"euros": 3}}).raise_for_status()
+    desk.client.post(f"/api/approvals/{second['id']}", json={"approved": False, "reason": "No."}).raise_for_status()
+    decided = desk.client.get("/api/approvals?decided=true").json()["approvals"]
+    records = [(each["args"]["euros"], each["editedArgsText"], each["reason"]) for each in decided]
+    assert records == [(9, None, "No."), (5, '{"euros":3}', None)]
+
+
+def test_deleting_a_thread_ends_its_waiting_run_in_the_log(new_desk, provider, tmp_path):
+    provider.script(calling(("c1", "refund", {"euros": 5})))
+    log = RunLog(f"sqlite:///{tmp_path}/desk.db")
+    desk = new_desk(run_log=log)
+    desk.client.post(f"{A}/generate", json={"messages": "Go.", "memory": {"thread": "t"}})
+    desk.client.delete("/api/memory/threads/t").raise_for_status()
+    asyncio.run(log.flush())
+    assert [record.status for record in asyncio.run(log.runs())] == ["stopped"]
+
+
+def test_tools_that_cannot_be_listed_may_be_asked_for_again(serve, provider):
+    def tools(request_context):
+        raise ToolError("The MCP server cannot be reached.")
+
+    client = serve(create_app(Agent(name="desk", model=provider.model(), tools=tools)))
+    reply = client.post(f"{A}/generate", json={"messages": "Go."})
+    assert (reply.status_code, "could not be listed" in reply.text) == (500, True)

@@ -7,15 +7,19 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
+from functools import partial
 
 import aiohttp
 import httpx2
 import pytest
 
 from legato import Memory
+from legato.runlog import RunLog
 from legato.runs import Runs
 from tests.support import ROOT, start_legato
+from tests.support.postgres import free_port
 from tests.support.provider import calling, eventually
 from tests.support.serving import run
 
@@ -200,3 +204,77 @@ def test_a_short_soak(postgres):
     report = json.loads(done.stdout)
     assert report["faults"]
     assert report["acknowledged"] > report["durable runs"] > 0
+
+
+HELD = """
+import asyncio
+from pathlib import Path
+from legato import Agent, Memory, get_model
+from legato.durable import DurableAgent
+from legato.runlog import RunLog
+from legato.server import create_app
+
+async def work(name: str) -> str:
+    Path(name).touch(exist_ok=False)
+    while not Path("go-on").exists():
+        await asyncio.sleep(0.01)
+    return "done"
+
+URL = "sqlite:///chat.db"
+plain = Agent(name="shop", model=get_model("vllm/x", base_url={url!r}), tools=[work], memory=Memory(URL), run_log=RunLog(URL))
+durable = DurableAgent(plain, URL)
+app = create_app(plain)
+"""
+
+
+@pytest.mark.parametrize("target", ["held:plain", "held:durable"])
+@pytest.mark.parametrize("comes_back", [True, False])
+async def test_a_reload_during_a_deploy_goes_on_through_another_process(target, comes_back, provider, tmp_path):
+    (tmp_path / "held.py").write_text(HELD.format(url=provider.url))
+    provider.script(calling(("c1", "work", {"name": "first"})), calling(("c2", "work", {"name": "second"})), "Done.")
+    start = partial(start_legato, "serve", target, "--port", 0, cwd=tmp_path, stderr=subprocess.PIPE)
+    body = {"messages": "hi", "runId": "r", "memory": {"thread": "t", "resource": "ada"}}
+    with start() as old, start() as new:
+        try:
+            old_url, new_url = (address_in(server.stderr.readline()) for server in (old, new))
+            async with aiohttp.ClientSession() as session:
+                async with session.post(f"{old_url}api/agents/shop/stream", json=body):
+                    await eventually((tmp_path / "first").exists, 30)
+                await asyncio.sleep(0.3)  # The server notices that the client has gone.
+                (tmp_path / "go-on").touch()
+                await eventually(lambda: len(provider.requests) == 2, 30)
+                old.send_signal(signal.SIGTERM)
+                await asyncio.sleep(0.5)
+                if not comes_back:
+                    await asyncio.to_thread(old.wait, 30)
+                async with session.post(f"{new_url}api/agents/shop/observe", json={"runId": "r"}) as reply:
+                    text = await reply.text()
+        finally:
+            old.kill()
+            new.kill()
+    assert ("Done." in text, (tmp_path / "second").exists()) == (comes_back, comes_back)
+
+
+async def test_an_agents_own_log_is_whole_after_uvicorn_gets_a_signal(provider, tmp_path):
+    (tmp_path / "held.py").write_text(HELD.format(url=provider.url))
+    provider.script("Hello.")
+    port = free_port()
+    command = [sys.executable, "-m", "uvicorn", "held:app", "--port", str(port)]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as server:
+        next(line for line in server.stderr if b"Uvicorn running" in line)
+        with httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30) as client:
+            run(client).raise_for_status()
+        server.terminate()
+        server.communicate()
+    assert [record.output for record in await RunLog(f"sqlite:///{tmp_path}/chat.db").runs()] == ["Hello."]
+
+
+def test_a_ctrl_c_that_comes_twice_at_once_leaves_the_grace(start, provider):
+    provider.script({"text": "one two three", "gap": 0.3})
+    with start() as server, httpx2.Client(base_url=address_in(server.stderr.readline()), trust_env=False) as client:
+        with client.stream("POST", "/api/agents/shop/stream", json={"messages": "hi"}) as reply:
+            for _ in range(2):
+                server.send_signal(signal.SIGINT)
+                time.sleep(0.05)
+            assert b'"finish"' in reply.read()
+        assert "Traceback" not in server.communicate(timeout=30)[1]

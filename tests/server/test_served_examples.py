@@ -24,9 +24,9 @@ def load(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("legato.knowledge.Knowledge", partial(Knowledge, embedder=WordEmbedder()))
 
-    def load(name):
+    def load(name, module=None):
         monkeypatch.syspath_prepend(EXAMPLES / name)
-        return SimpleNamespace(**runpy.run_path(str(EXAMPLES / name / f"{name}.py")))
+        return SimpleNamespace(**runpy.run_path(str(EXAMPLES / name / f"{module or name}.py")))
 
     return load
 
@@ -73,9 +73,10 @@ def test_research_searches_its_library(load):
 
 
 @pytest.mark.slow
-def test_the_coding_agent_runs_the_projects_tests(load, tmp_path):
+def test_the_coding_agent_runs_the_projects_tests(load, tmp_path, monkeypatch):
     if not shutil.which("bwrap"):
         missing("bubblewrap")
     project = shutil.copytree(EXAMPLES / "coding_agent" / "sample", tmp_path / "project")
-    agent = load("coding_agent").build_agent(project, "openai/gpt-5-mini")
+    monkeypatch.setenv("PROJECT", str(project))
+    agent = load("coding_agent", "served").agent
     assert "FAILED" in ask(agent, [call("execute_command", command="python3 check.py"), quote_the_tool])["text"]

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from legato import Agent, Memory, ToolContext, tool
+from legato import Agent, Memory, ToolContext, forget, tool
 from legato.runlog import RunLog
 from legato.server import Caller, create_app
 from legato.server.gate import is_public
@@ -144,3 +144,20 @@ def test_a_manager_cannot_approve_her_own_refund(serve, tmp_path):
         assert product.send("grace", "POST", f"/api/approvals/{wait_id}", {"approved": True}).status_code == 403
     resumed = product.send("grace", "POST", f"{W}/resume-async?runId=grace", {"resumeData": {"approved": True}})
     assert (resumed.status_code, product.refunds) == (403, [])
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/api/memory/threads", {"threadId": "t", "title": "secret"}),
+        ("/api/memory/save-messages", {"messages": [{"role": "user", "content": "secret", "threadId": "t"}]}),
+        (f"{A}/send-message", {"threadId": "t", "message": "secret", "ifIdle": {"behavior": "persist"}}),
+    ],
+)
+async def test_forgetting_a_tenant_reaches_a_user_who_never_began_a_run(path, body, serve, tmp_path):
+    url = f"sqlite:///{tmp_path}/app.db"
+    agent = Agent(name="desk", model=ScriptedModel([]), memory=Memory(url))
+    client = serve(create_app(agent, authenticate=lambda request: CALLERS["ada"]))
+    client.post(path, json=body).raise_for_status()
+    assert (await forget(url, tenant="acme"))["threads"] == 1
+    assert b"secret" not in (tmp_path / "app.db").read_bytes()

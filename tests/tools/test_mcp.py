@@ -6,10 +6,11 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from legato import AbortSignal, Agent
-from legato.errors import AbortError, ToolError
+from legato import AbortSignal, Agent, ToolSearch
+from legato.errors import AbortError, OptionError, ToolError
 from legato.testing import ScriptedModel, call
 from legato.tools.mcp import MCPToolset
+from tests.knowledge.conftest import WordEmbedder
 from tests.support import ROOT, legato, python
 from tests.support.postgres import free_port
 from tests.support.provider import eventually
@@ -195,3 +196,23 @@ async def test_tools_and_workflows_are_served(tmp_path):
             with pytest.raises(ToolError, match=cause) as raised:
                 await failing(**arguments)
             assert "SECRET" not in str(raised.value)
+
+
+def own_tool() -> str:
+    """Say hello."""
+    return "hello"
+
+
+async def test_toolsets_stand_among_other_tools_and_staff_may_approve_theirs(tmp_path):
+    first = MCPToolset(sys.executable, [SERVER, tmp_path], prefix="first_")
+    second = MCPToolset(sys.executable, [SERVER, tmp_path], prefix="second_", approver="manager")
+    async with first as first_tools, second as second_tools:
+        assert {(tool.requires_approval, tool.approver) for tool in second_tools} == {(True, "manager")}
+        every_name = {tool.name for tool in [*first_tools, *second_tools]} | {"own_tool"}
+        model = ScriptedModel(["Hello."])
+        await Agent(model=model, tools=[first, own_tool, second]).generate("Hi")
+        assert {tool.name for tool in model.requests[0].tools} == every_name
+        search = ToolSearch([first, own_tool, second], embedder=WordEmbedder())
+        assert {tool.name for tool in await search.find("hello", limit=100)} == every_name
+        with pytest.raises(OptionError, match="whole MCPToolset"):
+            await Agent(model=model).generate("Hi", toolsets={"more": [first]})

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import logging
+import math
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from types import FrameType
 
 import uvicorn
 from fastapi import FastAPI
@@ -93,6 +96,9 @@ def listen(host: str, port: int, *, send_timeout: float) -> socket.socket:
     return listener
 
 
+_SECONDS_OF_ONE_SIGNAL = 0.5
+
+
 class _Server(uvicorn.Server):
     """ASGI tells an application of a shutdown only after the grace. This server tells the host before the grace."""
 
@@ -100,6 +106,14 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._serving = serving
         self._grace = grace
+        self._signalled_at = -math.inf
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """A second signal skips the grace. But one Ctrl-C comes twice: from the terminal, and from a parent process."""
+        now = time.monotonic()
+        if now - self._signalled_at > _SECONDS_OF_ONE_SIGNAL:
+            self._signalled_at = now
+            super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._serving.begin_shutdown(self._grace)

@@ -67,6 +67,7 @@ async def test_a_correction_joins_the_run(agent, user, shop, provider):
     async with user.page.expect_response("**/send-message"):
         await user.box.fill("Make it blue.")
         await user.box.press("Enter")
+    await expect(user.page.get_by_text("Your message follows this step: Make it blue.")).to_be_visible()
     shop.may_go_on = True
     await expect(user.log).to_contain_text(re.compile("Make it blue.*In blue, then."))
     await user.wait()

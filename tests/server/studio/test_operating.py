@@ -8,6 +8,7 @@ from legato.knowledge import Knowledge
 from legato.processors import Budget
 from legato.server import Caller, create_app
 from legato.testing import ScriptedModel
+from legato.workflows import StepContext, Workflow, step
 from tests.knowledge.conftest import WordEmbedder
 from tests.server.studio.shop import IN_THE_BROWSER, User
 from tests.server.studio.test_access import check
@@ -80,3 +81,41 @@ async def test_two_evaluations_stand_side_by_side(user, tmp_path):
         await user.page.get_by_label(label).set_input_files(tmp_path / f"{label}.json")
     await expect(user.page.locator("article pre")).to_have_text(["<i>Five.</i>", "Four."])
     await check(user, "evaluations")
+
+
+async def test_a_workflows_questions_name_their_run_and_a_long_list_is_folded(user):
+    @step(resume_schema=bool)
+    def review(topic: str, context: StepContext) -> bool:
+        return context.resume_data if context.is_resumed else context.suspend(topic)
+
+    with serving(create_app(workflows=[Workflow("plans").foreach(review, concurrency=30)])) as served:
+        user.url = served.url
+        topics = [f"topic {number}" for number in range(30)]
+        await user.page.request.post(
+            f"{served.url}/api/workflows/plans/start-async?runId=r", data={"inputData": topics}
+        )
+        await user.visit(view="inbox")
+        cards = user.page.get_by_role("group", name="plans \u203a review")
+        await expect(cards).to_have_count(25)
+        await user.button("Show more (5 left)").click()
+        await cards.last.get_by_text("The run's input").click()
+        await expect(cards.last).to_contain_text("topic 0")
+        await cards.last.get_by_label("Answer").select_option(label="Yes")
+        await cards.last.get_by_role("button", name="Answer").click()
+        await expect(user.page.get_by_label("Decided")).to_contain_text("answered")
+        await check(user, "inbox-of-a-workflow")
+        await cards.first.get_by_role("link", name="r", exact=True).click()
+        await expect(user.button("Show more (4 left)")).to_be_visible()
+
+
+async def test_a_developer_chats_for_a_tenant(user, shop, provider, tmp_path):
+    budget = Budget(f"sqlite:///{tmp_path}/budget.db", max_cost=5, per="tenant")
+    provider.script("Hello.")
+    with serving(create_app(shop.agent("shop", input_processors=[budget]))) as served:
+        user.url = served.url
+        await user.open()
+        await user.page.get_by_label("Tenant").fill("tea")
+        await user.page.reload()
+        await user.say("Hi")
+        await expect(user.log).to_contain_text("Hello.")
+    assert await budget.spent("tea") > 0

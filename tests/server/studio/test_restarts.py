@@ -116,3 +116,33 @@ async def test_a_plain_run_is_interrupted_and_changed_code_is_announced(user, se
     await user.page.evaluate("dispatchEvent(new Event('focus'))")
     await user.button("Reload").click()
     await expect(pay).to_contain_text("Pay by cheque.")
+
+
+CHAT = """
+import asyncio
+from legato import Agent, Memory
+from legato.models import TextDelta
+
+class Stalling:
+    name = "test/stalling"
+
+    async def respond(self, request):
+        yield TextDelta("Let me")
+        await asyncio.Event().wait()
+
+flows = [Agent(name="shop", model=Stalling(), memory=Memory("sqlite:///chat.db"))]
+"""
+
+
+async def test_the_chat_says_that_a_crash_interrupted_its_reply(user, server):
+    server.kill()
+    server.start(CHAT)
+    await user.open()
+    await user.type("Hello")
+    await expect(user.log).to_contain_text("Let me")
+    server.kill()
+    server.start(CHAT)
+    await expect(user.log).to_contain_text("The server ended before the reply was finished.", timeout=40_000)
+    await user.page.reload()
+    await expect(user.log.get_by_text("The server ended before")).to_have_count(1)
+    await expect(user.button("Retry")).to_be_visible()
