@@ -22,6 +22,7 @@ from legato.server.logs import LogFormatter, RepeatFilter
 from legato.server.serving import Serving
 
 _BACKLOG = 2048
+_SECONDS_OF_ONE_SIGNAL = 0.5
 _WANTED_OPEN_FILES = 65536
 _FILES_PER_RUN = 4  # Its client and its model, and as many again for idle connections and for refusing others.
 
@@ -94,9 +95,6 @@ def listen(host: str, port: int, *, send_timeout: float) -> socket.socket:
         milliseconds = min(int(2 * send_timeout * 1000), 2**31 - 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     return listener
-
-
-_SECONDS_OF_ONE_SIGNAL = 0.5
 
 
 class _Server(uvicorn.Server):

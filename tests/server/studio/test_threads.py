@@ -142,7 +142,7 @@ async def test_an_expired_token_loses_nothing_and_an_end_user_sees_no_prompt(use
         await expect(user.log.locator(".parts")).to_have_text(["Still mine.", "Hello."])
         await expect(user.log.locator(".steps")).to_have_count(0)
         await expect(user.page.get_by_role("link", name="Runs")).to_be_hidden()
-        await user.visit(view="runs")
+        await user.page.evaluate("location.hash = 'view=runs'")
         await expect(user.page.get_by_text("Runs are not shown to end users")).to_be_visible()
         await shop.log.flush()
         [record] = await shop.log.runs(resource=user.resource)
