@@ -44,9 +44,11 @@ nav:
       - docs/running.md
       - docs/runs.md
       - docs/server.md
+      - docs/clients.md
       - docs/customers.md
       - docs/studio.md
       - docs/deployment.md
+      - docs/databases.md
       - docs/durable.md
   - Examples:
       - Support desk: examples/support_desk/README.md
