@@ -104,6 +104,14 @@ def loads(data: str | bytes, max_depth: int = MAX_DEPTH) -> Any:
     return value
 
 
+def json_or_text(text: str) -> Any:
+    """The value that `text` spells, or `text` itself if it is not JSON."""
+    try:
+        return loads(text)
+    except ValueError:
+        return text
+
+
 def _count_opening_brackets(data: str | bytes) -> int:
     if isinstance(data, str):
         return data.count("[") + data.count("{")

@@ -10,7 +10,7 @@ import pytest
 from legato import AbortSignal, Approve, Deny
 from legato._json import dumps
 from legato.workflows import StepContext, Workflow, step
-from legato.workflows.execution.answers import check_answer
+from legato.workflows.execution.answers import check_answers
 from legato.workflows.execution.execution import WorkflowExecution, new_start, read_result
 from legato.workflows.records.journal import Journal
 from legato.workflows.records.progress import Progress, Record
@@ -158,7 +158,7 @@ async def test_crashes_repeat_no_recorded_step(seed):
         result = job.result()
         assert (await read_result(flow.graph, progress)).to_dict() == result.to_dict()
         for each in result.suspended[: world.rng.randint(1, 3)]:
-            answers.append(check_answer(flow.graph, progress, each.payload + 1, each.id))
+            answers += check_answers(flow.graph, progress, [(each.id, each.payload + 1)])
     assert (result.result, result.state) == (expected.result, expected.state)
     finished = Counter(record.key for record in await log.load() if record.status in ("success", "bailed"))
     assert set(finished.values()) == {1}
@@ -181,6 +181,6 @@ async def test_a_person_decides_on_an_interrupted_step_that_is_not_idempotent(de
     progress = Progress(start)
     [suspension] = (await WorkflowExecution(graph, progress, journal=log).run()).suspended
     assert suspension.kind == "interrupted"
-    answers = [check_answer(graph, progress, decision)]
+    answers = check_answers(graph, progress, [(None, decision)])
     assert (await WorkflowExecution(graph, Progress(start), answers=answers, journal=log).run()).status == status
     assert keys == [keys[0]] * runs

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, Unpack, overload
 from msgspec.structs import replace
 from typing_extensions import TypeVar, deprecated
 
-from legato._checks import check_keywords, check_type, snake_case
-from legato._tasks import in_thread, maybe_await, run_sync
-from legato.agent import legacy
+from legato._checks import check_keywords, check_type
+from legato._tasks import run_sync
+from legato.agent import legacy, parsing
 from legato.agent.delegation import agent_tool
 from legato.agent.handoff_filter import HandoffFilter, HistoryFilter
 from legato.agent.runner import Runner
 from legato.agent.scoring import Scorers, parse_scorers
 from legato.agent.tool_search import ToolSearch
-from legato.errors import ConfigError, OptionError
-from legato.loop.config.merge import check_options, merge
+from legato.errors import OptionError
+from legato.loop.config.merge import merge
 from legato.loop.config.options import Instructions, Options, OptionsWithoutSchema
-from legato.loop.config.plan import AnyTool, FromContext, Plan
+from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, resumed_run
 from legato.loop.contracts.memory import ThreadMemory
 from legato.loop.contracts.pause import Decisions
@@ -34,7 +34,7 @@ from legato.models.prices import Amount, Prices
 from legato.models.resolve import ModelLike
 from legato.tools import Tool, ToolsLike
 from legato.tools.hooks import Hooks
-from legato.tools.tool import ToolOptions, name_for_delegate, split_tools
+from legato.tools.tool import ToolOptions, name_for_delegate
 
 if TYPE_CHECKING:
     from legato.runlog import RunLog
@@ -113,11 +113,11 @@ class Agent(Generic[OutputT]):
         if model is None:
             raise OptionError("An agent needs a model, such as model='openai/gpt-5-mini'.")
 
-        own_tools, tool_functions = _parse_own_tools(tools, agents)
+        own_tools, tool_functions = parsing.parse_own_tools(tools, agents, _delegation_tools)
         own_tools += _workflow_tools(workflows)
-        for part, tools_of in ((workspace, _workspace_tools), (skills, _skill_tools)):
+        for part, tools_of in ((workspace, parsing.workspace_tools), (skills, parsing.skill_tools)):
             if callable(part) and not hasattr(part, "tools"):
-                tool_functions.append(_tools_from_context(part, tools_of))
+                tool_functions.append(parsing.tools_from_context(part, tools_of))
             elif part is not None:
                 own_tools += tools_of(part)
         if tool_search is not None:
@@ -129,8 +129,8 @@ class Agent(Generic[OutputT]):
             description=description,
             tools=tuple(own_tools),
             tool_functions=tuple(tool_functions),
-            handoffs=_parse_handoffs(name, handoffs),
-            memory=_check_memory(memory),
+            handoffs=parsing.parse_handoffs(name, handoffs, _handoff_plans),
+            memory=parsing.check_memory(memory),
             prices=None if prices is None else Prices(prices),
         )
         own_options = {
@@ -141,8 +141,8 @@ class Agent(Generic[OutputT]):
             "output_processors": output_processors,
             "error_processors": error_processors,
         }
-        plan = merge(merge(plan, own_options), _parse_default_options(default_options))
-        self._runner = Runner(plan, parse_scorers(scorers or ()), _check_run_log(run_log))
+        plan = merge(merge(plan, own_options), parsing.parse_default_options(default_options))
+        self._runner = Runner(plan, parse_scorers(scorers or ()), parsing.check_run_log(run_log))
 
     def __repr__(self) -> str:
         return f"Agent(name={self.name!r})"
@@ -174,7 +174,7 @@ class Agent(Generic[OutputT]):
 
     @memory.setter
     def memory(self, memory: ThreadMemory | None) -> None:
-        self._change_plan(memory=_check_memory(memory))
+        self._change_plan(memory=parsing.check_memory(memory))
 
     @property
     def run_log(self) -> RunLog | None:
@@ -183,7 +183,7 @@ class Agent(Generic[OutputT]):
 
     @run_log.setter
     def run_log(self, run_log: RunLog | None) -> None:
-        self._runner = replace(self._runner, run_log=_check_run_log(run_log))
+        self._runner = replace(self._runner, run_log=parsing.check_run_log(run_log))
 
     @overload
     async def generate(self, messages: MessagesLike, **options: Unpack[OptionsWithoutSchema]) -> Result[OutputT]: ...
@@ -337,45 +337,12 @@ def with_runner(agent: AgentT, runner: Runner) -> AgentT:
     return changed
 
 
-def _parse_default_options(given: Mapping[str, Any] | None) -> dict[str, Any]:
-    check_type("default_options", given or {}, Mapping, "a dict of generate()'s options")
-    options = {snake_case(name): value for name, value in (given or {}).items()}
-    check_options("Agent(default_options=...) takes generate()'s options, and generate", options)
-    return options
-
-
-def _check_memory(memory: ThreadMemory | None) -> ThreadMemory | None:
-    if memory is not None and not hasattr(memory, "open_turn"):
-        raise OptionError("memory must be a Memory, such as Memory('sqlite:///chat.db'). A thread goes in the call.")
-    return memory
-
-
-def _check_run_log(run_log: RunLog | None) -> RunLog | None:
-    if run_log is None:
-        return None
-    from legato.observing.log.log import check_run_log
-
-    return check_run_log(run_log)
-
-
-def _parse_own_tools(tools: Any, agents: ListOrFunction[Agent[Any]] | None) -> tuple[list[AnyTool], list[FromContext]]:
-    """The tools that are known now, and the functions of the request context that give the others."""
-    known, functions = split_tools("tools", () if tools is None else tools)
-
-    if callable(agents):
-        choose_agents = agents
-
-        async def delegation_tools(request_context: Any) -> list[Tool]:
-            return _delegation_tools(await maybe_await(choose_agents(request_context)) or ())
-
-        functions.append(delegation_tools)
-    elif agents is not None:
-        known += _delegation_tools(agents)
-    return known, functions
-
-
 def _delegation_tools(agents: object) -> list[Tool]:
     return [agent.as_tool(name=name_for_delegate("agent-", agent.name)) for agent in _check_agents("agents", agents)]
+
+
+def _handoff_plans(agents: object) -> list[Plan]:
+    return [runner_of(agent).plan for agent in _check_agents("handoffs", agents)]
 
 
 def _workflow_tools(workflows: Sequence[CanBeTool] | None) -> list[Tool]:
@@ -389,51 +356,6 @@ def _workflow_tools(workflows: Sequence[CanBeTool] | None) -> list[Tool]:
             )
         tools.append(workflow.as_tool())
     return tools
-
-
-def _workspace_tools(workspace: Any) -> Sequence[Tool]:
-    if not hasattr(workspace, "tools"):
-        raise OptionError("workspace must be a Workspace, such as legato.workspace.Workspace('project/').")
-    return list(workspace.tools)
-
-
-def _skill_tools(folders: Any) -> Sequence[Tool]:
-    from legato.workspace.skills import skill_tools
-
-    return skill_tools(folders)
-
-
-def _tools_from_context(choose: Callable[[Any], Any], tools_of: Callable[[Any], Sequence[Tool]]) -> FromContext:
-    async def tools(request_context: Any) -> Sequence[Tool]:
-        part = await maybe_await(choose(request_context))
-        return [] if part is None else await in_thread(tools_of, part)  # Skills are read from the disk.
-
-    return tools
-
-
-def _parse_handoffs(own_name: str, handoffs: ListOrFunction[Agent[Any]] | None) -> FromContext | None:
-    """A function of the request context that gives the plans of the agents to hand over to."""
-    if handoffs is None:
-        return None
-    if not callable(handoffs) and not _check_handoffs(own_name, handoffs):
-        return None
-
-    async def plans(request_context: Any) -> list[Plan]:
-        agents = await maybe_await(handoffs(request_context)) if callable(handoffs) else handoffs
-        return [runner_of(agent).plan for agent in _check_handoffs(own_name, agents or ())]
-
-    return plans
-
-
-def _check_handoffs(own_name: str, given: object) -> list[Agent[Any]]:
-    """A thread remembers its agent by name, so the names in a team have to differ."""
-    agents = _check_agents("handoffs", given)
-    names = {own_name}
-    for agent in agents:
-        if agent.name in names:
-            raise ConfigError(f"Two agents of a team are named {agent.name!r}. Give each agent its own name=.")
-        names.add(agent.name)
-    return agents
 
 
 def _check_agents(option: str, given: Any) -> list[Agent[Any]]:

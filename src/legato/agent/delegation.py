@@ -134,7 +134,7 @@ def _shortened(text: str) -> str:
 def _request(caller: RunningCall, plan: Plan, prompt: str, shows_history: bool) -> RunRequest:
     pause = caller.resumed
     if pause and pause.inner:
-        return resumed_run(plan, pause.inner_decisions(caller.decisions), None, pause.inner_state)
+        return resumed_run(plan, pause.inner_decisions(caller.run.decisions), None, pause.inner_state)
     if not prompt.strip():
         raise ToolError("The prompt is empty. Say what the agent should do.")
     if shows_history:

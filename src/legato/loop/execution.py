@@ -17,7 +17,6 @@ from legato.loop.contracts.processor import Trip
 from legato.loop.contracts.result import FinishReason, Result
 from legato.loop.contracts.runtime import Runtime
 from legato.loop.loop import execute
-from legato.loop.parts.transcript import message_id
 from legato.loop.state import Origin, Run, current_run
 from legato.loop.steps.admission import admit
 from legato.loop.steps.sending import admit_sent
@@ -97,11 +96,6 @@ class Execution:
     def key(self) -> str:
         """An id that no other run has, even if the caller chose `run_id`."""
         return self._run.key
-
-    @property
-    def first_message_id(self) -> str:
-        """The id that the run's first message will have."""
-        return message_id(self._run.key, 0)
 
     @property
     def request_context(self) -> Any:

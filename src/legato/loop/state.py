@@ -17,10 +17,10 @@ from legato.context import AbortSignal, RequestContext
 from legato.loop.config.merge import check_options, merge
 from legato.loop.config.pipeline import Pipeline
 from legato.loop.config.plan import Plan
-from legato.loop.config.request import NewRun, RunRequest
+from legato.loop.config.request import NewRun, ResumedRun, RunRequest
 from legato.loop.contracts.events import Sink
 from legato.loop.contracts.operations import Operation
-from legato.loop.contracts.pause import Pause, dump_state
+from legato.loop.contracts.pause import Decisions, Pause, dump_state
 from legato.loop.contracts.processor import Trip
 from legato.loop.contracts.result import FinishReason, Result, Tripwire
 from legato.loop.contracts.runtime import PLAIN_RUNTIME, OuterRun, Runtime, TextSwitches
@@ -131,6 +131,11 @@ class Run:
         self._warnings: list[str] = []
         self._execute = execute
         self._cancellations_before = 0  # Task.cancelling() when the run started
+
+    @property
+    def decisions(self) -> Decisions:
+        """The decisions that the run was resumed with."""
+        return self.request.decisions if isinstance(self.request, ResumedRun) else {}
 
     def begin(self, sink: Sink | None) -> None:
         """Note the task that the run executes in, and where its events go."""

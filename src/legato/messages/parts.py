@@ -115,7 +115,7 @@ class ToolResult(_Part, frozen=True, tag="tool-result"):
     @property
     def text(self) -> str:
         """What the model reads, as text."""
-        sent = self.output if self.model_output is None else self.model_output
+        sent = sent_output(self)
         return sent if isinstance(sent, str) else dumps(sent)
 
     def __eq__(self, other: object) -> bool:
@@ -136,6 +136,11 @@ class ToolResult(_Part, frozen=True, tag="tool-result"):
         if self.error is not None:
             fields["error"] = picklable_error(self.error)
         return _unpickle_result, (fields,)
+
+
+def sent_output(result: ToolResult) -> Any:
+    """What the model reads of a result, as JSON data."""
+    return result.output if result.model_output is None else result.model_output
 
 
 def _unpickle_result(fields: dict[str, Any]) -> ToolResult:

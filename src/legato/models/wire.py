@@ -38,6 +38,16 @@ def respell(value: Any, spell: Callable[[str], str]) -> Any:
     return value
 
 
+def to_wire_names(args: Json, wire_names: Mapping[str, str]) -> Json:
+    """A call's arguments as a provider gets them. `wire_names` has the names that differ, by the tool's own."""
+    return {wire_names.get(name, name): value for name, value in args.items()}
+
+
+def from_wire_names(args: Json, wire_names: Mapping[str, str]) -> Json:
+    """The opposite of `to_wire_names`."""
+    return to_wire_names(args, {wire_name: own_name for own_name, wire_name in wire_names.items()})
+
+
 def merge_turns(turns: Iterable[Json], content_key: str) -> list[Json]:
     """Join neighbouring turns of one role. The given turns are not changed, since later requests reuse them."""
     merged: list[Json] = []

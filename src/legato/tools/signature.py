@@ -106,7 +106,7 @@ class Signature:
         global_names = getattr(self._body, "__globals__", None) or vars(module)
         holder = type("Holder", (), {"__annotations__": {"value": parameter.annotation}})
         try:
-            hints = typing.get_type_hints(holder, global_names, _closure_names(self._body), include_extras=True)
+            hints = typing.get_type_hints(holder, global_names, closure_names(self._body), include_extras=True)
         except NameError as error:
             raise SchemaError(
                 f"the type of {parameter.name!r} cannot be found ({error}). Define or import it at module level."
@@ -245,7 +245,7 @@ def _own_docstring(layer: object) -> str:
     return inspect.getdoc(layer) or ""
 
 
-def _closure_names(body: Any) -> dict[str, Any]:
+def closure_names(body: Any) -> dict[str, Any]:
     """The names that a nested function takes from the function around it, which may include types."""
     names = {}
     for index, cell in enumerate(getattr(body, "__closure__", None) or ()):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, NotRequired, Self, 
 
 from typing_extensions import ParamSpec, TypedDict, TypeVar
 
-from legato._checks import check_number, check_type, parse_keys, snake_case
+from legato._checks import check_function, check_number, check_type, parse_keys, snake_case
 from legato._json import dumps, jsonable
 from legato._tasks import maybe_await
 from legato.errors import ConfigError, OptionError, SchemaError
@@ -79,8 +79,9 @@ class Tool(Generic[P, R]):
         self, *, execute: Callable[..., Any] | None = None, parameters: Any = None, **options: Unpack[ToolOptions]
     ) -> None:
         given = parse_keys("A tool", options, ToolOptions.__annotations__)
-        _check_function("execute", execute)
-        _check_function("to_model_output", given.get("to_model_output"))
+        for option, function in (("execute", execute), ("to_model_output", given.get("to_model_output"))):
+            if function is not None:
+                check_function(f"A tool's {option}", function)
         self.execute: Callable[..., Any] | None = None
         self.context_parameter: str | None = None
         signature = None
@@ -185,11 +186,6 @@ def _takes_context(rule: Callable[..., Any]) -> bool:
     parameters = inspect.signature(rule).parameters.values()
     required = [each for each in parameters if each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD]
     return len(required) > 1
-
-
-def _check_function(option: str, function: object) -> None:
-    if function is not None and not callable(function):
-        raise OptionError(f"A tool's {option} must be a function, not {type(function).__name__}.")
 
 
 def _arguments_schema(parameters: Any, signature: Signature | None) -> Schema:

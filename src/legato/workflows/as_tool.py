@@ -89,7 +89,7 @@ def _continued(graph: Graph, caller: RunningCall) -> tuple[Progress, list[StepAn
     if not pause or not pause.inner:
         return None
     progress = parse_snapshot(pause.inner_state)
-    decisions = pause.inner_decisions(caller.decisions)
+    decisions = pause.inner_decisions(caller.run.decisions)
     try:
         return progress, check_answers(graph, progress, list(decisions.items()))
     except ResumeError as error:

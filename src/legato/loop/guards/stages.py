@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from legato._json import loads
+from legato._json import json_or_text
 from legato._tasks import for_each, log, maybe_await
 from legato.errors import AbortError, ConfigError, ModelError, ThreadAccessError, ToolError
 from legato.loop.config.pipeline import Pipeline, has_method, only_judges
@@ -128,7 +128,7 @@ async def guard_progress(run: ProcessorHost, pipeline: Pipeline, call: ToolCall,
             text = await _guard_text(run, guard, text)
     if text == guarded.text:
         return guarded.output
-    return text if isinstance(guarded.output, str) else _json_or_text(text)
+    return text if isinstance(guarded.output, str) else json_or_text(text)
 
 
 async def passes_unchanged(run: ProcessorHost, pipeline: Pipeline, calls: Sequence[ToolCall]) -> bool:
@@ -156,13 +156,6 @@ async def _guard_text(run: ProcessorHost, guard: object, text: str) -> str:
         message = Message("assistant", (Text(text),))
         text = (await _call_guard(run, guard, "process_output_step", message, as_message)).text
     return text
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return loads(text)
-    except ValueError:
-        return text
 
 
 async def _apply_to_result(run: ProcessorHost, guards: Sequence[object], result: ToolResult) -> ToolResult:

@@ -13,10 +13,9 @@ from msgspec.structs import replace
 from legato._json import jsonable
 from legato._tasks import maybe_await
 from legato.errors import ToolError
-from legato.loop.config.request import ResumedRun
 from legato.loop.contracts.events import ToolProgress
 from legato.loop.contracts.operations import CallOutcome, ToolOperation
-from legato.loop.contracts.pause import Approve, Decisions, Deny, Pause, PendingCall, answer_value
+from legato.loop.contracts.pause import Approve, Deny, Pause, PendingCall, answer_value
 from legato.loop.contracts.processor import Trip
 from legato.loop.guards.exits import WITHHELD, outcome_when_withheld
 from legato.loop.guards.stages import guard_progress, guard_tool_result, passes_unchanged
@@ -81,12 +80,6 @@ class RunningCall:
         self._tools = tools
         self._has_started = False
         self._loop = asyncio.get_running_loop()
-
-    @property
-    def decisions(self) -> Decisions:
-        """The decisions that the run was resumed with."""
-        request = self.run.request
-        return request.decisions if isinstance(request, ResumedRun) else {}
 
     def origin(self) -> Origin:
         """The origin of an agent or a workflow that the tool starts. Its requests count towards this call."""
@@ -177,7 +170,7 @@ class RunningCall:
 
     async def _attempt(self) -> ToolResult:
         run, call = self.run, self.call
-        decision = self.decisions.get(call.tool_call_id) if self.resumed else None
+        decision = self.run.decisions.get(call.tool_call_id) if self.resumed else None
         if isinstance(decision, Deny):
             return self._error_result(f"{DENIED} {decision.reason or ''}".rstrip(), outcome="denied")
         if self.refusal:
@@ -316,7 +309,7 @@ class RunningCall:
     def _tool_context(self) -> ToolContext[Any]:
         # Not cached, to avoid a reference cycle.
         run = self.run
-        decision = self.decisions.get(self.call.tool_call_id) if self.resumed else None
+        decision = self.run.decisions.get(self.call.tool_call_id) if self.resumed else None
         return ToolContext(
             run.request_context,
             run.signal,
@@ -337,7 +330,7 @@ class RunningCall:
         pause = self.resumed
         if not pause or not pause.inner:
             return None
-        decisions = pause.inner_decisions(self.decisions)
+        decisions = pause.inner_decisions(self.run.decisions)
         return Answers(pause.inner_state or "", {key: answer_value(each) for key, each in decisions.items()})
 
     async def ask(self, questions: Sequence[Question], state: str) -> NoReturn:

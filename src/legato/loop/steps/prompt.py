@@ -76,8 +76,7 @@ def _output_instructions(run: Run) -> list[Message]:
 
 async def _load_thread(run: Run, new_messages: list[Message]) -> LoadedContext:
     assert run.thread
-    decisions = run.request.decisions if isinstance(run.request, ResumedRun) else {}
-    loaded = await run.perform(LoadOperation(), partial(run.thread.turn.load, new_messages, decisions))
+    loaded = await run.perform(LoadOperation(), partial(run.thread.turn.load, new_messages, run.decisions))
     run.thread.turn_number = loaded.turn
     if run.plan.save_per_step and not run.thread.turn.saves_per_step:
         run.warn("save_per_step was ignored: observational memory stores each turn whole, at its end.")

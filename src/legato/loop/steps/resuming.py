@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from legato._json import jsonable
 from legato.errors import MessageError, ToolError
-from legato.loop.config.request import ResumedRun
 from legato.loop.contracts.operations import AmendOperation
 from legato.loop.contracts.pause import Approve, Decisions, Pause
 from legato.loop.guards.stages import passes_unchanged
@@ -26,7 +25,7 @@ from legato.tools.arguments import parse_arguments
 
 async def resume_calls(run: Run, pauses: Sequence[Pause]) -> None:
     """Run or deny the calls that were decided. The other calls stay paused."""
-    decisions = run.request.decisions if isinstance(run.request, ResumedRun) else {}
+    decisions = run.decisions
     decided = [pause for pause in pauses if pause.is_decided(decisions)]
     if decided:
         await _answer(run, decided, decisions)

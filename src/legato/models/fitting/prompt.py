@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from legato.messages import File, Message, Part, ProviderPart, Reasoning, Source, Text, ToolCall, ToolResult
+from legato.messages.parts import sent_output
 from legato.models.capabilities import Capabilities
 from legato.models.fitting.cache_marks import count_surplus, marks_in, without_first_marks
 from legato.models.fitting.files import UnsupportedFileError, find_obstacle, note_for
@@ -172,7 +173,7 @@ class PromptFitter:
 
     def _fit_result(self, result: ToolResult) -> Part:
         reserved = self._rules.reserved_result_key
-        if reserved and type(result.output if result.model_output is None else result.model_output) is not str:
+        if reserved and type(sent_output(result)) is not str:
             text = result.text
             if f'"{reserved}":' in text:
                 self._warn(f"A tool result has the key {reserved!r}, so it went to {self._model_name} as JSON text.")

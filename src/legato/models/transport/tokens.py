@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import copy
-import logging
 import math
 import threading
 import time
@@ -14,10 +13,10 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from legato._forks import reset_in_child
+from legato._tasks import log
 from legato.errors import CredentialsError
 
 T = TypeVar("T")
-log = logging.getLogger("legato")
 
 _RENEWAL_MARGIN_SECONDS = 240  # the clouds' libraries hand out their own cached token until 300 s before its end
 _EXPIRY_MARGIN_SECONDS = 30  # a token must still be good when the request arrives

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp import types
 
-from legato._json import dumps, loads
+from legato._json import dumps, json_or_text
 from legato.errors import ToolError
 from legato.messages import File, Message, Text
 
@@ -70,7 +70,7 @@ def _repeats_content(result: types.CallToolResult, texts: list[str]) -> bool:
     if not result.content:
         return False
     blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
-    values = [_parse_if_json(text) for text in texts]
+    values = [json_or_text(text) for text in texts]
     readings = [blocks, "\n".join(texts), texts, values]
     if len(values) == 1:
         readings.append(values[0])
@@ -79,13 +79,6 @@ def _repeats_content(result: types.CallToolResult, texts: list[str]) -> bool:
         return True
     # Servers put a value that is not an object under one key, such as `result`.
     return isinstance(structured, dict) and len(structured) == 1 and next(iter(structured.values())) in readings
-
-
-def _parse_if_json(text: str) -> Any:
-    try:
-        return loads(text)
-    except ValueError:
-        return text
 
 
 def _without_file_data(value: Any, files: list[File]) -> Any:

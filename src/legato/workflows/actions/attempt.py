@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from legato._json import jsonable
+from legato._tasks import log
 from legato.loop.parts.ledger import Ledger
 from legato.loop.state import Origin
 from legato.messages import Source
@@ -19,8 +19,6 @@ from legato.workflows.records.keys import escape
 from legato.workflows.records.progress import AgentProgress, Answered, WaitKind
 from legato.workflows.records.scope import Visit
 from legato.workflows.values.value import Value, store
-
-log = logging.getLogger("legato")
 
 
 class Question(NamedTuple):

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from legato._checks import check_function
 from legato._tasks import in_thread_pool, is_async, maybe_await
 from legato.errors import ConfigError
+from legato.tools.signature import closure_names
 from legato.workflows.actions.attempt import Attempt
 from legato.workflows.actions.context import StepContext
 
@@ -95,7 +96,7 @@ class UserFunction:
         holder = types.SimpleNamespace(__annotations__={"value": annotation})
         names = getattr(self._body, "__globals__", {})
         try:
-            return typing.get_type_hints(holder, names, _closure_of(self._body), include_extras=True)["value"]
+            return typing.get_type_hints(holder, names, closure_names(self._body), include_extras=True)["value"]
         except NameError as error:
             raise ConfigError(
                 f"{self._label} has a type that cannot be found at run time: {error}. "
@@ -157,10 +158,3 @@ def _name_of(function: Any) -> str | None:
         return _name_of(function.func)
     name: str = getattr(function, "__name__", type(function).__name__)
     return None if name == "<lambda>" else name
-
-
-def _closure_of(body: Any) -> dict[str, Any]:
-    try:
-        return dict(inspect.getclosurevars(body).nonlocals)
-    except (TypeError, ValueError):  # Not a Python function, or a variable that has no value yet.
-        return {}

@@ -19,11 +19,6 @@ from legato.workflows.values.value_types import ANY, value_type
 _MAX_LISTED = 10
 
 
-def check_answer(graph: Graph, progress: Progress, data: object, at: object = None) -> StepAnswer:
-    """The answer to the suspension `at`, or to the only suspension. Raises `ResumeError`."""
-    return check_answers(graph, progress, [(at, data)])[0]
-
-
 def check_answers(graph: Graph, progress: Progress, given: Sequence[tuple[object, object]]) -> list[StepAnswer]:
     """Check several answers, each of which is a suspension's id and the data."""
     check_fit(graph, progress)

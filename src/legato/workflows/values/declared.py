@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import sys
 import typing
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+from legato.tools.signature import closure_names
 
 
 class DeclaredClasses:
@@ -35,7 +36,7 @@ class DeclaredClasses:
             self._modules.add(source.__module__)
             yield from source.__annotations__.values()
             yield from source.__defaults__ or ()
-            yield from _enclosed_variables(source)
+            yield from closure_names(source).values()
         elif isinstance(source, functools.partial):
             yield from (source.func, *source.args, *source.keywords.values())
         elif inspect.ismethod(source):
@@ -100,9 +101,3 @@ def _field_types(kind: type) -> Iterator[object]:
     else:
         for base in kind.__mro__:
             yield from inspect.get_annotations(base).values()
-
-
-def _enclosed_variables(function: Any) -> Iterator[object]:
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # The variable has no value yet.
-            yield cell.cell_contents

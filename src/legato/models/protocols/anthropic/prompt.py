@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from legato.messages.parts import file_text
 from legato.models.fitting import cache_mark
-from legato.models.wire import Json, merge_turns
+from legato.models.wire import Json, merge_turns, to_wire_names
 
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
@@ -71,7 +71,7 @@ class TurnEncoder:
     def _encode_call(self, call: ToolCall) -> Json:
         args = call.args
         if renamed := self._renamed_arguments.get(call.tool_name):
-            args = {renamed.get(name, name): value for name, value in args.items()}
+            args = to_wire_names(args, renamed)
         return {"type": "tool_use", "id": call.tool_call_id, "name": call.tool_name, "input": args}
 
     def _encode_result(self, result: ToolResult) -> Json:

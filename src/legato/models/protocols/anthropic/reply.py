@@ -15,7 +15,7 @@ from legato.models.exchange import Exchange
 from legato.models.providers import Provider
 from legato.models.transport.failures import provider_error
 from legato.models.transport.limits import Limits
-from legato.models.wire import Json, count_of, text_of
+from legato.models.wire import Json, count_of, from_wire_names, text_of
 
 # Each kind of delta that adds to a text, and the field that holds the text.
 _TEXT_FIELDS = {
@@ -157,8 +157,7 @@ class AnthropicReply(Exchange):
         arguments = block.get("partial_json") or block.get("input")
         call = parse_tool_call(text_of(block.get("id")), text_of(block["name"]), arguments, self.limits.json_depth)
         if renamed := self.renamed_arguments.get(call.tool_name):
-            own_names = {wire_name: own_name for own_name, wire_name in renamed.items()}
-            return replace(call, args={own_names.get(name, name): value for name, value in call.args.items()})
+            return replace(call, args=from_wire_names(call.args, renamed))
         return call
 
     def parse_usage(self) -> Usage:

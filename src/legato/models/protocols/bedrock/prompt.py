@@ -9,7 +9,7 @@ from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, Tool
 from legato.models.fitting import cache_mark
 from legato.models.protocols.bedrock.families import Family
 from legato.models.protocols.bedrock.files import encode_file
-from legato.models.wire import Json
+from legato.models.wire import Json, to_wire_names
 
 _ACKNOWLEDGEMENT = {"role": "assistant", "content": [{"text": "(I have the results.)"}]}
 
@@ -67,7 +67,7 @@ class TurnEncoder:
     def _encode_call(self, call: ToolCall) -> Json:
         args = call.args
         if renamed := self.renamed_arguments.get(call.tool_name):
-            args = {renamed.get(name, name): value for name, value in args.items()}
+            args = to_wire_names(args, renamed)
         return {"toolUse": {"toolUseId": call.tool_call_id, "name": call.tool_name, "input": args}}
 
     def _encode_result(self, result: ToolResult) -> list[Json]:

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from legato.errors import ModelError
 from legato.messages import File, Part, ProviderPart, Reasoning, Source, Text, ToolCall
-from legato.messages.parse import parse_tool_call
+from legato.messages.parse_parts import parse_tool_call
 from legato.models.contract import Delta, ModelFinish, ModelRequest, ReasoningDelta, TextDelta, ToolCallDelta, Usage
 from legato.models.exchange import Exchange
 from legato.models.protocols.bedrock.families import CLAUDE, family_of
 from legato.models.providers import Provider
 from legato.models.transport.limits import Limits
-from legato.models.wire import Json, count_of, text_of
+from legato.models.wire import Json, count_of, from_wire_names, text_of
 
 
 @dataclass
@@ -159,8 +159,7 @@ class ConverseReply(Exchange):
         if _is_bedrocks_own(use):
             return ProviderPart(provider_data=self._own_data(block={"toolUse": use | {"input": call.args}}))
         if renamed := self.renamed_arguments.get(call.tool_name):
-            own_names = {wire_name: own_name for own_name, wire_name in renamed.items()}
-            return replace(call, args={own_names.get(name, name): value for name, value in call.args.items()})
+            return replace(call, args=from_wire_names(call.args, renamed))
         return call
 
     def _parse_reasoning(self, content: Json) -> Reasoning:

@@ -6,7 +6,7 @@ import base64
 from collections.abc import Sequence
 
 from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, ToolResult
-from legato.messages.parts import file_text
+from legato.messages.parts import file_text, sent_output
 from legato.models.wire import Json, merge_turns
 
 # Google documents this as the stand-in for the signature of a call that another model made.
@@ -62,7 +62,7 @@ def _encode_part(part: Part, data: Json) -> Json | None:
     if type(part) is ToolCall:
         return {"functionCall": {"id": part.tool_call_id, "name": part.tool_name, "args": part.args}}
     if type(part) is ToolResult:
-        sent = part.output if part.model_output is None else part.model_output
+        sent = sent_output(part)
         response = {"error" if part.is_error else "output": sent}
         return {"functionResponse": {"id": part.tool_call_id, "name": part.tool_name, "response": response}}
     if type(part) is File:

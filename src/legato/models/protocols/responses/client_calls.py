@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from legato.messages import ToolCall, ToolResult
 from legato.messages.parse_parts import parse_tool_call
+from legato.messages.parts import sent_output
 from legato.models.wire import Json, text_of
 
 APPROVAL_REQUEST = "mcp_approval_request"
@@ -64,7 +65,7 @@ def _encode_approval(item: Json, result: ToolResult) -> Json:
 
 def _fields_of(result: ToolResult) -> Mapping[str, object]:
     """What the model is to read of a result, if that is a dict."""
-    sent = result.output if result.model_output is None else result.model_output
+    sent = sent_output(result)
     return sent if isinstance(sent, Mapping) else {}
 
 
@@ -81,7 +82,7 @@ def _encode_patch_result(result: ToolResult) -> Json:
 
 def _encode_shell_result(result: ToolResult) -> Json:
     """The result may be text, a dict with `stdout`, `stderr` and `exit_code`, or a list of such dicts."""
-    sent = result.output if result.model_output is None else result.model_output
+    sent = sent_output(result)
     if isinstance(sent, Mapping):
         sent = sent.get("output", [sent])
     if isinstance(sent, list) and sent and all(map(_is_command_output, sent)):
