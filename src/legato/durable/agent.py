@@ -29,7 +29,6 @@ from legato.observing.log.log import RunLog
 from legato.runs.adapters.contract import Adapter, Extras, fingerprint_of
 from legato.runs.adapters.decisions import store_decision
 from legato.runs.executor import Handle
-from legato.runs.journal import Outcome
 from legato.runs.store.rows import RunRow
 
 T = TypeVar("T", default=Any)
@@ -99,7 +98,7 @@ class DurableAgent(Scheduled):
 
     async def wait(self, run_id: str, *, timeout: float | None = None) -> Result[Any]:
         """The run's result once it has finished or paused, or its error; after `timeout` seconds, `TimeoutError`."""
-        return result_of(await self._runs.wait(run_id, timeout))
+        return cast("Result[Any]", await self._runs.wait(run_id, timeout))
 
     async def cancel(self, run_id: str) -> None:
         """Stop a run that has not finished, in whichever process. It stays stopped, even if it had paused or failed."""
@@ -149,7 +148,8 @@ class DurableAgent(Scheduled):
         return await self._result(await self._runs.service.start(call))
 
     async def _result(self, handle: Handle) -> Result[Any]:
-        return result_of((await self._runs.outcome(handle))[1])
+        _, outcome = await self._runs.outcome(handle)
+        return cast("Result[Any]", outcome.unwrap())
 
     async def _answer(
         self,
@@ -193,14 +193,6 @@ class DurableAgent(Scheduled):
         digests = [data.get("digest") for data in earlier.values() if isinstance(data, dict)]
         has_same_results = not results or fingerprint_of(content_of(results))(run.key) in digests
         return has_same_results and all(earlier[id] == store_decision(each) for id, each in decisions.items())
-
-
-def result_of(outcome: Outcome) -> Result[Any]:
-    """The result of an agent's run, or its error."""
-    if outcome.error:
-        raise outcome.error
-    result: Result[Any] = outcome.result
-    return result
 
 
 def runs_of(durable: DurableAgent) -> DurableRuns:

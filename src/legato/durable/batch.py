@@ -17,7 +17,6 @@ from legato._json import dumps, jsonable, to_data
 from legato._tasks import in_thread, wait_until_done
 from legato.durable.adapters.agents import DurableAgentAdapter
 from legato.durable.adapters.contexts import check_request_context
-from legato.durable.agent import result_of
 from legato.durable.calls import DurableRuns
 from legato.errors import LegatoError, MessageError, StoreError
 from legato.evals.files import Row
@@ -120,7 +119,7 @@ class Batch:
             ended = await self._last_try(task)
             if ended is None:
                 return outcome | {"status": "pending"}
-            result = result_of(ended[1])
+            result = ended[1].unwrap()
         except StoreError:
             raise
         except LegatoError as error:

@@ -71,15 +71,16 @@ class DurableRuns:
             await handle.settled()
         return await self.service.outcome(await self.service.refreshed(handle.run))
 
-    async def wait(self, run_id: str, timeout: float | None) -> Outcome:
-        """Wait for a run, wherever it executes."""
+    async def wait(self, run_id: str, timeout: float | None) -> Any:
+        """Wait for a run, wherever it executes. Gives its result, or raises its error."""
         check_number("timeout", timeout or 0, 0)
         run = await self.known(run_id)
         try:
             async with asyncio.timeout(timeout if run.is_active else None):
-                return (await self.service.outcome(run))[1]
+                _, outcome = await self.service.outcome(run)
         except TimeoutError:
             raise TimeoutError(f"The run {run_id!r} has not ended yet.") from None
+        return outcome.unwrap()
 
     async def delete(self, run_id: str) -> None:
         """Delete a run, if there is one."""

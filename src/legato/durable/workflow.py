@@ -25,7 +25,6 @@ from legato.observing.log.log import RunLog
 from legato.runs.adapters.contract import Adapter, Call, Extras, fingerprint_of
 from legato.runs.adapters.workflows import progress_of
 from legato.runs.executor import Handle
-from legato.runs.journal import Outcome
 from legato.runs.reading import standing_of_workflow
 from legato.runs.store.rows import RunRow
 from legato.workflows import Suspension, Workflow, WorkflowResult, WorkflowStream
@@ -140,7 +139,7 @@ class DurableWorkflow(Scheduled, Generic[InputT, OutputT]):
 
     async def wait(self, run_id: str, *, timeout: float | None = None) -> WorkflowResult[OutputT]:
         """The run's result once it has ended or is suspended; after `timeout` seconds, `TimeoutError`."""
-        return _result_of(await self._runs.wait(run_id, timeout))
+        return cast("WorkflowResult[OutputT]", await self._runs.wait(run_id, timeout))
 
     async def result(self, run_id: str) -> WorkflowResult[OutputT] | None:
         """The run as it stands, without waiting; None for a run that is not known."""
@@ -201,7 +200,7 @@ class DurableWorkflow(Scheduled, Generic[InputT, OutputT]):
         ending, outcome = await self._runs.outcome(handle)
         if is_answer and ending.refusal:  # A guard or a sub-agent can refuse an answer only as the run goes on.
             raise ResumeError(ending.refusal)
-        return _result_of(outcome)
+        return cast("WorkflowResult[OutputT]", outcome.unwrap())
 
     async def _answer(self, given: Answers, run_id: str, context: Any, *, is_for_workers: bool = False) -> Handle:
         """The same answer again goes on with the run as it stands."""
@@ -258,11 +257,3 @@ class DurableWorkflow(Scheduled, Generic[InputT, OutputT]):
             again = replace(make_answer(self.flow.graph, stored.id, data), by=stored.by)
             return fingerprint_of([again])("") == fingerprint_of([stored])("")  # In JSON, true is not 1.
         return False
-
-
-def _result_of(outcome: Outcome) -> WorkflowResult[Any]:
-    """A step's failure is a result. The run itself has an error only if it could not go on."""
-    if outcome.error:
-        raise outcome.error
-    result: WorkflowResult[Any] = outcome.result
-    return result

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from legato.errors import RunIdTakenError
+from legato.messages.parts import new_id
 from legato.observing.log.log import RunLog
 from legato.runs.adapters.contract import Adapter, Call, Checked, Extras, Stored
 from legato.runs.host.execution import Terms
 from legato.runs.host.leg import Leg
-from legato.runs.store.rows import RunRow
+from legato.runs.store import lifecycle
+from legato.runs.store.lifecycle import Begun
+from legato.runs.store.rows import RunRow, Texts
 from legato.runs.upkeep import Store
 from legato.storage import Database
 
@@ -82,3 +86,29 @@ def same_run(run: RunRow, call: Call) -> RunRow:
     if not is_same_owner or run.name != call.adapter.name or run.fingerprint != call.fingerprint(run.key):
         raise RunIdTakenError(f"The run_id {run.id!r} was used with other input, options or owner. Use a new one.")
     return run
+
+
+async def store_run(store: Store, run: RunRow, texts: Texts, terms: Terms) -> Begun:
+    """See `lifecycle.create`."""
+    create = partial(
+        lifecycle.create, run=run, texts=texts, if_busy=terms.if_busy, limits=terms.quotas, keep=store.keep
+    )
+    return await store.change(run, create)
+
+
+async def store_answers(
+    store: Store, run: RunRow, checked: Checked, terms: Terms, *, by: str | None, host: str | None
+) -> Begun:
+    """See `lifecycle.answer`."""
+    answer = partial(
+        lifecycle.answer,
+        key=run.key,
+        answers=checked.answers,
+        by=by,
+        ticket=new_id(),
+        host=host,
+        needs_leg=bool(checked.extras.results),
+        limits=terms.quotas,
+        keep=store.keep,
+    )
+    return await store.change(run, answer)

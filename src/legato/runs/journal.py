@@ -84,6 +84,12 @@ class Outcome(Struct, frozen=True):
     result: Any
     error: BaseException | None = None
 
+    def unwrap(self) -> Any:
+        """Give the result, or raise the error."""
+        if self.error:
+            raise self.error
+        return self.result
+
 
 class HandOn(Struct, frozen=True, kw_only=True):
     """Why a durable run's job leaves its leg to another job."""

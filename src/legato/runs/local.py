@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from legato._tasks import uninterrupted
-from legato.messages.parts import new_id
 from legato.runs.adapters.contract import Adapter, Call, Checked, Stored
-from legato.runs.executor import Handle, same_run
+from legato.runs.executor import Handle, same_run, store_answers, store_run
 from legato.runs.host.execution import Continuation, LegExecution, Terms
 from legato.runs.host.host import Host, host_of
-from legato.runs.store import lifecycle
 from legato.runs.store.lifecycle import Begun
 from legato.runs.upkeep import Store
 
@@ -22,13 +18,10 @@ class LocalExecutor:
         """See `Executor`."""
         host = host_of(store)
         wanted = call.new_row(host.id)
-        create = partial(
-            lifecycle.create, run=wanted, texts=call.texts, if_busy=terms.if_busy, limits=terms.quotas, keep=store.keep
-        )
 
         async def store_and_begin() -> Handle:
             with terms.places.taken() as place:
-                begun = await store.change(wanted, create)
+                begun = await store_run(store, wanted, call.texts, terms)
                 if begun.run.key != wanted.key:
                     return Handle(same_run(begun.run, call), leg_number=1, after=0, is_repeat=True)
                 assert call.job
@@ -42,21 +35,10 @@ class LocalExecutor:
     ) -> Handle:
         """See `Executor`."""
         host = host_of(store)
-        answer = partial(
-            lifecycle.answer,
-            key=stored.run.key,
-            answers=checked.answers,
-            by=by,
-            ticket=new_id(),
-            host=host.id,
-            needs_leg=bool(checked.extras.results),
-            limits=terms.quotas,
-            keep=store.keep,
-        )
 
         async def store_and_begin() -> Handle:
             with terms.places.taken() as place:
-                begun = await store.change(stored.run, answer)
+                begun = await store_answers(store, stored.run, checked, terms, by=by, host=host.id)
                 if not begun.answers:
                     return Handle(begun.run, begun.run.leg + 1, begun.run.events)
                 job = Continuation(host, begun, adapter, checked.extras)

@@ -11,7 +11,7 @@ from legato._json import decode_as, loads
 from legato.errors import AbortError, ConfigError, RunInterruptedError, RunNotFoundError
 from legato.loop.contracts.events import RunFinish
 from legato.runs.adapters.agents import has_object, untyped_outcome
-from legato.runs.adapters.events import load_event
+from legato.runs.adapters.events import load_event, load_events
 from legato.runs.adapters.workflows import WorkflowAdapter, workflow_outcome
 from legato.runs.host.host import TICK_SECONDS, Host
 from legato.runs.host.leg import Leg
@@ -106,7 +106,7 @@ async def stored_events(store: Store, run: RunRow) -> list[Any]:
     def read(db: Transaction) -> list[str]:
         return [text for leg in range(1, run.leg + 1) for text in batches.events_of_leg(db, run.key, leg)]
 
-    return [load_event(event) for text in await store.database.read(read) for event in loads(text, MAX_EVENT_DEPTH)[1]]
+    return load_events(await store.database.read(read))
 
 
 async def check_cursor(store: Store, run: RunRow, after: int) -> None:

@@ -133,9 +133,7 @@ class Runs:
         run = await self._find(run_id, name)
         async with asyncio.timeout(timeout if run.is_active else None):
             _, outcome = await self._service.outcome(run)
-        if outcome.error:
-            raise outcome.error
-        return outcome.result
+        return outcome.unwrap()
 
     async def answer(
         self,

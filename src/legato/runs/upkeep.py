@@ -52,9 +52,9 @@ class Store:
         kind = f"durable {run.kind}" if run.is_durable else run.kind
         raise ConfigError(f"The run {run.id!r} needs the {kind} {run.name!r}. Give that {run.kind} to Runs.")
 
-    async def change(self, run: RunRow, work: Callable[[Transaction], T], *, synced: bool = True) -> T:
+    async def change(self, run: RunRow, work: Callable[[Transaction], T]) -> T:
         """Write, under the lock of a run."""
-        return await self.database.write(work, lock=run.lock, synced=synced)
+        return await self.database.write(work, lock=run.lock)
 
     async def stored(self, run: RunRow, *, through_leg: int | None = None) -> Stored:
         """What an adapter needs in order to read a run, or to go on with it."""

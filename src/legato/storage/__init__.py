@@ -5,9 +5,9 @@ A part describes its tables as a `Component`, and uses them through a `Database`
 
 from legato.storage import owners
 from legato.storage.database import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database
-from legato.storage.driver import Dialect, Row, Transaction, TransientError
+from legato.storage.driver import Dialect, Row, Transaction, TransientError, placeholders
 from legato.storage.erasure import Erasure, caches
-from legato.storage.keys import as_key, from_key
+from legato.storage.keys import as_key, from_key, optional_key
 from legato.storage.migrations import Component, Migration
 from legato.storage.owners import ForgottenError
 from legato.storage.url import IN_MEMORY, DatabaseUrl, parse_database_url
@@ -29,6 +29,8 @@ __all__ = [
     "as_key",
     "caches",
     "from_key",
+    "optional_key",
     "owners",
     "parse_database_url",
+    "placeholders",
 ]

@@ -88,13 +88,14 @@ class Transaction(ABC):
         return None if row is None else row[0]
 
 
+def placeholders(count: int, after: int = 0) -> str:
+    """`$1, $2` and so on, for a list of values that follow `after` other values."""
+    return ", ".join(f"${number}" for number in range(after + 1, after + count + 1))
+
+
 @functools.lru_cache(maxsize=256)
 def _insert_statement(table: str, columns: tuple[str, ...], row_count: int) -> str:
-    numbers = itertools.count(1)
-    rows = []
-    for _ in range(row_count):
-        placeholders = ", ".join(f"${next(numbers)}" for _ in columns)
-        rows.append(f"({placeholders})")
+    rows = [f"({placeholders(len(columns), after=row * len(columns))})" for row in range(row_count)]
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {', '.join(rows)}"
 
 

@@ -17,6 +17,11 @@ def as_key(text: str) -> str:
     return text.encode("unicode_escape").decode()
 
 
+def optional_key(text: str | None) -> str | None:
+    """`as_key`, for a column that may be NULL."""
+    return None if text is None else as_key(text)
+
+
 def from_key(key: str) -> str:
     """The text that `as_key` was given, which must have had at most 256 characters."""
     if "\\" not in key:

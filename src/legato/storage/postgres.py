@@ -20,7 +20,7 @@ from legato._checks import needs_extra
 from legato._forks import leave_to_parent, reset_in_child
 from legato.errors import StoreError
 from legato.storage.driver import LOCK_WAIT_SECONDS, Cursor, Dialect, Row, Transaction, TransientError
-from legato.storage.url import DatabaseUrl
+from legato.storage.url import POSTGRES_DEFAULTS, DatabaseUrl
 
 with needs_extra("postgres"):
     import psycopg
@@ -33,13 +33,6 @@ with needs_extra("postgres"):
 
 T = TypeVar("T")
 
-# With these, a server that vanishes is noticed in about a minute. The system's defaults take hours.
-_DEFAULT_SETTINGS = {
-    "connect_timeout": 10,
-    "keepalives_idle": 30,
-    "keepalives_interval": 10,
-    "tcp_user_timeout": 60_000,
-}
 _CONNECTION_WAIT_SECONDS = 1.0
 _CONFLICTS = (errors.LockNotAvailable, errors.DeadlockDetected, errors.SerializationFailure)
 _LOCK_TIMEOUT = f"lock_timeout = {int(LOCK_WAIT_SECONDS * 1000)}"
@@ -162,7 +155,7 @@ class PostgresDriver:
 
     def _new_pool(self) -> _Pool:
         settings: dict[str, Any] = {
-            **_DEFAULT_SETTINGS,
+            **POSTGRES_DEFAULTS,
             **conninfo_to_dict(self._url.address),
             "client_encoding": "utf8",
             "autocommit": True,

@@ -12,6 +12,13 @@ from legato._checks import check_type
 from legato.errors import ConfigError
 
 IN_MEMORY = ":memory:"
+POSTGRES_DEFAULTS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "tcp_user_timeout": 60_000,
+}
+"""With these, a server that vanishes is noticed in about a minute. The system's defaults take hours."""
 _PASSWORD = re.compile(r"://[^:/]*:(.*)@|[?&]\w*password=([^&]*)", re.DOTALL)
 
 

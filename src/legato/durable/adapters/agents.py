@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from legato._json import decode_as, to_data
 from legato._tasks import in_thread
 from legato.agent.runner import Runner
-from legato.durable.adapters.contexts import check_request_context, is_own_context
-from legato.durable.adapters.contract import ENGINE_KEY, DurableCall, LetGo, NeedsContext, Work, handed_on
+from legato.durable.adapters.contexts import check_given_again, check_request_context, is_own_context
+from legato.durable.adapters.contract import ENGINE_KEY, DurableCall, LetGo, NeedsContext, Work, handed_on_after
 from legato.durable.adapters.files import attach_files
 from legato.durable.adapters.requests import (
     DurableRequest,
@@ -27,7 +27,7 @@ from legato.durable.checkpoints.catchup import Catchup
 from legato.durable.checkpoints.checkpointing import Checkpointing
 from legato.durable.checkpoints.inbox import ReplayedInbox
 from legato.durable.checkpoints.log import parse_record
-from legato.errors import MessageError, OptionError
+from legato.errors import MessageError
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import Admission, NewRun, RunRequest, resumed_run
 from legato.loop.contracts.result import Result
@@ -36,12 +36,12 @@ from legato.loop.execution import Execution
 from legato.loop.parts.inbox import Inbox
 from legato.messages import Message, Text, parse_messages
 from legato.messages.parts import new_id
-from legato.runs.adapters.agent_job import AgentJob, key_of_leg
+from legato.runs.adapters.agent_job import AgentJob
 from legato.runs.adapters.agent_requests import Paused
 from legato.runs.adapters.agents import AgentAdapter, is_clients_result
 from legato.runs.adapters.contract import Checked, Extras, Finish, JobHost, Stored, fingerprint_of
 from legato.runs.info import RunStatus
-from legato.runs.journal import Ending, HandOn
+from legato.runs.journal import Ending
 from legato.runs.store.rows import RunRow, Texts
 
 _WITHHELD = [Message("user", (Text("(withheld)"),))]
@@ -128,8 +128,7 @@ class DurableAgentAdapter(AgentAdapter):
     async def admit_answers(self, stored: Stored, checked: Checked) -> Checked:
         """See `DurableAdapter`. The results of client tools pass the input guards, and are stored with their waits."""
         extras = checked.extras
-        if request_of(stored).needs_context and extras.request_context is None:
-            raise OptionError("This run has a request_context, which is never stored. Pass it to resume() again.")
+        check_given_again(extras.request_context, is_needed=request_of(stored).needs_context)
         if not extras.results:
             return checked
         plan = replace(self.plan_of(stored, extras.options, extras.request_context), context=())
@@ -201,10 +200,8 @@ class DurableAgentJob(AgentJob):
             admission = replace(self._request.admission, messages=messages)
             self._request = replace(self._request, messages=messages, admission=admission)
         finish = await super().execute(host)
-        if isinstance(self._log.failure, LetGo):
-            return handed_on(HandOn())
-        if self._log.failure:  # This code does not fit the run, or the database has refused a checkpoint.
-            return handed_on(HandOn(problem=str(self._log.failure)), self._log.failure)
+        if self._log.failure:
+            return handed_on_after(self._log.failure)
         if finish.ending.status == "failed" and finish.outcome.error:
             await self._checkpointing.prepare_retry(finish.outcome.error)
         return finish
@@ -214,7 +211,7 @@ class DurableAgentJob(AgentJob):
         return not self._log.failure and self._catchup.put(event)
 
     def _key_for(self, run: RunRow) -> str:
-        return str(self._log.entries.get(ENGINE_KEY) or key_of_leg(run))
+        return str(self._log.entries.get(ENGINE_KEY) or run.leg_key)
 
     def _runtime(self) -> Runtime:
         admission = self._request.admission

@@ -25,3 +25,9 @@ def is_own_context(given: object, default: object) -> bool:
     if isinstance(given, Mapping) and (default is None or isinstance(default, Mapping)):
         return dict(given) != dict(default or {})
     return given is not None and given is not default
+
+
+def check_given_again(request_context: object, *, is_needed: bool) -> None:
+    """Refuse an answer that comes without the request context that its run needs."""
+    if is_needed and request_context is None:
+        raise OptionError("This run has a request_context, which is never stored. Pass it to resume() again.")

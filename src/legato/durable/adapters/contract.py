@@ -80,3 +80,11 @@ def queue_of(kind: RunKind, name: str) -> str:
 def handed_on(reason: HandOn, error: BaseException | None = None) -> Finish:
     """The finish of a job that leaves its leg to another job. `error` says why this process cannot go on."""
     return Finish(outcome=Outcome(None, error), ending=Ending("queued"), hand_on=reason)
+
+
+def handed_on_after(failure: LegatoError) -> Finish:
+    """The finish of a job whose log takes no more checkpoints."""
+    if isinstance(failure, LetGo):
+        return handed_on(HandOn())
+    # This code does not fit the run, or the database has refused a checkpoint.
+    return handed_on(HandOn(problem=str(failure)), failure)

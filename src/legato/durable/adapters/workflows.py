@@ -12,8 +12,16 @@ import msgspec
 from msgspec.structs import replace
 
 from legato._json import decode_as, dumps
-from legato.durable.adapters.contexts import is_own_context
-from legato.durable.adapters.contract import ENGINE_KEY, DurableCall, LetGo, NeedsContext, Work, handed_on
+from legato.durable.adapters.contexts import check_given_again, is_own_context
+from legato.durable.adapters.contract import (
+    ENGINE_KEY,
+    DurableCall,
+    LetGo,
+    NeedsContext,
+    Work,
+    handed_on,
+    handed_on_after,
+)
 from legato.durable.checkpoints.catchup import Catchup
 from legato.durable.checkpoints.checkpointing import AgentChanged, journal_for
 from legato.durable.checkpoints.journal import stored_records
@@ -74,8 +82,7 @@ class DurableWorkflowAdapter(WorkflowAdapter):
 
     async def admit_answers(self, stored: Stored, checked: Checked) -> Checked:
         """See `DurableAdapter`."""
-        if _start_of(stored).needs_context and checked.extras.request_context is None:
-            raise OptionError("This run has a request_context, which is never stored. Pass it to resume() again.")
+        check_given_again(checked.extras.request_context, is_needed=_start_of(stored).needs_context)
         return checked
 
     def job(self, work: Work) -> DurableWorkflowJob:
@@ -132,11 +139,8 @@ class DurableWorkflowJob(WorkflowJob):
             finish = await super().execute(host)
         except (LetGo, AgentChanged, WorkflowChangedError, StoreError) as error:
             self._log.failure = self._log.failure or error
-        failure = self._log.failure
-        if isinstance(failure, LetGo):
-            return handed_on(HandOn())
-        if failure:  # This code does not fit the run, or the database has refused a checkpoint.
-            return handed_on(HandOn(problem=str(failure)), failure)
+        if self._log.failure:
+            return handed_on_after(self._log.failure)
         if finish.ending.status == "running":
             return handed_on(HandOn(wake_at=finish.wake_at, is_asleep=True))
         return finish

@@ -17,12 +17,11 @@ from legato.durable.engine.jobs import Assignment
 from legato.durable.engine.upkeep import WORKER, collect
 from legato.durable.tables.client import Client
 from legato.errors import LimitError, StoreError
-from legato.messages.parts import new_id
 from legato.runs.adapters.contract import Adapter, Call, Checked, Extras, Stored
-from legato.runs.executor import Handle, same_run
+from legato.runs.executor import Handle, same_run, store_answers, store_run
 from legato.runs.host.execution import Terms
 from legato.runs.host.places import Place
-from legato.runs.store import lifecycle, presence, rows
+from legato.runs.store import presence, rows
 from legato.runs.store.lifecycle import Begun
 from legato.runs.store.rows import RunRow
 from legato.runs.upkeep import Store
@@ -69,13 +68,10 @@ class DbosExecutor:
 
         texts = await call.admit()
         wanted = call.new_row(None if terms.is_for_workers else await self.engine.host_id())
-        create = partial(
-            lifecycle.create, run=wanted, texts=texts, if_busy=terms.if_busy, limits=terms.quotas, keep=store.keep
-        )
 
         async def store_and_begin() -> Handle:
             with terms.places.taken() as place:
-                run = (await store.change(wanted, create)).run
+                run = (await store_run(store, wanted, texts, terms)).run
                 if run.key == wanted.key:
                     return await self._begin(Handle(run, 1, 0), Assignment(adapter, terms, call.extras), place)
             return await self.go_on(store, same_run(run, call), adapter, call.extras, terms)
@@ -88,22 +84,12 @@ class DbosExecutor:
         """See `Executor`."""
         adapter = cast(DurableAdapter, adapter)
         checked = await adapter.admit_answers(stored, checked)
-        answer = partial(
-            lifecycle.answer,
-            key=stored.run.key,
-            answers=checked.answers,
-            by=by,
-            ticket=new_id(),
-            host=None if terms.is_for_workers else await self.engine.host_id(),
-            needs_leg=False,
-            limits=terms.quotas,
-            keep=store.keep,
-        )
+        host = None if terms.is_for_workers else await self.engine.host_id()
         assignment = Assignment(adapter, terms, checked.extras)
 
         async def store_and_begin() -> tuple[Begun, Handle]:
             with terms.places.taken() as place:
-                begun = await store.change(stored.run, answer)
+                begun = await store_answers(store, stored.run, checked, terms, by=by, host=host)
                 run = begun.run
                 if begun.answers:
                     return begun, await self._begin(Handle(run, run.leg, run.events), assignment, place)

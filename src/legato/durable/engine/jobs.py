@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from legato._json import decode_as, loads
+from legato._json import decode_as
 from legato._tasks import in_background, log
 from legato.durable.adapters.contract import DurableAdapter, NeedsContext, Work, handed_on
 from legato.durable.checkpoints.log import CheckpointLog
@@ -27,12 +27,12 @@ from legato.loop.config.request import Admission
 from legato.loop.parts.inbox import Inbox
 from legato.messages import Message
 from legato.runs.adapters.contract import Extras, Finish, Job, JobHost, Stored
-from legato.runs.adapters.events import load_event
+from legato.runs.adapters.events import load_events
 from legato.runs.host.attendance import Attendance
 from legato.runs.host.execution import LegExecution, Terms
 from legato.runs.host.host import Host
 from legato.runs.host.places import Place
-from legato.runs.journal import MAX_EVENT_DEPTH, HandOn
+from legato.runs.journal import HandOn
 from legato.runs.store import batches, inbox
 from legato.runs.store.jobs import MAX_CRASHES, EarlierJob, job_id
 from legato.runs.store.lifecycle import Begun
@@ -99,9 +99,8 @@ class JobExecution:
         run, wake_at = self._run, None
         try:
             async with self._alone:
-                if (
-                    run.crashes == MAX_CRASHES - 1
-                ):  # If the process dies again, that is to count against this run alone.
+                # Runs take their last tries one at a time, so that one crash does not set them all aside.
+                if run.crashes == MAX_CRASHES - 1:
                     await self._alone.enter_async_context(self._suspects)
                 if not self._assignment.is_draining:
                     await self._claim_and_execute(number)
@@ -140,7 +139,7 @@ class JobExecution:
             extras=self._assignment.extras,
             log=feed.log,
             first_job=earlier[0].number if earlier else number,
-            events=[load_event(event) for text in events for event in loads(text, MAX_EVENT_DEPTH)[1]],
+            events=load_events(events),
             sent=[decode_as(Admission, body) for body in sent],
             notes_at_crash=await self._load(feed.log, earlier),
         )
@@ -164,7 +163,7 @@ class JobExecution:
         attendance = assignment.attendance = assignment.terms.attendance or Attendance()
         terms = replace(assignment.terms, attendance=attendance)
         place = assignment.place or terms.places.force()
-        job = _Outcomes(assignment, work, attendance)
+        job = _JobOrHandOn(assignment, work, attendance)
         execution = LegExecution(self._host, begun, assignment.adapter, job, terms, place, self._note_end)
         assignment.terms, assignment.place = terms.for_later_legs(), None
         if assignment.is_draining:
@@ -195,7 +194,7 @@ async def _report_acceptance(execution: LegExecution, assignment: Assignment) ->
         assignment.accept(None)
 
 
-class _Outcomes(Job):
+class _JobOrHandOn(Job):
     """The adapter's job. If that cannot be made, or has to stop, this says when another job is to follow."""
 
     def __init__(self, assignment: Assignment, work: Work, attendance: Attendance) -> None:

@@ -22,11 +22,10 @@ from legato._forks import at_fork
 from legato.durable.tables.locks import FileLocks
 from legato.errors import StoreError
 from legato.storage import DatabaseUrl, TransientError
+from legato.storage.url import POSTGRES_DEFAULTS
 
 DATABASE_ERRORS = (SQLAlchemyError, psycopg.Error, sqlite3.Error, dbos_error.DBOSException, OSError, TransientError)
 
-# With these, a server that vanishes is noticed in about a minute. The system's defaults take hours.
-_POSTGRES_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
 _SQLITE_LOCK_WAIT_SECONDS = 5
 _POOL_WAIT_SECONDS = 10
 
@@ -110,7 +109,7 @@ def stop_retries_after(pool: sqlalchemy.Engine, seconds: float) -> None:
 
 
 def _connect_to_postgres(url: DatabaseUrl) -> psycopg.Connection[Any]:
-    settings: dict[str, Any] = {**_POSTGRES_DEFAULTS, **conninfo_to_dict(url.address)}
+    settings: dict[str, Any] = {**POSTGRES_DEFAULTS, **conninfo_to_dict(url.address)}
     connection = psycopg.connect(**settings, prepare_threshold=None)
     if not _is_pooled(connection):  # A process that freezes inside a transaction must not keep its jobs locked.
         connection.execute("SET idle_in_transaction_session_timeout = 10000")

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence, Sized
 
 from legato.observing.log import sums
-from legato.storage import Erasure, Transaction, as_key
+from legato.storage import Erasure, Transaction, as_key, placeholders
 
 _DELETED_AT_ONCE = 500
 
 
 def is_among(values: Sized, column: str = "runs.key") -> str:
     """SQL that is true where a column has one of the statement's values."""
-    return f"{column} IN ({', '.join(f'${number}' for number in range(1, len(values) + 1))})"
+    return f"{column} IN ({placeholders(len(values))})"
 
 
 def delete_runs(db: Transaction, keys: Sequence[str]) -> None:

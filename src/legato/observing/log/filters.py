@@ -22,7 +22,7 @@ Moment = datetime | date | timedelta | str
 
 FINISH_REASONS = (*get_args(FinishReason), "success", "failed", "suspended", "cancelled", "waiting")
 _COLUMNS = ("agent", "resource", "tenant", "thread", "run_id", "finish_reason")
-_RATING_TABLES = {"feedback": "legato_run_feedback", "score": "legato_run_scores"}
+RATING_TABLES = {"feedback": "legato_run_feedback", "score": "legato_run_scores"}
 _COMPARISONS = {"$lt": "<", "$lte": "<=", "$gt": ">", "$gte": ">="}
 _RATING_TEST = re.compile(r"(.+?)\s*(<=|>=|<|>|=)\s*([^<>=]+)")
 _MOST_WORDS = 50
@@ -124,7 +124,7 @@ def _parse_ratings(kind: str, filters: Mapping[str, Any]) -> list[Rating]:
     ratings = []
     for name, wanted in given.items():
         check_type(f"A name in {kind}", name, str, "a string")
-        ratings.append(Rating(_RATING_TABLES[kind], as_key(name.strip()), _parse_tests(kind, name, wanted)))
+        ratings.append(Rating(RATING_TABLES[kind], as_key(name.strip()), _parse_tests(kind, name, wanted)))
     return ratings
 
 
@@ -153,22 +153,6 @@ def _parse_name(name: str, value: object) -> str:
         return parse_choice(name, value, FINISH_REASONS)
     check_type(name, value, str, "a string")
     return as_key(str(value))
-
-
-def parse_rating_texts(kind: str, texts: Iterable[str]) -> dict[str, Any] | None:
-    """The `feedback` or `score` filter for texts such as `thumbs=0`, `quality<0.5` or `stars`."""
-    signs = {sign: key for key, sign in _COMPARISONS.items()}
-    wanted: dict[str, Any] = {}
-    for text in texts:
-        name, *test = (piece.strip() for piece in re.split("(<=|>=|==|<|>|=)", text, maxsplit=1))
-        if not name or test[1:] == [""]:
-            raise OptionError(f"{kind} cannot be {text!r}. Write a name, and a test such as thumbs=0 or quality<0.5.")
-        if test and test[0] in signs:
-            earlier = wanted.get(name)
-            wanted[name] = {**(earlier if isinstance(earlier, dict) else {}), signs[test[0]]: test[1]}
-        else:
-            wanted[name] = test[1] if test else None
-    return wanted or None
 
 
 def parse_moment(name: str, given: object) -> int:

@@ -96,9 +96,8 @@ class Heartbeat:
         changes = run.changes
         entry: Entry = Beat(run.key)
         if watch.written_changes is None or (changes != watch.written_changes and watch.rewrite_at <= now):
-            with suppress(
-                Exception
-            ):  # The run goes on meanwhile, and may change what is read. The next beat tries again.
+            # The run goes on meanwhile, and may change what is read. The next beat tries again.
+            with suppress(Exception):
                 entry = run.entry()
                 watch.written_changes = changes
                 watch.rewrite_at = now + (now - watch.started_at) / _REWRITES_IN_AN_AGE

@@ -24,7 +24,6 @@ from legato.observing.log.totals import GROUPINGS, read_totals
 from legato.observing.log.writer import Writer
 from legato.observing.log.writing import ScoreEntry, StatusEntry, score_row, write_scores
 from legato.storage import Database, Transaction, as_key
-from legato.storage.url import IN_MEMORY
 
 _MAX_LIMIT = 2**62
 
@@ -59,8 +58,7 @@ class RunLog:
 
     def shares_database_with(self, other: RunLog) -> bool:
         """Whether this log reads the runs that `other` writes."""
-        url = self._database.url
-        return other is self or (url.address != IN_MEMORY and url == other._database.url)
+        return self._database.is_same_as(other._database)
 
     @property
     def dropped(self) -> int:

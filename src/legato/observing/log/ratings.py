@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from legato._json import decode_as
+from legato.observing.log.filters import RATING_TABLES
 from legato.observing.log.records import Feedback, LoggedScore
-from legato.storage import Transaction, as_key, from_key
-
-_TABLES = {"feedback": "legato_run_feedback", "score": "legato_run_scores"}
+from legato.storage import Transaction, as_key, from_key, placeholders
 
 
 class RatingFilter(NamedTuple):
@@ -60,11 +59,10 @@ def list_ratings(db: Transaction, wanted: RatingFilter, *, offset: int, limit: i
     }
     for column, allowed in columns.items():
         if keys := [as_key(value) for value in allowed if value is not None]:
-            marks = ", ".join(f"${number}" for number in range(len(values) + 1, len(values) + len(keys) + 1))
-            conditions.append(f"{column} IN ({marks})")
+            conditions.append(f"{column} IN ({placeholders(len(keys), after=len(values))})")
             values += keys
 
-    source = f"{_TABLES[wanted.kind]} rating JOIN legato_runs runs USING (key) WHERE {' AND '.join(conditions)}"
+    source = f"{RATING_TABLES[wanted.kind]} rating JOIN legato_runs runs USING (key) WHERE {' AND '.join(conditions)}"
     sql = f"""SELECT rating.{wanted.kind}, runs.started_at, runs.run_id, runs.agent, runs.thread, runs.resource,
                      runs.tenant
               FROM {source} ORDER BY rating.started_at DESC, 3, 1 LIMIT {limit:d} OFFSET {offset:d}"""

@@ -97,7 +97,7 @@ class Recorder:
         if self._background_of:
             summary.kind = "background"
             summary.agent = summary.answered_by = self._background_of
-        return EntryBuilder(root, self._switches, self.counted).build(summary)._replace(began_at=run.began_at)
+        return EntryBuilder(root, self._switches, self.counted).build(summary)
 
     def expecting_score(self) -> AbstractContextManager[None]:
         """A block in which one of the run's scorers works. A flush waits for its end."""

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from legato.models import Usage
 from legato.observing.log.records import Feedback, LoggedError, LoggedScore, RunRecord, Span
 from legato.observing.log.status import Status
-from legato.storage import as_key
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -103,11 +102,6 @@ def as_microseconds(moment: datetime) -> int:
 def as_datetime(microseconds: int) -> datetime:
     """A stored time, in UTC."""
     return _EPOCH + microseconds * MICROSECOND
-
-
-def optional_key(text: str | None) -> str | None:
-    """`as_key`, for a column that may be empty."""
-    return None if text is None else as_key(text)
 
 
 def charges_by_model(charges: Sequence[PricedCharge]) -> dict[str, list[PricedCharge]]:

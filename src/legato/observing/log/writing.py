@@ -17,8 +17,8 @@ from legato.observing.log.deleting import delete_runs, is_among
 from legato.observing.log.records import LoggedScore
 from legato.observing.log.schema import PICODOLLARS
 from legato.observing.log.status import STATUS_BY_ENDING, Status, database_time
-from legato.observing.log.stored import PricedCharge, Summary, charges_by_model, optional_key, sum_cost, sum_usage
-from legato.storage import ForgottenError, Row, Transaction, as_key, owners
+from legato.observing.log.stored import PricedCharge, Summary, charges_by_model, sum_cost, sum_usage
+from legato.storage import ForgottenError, Row, Transaction, as_key, optional_key, owners
 
 _MOST_TOKENS = 2**40  # Millions of runs with this many still add up to an integer that a database can hold.
 _MOST_PICODOLLARS = 2**63 - 1

@@ -38,11 +38,6 @@ class StoredResult(Struct, frozen=True):
     """Whether a crash interrupted a call, here or in a sub-agent, that could not be repeated."""
 
 
-def key_of_leg(run: RunRow) -> str:
-    """The key of the execution of a run's current leg. The ids of its messages begin with it."""
-    return f"{run.key}{run.leg:x}"
-
-
 def question_of(call: PendingCall) -> Question:
     """What a waiting call asks."""
     if not call.needs_approval:
@@ -99,7 +94,7 @@ class AgentJob(Job):
         await self._host.wait_for_room()
 
     def _key_for(self, run: RunRow) -> str:
-        return key_of_leg(run)
+        return run.leg_key
 
     def _runtime(self) -> Runtime:
         return self._host.runtime()

@@ -23,7 +23,7 @@ from legato.memory.serving import is_served
 from legato.messages import Message, ToolResult, parse_messages
 from legato.messages.parts import new_id
 from legato.observing.log.log import RunLog
-from legato.runs.adapters.agent_job import AgentJob, StoredResult, key_of_leg
+from legato.runs.adapters.agent_job import AgentJob, StoredResult
 from legato.runs.adapters.agent_requests import GUARD_OPTIONS, Paused, load_request, plan_of, store_request
 from legato.runs.adapters.contract import Call, Checked, Extras, Stored, fingerprint_of
 from legato.runs.adapters.decisions import load_decision, store_decision, stored_answer
@@ -179,7 +179,7 @@ class AgentAdapter:
         given = decode_as(list[Message], stored.texts.input) if stored.texts.input else []
         replaces = load_request(stored.texts.request).replaces if given else ()
         thread = replace(plan.thread, agent=plan.agent_name, tenant=plan.tenant, replaces=replaces)
-        key = key_of_leg(stored.run)
+        key = stored.run.leg_key
         await _add_to_thread(await plan.memory.open_turn(thread, key), [given], withdrawn_ids=call_ids)
         if sent:
             # Under the run's own key, a new message would deny the calls that the run had started.
@@ -194,7 +194,7 @@ class AgentAdapter:
 
     def report_part(self, run: RunRow, opening: Opening | None) -> None:
         """See `Adapter`."""
-        report_status((self.runner.run_log, self.runner.server_log), run, opening.key if opening else key_of_leg(run))
+        report_status((self.runner.run_log, self.runner.server_log), run, opening.key if opening else run.leg_key)
 
     def plan_of(self, stored: Stored, options: Mapping[str, Any] | None = None, request_context: Any = None) -> Plan:
         """The plan of a stored run. `options` lie over those that are stored."""
@@ -217,7 +217,7 @@ async def _add_to_thread(turn: Turn, inputs: Sequence[Sequence[Message]], withdr
 
 async def _note_interruption(memory: ThreadMemory, thread: ThreadRequest, run: RunRow) -> None:
     """Store how the run ended, after the results of the calls that it had started."""
-    key = key_of_leg(run)
+    key = run.leg_key
     await (await memory.open_turn(thread, f"{key}:ended")).close()  # Under another key, opening gives those results.
     turn = await memory.open_turn(thread, key)
     try:

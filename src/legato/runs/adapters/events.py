@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import replace
 
-from legato._json import jsonable
+from legato._json import jsonable, loads
 from legato.errors import WorkflowError
 from legato.loop.contracts.events import ChildEvent, Event, RunFinish
 from legato.loop.contracts.result import Result
 from legato.models import TextDelta
 from legato.models.prices import cost_of
+from legato.runs.journal import MAX_EVENT_DEPTH
 from legato.workflows.events import AgentEvent, StepFinished, StepSuspended, WorkflowEvent
 
 _CLASSES: dict[str, Any] = {kind.type: kind for kind in (*get_args(Event), *get_args(WorkflowEvent))}
@@ -47,6 +49,11 @@ def load_event(stored: Any) -> Any:
         error = fields["error"] and WorkflowError(fields["error"][0], tuple(fields["error"][1]), fields["error"][2])
         return StepFinished(**{**fields, "path": tuple(fields["path"]), "error": error})
     return msgspec.convert(fields, kind)
+
+
+def load_events(texts: Iterable[str]) -> list[Any]:
+    """The events in these values of `Batch.events`, without their times."""
+    return [load_event(event) for text in texts for event in loads(text, MAX_EVENT_DEPTH)[1]]
 
 
 def store_result(result: Result[Any]) -> Result[Any]:

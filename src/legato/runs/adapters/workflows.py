@@ -246,7 +246,7 @@ class WorkflowJob(Journal, Job):
         )
 
     def _key_for(self, run: RunRow) -> str:
-        return f"{run.key}{run.leg:x}"
+        return run.leg_key
 
     async def admit(self, messages: Sequence[Message]) -> Admission:
         """See `Job`."""

@@ -166,7 +166,8 @@ class LegExecution:
             finish = _failure(error)
         leg.inbox.close()
         task = asyncio.current_task()
-        leg.is_interrupted = leg.is_interrupted or bool(task and task.cancelling())
+        if task and task.cancelling():  # The event loop is closing.
+            leg.is_process_ending = leg.is_interrupted = True
         finish = self._as_it_counts(finish)
         leg.signal.abort("the run ended")  # This tells the sync tools that are still running.
         end = self._ending_transaction(finish)
@@ -240,7 +241,7 @@ class LegExecution:
             except StoreError as error:
                 log.error("The end of the run %s could not be stored: %s", self.run.id, error)
                 self._publish(_failure(error) if finish.ending.status == "waiting" else finish)
-                if self.leg.is_interrupted or self.leg.is_process_ending:
+                if self.leg.is_process_ending:
                     return None
                 await asyncio.sleep(_RETRY_SECONDS)
         try:

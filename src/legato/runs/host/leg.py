@@ -45,9 +45,10 @@ class Leg:
         self.recorder = Recorder(run, on_news)
         self.signal = FollowingSignal(job.abort_signal)
         self.inbox = job.new_inbox()
-        self.is_interrupted = False
-        """Whether the leg was stopped for its process's sake, and not because anyone asked."""
         self.is_process_ending = False
+        """Whether the leg has to let go soon, even if its ending cannot be stored."""
+        self.is_interrupted = False
+        """Whether the process's end is what stopped the leg. A leg that was stopped before that stays `stopped`."""
         self.is_accepted = asyncio.Event()
         """Set once the leg has been stored whole and has to wait for its turn, or is open, or is over."""
         self.seen_tickets: set[str] = set()

@@ -19,9 +19,9 @@ from legato.runs.info import RunStatus
 from legato.runs.journal import Batch, HandOn, Question
 from legato.runs.store import batches, inbox, jobs, presence, quotas, rows, signals, waits
 from legato.runs.store.quotas import Quota
-from legato.runs.store.rows import RunRow, Texts, optional_key
+from legato.runs.store.rows import RunRow, Texts
 from legato.runs.store.waits import StoredAnswer, TakenAnswer
-from legato.storage import Transaction, as_key, owners
+from legato.storage import Transaction, as_key, optional_key, owners
 
 IfBusy = Literal["queue", "reject", "interrupt"]
 MAX_QUEUED_IN_A_THREAD = 100

@@ -11,7 +11,7 @@ from msgspec import Struct
 from legato._json import dumps
 from legato.runs.info import RunKind, RunStatus
 from legato.runs.store import presence
-from legato.storage import Row, Transaction, as_key, from_key
+from legato.storage import Row, Transaction, as_key, from_key, optional_key, placeholders
 
 ACTIVE = ("queued", "running")
 IS_ACTIVE = "r.status IN ('queued', 'running')"
@@ -92,6 +92,11 @@ class RunRow(Struct, frozen=True, kw_only=True):
         return "tripwire" if self.is_tripped else _WORKFLOW_STATUSES.get(self.status, self.status)
 
     @property
+    def leg_key(self) -> str:
+        """The key of the execution of the current leg. The ids of its messages begin with this key."""
+        return f"{self.key}{self.leg:x}"
+
+    @property
     def space(self) -> str:
         """Agents share their run ids, and each workflow has its own."""
         return self.name if self.kind == "workflow" else ""
@@ -122,11 +127,6 @@ class Filter(Struct, frozen=True, kw_only=True):
     since: float | None = None
     until: float | None = None
     changed_since: float | None = None
-
-
-def optional_key(text: str | None) -> str | None:
-    """`as_key`, for a column that may be NULL."""
-    return None if text is None else as_key(text)
 
 
 def select(db: Transaction, condition: str, *values: object) -> list[RunRow]:
@@ -227,11 +227,6 @@ def texts(db: Transaction, key: str) -> Texts:
 def resumed_leg(db: Transaction, key: str) -> int:
     """The leg with which a run last went on from standing still. Later legs are for answers that came as it worked."""
     return int(db.value("SELECT resumed_leg FROM legato_hosted_runs WHERE key = $1", key) or 1)
-
-
-def placeholders(count: int, after: int = 0) -> str:
-    """`$1, $2` and so on, for a list of values that follow `after` other values."""
-    return ", ".join(f"${number}" for number in range(after + 1, after + count + 1))
 
 
 def as_lines(message_ids: Sequence[str]) -> str:

@@ -14,8 +14,8 @@ from legato.errors import NotWaitingError
 from legato.messages.parts import new_id
 from legato.runs.info import Wait
 from legato.runs.journal import Question
-from legato.runs.store.rows import RunRow, optional_key, placeholders
-from legato.storage import Row, Transaction, as_key, from_key
+from legato.runs.store.rows import RunRow
+from legato.storage import Row, Transaction, as_key, from_key, optional_key, placeholders
 
 _NAMES_IN_A_QUERY = 500
 _WAITS = """SELECT w.id, w.question, w.created_at, w.decision, w.remarks, w.answered_by, w.answered_at,
