@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 from pydantic import BaseModel, create_model
 
-from legato import AbortSignal
+from legato import AbortSignal, Approve
 from legato.errors import ConfigError, ResumeError, WorkflowChangedError
 from legato.workflows import StepContext, Workflow, step
 
@@ -182,3 +182,58 @@ class Untyped:
 @dataclass
 class Moved:
     number: int
+
+
+class Account:
+    def __init__(self):
+        self.is_suspended = False
+
+    def suspend(self):
+        self.is_suspended = True
+
+
+async def test_another_objects_suspend_does_not_stand_in_for_an_approval():
+    account = Account()
+
+    def ban(name: str, context: StepContext) -> str:
+        account.suspend()
+        return f"{name}, by {context.approved_by}"
+
+    flow = Workflow("w").then(step(ban, approver="manager"))
+    waiting = await flow.start("ada")
+    assert [(each.kind, each.approver) for each in waiting.suspended] == [("approval", "manager")]
+    assert not account.is_suspended
+    assert (await flow.resume(Approve(by="grace"), snapshot=waiting.snapshot)).result == "ada, by grace"
+
+
+async def test_a_step_that_suspends_by_itself_asks_its_approver_once():
+    def review(euros: int, *, run: StepContext) -> Any:
+        def answer():  # The context is now a variable that two functions share.
+            return run.resume_data
+
+        if not run.is_resumed:
+            run.suspend(euros)
+        return answer()
+
+    flow = Workflow("w").then(step(review, approver="manager"))
+    waiting = await flow.start(5)
+    assert [(each.kind, each.approver) for each in waiting.suspended] == [("question", "manager")]
+    assert (await flow.resume("yes", snapshot=waiting.snapshot)).result == "yes"
+
+
+def ask_through_a_helper(euros: int, context: StepContext) -> Any:
+    return ask(euros, context)
+
+
+async def test_the_approval_of_a_step_does_not_answer_the_question_of_its_helper():
+    flow = Workflow("w").then(step(ask_through_a_helper, approver="manager"))
+    asked = await flow.resume(Approve(), snapshot=(await flow.start(5)).snapshot)
+    assert [(each.kind, each.payload, each.approver) for each in asked.suspended] == [("question", 5, "manager")]
+    assert (await flow.resume("half", snapshot=asked.snapshot)).result == "half"
+
+
+async def test_a_users_answer_is_no_approval_after_the_step_has_got_an_approver():
+    asked = await Workflow("w").then(ask_through_a_helper).start(5)
+    deployed = Workflow("w").then(step(ask_through_a_helper, approver="manager"))
+    waiting = await deployed.resume("all", snapshot=asked.snapshot)
+    assert [(each.kind, each.approver) for each in waiting.suspended] == [("approval", "manager")]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -49,7 +48,7 @@ class FunctionAction(Action):
         self.kind = kind
         self.name = self._function.name
         self.description = self._function.description
-        self.asks_by_itself = self._function.takes_context and _calls_suspend(function)
+        self.asks_by_itself = self._function.calls_suspend
         self.class_sources = self._function.class_sources
         try:
             self.input_type = value_type(self._function.input_annotation)
@@ -59,12 +58,6 @@ class FunctionAction(Action):
 
     async def run(self, value: Any, attempt: Attempt) -> Any:
         return await self._function.call(value, attempt, may_block=self.kind != "map")
-
-
-def _calls_suspend(function: Callable[..., Any]) -> bool:
-    """Whether the function's own code has such a call. In doubt it has none, so its step waits for an approval."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    return code is not None and "suspend" in code.co_names
 
 
 class ToolAction(Action):

@@ -10,6 +10,7 @@ from typing_extensions import TypeVar
 from legato._checks import check_function, check_type
 from legato.context import AbortSignal
 from legato.workflows.actions.attempt import Attempt, Bail, Question, StateChange, Suspend, store_or_refuse
+from legato.workflows.records.progress import StepAnswer
 from legato.workflows.values.value import StateView, Value
 
 ContextT = TypeVar("ContextT", default=Any)
@@ -112,13 +113,22 @@ class StepContext(Generic[ContextT]):
     @property
     def is_resumed(self) -> bool:
         """Whether the step is running again because its suspension was answered."""
-        return bool(self._attempt.answered)
+        return self._answer is not None
 
     @property
     def resume_data(self) -> Any:
         """The answer, as the step's `resume_schema`. None is an answer too, so test `is_resumed`."""
-        answered = self._attempt.answered
-        return answered[-1].answer.value.load() if answered else None
+        answer = self._answer
+        return answer.value.load() if answer else None
+
+    @property
+    def _answer(self) -> StepAnswer | None:
+        """The approval that lets the step start is no answer to a question that the step has yet to ask."""
+        if not self._attempt.answered:
+            return None
+        latest = self._attempt.answered[-1]
+        is_approval_to_start = latest.wait.kind == "approval" and latest.wait.call_id is None
+        return None if is_approval_to_start else latest.answer
 
     def suspend(self, payload: object = None) -> NoReturn:
         """Stop here and wait for an answer. The step then runs again from its first line."""

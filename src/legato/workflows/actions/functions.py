@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import inspect
+import itertools
 import types
 import typing
 from collections import abc
@@ -11,7 +13,7 @@ from collections.abc import Callable
 from inspect import Parameter
 from typing import Any, NamedTuple
 
-from legato._checks import check_function
+from legato._checks import as_list, check_function
 from legato._tasks import in_thread_pool, is_async, maybe_await
 from legato.errors import ConfigError
 from legato.tools.signature import closure_names
@@ -71,9 +73,12 @@ class UserFunction:
         return (self._function, self._body)
 
     @property
-    def takes_context(self) -> bool:
-        """Whether the function has a parameter for a `StepContext`."""
-        return self._context is not None
+    def calls_suspend(self) -> bool:
+        """Whether the function's own code has `suspend` on its `StepContext` parameter. In doubt, it has not."""
+        code = getattr(inspect.unwrap(self._function), "__code__", None)
+        if code is None or self._context is None:
+            return False
+        return _reads_attribute(code, self._context.name, "suspend")
 
     @property
     def input_annotation(self) -> Any:
@@ -131,6 +136,19 @@ class UserFunction:
             needs_keyword = has_skipped or parameter.kind is Parameter.KEYWORD_ONLY
             slots.append(_Slot(parameter is self._context, parameter.name if needs_keyword else None))
         return slots
+
+
+def _reads_attribute(code: types.CodeType, variable: str, attribute: str) -> bool:
+    """Whether the code has `variable.attribute`. Another object's attribute of that name does not count."""
+    if attribute not in code.co_names:
+        return False
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    for load, read in itertools.pairwise(instructions):
+        if read.opname in ("LOAD_ATTR", "LOAD_METHOD") and read.argval == attribute:
+            is_variable = "LOAD_FAST" in load.opname or load.opname == "LOAD_DEREF"
+            if is_variable and as_list(load.argval)[-1] == variable:  # From Python 3.13, one may load two variables.
+                return True
+    return False
 
 
 def _names_context(annotation: Any) -> bool:

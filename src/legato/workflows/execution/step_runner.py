@@ -226,8 +226,9 @@ class StepRunner:
 
 
 def _check_approved(attempt: Attempt) -> None:
+    """An answer that the user gave before the step had an approver is no approval."""
     name = attempt.visit.step_id
-    if not attempt.answered:
+    if not attempt.answered or attempt.answered[-1].wait.approver is None:
         given = attempt.visit.input.as_json()
         arguments = given if isinstance(given, dict) else {"input": given}
         raise Suspend([Question("approval", store({"tool_name": name, "args": arguments}))])
