@@ -3,8 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from legato import Agent, tool
+from legato import Agent, parse_messages, tool
+from legato.agent import runner_of
 from legato.errors import ModelError, OptionError, ToolError
+from legato.loop.config.request import NewRun
 from legato.processors import RegexFilterProcessor, UnicodeNormalizer
 from legato.testing import ScriptedModel, call
 from tests.support import streamed, text_of, weather
@@ -204,3 +206,18 @@ async def test_an_exception_that_a_guard_of_the_result_cannot_see_is_left_off_th
     result = await Agent(model=model, tools=[log_in], output_processors=[ResultOnly()]).generate("Log in.")
     assert "hunter2" not in repr([result.messages, result.steps])
     assert [type(each.error) for each in result.tool_results] == [type(None), ToolError]
+
+
+async def test_a_guards_own_price_is_kept_when_the_run_was_admitted_earlier():
+    judge = Agent(model=ScriptedModel(["fine"]), prices={"*": {"input": 1, "output": 2}})
+
+    class Guard:
+        async def process_input(self, messages, context):
+            await judge.generate(messages)
+
+    runner = runner_of(Agent(model=ScriptedModel(["Hi."]), input_processors=[Guard()]))
+    messages = parse_messages("Hello")
+    admission = await runner.prepare(NewRun(runner.plan, messages)).admit()  # as a durable run is
+    result = await runner.prepare(NewRun(runner.plan, messages, admission)).run()
+    assert result.charges[0].price is not None
+    assert result.charges[0] == admission.charges[0]

@@ -17,7 +17,7 @@ from legato.context import AbortSignal, RequestContext
 from legato.loop.config.merge import check_options, merge
 from legato.loop.config.pipeline import Pipeline
 from legato.loop.config.plan import Plan
-from legato.loop.config.request import NewRun, ResumedRun, RunRequest
+from legato.loop.config.request import Admission, NewRun, ResumedRun, RunRequest
 from legato.loop.contracts.events import Sink
 from legato.loop.contracts.operations import Operation
 from legato.loop.contracts.pause import Decisions, Pause, dump_state
@@ -267,6 +267,13 @@ class Run:
         charge = Charge(model, usage, price or self.price_of(model))
         self.ledger.add(charge)
         return charge
+
+    def take_over(self, admission: Admission) -> None:
+        """Take the charges and the warnings of input guards that ran before this run, or in another process."""
+        for charge in admission.charges:
+            self.charge(charge.model, charge.usage, charge.price)
+        for warning in admission.warnings:
+            self.warn(warning, logged=False)
 
     def price_of(self, model: str) -> Price | None:
         """The price that the active agent gives, or else the agent that was called, or else a run above."""

@@ -110,10 +110,7 @@ def _stored_agent_path(run: Run) -> tuple[str, ...]:
 
 
 def _replay(run: Run, admission: Admission) -> Admission:
-    for charge in admission.charges:
-        run.charge(charge.model, charge.usage)
-    for warning in admission.warnings:
-        run.warn(warning, logged=False)
+    run.take_over(admission)
     if admission.tripwire:
         raise Trip(admission.tripwire)
     return admission

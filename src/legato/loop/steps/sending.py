@@ -47,10 +47,7 @@ def close_inbox(run: Run) -> None:
 
 
 def _receive(run: Run, admission: Admission, messages: Sequence[Message]) -> None:
-    for charge in admission.charges:  # These are the requests of guards in another process.
-        run.charge(charge.model, charge.usage, charge.price)
-    for warning in admission.warnings:
-        run.warn(warning, logged=False)
+    run.take_over(admission)
     for message in _said_in(messages):
         run.transcript.add_sent(message)
         run.exits.emit(MessageReceived(message))
