@@ -1,11 +1,13 @@
 import csv
 import datetime as dt
 import io
+import zipfile
 
 import openpyxl
 import pytest
 from openpyxl.chart import BarChart, Reference
 from openpyxl.comments import Comment
+from openpyxl.styles import Font
 
 from tests.knowledge.reading.conftest import SAMPLES, zipped
 
@@ -169,3 +171,32 @@ async def test_numbers_and_dates_are_shown_as_libreoffice_shows_them(read, save_
     lines = (await read(tmp_path / "formats.xlsx", passage_size=20_000)).text.splitlines()[4:]
     found = ["".join(line.split("|")[2].split()) for line in lines]
     assert [each for each in zip(cases, found, expected, strict=True) if each[1] != each[2]] == []
+
+
+async def test_odd_values_do_not_cost_a_document_its_text(read):
+    cell = f'<w:tc><w:tcPr><w:gridSpan w:val="wide"/></w:tcPr><w:p>{run("Rent")}</w:p></w:tc>'
+    marks = '<w:r><w:sym w:font="Symbol"/><w:footnoteReference w:id="7"/></w:r>'
+    icons = run("\ue0007\ue001\ue002")
+    body = f'<w:tbl><w:tr>{cell}</w:tr></w:tbl><w:p><w:pPr><w:outlineLvl w:val="x"/></w:pPr>{icons}{marks}</w:p>'
+    stored = await read("a.docx", word(body, styles="<w:style/>"))
+    assert stored.words == "Rent \ue0007\ue001\ue002"
+    assert "a.docx lacks one of its footnotes." in stored.warnings
+
+
+async def test_odd_styles_do_not_cost_a_workbook_its_cells(read):
+    book = openpyxl.Workbook()
+    for row in [["Item", "Share"], ["Tea", 0.5], ["Milk", 0.25]]:
+        book.active.append(row)
+    book.active["A2"].font, book.active["B2"].number_format = Font(strike=True, family=3), "0%"
+    book.active["B3"].number_format = "0." + "0" * 2000
+    book.active.merge_cells("C1:C2")
+    with zipfile.ZipFile(io.BytesIO(saved(book))) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    for old, new in {
+        b'family val="3"': b'family val="34"',
+        b"C1:C2": b"C1:XFD1048576",
+        b'r="A3"': b'r="A3" s="99"',
+    }.items():
+        assert any(old in xml for xml in members.values())
+        members = {name: xml.replace(old, new) for name, xml in members.items()}
+    assert (await read("a.xlsx", zipped(members))).words.endswith("| ~~Tea~~ | 50% | | Milk | 0.25 |")

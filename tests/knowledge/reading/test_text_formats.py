@@ -150,3 +150,15 @@ async def test_an_upload_is_named_by_its_name_alone(open_docs, tmp_path):
         await docs.add_file(b"Nameless.")
     with pytest.raises(DocumentError, match=r"big\.txt is too large"):
         await docs.add_file(b"x" * 21, name="big.txt")
+
+
+async def test_odd_headers_and_parts_do_not_cost_mail_its_text(read):
+    parts = [
+        b"\nThe chairs came.",
+        b"Content-Type: text/plain\n\n\x00\x01\x02\xff\x00\x00\x81",
+        b"Content-Type: message/rfc822\n\nSubject: See https://example.com/\n\nTwelve chairs.",
+    ]
+    mail = b"From: Ada <\nContent-Type: multipart/mixed; boundary=b\n" + b"\n--b\n".join([b"", *parts]) + b"\n--b--\n"
+    stored = await read("a.eml", mail)
+    assert all(words in stored.words for words in ("From: Ada <", "The chairs came.", "Twelve chairs."))
+    assert stored.warnings == "a.eml has a part that is damaged, or is not text."

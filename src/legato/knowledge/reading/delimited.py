@@ -13,7 +13,7 @@ from legato.knowledge.reading.job import Job, text_of
 from legato.knowledge.reading.tables import Cell, write_table
 
 _SEPARATORS = "\t;,|"  # If two fit equally, the comma is the more likely to be part of a value.
-_NAMED_SEPARATOR = re.compile(r'"?sep=(.)"?\n')  # Excel's first line
+_NAMED_SEPARATOR = re.compile(r'"?sep=([^"\n])"?\n')  # Excel's first line
 _SAMPLE_ROWS = 50
 
 

@@ -6,7 +6,7 @@ from legato.knowledge.content import Content
 from legato.knowledge.markdown import parse_markdown
 from legato.knowledge.reading.archives import Archive, resolve
 from legato.knowledge.reading.html import to_markdown
-from legato.knowledge.reading.job import Job, UnreadableError, text_of
+from legato.knowledge.reading.job import Job, UnreadableError, text_of_part
 from legato.knowledge.reading.pictures import with_pictures
 
 
@@ -31,7 +31,7 @@ def read_epub(data: bytes, job: Job) -> Content:
         if name in encrypted:
             raise UnreadableError("is encrypted. Use a copy without copy protection.")
         if name in archive.names:
-            texts.append(to_markdown(text_of(archive.read(name)), job, css))
+            texts.append(to_markdown(text_of_part(f"a chapter, {name},", archive.read(name), job), job, css))
         else:
             job.warn(f"lacks its chapter {name or reference.get('idref')}.")
     return parse_markdown(with_pictures("\n\n".join(filter(None, texts)), members("image/"), job))

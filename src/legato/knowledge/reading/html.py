@@ -12,16 +12,17 @@ from selectolax.lexbor import LexborHTMLParser
 from legato.knowledge.content import Content
 from legato.knowledge.markdown import parse_markdown
 from legato.knowledge.reading import notation
+from legato.knowledge.reading.attributes import column_count, whole_number
 from legato.knowledge.reading.css import mark_styles
 from legato.knowledge.reading.equations import from_mathml
-from legato.knowledge.reading.job import Job, text_of
+from legato.knowledge.reading.job import HIDDEN_TEXT, Job, text_of
 from legato.knowledge.reading.tables import Cell, Row, write_table
 
 _NOT_CONTENT = "script, style, template, noscript, nav, [role=navigation], datalist, rp, svg title, svg desc, iframe"
 _EMPTY_XML_ELEMENT = re.compile(r"<(?!br\b)([\w:]++)([^<>]*)/>")
 _PERMALINK_MARKS = ("#", "¶", "§", "🔗", "\uf0c1")  # The last is the link icon of Read the Docs.
-_NOT_DATA = ["h1", "h2", "h3", "h4", "h5", "h6", "pre", "table"]  # A cell that holds these is part of a layout.
-_WIDEST_SPAN = 1000  # as in browsers
+_HEADINGS = ["h1", "h2", "h3", "h4", "h5", "h6"]
+_NOT_DATA = [*_HEADINGS, "pre", "table"]  # A cell that holds these is part of a layout.
 
 
 def read_html(data: bytes, job: Job) -> Content:
@@ -51,7 +52,7 @@ def _remove_unseen(page: LexborHTMLParser, job: Job) -> None:
         element.decompose()
     for element in reversed(page.css("body [data-legato-hidden]")):
         if element.text(strip=True):
-            job.warn("has hidden text, which was left out.")
+            job.warn(HIDDEN_TEXT)
         element.decompose()
 
 
@@ -78,7 +79,7 @@ def _flatten_layout_tables(page: BeautifulSoup) -> None:
         rows = list(_rows_of(table))
         cells = [cell for row in rows for cell in _cells_of(row)]
         has_plain_headings = len(rows) > 1 and len(_cells_of(rows[0])) > 1 and not rows[0].find(_NOT_DATA)
-        is_data = has_plain_headings and (cells[0].name == "th" or not table.find(_NOT_DATA[:6]))
+        is_data = has_plain_headings and (cells[0].name == "th" or not table.find(_HEADINGS))
         holds_blocks = not is_data and any(cell.name == "td" and cell.find(_NOT_DATA) for cell in cells)
         if holds_blocks or len(cells) == 1 or table.get("role") == "presentation":
             for element in [table, *rows, *cells]:
@@ -89,16 +90,11 @@ def _label_items(page: BeautifulSoup) -> None:
     for ordered in page.find_all("ol"):
         items = ordered.find_all("li", recursive=False)
         step = -1 if ordered.has_attr("reversed") else 1
-        number = _number(ordered, "start", len(items) if step < 0 else 1)
+        number = whole_number(ordered.get("start"), len(items) if step < 0 else 1)
         for item in items:
-            number = _number(item, "value", number)
+            number = whole_number(item.get("value"), number)
             item.attrs.setdefault("data-legato-label", notation.numeral(number, str(ordered.get("type", "1"))) + ".")
             number += step
-
-
-def _number(element: Tag, attribute: str, default: int) -> int:
-    digits = re.match(r"\s*-?\d{1,9}", str(element.get(attribute, "")))
-    return int(digits[0]) if digits else default
 
 
 class _Converter(MarkdownConverter):
@@ -196,8 +192,8 @@ class _Converter(MarkdownConverter):
                 while column in rows[index]:
                     column += 1
                 text = self._cell_texts.pop(id(element), "")
-                width = min(max(_number(element, "colspan", 1), 1), _WIDEST_SPAN)
-                height = max(_number(element, "rowspan", 1), 0) or len(rows)  # 0 means all the rows that are left.
+                width = column_count(element.get("colspan"))
+                height = max(whole_number(element.get("rowspan"), 1), 0) or len(rows)  # 0 means to the end.
                 heads_rows = index > 0 and height > 1 and column == 0
                 is_heading = is_in_head if has_head else element.name == "th" and not heads_rows
                 cell = Cell(text, is_heading, is_number=not any(map(str.isalpha, text)))

@@ -7,6 +7,11 @@ from legato.knowledge.reading.limits import Limits
 from legato.knowledge.reading.ocr import Scans
 from legato.knowledge.reading.protocol import Settings
 
+# The warnings that several readers give.
+HIDDEN_TEXT = "has hidden text, which was left out."
+UNREAD_PICTURES = "has pictures beside its text. What they show was not read."
+UNREAD_OBJECT = "has an embedded object, which was not read."
+
 
 class UnreadableError(Exception):
     """The message is the rest of a sentence that starts with the file's name."""
@@ -35,3 +40,12 @@ def text_of(data: bytes) -> str:
     except ValueError:
         raise UnreadableError("is damaged, or is not text. If it is text, save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def text_of_part(part: str, data: bytes, job: Job) -> str:
+    """Like `text_of`, for one of a file's parts. A part that is not text gives a warning, and the rest is read."""
+    try:
+        return text_of(data)
+    except UnreadableError:
+        job.warn(f"has {part} that is damaged, or is not text.")
+        return ""

@@ -6,22 +6,37 @@ import email
 import email.policy
 import mimetypes
 from collections.abc import Iterator
+from contextlib import suppress
+from email.headerregistry import HeaderRegistry
 from email.message import EmailMessage
-from typing import cast
+from typing import Any, cast
 
 import webencodings
 
 from legato.knowledge.content import Content, join, under_heading
 from legato.knowledge.markdown import parse_markdown
 from legato.knowledge.reading.html import to_markdown
-from legato.knowledge.reading.job import Job, UnreadableError, text_of
+from legato.knowledge.reading.job import UNREAD_PICTURES, Job, UnreadableError, text_of_part
 
 _SHOWN_HEADERS = ("From", "To", "Cc", "Date", "Subject")
+_PLAIN_HEADERS = HeaderRegistry(use_default_map=False)
+
+
+class _Policy(email.policy.EmailPolicy):
+    def header_fetch_parse(self, name: str, value: str) -> Any:
+        """A header that the library cannot parse is read as plain text, or is empty if it only describes a part."""
+        with suppress(Exception):  # The library's parser raises errors of many kinds.
+            return super().header_fetch_parse(name, value)
+        text = value.encode(errors="surrogateescape").decode(errors="replace") if name.title() in _SHOWN_HEADERS else ""
+        return _PLAIN_HEADERS(name, " ".join(text.split())) if text else self.header_factory(name, "")
+
+
+_POLICY = _Policy(refold_source="none")  # To fold an attached message's header again, the library would parse it.
 
 
 def read_mail(data: bytes, job: Job) -> Content:
     """The headers that a mail program shows, and the body. The subject is the heading of it all."""
-    message = email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=email.policy.default)
+    message = email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=_POLICY)
     if not message.keys():
         raise UnreadableError("is damaged, or is not a .eml file: it has no headers.")
     headers = [f"{name}: {message[name]}" for name in _SHOWN_HEADERS if message[name]]
@@ -37,7 +52,7 @@ def _read_part(part: EmailMessage, job: Job) -> Iterator[Content]:
     inner = cast("list[EmailMessage]", part.get_payload()) if part.is_multipart() else []
     name = part.get_filename()
     if kind == "message/rfc822":
-        job.attachments += [(f"{each['Subject'] or 'message'}.eml", each.as_bytes()) for each in inner]
+        job.attachments += [(_file_name(each), each.as_bytes()) for each in inner]
     elif kind in ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"):
         job.warn("has an encrypted part, which was not read.")
     elif kind == "multipart/alternative":  # The last form is the one that a mail program shows.
@@ -47,12 +62,17 @@ def _read_part(part: EmailMessage, job: Job) -> Iterator[Content]:
         for each in inner[:1] if kind == "multipart/signed" else inner:
             yield from _read_part(each, job)
     elif kind in ("text/plain", "text/html") and not name and not part.is_attachment():
-        text = _text_of(part)
+        text = _text_of(part, job)
         yield parse_markdown(to_markdown(text, job)) if kind == "text/html" else Content(text.strip())
     elif part.get_content_maintype() == "image" and part["Content-ID"] and not part.is_attachment():
-        job.warn("has pictures beside its text. What they show was not read.")
+        job.warn(UNREAD_PICTURES)
     else:
         job.attachments.append((name or f"unnamed{mimetypes.guess_extension(kind) or ''}", _bytes_of(part)))
+
+
+def _file_name(message: EmailMessage) -> str:
+    """A name that ended in `/.eml` would have no extension."""
+    return f"{str(message['Subject'] or '').rstrip('/') or 'message'}.eml"
 
 
 def _has_text(contents: list[Content]) -> bool:
@@ -63,11 +83,11 @@ def _bytes_of(part: EmailMessage) -> bytes:
     return cast("bytes | None", part.get_payload(decode=True)) or b""
 
 
-def _text_of(part: EmailMessage) -> str:
+def _text_of(part: EmailMessage, job: Job) -> str:
     """A part names its own encoding, by the names that browsers know. ASCII is the name for having no name."""
     charset = part.get_content_charset("us-ascii")
     encoding = None if charset == "us-ascii" else webencodings.lookup(charset)
     if encoding is None:
-        return text_of(_bytes_of(part))
+        return text_of_part("a part", _bytes_of(part), job)
     text: str = webencodings.decode(_bytes_of(part), encoding)[0]
     return text.replace("\r\n", "\n")

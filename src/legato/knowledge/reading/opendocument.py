@@ -12,13 +12,15 @@ from legato.knowledge.content import Content
 from legato.knowledge.markdown import parse_markdown
 from legato.knowledge.reading import notation
 from legato.knowledge.reading.archives import Archive, resolve
+from legato.knowledge.reading.attributes import column_count, whole_number
 from legato.knowledge.reading.html import to_markdown
-from legato.knowledge.reading.job import Job, UnreadableError
+from legato.knowledge.reading.job import UNREAD_OBJECT, Job, UnreadableError
 from legato.knowledge.reading.pictures import with_pictures
 
 _HTML_NAMES = {"table": "table", "table-header-rows": "thead", "table-row": "tr", "text-box": "div", "ruby-text": "rt"}
 _UNSEEN = {"tracked-changes", "forms", "covered-table-cell", "number", "title", "desc", "binary-data"}
 _UNSEEN |= {"creator", "creator-initials", "date", "date-string"}  # of a comment
+_DEEPEST_LEVEL = 10
 _TEXT_NAMESPACE = "urn:oasis:names:tc:opendocument:xmlns:text:1.0"
 
 
@@ -92,10 +94,9 @@ class _Writer:
                 self.notes.append(self._inside(element))
                 return ""
             case "table-cell":
-                rows, columns, copies = (
-                    int(attributes.get(f"number-{each}", 1))
-                    for each in ("rows-spanned", "columns-spanned", "columns-repeated")
-                )
+                rows = whole_number(attributes.get("number-rows-spanned"), 1)
+                columns = column_count(attributes.get("number-columns-spanned"))
+                copies = column_count(attributes.get("number-columns-repeated"))
                 return f"<td rowspan={rows} colspan={columns}>{self._inside(element)}</td>" * copies
             case "frame":
                 description = element.findtext("{*}title") or element.findtext("{*}desc")
@@ -115,7 +116,7 @@ class _Writer:
         label, self._label = self._label, ""
         tag = "p"
         if _name(element) == "h":
-            level = int(attributes.get("outline-level", 1))
+            level = min(max(whole_number(attributes.get("outline-level"), 1), 1), _DEEPEST_LEVEL)
             tag = f"h{min(level, 6)}"
             if not label and attributes.get("is-list-header") != "true":
                 label = self._next_label(self._outline, self._counts.setdefault("", {}), level, None)
@@ -161,14 +162,15 @@ class _Writer:
         return "".join(items)
 
     def _next_label(self, style: _Element | None, counts: dict[int, int], level: int, start: str | None) -> str:
-        levels = {int(each.get("level", 0)): each for each in map(_attributes, [] if style is None else style)}
+        levels = {whole_number(each.get("level"), 0): each for each in map(_attributes, [] if style is None else style)}
         own = levels.get(level, {})
-        counts[level] = int(start or counts.get(level, int(own.get("start-value", 1)) - 1) + 1)
+        following = counts[level] + 1 if level in counts else whole_number(own.get("start-value"), 1)
+        counts[level] = whole_number(start, following)
         for deeper in [each for each in counts if each > level]:
             del counts[deeper]
         if not own.get("num-format"):
             return "- " if "bullet-char" in own else ""
-        shown = range(level - int(own.get("display-levels", 1)) + 1, level + 1)
+        shown = range(max(level - whole_number(own.get("display-levels"), 1), 0) + 1, level + 1)
         numerals = [notation.numeral(counts.get(at, 1), levels.get(at, {}).get("num-format", "1")) for at in shown]
         return escape(f"{own.get('num-prefix', '')}{'.'.join(numerals)}{own.get('num-suffix', '')} ")
 
@@ -182,7 +184,7 @@ class _Writer:
             return f"<math>{tostring(inner, encoding='unicode')}</math>"
         tables = list(inner.iter("{*}table"))  # of a sheet, or the data of a chart
         if not tables:
-            self._job.warn("has an embedded object, which was not read.")
+            self._job.warn(UNREAD_OBJECT)
         return "".join(map(self.html, tables))
 
     def _control(self, id: str) -> str:

@@ -9,7 +9,7 @@ from functools import partial
 from PIL import Image, ImageOps
 
 from legato.knowledge.content import Content, Section, join
-from legato.knowledge.reading.job import Job, UnreadableError
+from legato.knowledge.reading.job import UNREAD_PICTURES, Job, UnreadableError
 from legato.knowledge.reading.ocr import LONGEST_SIDE
 
 _FORMATS = ["PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF"]  # Pillow would hand some others to outside programs.
@@ -53,7 +53,7 @@ def read_inner_pictures(pictures: Iterable[bytes], text: str, job: Job) -> str:
             if len(text) < _LESS_THAN_A_PARAGRAPH and max(_open(data).size) > _LARGEST_ICON:
                 found.append(read_picture(data, job).text)
             else:
-                job.warn("has pictures beside its text. What they show was not read.")
+                job.warn(UNREAD_PICTURES)
         except UnreadableError:
             job.warn(f"has pictures that were not read. {job.scans.advice}")
         except OSError:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 
 from lxml.etree import QName, _Element
 
 from legato.knowledge.reading import notation
+from legato.knowledge.reading.attributes import whole_number
 from legato.knowledge.reading.equations import from_office_math
-from legato.knowledge.reading.job import Job
+from legato.knowledge.reading.job import HIDDEN_TEXT, UNREAD_OBJECT, Job
 from legato.knowledge.reading.office.number_formats import show_number
-from legato.knowledge.reading.office.package import LINK, Package
+from legato.knowledge.reading.office.package import LINK, Package, is_on, list_level
 from legato.knowledge.reading.tables import Cell, Row, write_table
 
 _DRAWING = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
@@ -32,8 +34,8 @@ class Drawings:
     def read(self, element: _Element) -> Iterator[str]:
         """The blocks of text in a drawing, or in anything that holds drawings."""
         properties = element.find("*/{*}cNvPr")
-        if properties is not None and properties.get("hidden") in ("1", "true"):
-            self._job.warn("has hidden text, which was left out.")
+        if properties is not None and is_on(properties.get("hidden")):
+            self._job.warn(HIDDEN_TEXT)
             return
         match QName(element).localname:
             case "txBody":
@@ -50,7 +52,7 @@ class Drawings:
                 if link := self._links.get(element.get(f"{LINK}embed") or element.get(f"{LINK}id", "")):
                     self.pictures.append(self._package.read(link.target))
             case "oleObj" | "OLEObject":
-                self._job.warn("has an embedded object, which was not read.")
+                self._job.warn(UNREAD_OBJECT)
             case name:
                 if name == "pic" and properties is not None:
                     yield notation.picture(properties.get("descr"))
@@ -82,8 +84,9 @@ def _points(series: _Element, *names: str) -> dict[int, str]:
         for point in source.iter("{*}pt"):
             value = point.findtext("{*}v", "")
             if code and value.lstrip("-")[:1].isdigit():
-                value = show_number(float(value), code)
-            points.setdefault(int(point.get("idx", 0)), value)
+                with suppress(ValueError):  # A label, such as "1st", only starts like a number.
+                    value = show_number(float(value), code)
+            points.setdefault(whole_number(point.get("idx"), 0), value)
     return points
 
 
@@ -92,9 +95,9 @@ def _table_rows(table: _Element) -> list[Row]:
     for element in table.iterfind("{*}tr"):
         row: Row = {}
         for column, cell in enumerate(element.iterfind("{*}tc")):
-            if cell.get("hMerge") in ("1", "true") and row:
+            if is_on(cell.get("hMerge")) and row:
                 row[column] = row[column - 1]
-            elif cell.get("vMerge") in ("1", "true") and rows:
+            elif is_on(cell.get("vMerge")) and rows and column in rows[-1]:
                 row[column] = rows[-1][column]
             else:
                 row[column] = Cell(" ".join(map(text_of_shape, cell.iterfind("{*}txBody"))))
@@ -110,14 +113,15 @@ def text_of_shape(body: _Element) -> str:
         if not (text := _text_of_paragraph(paragraph).strip()):
             continue
         properties = paragraph.find("{*}pPr")
-        level = 0 if properties is None else min(int(properties.get("lvl", 0)), 8)
+        level = 0 if properties is None else list_level(properties.get("lvl"))
         numbering = paragraph.find("{*}pPr/{*}buAutoNum")
         count = counts.get(level, 0) + 1
         counts = {outer: number for outer, number in counts.items() if outer < level}
         if numbering is not None:
             counts[level] = count
             scheme = numbering.get("type", "")
-            numeral = notation.numeral(int(numbering.get("startAt", 1)) + count - 1, _NUMERALS.get(scheme[:7], "1"))
+            start = whole_number(numbering.get("startAt"), 1)
+            numeral = notation.numeral(start + count - 1, _NUMERALS.get(scheme[:7], "1"))
             form = next((form for ending, form in _PUNCTUATION.items() if scheme.endswith(ending)), "{}.")
             text = f"{form.format(numeral)} {text}"
         elif paragraph.find("{*}pPr/{*}buChar") is not None:
@@ -136,11 +140,11 @@ def _text_of_paragraph(paragraph: _Element) -> str:
     return line
 
 
-def _look(run: _Element) -> tuple[float, bool]:
+def _look(run: _Element) -> tuple[int, bool]:
     properties = run.find("{*}rPr")
     if properties is None:
         return 0, False
-    return float(properties.get("baseline", "0").rstrip("%")), properties.get("strike", "noStrike") != "noStrike"
+    return whole_number(properties.get("baseline"), 0), properties.get("strike", "noStrike") != "noStrike"
 
 
 def _text_of_run(run: _Element) -> str:

@@ -8,7 +8,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
 
 _TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|general|am/pm|a/p|e[+-]|y+|m+|d+|h+|s+|.', re.IGNORECASE | re.DOTALL)
-_CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)(-?[\d.]+)\]")
+_CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)(-?(?:\d+\.?\d*|\.\d+))\]")
 _DIGITS = ("0", "#", "?")
 _LOCAL_FORMATS = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd h:mm"}  # Each country shows these its own way.
 _DAY_ZERO = dt.datetime(1899, 12, 30)
@@ -16,7 +16,14 @@ _WIDE = Context(prec=1000, rounding=ROUND_HALF_UP)
 
 
 def show_number(value: float, code: str) -> str:
-    """A number in a format. The format may be that of a date."""
+    """A number in a format. The format may be that of a date. A format that fails counts as General."""
+    try:
+        return _in_format(value, code)
+    except (ArithmeticError, ValueError):
+        return f"{Decimal(value):.15g}" if isinstance(value, int) else f"{value:.15g}"
+
+
+def _in_format(value: float, code: str) -> str:
     tokens, value = _section_for(value, code)
     kinds = {token[0].lower() for token in tokens if token.lower() != "general"}
     if kinds & set("ydhs") and not kinds & {"#", "?"} and 0 <= value < 2_958_466:

@@ -18,12 +18,15 @@ def read_slides(data: bytes, job: Job) -> Content:
     links = package.links(presentation)
     slides = []
     for number, entry in enumerate(package.xml(presentation).iterfind("{*}sldIdLst/{*}sldId"), 1):
-        part = links[entry.attrib[f"{LINK}id"]].target
-        slide = package.xml(part)
+        link = links.get(entry.get(f"{LINK}id", ""))
+        if link is None:
+            job.warn(f"lacks its slide number {number}.")
+            continue
+        slide = package.xml(link.target)
         if slide.get("show") in ("0", "false"):
             job.warn(f"has a hidden slide, number {number}, which was left out.")
         else:
-            slides.append(_read_slide(package, part, slide, number, job))
+            slides.append(_read_slide(package, link.target, slide, number, job))
     return join(slides)
 
 
@@ -40,7 +43,7 @@ def _read_slide(package: Package, part: str, slide: _Element, number: int, job: 
         if text := _take_placeholders(package.xml(notes), "body"):
             blocks.append(f"Notes: {text}")
     for comments in map(package.xml, package.linked(part, "comments")):
-        blocks += [f"Comment: {each.text}" for each in comments.iterfind("{*}cm/{*}text")]
+        blocks += [f"Comment: {each.text}" for each in comments.iterfind("{*}cm/{*}text") if each.text]
         blocks += [f"Comment: {text_of_shape(each)}" for each in comments.iter("{*}txBody")]
     section = Section(0, slide=number, headings=(title,) if title else ())
     return Content("\n\n".join(filter(None, blocks)), (section,))

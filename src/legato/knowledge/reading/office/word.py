@@ -4,25 +4,37 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Iterable
 
 import mammoth
-from lxml.etree import Element, SubElement, _Element
+from lxml.etree import Element, SubElement, _Element, tostring
 
 from legato.knowledge.content import Content
 from legato.knowledge.markdown import parse_markdown
+from legato.knowledge.reading.attributes import column_count, whole_number
 from legato.knowledge.reading.equations import from_office_math
 from legato.knowledge.reading.html import to_markdown
-from legato.knowledge.reading.job import Job
+from legato.knowledge.reading.job import HIDDEN_TEXT, Job
 from legato.knowledge.reading.office.drawings import Drawings
-from legato.knowledge.reading.office.package import LINK, Package, choose_alternatives, remove, unwrap
-from legato.knowledge.reading.office.word_styles import Numbering, Styles, W, is_on, value_at
+from legato.knowledge.reading.office.package import (
+    LINK,
+    Package,
+    choose_alternatives,
+    is_on,
+    list_level,
+    remove,
+    unwrap,
+)
+from legato.knowledge.reading.office.word_styles import Numbering, Styles, W, value_at
 from legato.knowledge.reading.pictures import with_pictures
 
 _STYLE_MAP = "comment-reference => sup\np[style-name='Title'] => h1:fresh"
+_NOTE_KINDS = ("footnote", "endnote", "comment")
 _LINK_BACK = re.compile(r' ?<a href="#(?:footnote|endnote|comment)-ref-[^"]*">↑</a>')
 _NOTE = re.compile(r'<li id="(?:footnote|endnote)-[^"]*"')
-_INDENT = "\ue002"  # stands for the spaces before an inner list's item, which HTML would not keep
-_BLOCK = re.compile("\ue000(\\d+)\ue001")  # stands for a chart or the like, until the rest is Markdown too
+# These marks are noncharacters. The characters for private use would not do, because icon fonts have them.
+_INDENT = "\ufdd2"  # stands for the spaces before an inner list's item, which HTML would not keep
+_BLOCK = re.compile("\ufdd0(\\d+)\ufdd1")  # stands for a chart or the like, until the rest is Markdown too
 
 
 def read_word(data: bytes, job: Job) -> Content:
@@ -33,26 +45,49 @@ def read_word(data: bytes, job: Job) -> Content:
     def part(kind: str) -> str:
         return next(iter(package.linked(main, kind)), f"word/{kind}.xml")
 
-    styles = Styles(package.xml(part("styles")))
+    style_list = package.xml(part("styles"))
+    styles = Styles(style_list)
     preparer = _Preparer(package, styles, Numbering(package.xml(part("numbering")), styles), job)
-    changed = {name: preparer.prepare(name) for name in (main, part("footnotes"), part("endnotes"), part("comments"))}
+    changed = {name: preparer.prepare(name) for name in (main, *(part(f"{kind}s") for kind in _NOTE_KINDS))}
     for comment in changed[part("comments")]:
         comment.set(f"{W}initials", "C")  # A comment's mark is [C1], where a footnote's is [1].
     changed[part("numbering")] = Element(f"{W}numbering")  # The numbers are in the text now.
+    changed[part("styles")] = _with_whole_styles(style_list)
     pictures = list(preparer.pictures)  # without the logos of the page headers
     [body] = changed[main].findall(f"{W}body")
     body[:0] = preparer.margins(package.linked(main, "header"))
     body.extend(preparer.margins(package.linked(main, "footer")))
 
-    result = mammoth.convert_to_html(
-        io.BytesIO(package.repacked(changed)), style_map=_STYLE_MAP, include_embedded_style_map=False
-    )
+    for kind in _NOTE_KINDS:
+        _drop_lost_references(changed.values(), kind, changed[part(f"{kind}s")], job)
+    repacked = package.repacked({name: tostring(root) for name, root in changed.items()})
+    result = mammoth.convert_to_html(io.BytesIO(repacked), style_map=_STYLE_MAP, include_embedded_style_map=False)
     for message in result.messages:
         if "was ignored" in message.message:
             job.warn(f"has a part that was not read. {message.message}.")
     markdown = to_markdown(_with_note_marks(result.value), job).replace(_INDENT, "  ")
     markdown = _BLOCK.sub(lambda place: preparer.blocks[int(place[1])], markdown)
     return parse_markdown(with_pictures(markdown, pictures, job))
+
+
+def _with_whole_styles(style_list: _Element) -> _Element:
+    """Mammoth fails on a style without a type or an id. Word takes such a style for a paragraph's."""
+    for style in style_list.iterfind(f"{W}style"):
+        style.set(f"{W}type", style.get(f"{W}type", "paragraph"))
+        style.set(f"{W}styleId", style.get(f"{W}styleId", ""))
+    return style_list
+
+
+def _drop_lost_references(roots: Iterable[_Element], kind: str, notes: _Element, job: Job) -> None:
+    """Mammoth fails on a note without an id, and on the mark of a note that is not there."""
+    for note in list(notes):
+        if note.get(f"{W}id") is None:
+            remove(note)
+    ids = {note.get(f"{W}id") for note in notes.iterfind(W + kind)}
+    for reference in [each for root in roots for each in root.iter(f"{W}{kind}Reference")]:
+        if reference.get(f"{W}id") not in ids:
+            job.warn(f"lacks one of its {kind}s.")
+            remove(reference)
 
 
 def _with_note_marks(html: str) -> str:
@@ -105,9 +140,22 @@ class _Preparer:
         for paragraph in list(root.iter(f"{W}p")):
             self._show_paragraph(paragraph)
         for row in root.iter(f"{W}tr"):
-            for _ in range(min(int(value_at(row, "trPr/gridBefore") or 0), 63)):  # A row may start in a later column.
+            for _ in range(min(whole_number(value_at(row, "trPr/gridBefore"), 0), 63)):  # It starts further in.
                 row.insert(0, Element(f"{W}tc"))
+        self._mend_odd_values(root, part)
         return root
+
+    def _mend_odd_values(self, root: _Element, part: str) -> None:
+        """Mammoth fails on each of these."""
+        for span in root.iter(f"{W}gridSpan"):
+            span.set(f"{W}val", str(column_count(span.get(f"{W}val"))))
+        for symbol in root.iter(f"{W}sym"):
+            if not re.fullmatch("[0-9A-Fa-f]{1,6}", symbol.get(f"{W}char", "")):
+                symbol.set(f"{W}char", "0")  # Mammoth then says that it left a symbol out.
+        link_ids = {each.get("Id") for each in self._package.relationships(part)}
+        for link in root.iter(f"{W}hyperlink"):
+            if link.get(f"{LINK}id") not in link_ids:
+                link.attrib.pop(f"{LINK}id", "")
 
     def margins(self, parts: list[str]) -> list[_Element]:
         """The contents of page headers or footers. Each is given once, and a bare page number is not."""
@@ -121,7 +169,7 @@ class _Preparer:
     def _show_run(self, run: _Element) -> None:
         if is_on(self._styles.setting(run, "rPr/vanish")):
             if run.findtext(f"{W}t", "").strip():
-                self._job.warn("has hidden text, which was left out.")
+                self._job.warn(HIDDEN_TEXT)
             for text in run.findall(f"{W}t"):
                 remove(text)
         if run.find(f"{W}t") is not None and (position := self._styles.setting(run, "rPr/vertAlign")):
@@ -133,7 +181,7 @@ class _Preparer:
             gap.attrib.clear()
         for choices in run.iterfind(f"{W}fldChar/{W}ffData/{W}ddList"):
             entries = [entry.get(f"{W}val", "") for entry in choices.iterfind(f"{W}listEntry")]
-            run.addprevious(_run("".join(entries[int(value_at(choices, "result") or 0) :][:1])))
+            run.addprevious(_run("".join(entries[whole_number(value_at(choices, "result"), 0) :][:1])))
 
     def _lift_drawings(self, root: _Element, part: str) -> None:
         """Put the contents of text boxes, charts and the like after the paragraphs that they are anchored in."""
@@ -151,7 +199,7 @@ class _Preparer:
             if text := "\n\n".join(filter(None, [*drawings.read(drawing), *word_art])):
                 is_in_table = next(anchor.iterancestors(f"{W}tc"), None) is not None
                 paragraph = Element(f"{W}p")
-                paragraph.append(_run(text if is_in_table else f"\ue000{len(self.blocks)}\ue001"))
+                paragraph.append(_run(text if is_in_table else f"\ufdd0{len(self.blocks)}\ufdd1"))
                 anchor.addnext(paragraph)
                 self.blocks.append(text)
             remove(drawing)
@@ -163,7 +211,7 @@ class _Preparer:
         level = self._styles.heading_level(paragraph)
         label = self._numbering.next_label(paragraph)
         if label and any(text.text for text in paragraph.iter(f"{W}t")):
-            depth = 0 if level else int(value_at(paragraph, "pPr/numPr/ilvl") or 0)
-            paragraph.insert(0, _run(f"{_INDENT * min(depth, 8)}{label} "))
+            depth = 0 if level else list_level(value_at(paragraph, "pPr/numPr/ilvl"))
+            paragraph.insert(0, _run(f"{_INDENT * depth}{label} "))
         if level:
             _set(paragraph, "pPr", "pStyle", f"Heading{min(level, 6)}")

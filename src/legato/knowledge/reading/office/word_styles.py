@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from lxml.etree import _Element
 
 from legato.knowledge.reading import notation
+from legato.knowledge.reading.attributes import whole_number
+from legato.knowledge.reading.office.package import is_on, list_level
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _NUMERALS = {
@@ -31,11 +33,6 @@ def value_at(element: _Element | None, path: str) -> str | None:
     return None if found is None else found.get(f"{W}val", "1")
 
 
-def is_on(value: str | None) -> bool:
-    """Whether a switch is on."""
-    return value not in (None, "0", "false", "off")
-
-
 class Styles:
     """A document's styles."""
 
@@ -57,8 +54,8 @@ class Styles:
 
     def heading_level(self, paragraph: _Element) -> int | None:
         """The level of a paragraph that is a heading, from 1, whatever its style is called."""
-        level = int(self.setting(paragraph, "pPr/outlineLvl") or 9)  # 9 is body text.
-        return level + 1 if level < 9 else None
+        level = whole_number(self.setting(paragraph, "pPr/outlineLvl"), 9)  # 9 is body text.
+        return level + 1 if 0 <= level < 9 else None
 
     def _style_of(self, element: _Element) -> str | None:
         return value_at(element, "pPr/pStyle" if element.tag == f"{W}p" else "rPr/rStyle")
@@ -88,9 +85,9 @@ class Numbering:
         design = self._design_of(instance)
         if instance is None or design is None:
             return None
-        overrides = {int(each.get(f"{W}ilvl", 0)): each for each in instance.iterfind(f"{W}lvlOverride")}
+        overrides = {whole_number(each.get(f"{W}ilvl"), 0): each for each in instance.iterfind(f"{W}lvlOverride")}
         definitions = [*design.iterfind(f"{W}lvl"), *instance.iterfind(f"{W}lvlOverride/{W}lvl")]
-        levels = {int(each.get(f"{W}ilvl", 0)): each for each in definitions}
+        levels = {whole_number(each.get(f"{W}ilvl"), 0): each for each in definitions}
         level = self._level_of(paragraph, levels)
 
         counts = self._counts.setdefault(design, {})
@@ -98,9 +95,9 @@ class Numbering:
         self._begun.add((instance, level))
         for outer in range(level):
             counts.setdefault(outer, _start(levels.get(outer)))
-        counts[level] = int(restart) if restart else counts.get(level, _start(levels.get(level)) - 1) + 1
+        counts[level] = whole_number(restart, counts.get(level, _start(levels.get(level)) - 1) + 1)
         for inner in list(counts):
-            if level < min(inner, int(value_at(levels.get(inner), "lvlRestart") or inner)):
+            if level < min(inner, whole_number(value_at(levels.get(inner), "lvlRestart"), inner)):
                 del counts[inner]
         return _label(levels, level, counts)
 
@@ -113,13 +110,14 @@ class Numbering:
 
     def _level_of(self, paragraph: _Element, levels: dict[int, _Element]) -> int:
         if (level := self._styles.setting(paragraph, "pPr/numPr/ilvl")) is not None:
-            return min(int(level), 8)
+            return list_level(level)
         style = value_at(paragraph, "pPr/pStyle")
-        return next((index for index, each in levels.items() if style and value_at(each, "pStyle") == style), 0)
+        of_style = (each for each in levels.values() if style and value_at(each, "pStyle") == style)
+        return next((list_level(each.get(f"{W}ilvl")) for each in of_style), 0)
 
 
 def _start(level: _Element | None) -> int:
-    return int(value_at(level, "start") or 1)
+    return whole_number(value_at(level, "start"), 1)
 
 
 def _label(levels: dict[int, _Element], level: int, counts: dict[int, int]) -> str:

@@ -18,6 +18,7 @@ from legato.knowledge.reading.job import Job
 from legato.knowledge.reading.office.drawings import Drawings
 from legato.knowledge.reading.office.number_formats import show_number, show_time
 from legato.knowledge.reading.office.package import LINK, Package, choose_alternatives
+from legato.knowledge.reading.office.workbook_repairs import repaired
 from legato.knowledge.reading.pictures import read_inner_pictures
 from legato.knowledge.reading.tables import Cell, Row, write_sheet
 
@@ -29,7 +30,8 @@ def read_workbook(data: bytes, job: Job) -> Content:
     package = Package(data, job)
     [main] = package.linked("", "officeDocument")
     links = package.links(main)
-    book = openpyxl.load_workbook(io.BytesIO(package.repacked({})), data_only=True, rich_text=True, keep_links=False)
+    data = repaired(package, package.linked(main, "worksheet"))
+    book = openpyxl.load_workbook(io.BytesIO(data), data_only=True, rich_text=True, keep_links=False)
     sheets = []
     for entry in package.xml(main).iterfind("{*}sheets/{*}sheet"):
         name, link = entry.get("name", ""), links.get(entry.get(f"{LINK}id", ""))
