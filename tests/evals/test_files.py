@@ -211,3 +211,8 @@ def test_a_cases_files_go_with_its_input(name, content, tmp_path):
     (tmp_path / "one.txt").unlink()
     with pytest.raises(ConfigError, match=r"line [12]: Cannot read .*one\.txt"):
         read_cases(tmp_path / name)
+
+
+def test_a_table_may_have_turns_in_place_of_an_input(tmp_path):
+    [case] = read_cases(write(tmp_path, "a.csv", 'turns,expected\n"[""Hello"", ""And now?""]",Paris\n'))
+    assert (case.turns, case.expected) == (["Hello", "And now?"], "Paris")

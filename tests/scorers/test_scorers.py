@@ -152,3 +152,18 @@ async def test_includes_goes_by_whole_words_and_numbers(expected, right, wrong):
     for answer in right + wrong:
         for check, wanted in ((checks.includes(), answer in right), (checks.excludes(), answer in wrong)):
             assert (await check.run(input="q", output=answer, ground_truth=expected)).score == wanted, answer
+
+
+@pytest.mark.parametrize(
+    ("check", "argument"),
+    [
+        (checks.max_tool_calls, "3"),
+        (checks.max_tool_calls, -1),
+        (checks.matches, "("),
+        (checks.called_in_order, {"args": {"city": "Oslo"}}),
+        (checks.called_in_order, {"name": "weather", "args": "Oslo"}),
+    ],
+)
+def test_a_check_that_could_never_work_is_refused_when_it_is_made(check, argument):
+    with pytest.raises(ConfigError):
+        check(argument)

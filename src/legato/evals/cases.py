@@ -168,12 +168,12 @@ def _parse_case(row: Row, folder: Path) -> Case:
         input=given,
         expected=expected,
         turns=turns or (),
-        answers=_parse_list("answers", fields.pop("answers", None)) or (),
+        answers=fields.pop("answers", ()),
         id=None if case_id is None else str(case_id),
         request_context=fields.pop("request_context", None),
         resource=fields.pop("resource", None),
         tenant=fields.pop("tenant", None),
-        recorded_calls=_parse_recorded_calls(fields.pop("recorded_calls", None)),
+        recorded_calls=fields.pop("recorded_calls", None),
         place=row.place,
     )
     if isinstance(fields.get("metadata"), Mapping):
@@ -182,8 +182,13 @@ def _parse_case(row: Row, folder: Path) -> Case:
 
 
 def _checked(case: Case) -> Case:
-    if isinstance(case.turns, str):
-        raise MessageError("its turns must be a list, with a text for each turn.")
+    """The case with its lists and owners parsed, whether it comes from a file or was made in code."""
+    case = replace(
+        case,
+        turns=_parse_list("turns", case.turns) or (),
+        answers=_parse_list("answers", case.answers) or (),
+        recorded_calls=_parse_recorded_calls(case.recorded_calls),
+    )
     if case.turns and case.input not in (None, ""):
         raise MessageError("it has both an input and turns. Make the input the first turn.")
     if is_conversation(case):
@@ -241,7 +246,7 @@ def _digest(case: Case) -> str:
     from pydantic_core import to_jsonable_python
 
     expected = jsonable(case.expected)
-    if type(expected) in (int, float, LongNumber):
+    if type(expected) in _NUMBERS:
         expected = str(expected)  # As a spreadsheet gives it.
     # A context may hold a live object, such as a connection, whose text differs from one process to the next.
     context = to_jsonable_python(case.request_context or None, fallback=lambda value: type(value).__name__)

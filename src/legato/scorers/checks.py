@@ -66,7 +66,10 @@ def equals(text: str | None = None) -> Scorer:
 
 def matches(pattern: str | re.Pattern[str]) -> Scorer:
     """The answer has a match of the regular expression."""
-    compiled = re.compile(pattern)
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise ConfigError(f"{pattern!r} is not a regular expression: {error}.") from None
 
     def find_fault(run: ScoringRun) -> str | None:
         return None if compiled.search(run.output_text) else f"The answer has no match of {compiled.pattern}."
@@ -142,6 +145,7 @@ def max_cost(dollars: float | Decimal) -> Scorer:
 
 def max_tool_calls(count: int) -> Scorer:
     """The run made at most this many calls."""
+    check_number("count", count, 0, whole=True)
 
     def find_fault(run: ScoringRun) -> str | None:
         made = len(run.tool_calls)

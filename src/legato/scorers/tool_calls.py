@@ -16,11 +16,11 @@ from legato.scorers.scorer import Scorer, ScoringRun, create_scorer
 class ExpectedCall(NamedTuple):
     """A tool's name, and some of a call's arguments."""
 
-    name: str | None
+    name: str
     args: Mapping[str, Any]
 
     def __str__(self) -> str:
-        return f"{self.name}({dumps(self.args)})" if self.args else str(self.name)
+        return f"{self.name}({dumps(self.args)})" if self.args else self.name
 
     def matches(self, call: ToolCall) -> bool:
         """Whether the call has this name and these arguments. It may have more arguments."""
@@ -75,4 +75,7 @@ def _parse_call(given: object) -> ExpectedCall:
     if isinstance(given, str):
         return ExpectedCall(name=given.strip(), args={})
     fields = parse_keys("An expected call", given, ("name", "args"))
-    return ExpectedCall(name=fields.get("name"), args=fields.get("args", {}))
+    name, args = fields.get("name", ""), fields.get("args", {})
+    if not name or not isinstance(name, str) or not isinstance(args, Mapping):
+        raise ConfigError("An expected call needs a tool's 'name', and its 'args' must be a dict.")
+    return ExpectedCall(name, args)

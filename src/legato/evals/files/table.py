@@ -32,7 +32,7 @@ def find_header(records: Iterable[Record]) -> Record | None:
     header = None
     for record in records:
         fields = known_fields(record.cells)
-        if not fields & {"input", "files"}:
+        if not fields & {"input", "files", "turns"}:
             continue
         if header is None:
             header = record
