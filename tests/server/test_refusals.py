@@ -1,16 +1,17 @@
 """A refused request gets the right status, and changes nothing."""
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fastapi import FastAPI, Request
 
-from legato import Agent, Memory, get_model
+from legato import Agent, Memory, get_model, tool
 from legato.errors import ThreadAccessError
 from legato.processors import RegexFilterProcessor
 from legato.server import chat_response, create_app, ui_messages
-from legato.testing import ScriptedModel
+from legato.testing import ScriptedModel, call
 from tests.support import weather
 from tests.support.provider import calling, failing
 from tests.support.serving import run, ui_message
@@ -155,3 +156,29 @@ def test_the_loser_of_two_answers_at_once_gets_the_status_of_a_late_answer(route
     with ThreadPoolExecutor() as pool:
         replies = list(pool.map(lambda _: client.post(f"/api/agents/shop/{route}", json=answer), range(2)))
     assert (sorted(reply.status_code for reply in replies), client.refunds) == ([200, 404], [5])
+
+
+def test_an_answer_that_comes_before_the_winner_has_reached_the_thread_is_a_late_answer(serve):
+    has_begun = threading.Event()
+
+    @tool(requires_approval=True)
+    def refund() -> str:
+        """Refund the order."""
+        return "refunded"
+
+    async def instructions(_):
+        if model.requests:
+            has_begun.set()
+            await asyncio.sleep(0.5)
+        return "Be brief."
+
+    model = ScriptedModel([call("refund"), "Refunded."])
+    agent = Agent(name="shop", model=model, instructions=instructions, tools=[refund], memory=Memory("sqlite://"))
+    client = serve(create_app(agent))
+    answer = {"toolCallId": run(client, memory=HERE).json()["suspendPayload"]["toolCallId"], "memory": HERE}
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(client.post, "/api/agents/shop/approve-tool-call-generate", json=answer)
+        assert has_begun.wait(10)
+        second = client.post("/api/agents/shop/approve-tool-call-generate", json=answer)
+    assert (first.result().status_code, second.status_code) == (200, 404), second.text
+    assert client.get("/api/approvals").json()["approvals"] == []

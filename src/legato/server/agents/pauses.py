@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -122,10 +123,13 @@ class Pauses:
     async def _adopt(self, address: ThreadAddress) -> Waiting:
         memory = self._adapter.agent.memory
         assert is_served(memory)
-        for paused in await memory.served.waiting_runs(resource=address.resource, thread=address.thread):
+        read_paused = partial(memory.served.waiting_runs, resource=address.resource, thread=address.thread)
+        for paused in await read_paused():
             known = await self._service.find(paused.run_id, kind="agent")
-            if known and known.is_active and known.thread == address.thread:  # Its pause is about to be stored.
+            if known and known.is_active and known.thread == address.thread:
                 await self._service.until_idle(known)
+        # Such a run was about to store its pause, or had just been answered. Only a new read tells which.
+        for paused in await read_paused():
             questions = [question_of(call) for call in paused.pending]
             await self._service.adopt(self._adapter, paused.run_id, *address, questions)
         return await self._of_runs(await self._service.in_thread(*address))
