@@ -202,3 +202,9 @@ async def test_200_runs_at_once_in_two_processes_stay_within_the_budget(database
     outputs = await asyncio.gather(*(process.communicate() for process in processes))
     assert sum(int(printed) for printed, _ in outputs) == 30  # The prompt is as large as the model says.
     assert await new_budget(max_cost=3, period="month").spent("acme") == 3
+
+
+async def test_per_is_read_in_any_letter_case(new_budget):
+    budget = new_budget(max_cost=9, per="Resource")
+    await agent(budget).generate("Hi", resource="ada", tenant="acme")
+    assert [await budget.spent(key) for key in ("ada", "acme")] == [Decimal("0.1"), 0]

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, cast
 
 from legato._checks import check_type, parse_choice
 from legato._tasks import log, maybe_await
@@ -24,6 +24,7 @@ from legato.storage import DEFAULT_POOL_SIZE, Database, ForgottenError, Transact
 
 T = TypeVar("T")
 Dollars = float | Decimal
+Per = Literal["tenant", "resource"]
 
 
 class Budget:
@@ -41,14 +42,13 @@ class Budget:
         url: str,
         *,
         max_cost: Dollars | Callable[[str], Dollars | Awaitable[Dollars]],
-        per: Literal["tenant", "resource"] = "tenant",
+        per: Per = "tenant",
         period: Literal["hour", "day", "month"] = "day",
         timezone: str | tzinfo = "UTC",
         pool_size: int = DEFAULT_POOL_SIZE,
         timeout: float = 10,
     ) -> None:
-        parse_choice("per", per, ("tenant", "resource"))
-        self.per = per
+        self.per = cast(Per, parse_choice("per", per, ("tenant", "resource")))
         self.period = parse_choice("period", period, ("hour", "day", "month"))
         self._max_cost = max_cost if callable(max_cost) else parse_max_cost(max_cost)
         self._timezone = _parse_timezone(timezone)
