@@ -222,3 +222,8 @@ async def test_an_email_address_in_another_alphabet_is_found(address):
     model = ScriptedModel([f"Пишите на {address}, спасибо."])
     _, result = await streamed(Agent(model=model, output_processors=[PIIDetector(redaction_method="placeholder")]))
     assert result.text == "Пишите на [EMAIL], спасибо."
+
+
+def test_a_detection_type_that_is_not_text_is_refused():
+    with pytest.raises(ConfigError, match="detection type"):
+        PIIDetector(detection_types=["email", None])

@@ -130,6 +130,6 @@ def _parse_kinds(detection_types: Sequence[str] | None, *, has_model: bool) -> l
         return [*defaults, *MODEL_KINDS] if has_model else defaults
     kinds = []
     for given in as_list(detection_types):
-        hyphenated = re.sub(r"(?<=\w)[_ ](?=\w)", "-", given)
+        hyphenated = re.sub(r"(?<=\w)[_ ](?=\w)", "-", str(given))
         kinds.append(parse_choice("A detection type", hyphenated, ALL_KINDS + MODEL_KINDS))
     return kinds
