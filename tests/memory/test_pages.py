@@ -25,8 +25,8 @@ def grouped(messages):
 
 async def test_pages_and_totals_stay_right_through_any_change(new_memory, monkeypatch):
     monkeypatch.setattr(paging, "_LANDMARK_SPACING", 3)
-    monkeypatch.setattr(paging, "_TURNS_BETWEEN_SURVEYS", 2)
-    monkeypatch.setattr(paging, "_POSITIONS_BETWEEN_SURVEYS", 4)
+    monkeypatch.setattr(paging, "_TURNS_BETWEEN_CHECKS", 2)
+    monkeypatch.setattr(paging, "_POSITIONS_BETWEEN_CHECKS", 4)
     rng, memory = random.Random(1), new_memory()
     served = memory.served
     turn = await memory.open_turn(ThreadRequest("t", "u", None, {}, {}), "run")

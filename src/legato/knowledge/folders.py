@@ -31,7 +31,7 @@ class Folder:
 
 
 @dataclass(frozen=True)
-class Holdings:
+class FolderDocuments:
     """The stored documents that a sync answers for."""
 
     own: list[Listed]
@@ -45,7 +45,7 @@ def file_of(document: Listed) -> Path:
     return Path(document.details.file or "")
 
 
-def find_holdings(folder: Folder, files: Sequence[Path], stored: Iterable[Listed]) -> Holdings:
+def find_documents(folder: Folder, files: Sequence[Path], stored: Iterable[Listed]) -> FolderDocuments:
     """Raises `DocumentError` if the files would replace the documents of another folder that exists. This blocks."""
     root = Path(os.path.realpath(folder.path))
     by_place = _by_place(stored)
@@ -73,7 +73,7 @@ def find_holdings(folder: Folder, files: Sequence[Path], stored: Iterable[Listed
                 place,
                 root,
             )
-    return Holdings(own, inherited)
+    return FolderDocuments(own, inherited)
 
 
 def _by_place(stored: Iterable[Listed]) -> dict[Path, list[Listed]]:

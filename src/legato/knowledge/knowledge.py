@@ -129,7 +129,7 @@ class Knowledge:
         check_type("text", text, str, "a string (for a file, use add_file)")
         if id is None:
             id = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
-        owner = await self._owner(resource, tenant)
+        owner = await self._bound_owner(resource, tenant)
         details = Details(id=_parse_document_id(id), metadata=_parse_metadata(metadata))
         draft = await self._indexer.read_text(text, owner=owner, details=details)
         return _document(details, owner, await self._indexer.store(draft))
@@ -160,7 +160,7 @@ class Knowledge:
             load = partial(files.from_disk, on_disk, max_bytes)
         else:
             raise ConfigError("name goes with a file that is given as bytes. To name a file on the disk, pass id.")
-        owner = await self._owner(resource, tenant)
+        owner = await self._bound_owner(resource, tenant)
         details = Details(id=_parse_document_id(default_id if id is None else id), metadata=_parse_metadata(metadata))
         draft = await self._indexer.read_file(await in_thread(load), owner=owner, details=details)
         return _document(draft.entry.details, owner, await self._indexer.store(draft))
@@ -188,7 +188,7 @@ class Knowledge:
         sync = FolderSync(
             self._indexer,
             Folder(_parse_path("folder", folder), None if name is None else _parse_path("name", name)),
-            owner=await self._owner(resource, tenant),
+            owner=await self._bound_owner(resource, tenant),
             metadata=_parse_metadata(metadata),
             on_progress=on_progress,
             allow_empty=allow_empty,
@@ -243,16 +243,14 @@ class Knowledge:
 
     async def documents(self, *, resource: str | None = None, tenant: str | None = None) -> list[Document]:
         """The documents of this resource, or else of this tenant, or else the shared ones, ordered by id."""
-        await self._visible_owners(resource, tenant)  # refuses another tenant's resource
-        owner = parse_owner(resource, tenant)
+        owner = await self._checked_owner(resource, tenant)
         listed = await self._database.read(partial(documents.list_documents, owner=owner), long=True)
         found = [_document(document.details, owner, document.passages) for document in listed]
         return sorted(found, key=lambda document: document.id)
 
     async def delete(self, id: str, *, resource: str | None = None, tenant: str | None = None) -> bool:
         """Remove the document that was added with this id and owner. Returns whether there was such a document."""
-        await self._visible_owners(resource, tenant)  # refuses another tenant's resource
-        owner = parse_owner(resource, tenant)
+        owner = await self._checked_owner(resource, tenant)
         remove = partial(documents.remove, owner=owner, id=_parse_document_id(id))
         was_there = await self._database.write(remove, lock=owner, long=True)
         await self._vectorizer.update_store(owner)
@@ -267,8 +265,13 @@ class Knowledge:
         await in_thread(processes.end_idle_processes)
         await self._database.aclose()
 
-    async def _owner(self, resource: str | None, tenant: str | None) -> str:
-        """The owner of new documents."""
+    async def _checked_owner(self, resource: str | None, tenant: str | None) -> str:
+        """The owner of stored documents. Raises `ThreadAccessError` for another tenant's resource."""
+        await self._visible_owners(resource, tenant)
+        return parse_owner(resource, tenant)
+
+    async def _bound_owner(self, resource: str | None, tenant: str | None) -> str:
+        """The owner of new documents. A resource is first bound to its tenant."""
         owner = parse_owner(resource, tenant)
         if resource is not None and tenant is not None:
             await self._database.write(

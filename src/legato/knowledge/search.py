@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
@@ -29,19 +29,17 @@ from legato.retrieval.embedding import Floats
 from legato.retrieval.ranking import (
     RERANKED_CANDIDATES,
     Reranker,
+    Warn,
     best_positions,
     bm25,
     hybrid_scores,
     meaning_weight,
     rerank,
 )
-from legato.retrieval.terms import query_terms
+from legato.retrieval.terms import query_terms, shortened_query
 from legato.retrieval.writer import HURRIED
 from legato.storage import Database, Transaction, from_key
 
-Warn = Callable[[str], object]
-
-_QUERY_CHARACTERS = 4000
 _CANDIDATES = 100  # by words, and as many by meaning
 _NEIGHBOUR_SHARE = 0.2  # an answer often runs on into the next passage
 
@@ -84,7 +82,7 @@ class Searcher:
 
     async def search(self, query: str, scope: Scope, limit: int, warn: Warn) -> list[Hit]:
         """The best passages of the scope, best first."""
-        query = query.strip()[:_QUERY_CHARACTERS]
+        query = shortened_query(query)
         if not query or limit == 0:
             return []
         count = limit if self._reranker is None else max(limit, RERANKED_CANDIDATES)

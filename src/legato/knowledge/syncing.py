@@ -15,7 +15,7 @@ from legato._tasks import for_each, in_thread, maybe_await
 from legato.errors import DocumentError, ModelError
 from legato.knowledge import documents, files
 from legato.knowledge.documents import Details, Listed
-from legato.knowledge.folders import Folder, file_of, find_holdings
+from legato.knowledge.folders import Folder, file_of, find_documents
 from legato.knowledge.indexing import Indexer
 from legato.knowledge.reading.kinds import extension_of
 from legato.knowledge.reading.processes import CORES
@@ -133,14 +133,14 @@ class FolderSync:
         database = self._indexer.database
         everything = await database.read(partial(documents.list_documents, owner=self._owner), long=True)
         self._earlier_ids = {document.details.id for document in everything}
-        holdings = await in_thread(find_holdings, self._folder, listing.files, everything)
+        found = await in_thread(find_documents, self._folder, listing.files, everything)
         if not self._allow_empty:
-            self._refuse_to_empty(listing, holdings.own + holdings.inherited)
+            self._refuse_to_empty(listing, found.own + found.inherited)
         here = str(self._folder.path.absolute())
-        if holdings.inherited:
-            move = partial(documents.move_synced, owner=self._owner, moved=holdings.inherited, folder=here)
+        if found.inherited:
+            move = partial(documents.move_synced, owner=self._owner, moved=found.inherited, folder=here)
             await database.write(move, lock=self._owner, long=True)
-        return [document._replace(folder=here) for document in holdings.inherited] + holdings.own
+        return [document._replace(folder=here) for document in found.inherited] + found.own
 
     def _refuse_to_empty(self, listing: _Listing, held: list[Listed]) -> None:
         """A disk or a share that is not mounted looks like an empty folder."""

@@ -198,21 +198,21 @@ class Memory:
     async def edit_message(self, thread: str, message_id: str, text: str, *, resource: str) -> None:
         """Replace a message's text. Recall then finds the new text."""
         check_type("text", text, str, "a string")
-        edit = partial(writing.edit, thread=parse_id("thread", thread), message_id=str(message_id), text=text)
-        await self._delete(
-            Deletion(parse_id("resource", resource), parse_id("thread", thread), [str(message_id)]), edit
-        )
+        thread, message_id = parse_id("thread", thread), str(message_id)
+        edit = partial(writing.edit, thread=thread, message_id=message_id, text=text)
+        await self._delete(Deletion(parse_id("resource", resource), thread, [message_id]), edit)
 
     async def delete_messages(self, thread: str, message_ids: Sequence[str], *, resource: str) -> int:
         """Delete messages with their vectors, and the thread's notes if they cover one. Returns how many there were."""
         ids = [str(message_id) for message_id in as_list(message_ids)]
-        delete = partial(writing.delete, thread=parse_id("thread", thread), message_ids=ids)
-        return await self._delete(Deletion(parse_id("resource", resource), parse_id("thread", thread), ids), delete)
+        thread = parse_id("thread", thread)
+        delete = partial(writing.delete, thread=thread, message_ids=ids)
+        return await self._delete(Deletion(parse_id("resource", resource), thread, ids), delete)
 
     async def delete_thread(self, thread: str, *, resource: str) -> bool:
         """Delete a thread with its messages, vectors and notes. Returns False if there was no such thread."""
-        deletion = Deletion(parse_id("resource", resource), parse_id("thread", thread))
-        return await self._delete(deletion, partial(threads.delete, thread=parse_id("thread", thread)))
+        resource, thread = parse_id("resource", resource), parse_id("thread", thread)
+        return await self._delete(Deletion(resource, thread), partial(threads.delete, thread=thread))
 
     async def delete_resource(self, resource: str) -> None:
         """Delete all of a resource's threads, and its working memory."""

@@ -17,6 +17,7 @@ from legato.retrieval.terms import query_terms, terms
 
 Reranker = Callable[[str, list[str]], Any]
 
+Warn = Callable[[str], object]
 RERANKED_CANDIDATES = 50
 _SATURATION = 1.2  # BM25's k1
 _LENGTH_DISCOUNT = 0.4  # BM25's b. A long text says more, so its length counts for little.
@@ -112,7 +113,7 @@ def best_positions(scores: Floats, count: int) -> list[int]:
     return sorted(allowed, key=lambda position: -scores[position])
 
 
-async def rerank(reranker: Reranker, query: str, texts: Sequence[str], warn: Callable[[str], object]) -> list[int]:
+async def rerank(reranker: Reranker, query: str, texts: Sequence[str], warn: Warn) -> list[int]:
     """The positions of the texts, best first. If the reranker fails, there is a warning and the order stays."""
     positions = list(range(len(texts)))
     try:

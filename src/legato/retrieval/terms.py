@@ -9,6 +9,7 @@ import snowballstemmer
 from legato._words import words_of
 
 _LONGEST_STEMMED = 30
+_QUERY_CHARACTERS = 4000
 _QUESTION_WORDS = """a about an and any are as at be been by can could did do does for from had has have he her hers him
 his how i if in is it its may me might my of on or s she should so t that the their them there these they this those to
 was we were what when where which who whom whose why will with would you your 的 了 吗 呢 什 么 什么 哪 是 我 你"""
@@ -18,6 +19,11 @@ _STOP_WORDS = frozenset(_QUESTION_WORDS.split())
 def terms(text: str) -> list[str]:
     """The terms that a text is found by, with repeats."""
     return [_stem(word) for word in words_of(text)]
+
+
+def shortened_query(query: str) -> str:
+    """The part of a query that a search uses."""
+    return query.strip()[:_QUERY_CHARACTERS]
 
 
 def query_terms(query: str) -> set[str]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import email
-import email.policy
 import mimetypes
 from collections.abc import Iterator
 from contextlib import suppress
+from email import message_from_bytes
 from email.headerregistry import HeaderRegistry
 from email.message import EmailMessage
+from email.policy import EmailPolicy
 from typing import Any, cast
 
 import webencodings
@@ -22,7 +22,7 @@ _SHOWN_HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _PLAIN_HEADERS = HeaderRegistry(use_default_map=False)
 
 
-class _Policy(email.policy.EmailPolicy):
+class _Policy(EmailPolicy):
     def header_fetch_parse(self, name: str, value: str) -> Any:
         """A header that the library cannot parse is read as plain text, or is empty if it only describes a part."""
         with suppress(Exception):  # The library's parser raises errors of many kinds.
@@ -31,12 +31,14 @@ class _Policy(email.policy.EmailPolicy):
         return _PLAIN_HEADERS(name, " ".join(text.split())) if text else self.header_factory(name, "")
 
 
-_POLICY = _Policy(refold_source="none")  # To fold an attached message's header again, the library would parse it.
+# To fold the header of an attached message again, the library would parse it.
+_POLICY = _Policy(refold_source="none")
 
 
 def read_mail(data: bytes, job: Job) -> Content:
     """The headers that a mail program shows, and the body. The subject is the heading of it all."""
-    message = email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=_POLICY)
+    data = data.removeprefix(b"\xef\xbb\xbf").lstrip()
+    message = cast(EmailMessage, message_from_bytes(data, policy=_POLICY))
     if not message.keys():
         raise UnreadableError("is damaged, or is not a .eml file: it has no headers.")
     headers = [f"{name}: {message[name]}" for name in _SHOWN_HEADERS if message[name]]

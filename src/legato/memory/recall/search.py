@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -22,13 +22,11 @@ from legato.memory.tables.store import NO_RESOURCE, Session, Store
 from legato.messages import Message
 from legato.retrieval.cache import IndexCache
 from legato.retrieval.embedding import Floats
-from legato.retrieval.ranking import RERANKED_CANDIDATES, Reranker, best_positions, meaning_weight, rerank
+from legato.retrieval.ranking import RERANKED_CANDIDATES, Reranker, Warn, best_positions, meaning_weight, rerank
+from legato.retrieval.terms import shortened_query
 from legato.retrieval.writer import HURRIED, THOROUGH, Effort, VectorWriter
 from legato.storage import as_key
 
-Warn = Callable[[str], object]
-
-_QUERY_CHARACTERS = 4000
 _WHOLE_BACKLOG = Effort(batches=THOROUGH.batches, patience=10)
 
 
@@ -92,7 +90,7 @@ class Recaller:
             await self._store.read(resource, partial(threads.find, thread=thread))
         search = _Search(
             resource=resource,
-            query=_shortened(query),
+            query=shortened_query(query),
             count=limit,
             warn=warn,
             thread=thread,
@@ -113,7 +111,7 @@ class Recaller:
         """The best messages and their neighbours, in the order of their conversations, for a run on `thread`."""
         search = _Search(
             resource=resource,
-            query=_shortened(query),
+            query=shortened_query(query),
             count=settings.top_k,
             warn=warn,
             thread=thread,
@@ -184,10 +182,6 @@ class Recaller:
                 f"not fit in recall_cache_bytes={self._cache.max_bytes}."
             )
         return warnings
-
-
-def _shortened(query: str) -> str:
-    return query.strip()[:_QUERY_CHARACTERS]
 
 
 def _is_comparable(index: Index, query_vector: Floats | None) -> bool:

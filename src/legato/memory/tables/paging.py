@@ -23,8 +23,8 @@ from legato.storage import as_key
 _ANSWER_ROLES = ("assistant", "tool")
 _GROUP_START = "thread = $1 AND starts_group = 1"
 _LANDMARK_SPACING = 128  # messages
-_TURNS_BETWEEN_SURVEYS = 16
-_POSITIONS_BETWEEN_SURVEYS = 32
+_TURNS_BETWEEN_CHECKS = 16
+_POSITIONS_BETWEEN_CHECKS = 32
 _DEFAULT_PER_PAGE = 40
 _LARGEST_PAGE = 2**31
 
@@ -115,10 +115,10 @@ def _shift_landmarks(db: Session, key: str, after: Place, added: Counts) -> None
     db.execute(sql, key, *after, *added)
 
 
-def survey_if_due(db: Session, thread: str, start: Place, count: int) -> None:
+def set_landmarks_if_due(db: Session, thread: str, start: Place, count: int) -> None:
     """After `count` messages were added from `start` on, now and then set landmarks. Most additions cost nothing."""
-    is_due_by_turn = start.position == 1 and start.turn % _TURNS_BETWEEN_SURVEYS == 0
-    is_due_by_position = start.position % _POSITIONS_BETWEEN_SURVEYS + count >= _POSITIONS_BETWEEN_SURVEYS
+    is_due_by_turn = start.position == 1 and start.turn % _TURNS_BETWEEN_CHECKS == 0
+    is_due_by_position = start.position % _POSITIONS_BETWEEN_CHECKS + count >= _POSITIONS_BETWEEN_CHECKS
     if is_due_by_turn or is_due_by_position:
         set_landmarks(db, as_key(thread))
 

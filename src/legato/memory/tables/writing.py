@@ -139,7 +139,7 @@ def _start_turn(db: Session, thread: str, messages: Sequence[Message]) -> int:
         f"SELECT turns + 1, ({last_role}) FROM legato_threads WHERE id = $1", as_key(thread)
     )
     _insert_after(db, thread, Place(turn, 1), messages, previous_role)
-    paging.survey_if_due(db, thread, Place(turn, 1), len(messages))
+    paging.set_landmarks_if_due(db, thread, Place(turn, 1), len(messages))
     return int(turn)
 
 
@@ -148,7 +148,7 @@ def _insert(db: Session, thread: str, start: Place, messages: Sequence[Message])
     sql = f"SELECT role FROM legato_messages WHERE thread = $1 AND (turn, position) < ($2, $3) {NEWEST_FIRST} LIMIT 1"
     added = _insert_after(db, thread, start, messages, db.value(sql, as_key(thread), *start))
     paging.renumber_after(db, thread, Place(start.turn, start.position + len(messages) - 1), added)
-    paging.survey_if_due(db, thread, start, len(messages))
+    paging.set_landmarks_if_due(db, thread, start, len(messages))
 
 
 def _insert_after(
