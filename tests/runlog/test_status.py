@@ -12,6 +12,7 @@ from legato.errors import LegatoError, ModelError
 from legato.observing.log import heartbeat, status
 from legato.observing.log.log import report_status
 from legato.observing.log.writing import Batch
+from legato.runs import Runs
 from legato.testing import ScriptedModel, call
 from tests.runlog.support import PRICES, only_record, outline, scripted, weather
 
@@ -137,3 +138,19 @@ async def test_memorys_background_work_is_billed_to_its_owner(log):
     [total] = await log.totals("resource")
     assert (total.group, total.usage.requests) == ("ada", 2 + len(observer.requests))
     assert {record.kind for record in await log.runs(agent="desk")} == {"agent", "background"}
+
+
+async def test_a_run_that_a_shutdown_interrupts_is_found_by_its_status(each_log):
+    is_asked = asyncio.Event()
+
+    async def never(request):
+        is_asked.set()
+        await asyncio.Event().wait()
+
+    runs = Runs("sqlite://", [scripted(each_log, never)])
+    await runs.start("desk", "hi")
+    await is_asked.wait()
+    await runs.aclose()
+    record = await only_record(each_log)
+    assert (record.status, await each_log.runs(status="interrupted")) == ("interrupted", [record])
+    assert await each_log.runs(status="queued") == []

@@ -113,9 +113,12 @@ def _require_status(db: Transaction, conditions: Conditions, status: str, suffix
     if status == "running":
         conditions.add("runs.heartbeat_at >=", alive_since(db))
     elif status in ("queued", "interrupted"):
-        conditions.add(f"runs.status{suffix} =", "running")
-        conditions.add("runs.heartbeat_at + 0 <", alive_since(db))
-        conditions.add("runs.is_durable =", int(status == "queued"))
+        # A process that is shut down stores these statuses itself.
+        is_lost = f"runs.heartbeat_at + 0 < {alive_since(db):d} AND runs.is_durable = {status == 'queued':d}"
+        conditions.add(f"runs.status{suffix} IN", "running", status)
+        conditions.require(f"(runs.heartbeat_at IS NULL OR {is_lost})")
+        if not conditions.is_led:  # Sorting these few runs is cheaper than finding them in time's order.
+            conditions.order = ["runs.started_at + 0", "runs.key"]
     else:
         conditions.add(f"runs.status{suffix} =", status)
 

@@ -66,7 +66,8 @@ class EntryBuilder:
         summary.tripwire = span.attributes.get("tripwire")
         summary.warnings = span.attributes.get("warnings", [])
         has_worked = any(part.kind in ("model", "tool", "workflow-step") for part in span.spans)
-        summary.has_gone_on = has_worked or (has_ended and not span.error)
+        has_result = has_ended and isinstance(self._root.error, Trip | None)  # also a workflow that failed
+        summary.has_gone_on = has_worked or has_result
         span.attributes = {}
         return RunEntry(
             summary, self._charges, self._contents.details_json(span), self._searched, self._root.run.began_at

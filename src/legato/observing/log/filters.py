@@ -24,7 +24,7 @@ FINISH_REASONS = (*get_args(FinishReason), "success", "failed", "suspended", "ca
 _COLUMNS = ("agent", "resource", "tenant", "thread", "run_id", "finish_reason")
 RATING_TABLES = {"feedback": "legato_run_feedback", "score": "legato_run_scores"}
 _COMPARISONS = {"$lt": "<", "$lte": "<=", "$gt": ">", "$gte": ">="}
-_RATING_TEST = re.compile(r"(.+?)\s*(<=|>=|<|>|=)\s*([^<>=]+)")
+_RATING_TEST = re.compile(r"(.+?)(<=|>=|==|<|>|=)([^<>=]+)")
 _MOST_WORDS = 50
 # A capital M often means months. Read as minutes, it would make `purge` delete nearly everything.
 _AGE = re.compile(r"(\d+(?:\.\d+)?)\s*([smhdwSHDW])")
@@ -193,8 +193,8 @@ def parse_rating_tests(tests: Iterable[str]) -> dict[str, Any] | None:
     wanted: dict[str, Any] = {}
     for test in filter(str.strip, tests):
         found = _RATING_TEST.fullmatch(test.strip())
-        name, comparison, value = found.groups() if found else (test.strip(), None, None)
-        if comparison in (None, "="):
+        name, comparison, value = map(str.strip, found.groups()) if found else (test.strip(), None, None)
+        if comparison in (None, "=", "=="):
             wanted[name] = value
             continue
         bound, _ = value_columns(f"The bound in {test!r}", value)

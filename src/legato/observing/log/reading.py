@@ -84,7 +84,6 @@ def _read_records(db: Transaction, keys: Sequence[str], *, with_spans: bool) -> 
         if heartbeat_at is not None:
             if heartbeat_at < oldest_heartbeat:
                 status = status_without_process(is_durable=summary.is_durable)
-            summary.finish_reason = status
             summary.ended_at = max(summary.ended_at, heartbeat_at)
         record = read_record(summary, status, details.get(key), scores[key], feedback[key])
         records[key] = replace(record, next_key=KEY_PREFIX + from_key(next_key)) if next_key else record

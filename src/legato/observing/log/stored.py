@@ -132,6 +132,9 @@ def read_record(
     summary: Summary, status: Status, details: Details | None, scores: list[LoggedScore], feedback: list[Feedback]
 ) -> RunRecord:
     """The record of a run. Without `details` it has no input, output or spans."""
+    has_ended = summary.finish_reason != "running"
+    # A run that lost its process may have made requests that were never written.
+    is_cost_known = status == "running" or (has_ended and status not in ("interrupted", "queued"))
     record = RunRecord(
         run_id=summary.run_id,
         key=KEY_PREFIX + summary.key,
@@ -145,12 +148,11 @@ def read_record(
         started_at=as_datetime(summary.started_at),
         ended_at=as_datetime(summary.ended_at),
         status=status,
-        finish_reason=summary.finish_reason,
+        finish_reason=summary.finish_reason if has_ended else status,
         error=summary.error,
         tripwire=summary.tripwire,
         usage=_usage_with_models(summary.charges),
-        # A run that lost its process may have made requests that were never written.
-        cost=None if status in ("interrupted", "queued") else sum_cost(summary.charges),
+        cost=sum_cost(summary.charges) if is_cost_known else None,
         warnings=summary.warnings,
         scores=scores,
         feedback=feedback,

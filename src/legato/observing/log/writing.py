@@ -88,7 +88,7 @@ class Batch:
         self._runs: dict[str, tuple[RunEntry, _RunRows]] = {}
         self._scores: list[tuple[ScoreEntry, Row]] = []
         self._beats: list[str] = []
-        self._statuses: list[Row] = []
+        self._statuses: list[StatusEntry] = []
 
     def add(self, entry: Entry) -> None:
         """Price an entry, and make its rows. Raises for an entry that the tables cannot hold."""
@@ -99,7 +99,7 @@ class Batch:
         elif isinstance(entry, Beat):
             self._beats.append(as_key(entry.key))
         else:
-            self._statuses.append((entry.status, as_key(entry.run_id), as_key(entry.agent), as_key(entry.key or "")))
+            self._statuses.append(entry)
 
     def write(self, db: Transaction) -> None:
         """Store the rows."""
@@ -111,10 +111,8 @@ class Batch:
         if self._beats:
             sql = "UPDATE legato_runs SET heartbeat_at = $1 WHERE key = $2 AND heartbeat_at IS NOT NULL"
             db.execute_many(sql, [(now, key) for key in self._beats])
-        if self._statuses:
-            sql = """UPDATE legato_runs SET status = $1, heartbeat_at = NULL WHERE run_id = $2 AND agent || '' = $3
-                     AND (key || '' = $4 OR $4 = '' AND status || '' IN ('waiting', 'queued', 'running'))"""
-            db.execute_many(sql, self._statuses)
+        for status in self._statuses:
+            _write_status(db, status)
 
     def _admitted_runs(self, db: Transaction) -> dict[str, _RunRows]:
         """The runs whose owners have not been forgotten. A run that names no tenant gets its resource's."""
@@ -165,6 +163,19 @@ def _write_runs(db: Transaction, given: dict[str, _RunRows], now: int) -> None:
     summaries = [rows.summary for rows in runs.values()]
     _end_waits(db, summaries)
     _claim_feedback(db, summaries)
+
+
+def _write_status(db: Transaction, entry: StatusEntry) -> None:
+    """A record that still has a heartbeat has lost its process. It ends here, at a cost that is unknown."""
+    chosen = """run_id = $1 AND agent || '' = $2
+                AND (key || '' = $3 OR $3 = '' AND status || '' IN ('waiting', 'queued', 'running'))"""
+    values = (as_key(entry.run_id), as_key(entry.agent), as_key(entry.key or ""))
+    for key, heartbeat_at in db.rows(f"SELECT key, heartbeat_at FROM legato_runs WHERE {chosen}", *values):
+        db.execute("UPDATE legato_runs SET status = $2, heartbeat_at = NULL WHERE key = $1", key, entry.status)
+        if heartbeat_at is not None:
+            for table in ("legato_runs", "legato_run_models"):
+                db.execute(f"UPDATE {table} SET cost = NULL WHERE key = $1", key)
+            sums.add_runs(db, "runs.key = $1", [key])
 
 
 def _end_waits(db: Transaction, summaries: Sequence[Summary]) -> None:
