@@ -3,13 +3,14 @@
 import contextlib
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from legato import Agent
 from legato._tasks import run_sync
 from legato.errors import ConfigError, ScorerError
-from legato.evals import Case, evaluate_sync, read_cases, write_cases
+from legato.evals import Case, Evaluation, evaluate_sync, read_cases, write_cases
 from legato.scorers import checks, tool_call_accuracy
 from legato.testing import ScriptedModel, call
 from tests.support import weather
@@ -80,3 +81,10 @@ def test_any_expected_calls_are_read_or_refused(expected, is_text):
     with contextlib.suppress(ConfigError):
         check = checks.called_in_order(*expected if isinstance(expected, list) else [expected])
         run_sync(check.run(input="", output=""))
+
+
+def test_half_a_surrogate_in_a_key_is_a_config_error():
+    with pytest.raises(ConfigError, match="damaged"):
+        evaluate_sync(str, [{"input": "a", "recorded_calls": [{"\ud83d": 1}]}])
+    with pytest.raises(ConfigError, match="damaged"):
+        Evaluation.parse(json.dumps({"format": "legato-evaluation", "version": 1, "\ud83d": 1}))

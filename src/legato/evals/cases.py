@@ -219,7 +219,7 @@ def _parse_recorded_calls(given: object) -> list[RecordedCall] | None:
     calls = _parse_list("recorded_calls", given)
     try:
         return None if calls is None else msgspec.convert(calls, list[RecordedCall])
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:  # The second is for a key with half a surrogate.
         raise MessageError(f"its recorded_calls are damaged: {error}.") from None
 
 

@@ -285,7 +285,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
             raise ConfigError(f"{path} has version {data.get('version')!r} of the format. Use a newer Legato.")
         try:
             return msgspec.convert(data, cls)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, UnicodeEncodeError) as error:  # The second is for a key with half a surrogate.
             raise ConfigError(f"{path} is damaged: {error}.") from None
 
     def __post_init__(self) -> None:
