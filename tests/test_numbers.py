@@ -1,14 +1,20 @@
 """A number keeps its digits, wherever JSON is read."""
 
+import contextlib
 import copy
+import json
+import math
 import pickle
 from decimal import Decimal
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict
 
 from legato import Agent, Approve, Memory, Tool, tool
-from legato._json import dumps, loads
+from legato._json import dumps, dumps_for_wire, loads
+from legato.schemas import schema_of
 from legato.testing import ScriptedModel, call
 from legato.workflows import StepContext, Workflow, step
 
@@ -82,3 +88,27 @@ def test_a_number_that_fits_is_a_plain_float(text):
 def test_copies_keep_the_digits():
     number = loads(DIGITS)
     assert dumps([copy.deepcopy(number), pickle.loads(pickle.dumps(number))]) == f"[{DIGITS},{DIGITS}]"
+
+
+NUMBERS = st.from_regex(r"-?(0|[1-9][0-9]{0,24})(\.[0-9]{1,24})?([eE][+-]?[0-9]{1,3})?", fullmatch=True)
+
+
+@given(NUMBERS, st.sampled_from(["", "é", "\\ud83d"]))
+def test_any_number_is_written_back_with_its_value(number, neighbour):
+    value = loads(f'[{number}, "{neighbour}"]')
+    if 0 < abs(float(number)) < math.inf:
+        for written in (dumps(value), dumps_for_wire(value)):
+            assert json.loads(written, parse_float=Decimal)[0] == Decimal(number)
+
+
+@given(NUMBERS, st.sampled_from([Decimal, int, float, str, int | Decimal, float | None, list[int]]))
+def test_any_number_fits_a_type_or_is_a_value_error(number, kind):
+    with contextlib.suppress(ValueError):
+        found = schema_of(dict[str, kind]).parse(f'{{"a": {number}}}')["a"]
+        if kind is Decimal and 0 < abs(float(number)) < math.inf:
+            assert found == Decimal(number)
+
+
+async def test_half_of_a_surrogate_pair_beside_a_number_costs_no_digits():
+    flow = Workflow("w").then(step(lambda _, context: context.suspend(), id="ask"))
+    assert DIGITS in (await flow.start([loads(DIGITS), "\ud83d"])).snapshot

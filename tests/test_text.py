@@ -1,6 +1,9 @@
+import contextlib
 import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from legato._text import decode_text
 
@@ -42,3 +45,14 @@ def test_the_only_accent_is_in_the_last_line_of_a_long_file(encoding):
 def test_noise_is_not_text():
     with pytest.raises(ValueError, match="not text"):
         decode_text(random.Random(0).randbytes(3000))
+
+
+SAMPLES = [text.encode(encoding) for text in ("a,b\n", "café", "名前") for encoding in ("utf-8", "utf-16", "utf-32")]
+MARKS = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"\x1b[", b"\x1b$B", b"\x00", b"<meta charset=", b"# coding: "]
+NAMES = [b"utf-16", b"rot13", b"hex", b"idna", b"none", b">"]
+
+
+@given(st.lists(st.sampled_from(SAMPLES + MARKS + NAMES) | st.binary(max_size=6), max_size=8).map(b"".join))
+def test_any_bytes_give_text_or_a_value_error(data):
+    with contextlib.suppress(ValueError):
+        assert type(decode_text(data)) is str

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import json
 import math
+import os
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -69,7 +70,21 @@ def _write(value: object, mend: Callable[[str], str]) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:
-        return mend(json.dumps(to_data(value), ensure_ascii=False, separators=(",", ":"))).encode()
+        return mend(_write_with_halves(value)).encode()
+
+
+def _write_with_halves(value: object) -> str:
+    """`json` would round a long number, so each passes through it as a marked string."""
+    mark = os.urandom(16).hex()
+
+    def mark_number(other: object) -> str | None:
+        if type(other) is LongNumber:
+            return f"{mark}{other!r}"
+        _omit_exception(other)
+        return None
+
+    text = json.dumps(msgspec.to_builtins(value, enc_hook=mark_number), ensure_ascii=False, separators=(",", ":"))
+    return re.sub(f'"{mark}([^"]*)"', r"\1", text) if mark in text else text
 
 
 def _read(data: str | bytes, kind: Any, parse_constant: Callable[[str], object]) -> Any:

@@ -237,3 +237,16 @@ async def test_a_users_answer_is_no_approval_after_the_step_has_got_an_approver(
     deployed = Workflow("w").then(step(ask_through_a_helper, approver="manager"))
     waiting = await deployed.resume("all", snapshot=asked.snapshot)
     assert [(each.kind, each.approver) for each in waiting.suspended] == [("approval", "manager")]
+
+
+@dataclass
+class Parcel:
+    grams: int
+
+
+@pytest.mark.parametrize("damaged", ["{}", "5"])
+async def test_a_damaged_value_in_a_snapshot_is_a_config_error(damaged):
+    flow = Workflow("w").then(ask)
+    snapshot = (await flow.start(state={"parcel": Parcel(5)})).snapshot.replace('{"grams":5}', damaged)
+    with pytest.raises(ConfigError, match="A stored value cannot be loaded"):
+        (await flow.resume(1, snapshot=snapshot)).to_dict()

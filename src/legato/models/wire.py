@@ -70,6 +70,13 @@ def text_of(value: object) -> str:
     raise TypeError(f"expected text, found {type(value).__name__}")
 
 
+def check_opaque(piece: Json, *id_keys: str) -> None:
+    """Refuse a piece that is kept as it is, if its type or its ids would break each later request that holds it."""
+    text_of(piece["type"])
+    for key in id_keys:
+        text_of(piece.get(key))
+
+
 def count_of(usage: Mapping[str, Any] | None, key: str) -> int:
     """A token count in a reply, which may be null or absent."""
     if not usage:

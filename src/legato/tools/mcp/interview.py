@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Literal
 
-import msgspec
 from mcp import types
 from msgspec import Struct
 
+from legato._json import decode_as, dumps
 from legato.errors import ToolError
 from legato.tools.mcp.listing import parse_input_schema
 from legato.tools.questions import Answers, Question
@@ -52,18 +52,23 @@ class Interview(Struct, omit_defaults=True):
     def resume(cls, answers: Answers) -> Interview:
         """The stored interview, with the new answers."""
         try:
-            interview = msgspec.json.decode(answers.state, type=cls)
-        except msgspec.DecodeError:
+            interview = decode_as(cls, answers.state)
+        except ValueError:
             raise ToolError("The call cannot go on: another tool, or a later Legato, asked its question.") from None
         for key, question in list(interview.unanswered.items()):
             if question.id in answers.values:
                 interview.results[key] = _result(question, answers.values[question.id])
                 del interview.unanswered[key]
+        try:
+            interview.responses()
+        except ValueError:  # A server's form may allow more than the protocol does.
+            message = "The call cannot go on: an MCP answer holds only text, numbers, booleans and lists of text."
+            raise ToolError(message, outcome_unknown=True) from None
         return interview
 
     def dump(self) -> str:
         """The interview as JSON."""
-        return msgspec.json.encode(self).decode()
+        return dumps(self)
 
     def responses(self) -> dict[str, types.ElicitResult]:
         """The answers, as the SDK sends them."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import inspect
 import zlib
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -49,7 +50,18 @@ def build(kind: Any, fields: Mapping[str, Any], unset: Collection[str]) -> Any:
         return _build_model(kind, fields, unset)
     instance = object.__new__(kind)
     set_attributes(instance, fields)
+    for name in kind.__dataclass_fields__.keys() - fields.keys():
+        if name in _required_fields(kind):
+            raise ValueError(f"{kind.__name__}.{name} is missing")
     return instance
+
+
+@functools.lru_cache(maxsize=512)
+def _required_fields(kind: Any) -> frozenset[str]:
+    """The fields of a dataclass that its constructor demands, and that every instance therefore has."""
+    parameters = inspect.signature(kind).parameters.values()
+    demanded = {parameter.name for parameter in parameters if parameter.default is parameter.empty}
+    return frozenset(field.name for field in dataclasses.fields(kind) if field.name in demanded)
 
 
 def _build_model(kind: type[BaseModel], fields: Mapping[str, Any], unset: Collection[str]) -> BaseModel:

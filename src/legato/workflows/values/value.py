@@ -23,6 +23,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from legato._json import MAX_DEPTH, dumps, jsonable, to_data
 from legato._numbers import LongNumber
+from legato.errors import ConfigError
 from legato.workflows.values.declared import stored_name
 from legato.workflows.values.instances import attributes_of, build, checksum_of, fields_of, has_set_up, set_attributes
 
@@ -85,8 +86,11 @@ class Value(Struct, frozen=True, omit_defaults=True):
     shape: Shape | None = None
 
     def load(self) -> Any:
-        """A new copy of the Python value."""
-        return _decode(self.data, self.shape)
+        """A new copy of the Python value. Raises `ConfigError` if the data is damaged, or its class refuses it now."""
+        try:
+            return _decode(self.data, self.shape)
+        except Exception as error:  # Each class, and each library, has errors of its own.
+            raise ConfigError(f"A stored value cannot be loaded ({type(error).__name__}: {error}).") from error
 
     def as_json(self) -> Any:
         """A new copy of the value as JSON data, for people and other programs."""

@@ -92,7 +92,7 @@ def with_tool_references(turns: list[Json], loads: Mapping[str, Sequence[str]]) 
     """The turns, with references to deferred tools as the results of these calls. No text may stand beside those."""
 
     def with_references(block: Json) -> Json:
-        names = loads.get(block["tool_use_id"]) if block["type"] == "tool_result" else None
+        names = loads.get(block.get("tool_use_id", "")) if block["type"] == "tool_result" else None
         if not names:
             return block
         return block | {"content": [{"type": "tool_reference", "tool_name": name} for name in names]}

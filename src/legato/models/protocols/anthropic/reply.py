@@ -15,7 +15,7 @@ from legato.models.exchange import Exchange
 from legato.models.providers import Provider
 from legato.models.transport.failures import provider_error
 from legato.models.transport.limits import Limits
-from legato.models.wire import Json, count_of, from_wire_names, text_of
+from legato.models.wire import Json, check_opaque, count_of, from_wire_names, text_of
 
 # Each kind of delta that adds to a text, and the field that holds the text.
 _TEXT_FIELDS = {
@@ -146,6 +146,7 @@ class AnthropicReply(Exchange):
                 return [Reasoning("", provider_data={name: {"redacted_data": block["data"]}})]
             case "tool_use":
                 return [self._parse_call(block)]
+        check_opaque(block, "id", "tool_use_id")
         if streamed_input := block.pop("partial_json", None):
             block["input"] = parse_tool_call("", "", streamed_input, self.limits.json_depth).args
         parts: list[Part] = [ProviderPart(provider_data={name: {"block": block}})]

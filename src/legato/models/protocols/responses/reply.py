@@ -20,7 +20,7 @@ from legato.models.protocols.responses.tool_search import SEARCH_ID
 from legato.models.providers import Provider
 from legato.models.transport.failures import provider_error
 from legato.models.transport.limits import Limits
-from legato.models.wire import Json, count_of, text_of
+from legato.models.wire import Json, check_opaque, count_of, text_of
 from legato.tools.searchable import SEARCH_TOOLS
 
 _CLOSING_EVENTS = {"response.completed": "completed", "response.incomplete": "incomplete", "response.failed": "failed"}
@@ -172,6 +172,7 @@ class ResponsesReply(Exchange):
                 image_format = text_of(item.get("output_format")) or "png"
                 media_type = "image/svg+xml" if image_format == "svg" else f"image/{image_format}"
                 return File(media_type, text_of(item["result"])), {"item": item | {"result": None}}
+        check_opaque(item, "call_id")
         if needs_answer(item, self._items):
             return parse_client_call(item, self.limits.json_depth), {"item": item}
         return ProviderPart(), {"item": item}
