@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import builtins
 from collections.abc import AsyncIterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
 from legato._checks import as_list, check_number, check_type, parse_choice, suggest
@@ -97,6 +97,7 @@ class Runs:
     ) -> builtins.list[RunInfo]:
         """The runs that match, newest first. `before` is a time, or the last run of the previous page, or its id."""
         check_number("limit", limit, 1, _MOST_LISTED, whole=True)
+        check_type("name", name, (str, type(None)), "the name of an agent or a workflow")
         statuses = [parse_choice("status", each, get_args(RunStatus)) for each in as_list(status or ())]
         last = None
         if isinstance(before, RunInfo):
@@ -110,7 +111,7 @@ class Runs:
             resource=parse_owner("resource", resource),
             tenant=parse_owner("tenant", tenant),
             before=last,
-            until=before.timestamp() - 1e-6 if isinstance(before, datetime) else None,
+            until=_seconds_of(before) - 1e-6 if isinstance(before, datetime) else None,
         )
         return await self._service.describe(await self._service.select(wanted, limit=limit))
 
@@ -169,6 +170,7 @@ class Runs:
     ) -> builtins.list[Wait]:
         """What can be answered now, across runs, oldest first."""
         check_number("limit", limit, 1, _MOST_LISTED, whole=True)
+        check_type("approver", approver, (str, type(None)), "the name of a role")
         wanted = waits.WaitFilter(
             tenant=parse_owner("tenant", tenant),
             resource=parse_owner("resource", resource),
@@ -205,6 +207,13 @@ class Runs:
     async def _info(self, run: RunRow) -> RunInfo:
         [info] = await self._service.describe([run])
         return info
+
+
+def _seconds_of(before: datetime) -> float:
+    try:
+        return before.timestamp()
+    except (ValueError, OverflowError):  # Python cannot find the local offset in the years 1 and 9999.
+        return before.replace(tzinfo=UTC).timestamp()
 
 
 def adapter_for(runnable: object, server_log: RunLog | None = None) -> tuple[Adapter, DurableExecutor | None]:

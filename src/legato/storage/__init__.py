@@ -7,7 +7,7 @@ from legato.storage import owners
 from legato.storage.database import DEFAULT_POOL_SIZE, DEFAULT_TIMEOUT, Database
 from legato.storage.driver import Dialect, Row, Transaction, TransientError, placeholders
 from legato.storage.erasure import Erasure, caches
-from legato.storage.keys import as_key, from_key, optional_key
+from legato.storage.keys import as_key, from_key, optional_key, unhashed
 from legato.storage.migrations import Component, Migration
 from legato.storage.owners import ForgottenError
 from legato.storage.url import IN_MEMORY, DatabaseUrl, parse_database_url
@@ -33,4 +33,5 @@ __all__ = [
     "owners",
     "parse_database_url",
     "placeholders",
+    "unhashed",
 ]

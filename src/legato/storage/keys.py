@@ -14,6 +14,15 @@ def as_key(text: str) -> str:
         return f"\\sha256:{digest}"
     if text.isprintable() and "\\" not in text:
         return text
+    return _escaped(text)
+
+
+def unhashed(text: str) -> str | None:
+    """For a text that `as_key` hashes: all of it, for a column without an index. `from_key` reads it."""
+    return _escaped(text) if len(text) > _LONGEST_KEY else None
+
+
+def _escaped(text: str) -> str:
     return text.encode("unicode_escape").decode()
 
 

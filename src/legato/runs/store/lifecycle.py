@@ -21,7 +21,7 @@ from legato.runs.store import batches, inbox, jobs, presence, quotas, rows, sign
 from legato.runs.store.quotas import Quota
 from legato.runs.store.rows import RunRow, Texts
 from legato.runs.store.waits import StoredAnswer, TakenAnswer
-from legato.storage import Transaction, as_key, optional_key, owners
+from legato.storage import Transaction, as_key, optional_key, owners, unhashed
 
 IfBusy = Literal["queue", "reject", "interrupt"]
 MAX_QUEUED_IN_A_THREAD = 100
@@ -74,15 +74,16 @@ def insert(db: Transaction, run: RunRow, texts: Texts) -> bool:
     """Add a row as it is, unless its id is taken."""
     sql = f"""INSERT INTO legato_hosted_runs (key, id, space, name, kind, status, thread, resource, tenant, host,
               fingerprint, request, input, message_ids, created_at, updated_at, expires_at, is_durable, is_for_workers,
-              alive_at)
-              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $15, $16, $17, $18,
+              long_id, alive_at)
+              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $15, $16, $17, $18, $19,
               {presence.clock(db)})
               ON CONFLICT (id, space) DO NOTHING"""
     names = (run.key, as_key(run.id), as_key(run.space), as_key(run.name), run.kind, run.status)
     owner = (optional_key(run.thread), optional_key(run.resource), optional_key(run.tenant))
     message_ids = None if texts.message_ids is None else rows.as_lines(texts.message_ids)
     rest = (run.host, run.fingerprint, texts.request, texts.input, message_ids, run.created_at, run.expires_at)
-    return db.execute(sql, *names, *owner, *rest, int(run.is_durable), int(run.is_for_workers)).rowcount > 0
+    flags = (int(run.is_durable), int(run.is_for_workers))
+    return db.execute(sql, *names, *owner, *rest, *flags, unhashed(run.id)).rowcount > 0
 
 
 def _holder_of_id(db: Transaction, run: RunRow) -> RunRow | None:

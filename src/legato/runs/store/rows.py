@@ -14,6 +14,7 @@ from legato.runs.store import presence
 from legato.storage import Row, Transaction, as_key, from_key, optional_key, placeholders
 
 ACTIVE = ("queued", "running")
+RUN_ID = "coalesce(r.long_id, r.id)"
 IS_ACTIVE = "r.status IN ('queued', 'running')"
 _WORKFLOW_STATUSES = {"waiting": "suspended", "finished": "success", "stopped": "cancelled", "reserved": "pending"}
 _WORKFLOW_STATUS = f"""CASE WHEN r.status = 'running' AND r.wake_at IS NOT NULL THEN 'waiting'
@@ -108,7 +109,7 @@ class RunRow(Struct, frozen=True, kw_only=True):
 
 
 _STORED_FIELDS = RunRow.__struct_fields__[:-1]
-_COLUMNS = ", ".join(f"r.{name}" for name in _STORED_FIELDS)
+_COLUMNS = ", ".join(RUN_ID if name == "id" else f"r.{name}" for name in _STORED_FIELDS)
 _USERS_TEXT = ("id", "name", "thread", "resource", "tenant")
 
 

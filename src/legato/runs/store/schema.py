@@ -18,10 +18,12 @@ def _version_1(db: Transaction) -> None:
     statements = [
         # `RunRow` describes most columns. `request` has the stored options, and `state` what a pause leaves for the
         # next leg. `input` has the guarded input, until the thread or the leg's ending has it.
+        # `long_id` has the id if `id` is only its hash.
         f"""CREATE TABLE legato_hosted_runs (
             seq {serial},
             key TEXT NOT NULL UNIQUE,
             id TEXT NOT NULL,
+            long_id TEXT,
             space TEXT NOT NULL,
             name TEXT NOT NULL,
             kind TEXT NOT NULL,

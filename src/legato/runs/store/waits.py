@@ -14,12 +14,12 @@ from legato.errors import NotWaitingError
 from legato.messages.parts import new_id
 from legato.runs.info import Wait
 from legato.runs.journal import Question
-from legato.runs.store.rows import RunRow
+from legato.runs.store.rows import RUN_ID, RunRow
 from legato.storage import Row, Transaction, as_key, from_key, optional_key, placeholders
 
 _NAMES_IN_A_QUERY = 500
-_WAITS = """SELECT w.id, w.question, w.created_at, w.decision, w.remarks, w.answered_by, w.answered_at,
-            r.id, r.name, r.thread, r.resource, r.tenant, r.key
+_WAITS = f"""SELECT w.id, w.question, w.created_at, w.decision, w.remarks, w.answered_by, w.answered_at,
+            {RUN_ID}, r.name, r.thread, r.resource, r.tenant, r.key
             FROM legato_run_waits w JOIN legato_hosted_runs r ON r.key = w.run"""
 
 
