@@ -264,7 +264,7 @@ async def stream_list_and_delete(app):
     assert "a password" in str((await durable.wait("failed")).error)
     await app.durably(Workflow("ONE").then(app.step("work"))).start("a", run_id="read")
     statuses = {run.run_id: run.status for run in await durable.runs()}
-    owned = [run.run_id for run in await durable.runs(resource="ada")]
+    owned = [run.run_id for owner in ("ada", 7) for run in await durable.runs(resource=owner)]
     await durable.delete("read")
     return types, statuses, owned, await durable.status("read"), await durable.purge(older_than=timedelta(0))
 

@@ -14,6 +14,7 @@ from legato.durable.adapters.contract import DurableAdapter
 from legato.durable.engine.engine import parse_durable_url
 from legato.durable.engine.executor import DbosExecutor
 from legato.errors import OptionError, RunNotFoundError
+from legato.loop.contracts.memory import parse_owner
 from legato.runs.executor import Handle
 from legato.runs.journal import Ending, Outcome
 from legato.runs.service import Service
@@ -95,7 +96,7 @@ class DurableRuns:
     async def select(self, resource: str | None, limit: int, **filters: Any) -> list[RunRow]:
         """The runs that match, newest first. `filters` are fields of `Filter`."""
         check_number("limit", limit, 1, whole=True)
-        adapter = self.adapter
+        adapter, resource = self.adapter, parse_owner("resource", resource)
         wanted = Filter(name=adapter.name, kind=adapter.kind, resource=resource, is_durable=True, **filters)
         return await self.service.select(wanted, limit=limit)
 

@@ -67,6 +67,8 @@ class Schedule:
 def _parse_cron(cron: str) -> str:
     check_type("cron", cron, str, "a string such as '0 7 * * *'")
     cleaned = " ".join(cron.lower().split())
+    if any(field.startswith("r") for field in cleaned.split()):
+        raise ConfigError(f"{cron!r} has a random field, which each worker would draw for itself. Write a number.")
     try:
         croniter(cleaned, datetime.now(UTC), second_at_beginning=True).get_next(datetime)
     except CroniterError as error:
