@@ -5,6 +5,7 @@ from playwright.async_api import expect
 
 from tests.server.studio.shop import IN_THE_BROWSER, User
 from tests.support.provider import calling, eventually
+from tests.support.serving import serving
 
 pytestmark = IN_THE_BROWSER
 REFUND = calling(("refund", {"order": "A17", "amount": 40}), text="A refund needs your approval.")
@@ -179,3 +180,17 @@ async def test_a_sub_agents_call_and_a_workflows_question_are_answered_in_the_ch
     await expect(user.log).to_contain_text("Bye.")
     assert "a voucher for 5" in provider.sent()
     assert shop.effects == [("A17", 40)]
+
+
+async def test_a_denial_without_a_thread_stays_proven_for_an_end_user(user, shop, provider):
+    provider.script(calling(("refund", {"order": "A", "amount": 5})), "Not refunded.", "You denied it.")
+    with serving(shop.app(authenticate=lambda _: "ada")) as served:
+        user.url = served.url
+        await user.open("plain")
+        await user.say("Refund it.")
+        await user.button("Deny").click()
+        await expect(user.log).to_contain_text("Not refunded.")
+        await user.wait()
+        await user.say("Why not?")
+        await expect(user.log).to_contain_text("You denied it.")
+    assert "tool" in [message["role"] for message in provider.requests[-1]["messages"]]

@@ -33,3 +33,14 @@ async def test_the_request_that_it_offers_works_as_copied(user, shop, provider):
         printed = await asyncio.to_thread(subprocess.check_output, ["sh", "-c", command], env=environment)
     assert "open-sesame" not in command
     assert json.loads(printed)["text"] == "Hello."
+
+
+async def test_it_has_the_tabs_of_the_studio(user):
+    tabs = user.page.get_by_role("navigation", name="Views").get_by_role("link")
+    await user.open()
+    labels = await tabs.all_inner_texts()
+    await user.page.get_by_role("link", name="API").click()
+    await expect(user.page.get_by_role("heading", name="API", exact=True)).to_be_visible()
+    await expect(tabs).to_have_text(labels)
+    await user.page.get_by_role("link", name="Evaluations").click()
+    await expect(user.page.get_by_role("heading", name="Evaluations")).to_be_visible()

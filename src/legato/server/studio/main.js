@@ -3,34 +3,30 @@ import { chatPage } from './chat/page.js';
 import { evaluationsPage } from './evaluations/page.js';
 import { inboxPage } from './inbox/page.js';
 import { knowledgePage } from './knowledge/page.js';
-import { currentAddress, hrefOf } from './lib/address.js';
-import { credentials, hasToken, requestJson } from './lib/api.js';
+import { currentAddress } from './lib/address.js';
+import { credentials, hasToken } from './lib/api.js';
 import { button, el, fill } from './lib/dom.js';
 import { runsPage } from './runs/page.js';
 import { header } from './shell/header.js';
 import { signInDialog, signOut } from './shell/sign-in.js';
+import { describeServer, showOffered, TABS, tabLinks } from './shell/tabs.js';
 import { setRights } from './widgets/decision.js';
 import { notice, problem } from './widgets/status.js';
 import { workflowsPage } from './workflows/page.js';
 
 /** @import { Page, Server } from './types.js' */
 
-/** @type {{ name: string, label: string, create: (server: Server) => Page, isOffered?: (server: Server) => boolean }[]} */
-const VIEWS = [
-  { name: 'chat', label: 'Chat', create: chatPage },
-  { name: 'inbox', label: 'Inbox', create: inboxPage },
-  { name: 'runs', label: 'Runs', create: runsPage, isOffered: ({ signedIn }) => !signedIn },
-  {
-    name: 'workflows',
-    label: 'Workflows',
-    create: workflowsPage,
-    isOffered: ({ signedIn, workflows }) => !signedIn || Object.keys(workflows).length > 0,
-  },
-  { name: 'knowledge', label: 'Knowledge', create: knowledgePage, isOffered: ({ searches }) => searches.length > 0 },
-  { name: 'evaluations', label: 'Evaluations', create: evaluationsPage, isOffered: ({ signedIn }) => !signedIn },
-];
+/** @type {Record<string, (server: Server) => Page>} By the name of the tab. */
+const MAKE_PAGE = {
+  chat: chatPage,
+  inbox: inboxPage,
+  runs: runsPage,
+  workflows: workflowsPage,
+  knowledge: knowledgePage,
+  evaluations: evaluationsPage,
+};
 
-const links = new Map(VIEWS.map(({ name, label }) => [name, el('a', { href: hrefOf({ view: name }) }, label)]));
+const links = tabLinks('');
 const account = el('span', { class: 'account' });
 const outlet = el('div', { class: 'outlet' });
 const staleNotice = notice(
@@ -47,16 +43,6 @@ let shownPage = null;
 /** @type {Server | null} As it was when the page was loaded. The views are built from this. */
 let server = null;
 
-/** @returns {Promise<Server>} */
-async function describeServer() {
-  const [about, agents, workflows] = await Promise.all([
-    requestJson('studio'),
-    requestJson('agents'),
-    requestJson('workflows'),
-  ]);
-  return { ...about, agents, workflows };
-}
-
 async function connect() {
   try {
     const described = await describeServer();
@@ -66,7 +52,7 @@ async function connect() {
     }
     server ??= described;
     setRights(server);
-    for (const { name, isOffered } of VIEWS) links.get(name)?.toggleAttribute('hidden', isOffered?.(server) === false);
+    showOffered(links, server);
   } catch (error) {
     fill(outlet, el('main', { class: 'page' }, el('h1', {}, 'Not connected'), problem(error, connect)));
     return;
@@ -90,8 +76,8 @@ function show() {
   if (!server) return;
   const address = currentAddress();
   const home = Object.keys(server.agents).length > 0 ? 'chat' : 'workflows';
-  const view = VIEWS.find(({ name }) => name === (address.view ?? home)) ?? VIEWS[0];
-  const page = pages.get(view.name) ?? view.create(server);
+  const view = TABS.find(({ name }) => name === (address.view ?? home)) ?? TABS[0];
+  const page = pages.get(view.name) ?? MAKE_PAGE[view.name](server);
   pages.set(view.name, page);
   if (page !== shownPage) shownPage?.hide?.();
   shownPage = page;

@@ -61,6 +61,7 @@ function applyToParts(parts, chunk) {
       parts.push({ type: 'user-message', text: chunk.data.text });
       break;
     case 'data-reply': // This and providerMetadata hold what the provider needs back in later turns.
+    case 'data-receipt': // It proves a denial or a failure to the server in later turns.
     case 'file':
     case 'source-url':
     case 'data-object':

@@ -1,34 +1,20 @@
 // The API page: each route of openapi.json, with a request to copy and the shape of its reply.
-import { credentials, requestJson } from '../lib/api.js';
+import { credentials } from '../lib/api.js';
 import { disclosure, el, fill } from '../lib/dom.js';
 import { header } from '../shell/header.js';
 import { signInDialog } from '../shell/sign-in.js';
+import { describeServer, showOffered, tabLinks } from '../shell/tabs.js';
 import { problem } from '../widgets/status.js';
 import { routeDetails } from './route.js';
 
 /** @import { Document, Route } from './types.js' */
 
 const page = el('main', { class: 'page' });
-const links = [
-  el('a', { href: './' }, 'Chat'),
-  el('a', { href: './#view=inbox' }, 'Inbox'),
-  el('a', { href: './#view=runs' }, 'Runs'),
-  el('a', { href: './#view=workflows' }, 'Workflows'),
-  el('a', { href: 'docs', 'aria-current': 'page' }, 'API'),
-];
+const links = tabLinks('./');
+const ownLink = el('a', { href: 'docs', 'aria-current': 'page' }, 'API');
 const dialog = signInDialog(() => location.reload());
-document.body.append(header(links), el('div', { class: 'outlet' }, page), dialog);
+document.body.append(header([...links.values(), ownLink]), el('div', { class: 'outlet' }, page), dialog);
 credentials.addEventListener('refused', () => dialog.open || dialog.showModal());
-
-/**
- * The first entry that a listing route gives. This page is public, so the server may refuse to say.
- * @param {string} route
- * @returns {Promise<[name?: string, description?: any]>}
- */
-async function firstEntry(route) {
-  const listed = await requestJson(route).catch(() => ({}));
-  return Object.entries(listed)[0] ?? [];
-}
 
 /** @param {Document} api */
 function routesByTag(api) {
@@ -42,7 +28,10 @@ function routesByTag(api) {
 async function show() {
   /** @type {Document} */
   const api = await (await fetch('openapi.json')).json();
-  const [[agent], [workflow, described]] = await Promise.all([firstEntry('agents'), firstEntry('workflows')]);
+  const server = await describeServer().catch(() => null); // This page is public, so the server may refuse to say.
+  if (server) showOffered(links, server);
+  const [agent] = Object.keys(server?.agents ?? {});
+  const [workflow, described] = Object.entries(server?.workflows ?? {})[0] ?? [];
   const names = { agent, workflow, workflowInput: described?.graph.input_schema };
 
   /** @param {Route} route */
