@@ -17,11 +17,10 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from legato._checks import as_list
 from legato._json import dumps, well_formed
 from legato._tasks import run_sync
 from legato.agent import Agent, runner_of
-from legato.cli.target import load, load_agent
+from legato.cli.target import load, load_agent, load_runnables
 from legato.cli.terminal import note, progress
 from legato.errors import ConfigError
 from legato.models import Usage
@@ -31,7 +30,6 @@ from legato.models.prices import Charge, Price, cost_of
 if TYPE_CHECKING:  # DBOS is optional, and slow to import.
     from legato.durable import DurableAgent
     from legato.durable.batch import Batch, Outcome
-    from legato.durable.worker import Target
     from legato.evals.files import Row
 
 _COUNT = click.IntRange(1)
@@ -86,7 +84,7 @@ def worker(targets: Sequence[str], database: str | None, takeover_after: float, 
     from legato.durable.engine.engine import chosen_url
     from legato.durable.worker import Limits, name_of, start_worker
 
-    loaded = [item for target in targets for item in _load_for_worker(target)]
+    loaded = [item for target in targets for item in load_runnables(target)]
     url = database or chosen_url()
     if url is None:
         raise click.UsageError("Give --database, or name a DurableAgent or a DurableWorkflow.")
@@ -98,17 +96,6 @@ def worker(targets: Sequence[str], database: str | None, takeover_after: float, 
     while not stopped.is_set():
         time.sleep(0.1)
     engine.stop(grace)
-
-
-def _load_for_worker(target: str) -> list[Target]:
-    from legato.durable import DurableAgent, DurableWorkflow
-    from legato.workflows import Workflow
-
-    value = load(target)
-    items = list(value.values()) if isinstance(value, dict) else as_list(value)
-    if not items or not all(isinstance(item, Agent | DurableAgent | Workflow | DurableWorkflow) for item in items):
-        raise ConfigError(f"{target} is {type(value).__name__}, not an Agent or a Workflow.")
-    return items
 
 
 @click.command()

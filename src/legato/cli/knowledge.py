@@ -8,18 +8,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from legato._json import loads
 from legato._tasks import run_sync
+from legato.cli.options import check_database_exists
 from legato.cli.target import load
 from legato.cli.terminal import note, printable, progress
 from legato.errors import ConfigError, DocumentError
 from legato.knowledge import Hit, SyncProgress
-from legato.storage import parse_database_url
 
 if TYPE_CHECKING:
     from legato.knowledge import Knowledge
@@ -48,9 +47,8 @@ def _open(store: str, embedder: str | None, *, may_create: bool = False) -> Know
     from legato.knowledge import Knowledge
 
     if "://" in store:
-        url = parse_database_url(store)
-        if url.is_sqlite and not may_create and not Path(url.address).exists():
-            raise ConfigError(f"There is no database at {url!r}.")
+        if not may_create:
+            check_database_exists(store)
         return Knowledge(store, embedder=embedder)
     found = load(store)
     if not isinstance(found, Knowledge) or embedder:

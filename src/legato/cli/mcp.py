@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import click
 
-from legato._checks import as_list, needs_extra
-from legato.cli.target import load
+from legato._checks import needs_extra
+from legato.cli.target import load_items
 from legato.errors import ConfigError
 
 
@@ -29,8 +29,7 @@ def mcp(targets: Sequence[str], port: int | None) -> None:
     offers = []
     with contextlib.redirect_stdout(sys.stderr):  # Standard output belongs to the protocol.
         for target in targets:
-            value = load(target)
-            items = list(value.values()) if isinstance(value, dict) else as_list(value)
+            items = load_items(target)
             if not items:
                 raise ConfigError(f"{target} is empty.")
             offers += [offer(target, item) for item in items]

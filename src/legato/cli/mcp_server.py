@@ -15,6 +15,7 @@ from mcp.server.stdio import stdio_server
 
 from legato import AbortSignal, Agent, Tool, ToolContext
 from legato._tasks import log
+from legato.cli.target import plain
 from legato.cli.terminal import has_finished
 from legato.cli.workflow import is_workflow
 from legato.context import RequestContext
@@ -34,7 +35,7 @@ def offer(target: str, item: Any) -> Tool:
         return item
     if is_workflow(item):
         return _workflow_tool(item)
-    if isinstance(agent := getattr(item, "agent", item), Agent):
+    if isinstance(agent := plain(item), Agent):
         return _agent_tool(agent)
     if not callable(item) or isinstance(item, type):
         raise ConfigError(f"{target} holds {type(item).__name__}, not an Agent, a Workflow, a Tool or a function.")
@@ -65,11 +66,11 @@ def _workflow_tool(flow: Any) -> Tool:
         if result.error and result.error.error_type == "ToolError":
             raise ToolError(str(result.error))
         if result.error:  # The text of an unexpected exception may hold secrets.
-            log.error("The workflow %r failed: %s", plain.id, result.error)
+            log.error("The workflow %r failed: %s", workflow.id, result.error)
         raise ToolError(f"The workflow's run {result.run_id} did not finish: its status is {result.status}.")
 
-    plain = getattr(flow, "flow", flow)
-    return changed(plain.as_tool(name=name_for_delegate("", plain.id)), execute=run, context_parameter=None)
+    workflow = plain(flow)
+    return changed(workflow.as_tool(name=name_for_delegate("", workflow.id)), execute=run, context_parameter=None)
 
 
 def make_server(tools: Sequence[Tool]) -> Server[Any]:

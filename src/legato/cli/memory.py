@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from legato._tasks import run_sync
+from legato.cli.options import check_database_exists
 from legato.cli.target import load
 from legato.cli.terminal import note
 from legato.errors import ConfigError
-from legato.storage import parse_database_url
 
 if TYPE_CHECKING:
     from legato.memory import Memory
@@ -24,9 +23,8 @@ def _open(store: str, embedder: str | None = None, *, may_create: bool = False) 
     from legato.memory import Memory
 
     if "://" in store:
-        url = parse_database_url(store)
-        if url.is_sqlite and not may_create and not Path(url.address).exists():
-            raise ConfigError(f"There is no database at {url!r}.")
+        if not may_create:
+            check_database_exists(store)
         return Memory(store, embedder=embedder)
     target = load(store)
     found = getattr(target, "memory", target)

@@ -12,6 +12,7 @@ import click
 from legato._local import FOLDER
 from legato._tasks import run_sync
 from legato.cli import run_views
+from legato.cli.options import together
 from legato.cli.target import TARGET, load
 from legato.cli.terminal import note, tolerate_any_text
 from legato.errors import ConfigError
@@ -45,7 +46,7 @@ def _rating_option(name: str, help: str) -> Callable[[Callable[..., None]], Call
     )
 
 
-_FILTER_OPTIONS = [
+_filter_options = together(
     click.option("--agent", help="Only the runs of this agent or workflow."),
     click.option("--resource", help="Only the runs for this resource."),
     click.option("--tenant", help="Only the runs for this tenant."),
@@ -59,13 +60,7 @@ _FILTER_OPTIONS = [
     click.option("--finish-reason", help="Only the runs that ended so, such as error."),
     click.option("--since", help="From this local time or this long ago: 2026-03-01, 2026-03-01T14:30, 12h, 7d."),
     click.option("--until", help="Before this time, written like --since."),
-]
-
-
-def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_FILTER_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 class _ListsByDefault(click.Group):

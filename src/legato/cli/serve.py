@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from legato import Agent
-from legato._checks import as_list
 from legato._local import local_folder
-from legato.cli.target import load
+from legato.cli.target import load, load_runnables, plain
 from legato.cli.terminal import note
 from legato.errors import ConfigError
 
@@ -121,17 +120,12 @@ def _make_app(targets: Sequence[str], options: dict[str, Any]) -> FastAPI:
             options[name] = load(options[name])
     if options["run_log"]:
         options["run_log"] = RunLog(options["run_log"])
-    served = [item for target in targets for item in _load_served(target)]
-    agents = [item for item in served if isinstance(_subject_of(item), Agent)]
+    served = [item for target in targets for item in load_runnables(target)]
+    agents = [item for item in served if isinstance(plain(item), Agent)]
     workflows = [item for item in served if item not in agents]
-    if not options["runs"] and not shared_database(map(_subject_of, agents)):
+    if not options["runs"] and not shared_database(map(plain, agents)):
         options["runs"] = _local_store()
     return create_app(agents, workflows=workflows, **options)
-
-
-def _subject_of(item: Any) -> Any:
-    """The agent of a `DurableAgent`, the workflow of a `DurableWorkflow`, or else the item itself."""
-    return getattr(item, "agent", getattr(item, "flow", item))
 
 
 def _local_store() -> str:
@@ -141,14 +135,3 @@ def _local_store() -> str:
         raise ConfigError(
             f"The runs cannot be kept in .legato/ ({error.strerror}). Name a database with --runs."
         ) from None
-
-
-def _load_served(target: str) -> list[Any]:
-    """The agents and workflows that a target names, alone or in a list or a dict."""
-    from legato.workflows import Workflow
-
-    value = load(target)
-    items = list(value.values()) if isinstance(value, dict) else as_list(value)
-    if not items or not all(isinstance(_subject_of(item), Agent | Workflow) for item in items):
-        raise ConfigError(f"{target} is {type(value).__name__}, not an Agent or a Workflow.")
-    return items

@@ -6,7 +6,7 @@ import contextlib
 import os
 import stat
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from legato._json import dumps, dumps_ascii, jsonable, loads
 from legato._tasks import run_sync
 from legato.agent import runner_of, with_runner
 from legato.cli.following import follow
+from legato.cli.options import together
 from legato.cli.target import TARGET, load, load_agent
 from legato.cli.terminal import ending, has_finished, note, printable, tolerate_any_text
 from legato.context import RequestContext
@@ -25,7 +26,7 @@ from legato.errors import ConfigError, LegatoError
 from legato.loop.config.merge import merge
 from legato.loop.contracts.pause import Decision
 
-_SHARED_OPTIONS = [
+_shared_options = together(
     click.option("--model", "-m", help="provider/name, or local. Replaces the agent's model."),
     click.option("--base-url", help="Where --model's server is."),
     click.option("--instructions", "-i", help="Replaces the agent's instructions."),
@@ -40,13 +41,7 @@ _SHARED_OPTIONS = [
         metavar="KEY=TEXT|JSON|MODULE:OBJECT",
         help="The request context: one key, a JSON object, or an object of your own. May be repeated.",
     ),
-]
-
-
-def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_SHARED_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 @dataclass(frozen=True)

@@ -33,22 +33,40 @@ def load(target: str) -> Any:
     return value
 
 
-def load_agents(target: str) -> list[Agent[Any]]:
-    """The agent that `target` names, or the agents of a list or a dict. A `DurableAgent` stands for its agent."""
+def load_items(target: str) -> list[Any]:
+    """The items of the list or the dict that `target` names, or else the one value."""
+    return _items_of(load(target))
+
+
+def load_runnables(target: str) -> list[Any]:
+    """The agents and workflows that `target` names, whether plain or durable."""
+    from legato.workflows import Workflow
+
     value = load(target)
-    items = list(value.values()) if isinstance(value, dict) else as_list(value)
-    agents = [getattr(item, "agent", item) for item in items]
-    if not agents or not all(isinstance(agent, Agent) for agent in agents):
-        raise ConfigError(f"{target} is {type(value).__name__}, not an Agent.")
-    return agents
+    items = _items_of(value)
+    if not items or not all(isinstance(plain(item), Agent | Workflow) for item in items):
+        raise ConfigError(f"{target} is {type(value).__name__}, not an Agent or a Workflow.")
+    return items
 
 
 def load_agent(target: str) -> Agent[Any]:
-    """The one agent that `target` names."""
-    agents = load_agents(target)
+    """The one agent that `target` names. A `DurableAgent` stands for its agent."""
+    value = load(target)
+    agents: list[Agent[Any]] = [plain(item) for item in _items_of(value)]
+    if not agents or not all(isinstance(agent, Agent) for agent in agents):
+        raise ConfigError(f"{target} is {type(value).__name__}, not an Agent.")
     if len(agents) > 1:
         raise ConfigError(f"{target} holds several agents, and this command takes one.")
     return agents[0]
+
+
+def plain(item: Any) -> Any:
+    """The agent of a `DurableAgent`, the workflow of a `DurableWorkflow`, or else the item itself."""
+    return getattr(item, "agent", getattr(item, "flow", item))
+
+
+def _items_of(value: Any) -> list[Any]:
+    return list(value.values()) if isinstance(value, dict) else as_list(value)
 
 
 def _import(source: str) -> ModuleType:

@@ -10,6 +10,7 @@ import click
 import msgspec
 
 from legato._json import dumps, dumps_ascii, dumps_for_wire, jsonable, loads
+from legato.cli.target import plain
 from legato.cli.terminal import note, printable
 from legato.errors import ResumeError
 from legato.loop.contracts.answers import parse_answer
@@ -19,7 +20,7 @@ from legato.workflows.events import StepFinished, StepOutput, StepWaiting
 
 def is_workflow(target: object) -> bool:
     """Whether `target` is a `Workflow` or a `DurableWorkflow`."""
-    return isinstance(target, Workflow) or isinstance(getattr(target, "flow", None), Workflow)
+    return isinstance(plain(target), Workflow)
 
 
 def run_workflow(flow: Any, input_json: str | None, as_json: bool, *, request_context: Any = None) -> int:
