@@ -58,13 +58,14 @@ async def post(session, route, **body):
         return reply.status, await reply.text()
 
 
-async def test_runs_that_outlast_the_grace_are_stored_and_not_retried(start, provider, tmp_path):
+@pytest.mark.parametrize("on_disconnect", ["hold", "continue"])
+async def test_runs_that_outlast_the_grace_are_stored_and_not_retried(on_disconnect, start, provider, tmp_path):
     def reply(body):
         is_first = body["messages"][-1]["content"] == "hi"
         return calling(("pay", {})) if is_first else {"text": "a b", "cut": 1, "stall": True}
 
     provider.otherwise = reply
-    with start("--grace", 1, "--log-format", "json") as server:
+    with start("--grace", 1, "--log-format", "json", "--on-disconnect", on_disconnect) as server:
         async with aiohttp.ClientSession(address_in(json.loads(server.stderr.readline())["message"])) as session:
             routes = ["generate"] * 50 + ["stream"]
             turns = [
@@ -79,6 +80,8 @@ async def test_runs_that_outlast_the_grace_are_stored_and_not_retried(start, pro
     assert "shut down" in streamed[1]
     assert streamed[1].endswith("[DONE]\n\n")
     assert {json.loads(text)["runId"] for _, text in whole} < {line.get("run_id") for line in lines}
+    interrupted_ids = [line["run_id"] for line in lines if "interrupted" in line["message"]]
+    assert len(interrupted_ids) == len(set(interrupted_ids)) == 52
     memory = Memory(f"sqlite:///{tmp_path}/chat.db")
     for number in range(51):
         _, _, result, *rest = await memory.messages(f"t{number}", resource="ada")

@@ -56,6 +56,7 @@ from legato.server.serving import (
     servings,
     shared_database,
 )
+from legato.server.workflows.conflicts import Conflict
 from legato.workflows import Workflow
 
 _BACKGROUND_SECONDS = 30
@@ -140,7 +141,7 @@ def create_app(
     ]
 
     async def context_after_crash(run: RunRow) -> Any:
-        return await host.context_after_staff(run) if resume_context else None
+        return await host.context_without_caller(run) if resume_context else None
 
     serving = Serving(
         runs or shared_database(adapter.agent for adapter in adapters.values()),
@@ -287,4 +288,4 @@ def _quota(scope: Literal["resource", "tenant"], limits: Mapping[str, int | None
 
 
 async def _reply_to_error(request: Request, error: Exception) -> Response:
-    return explain(error).as_response()
+    return (error if isinstance(error, Conflict) else explain(error)).as_response()

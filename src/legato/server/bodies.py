@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, 
 from pydantic.alias_generators import to_camel
 
 from legato._json import well_formed
+from legato.server.data import Data
 
 # Mastra's client sends these, and they change nothing about a run.
 _IGNORED = {
@@ -20,7 +21,6 @@ _IGNORED = {
     "agentId",
 }
 Id = Annotated[str, Field(min_length=1, max_length=256)]
-Data = dict[str, Any]
 Instructions = str | list[str | Data] | Data
 _UI_HELLO: Data = {"id": "m1", "role": "user", "parts": [{"type": "text", "text": "Hello!"}]}
 _SAVED_HELLO: Data = {"threadId": "THREAD_ID", "resourceId": "RESOURCE_ID", "role": "user", "content": "Hello!"}

@@ -62,7 +62,7 @@ class Host:
     def served_agent(self, agent_id: str, request: Request) -> ServedAgent:
         """The agent with this id, for the request's caller."""
         adapter = _find("agent", agent_id, self.adapters)
-        return ServedAgent(self.serving, adapter, self.permissions, caller_of(request), self.context_after_staff)
+        return ServedAgent(self.serving, adapter, self.permissions, caller_of(request), self.context_without_caller)
 
     def workflow(self, workflow_id: str) -> HostedWorkflow:
         """The workflow with this id. Raises a 404 if there is none."""
@@ -81,6 +81,12 @@ class Host:
             raise HTTPException(404, "This server has no run log. Use `legato dev`, or create_app(run_log=...).")
         return self.logs[0]
 
+    async def flushed_log(self) -> RunLog:
+        """`first_log`, once it has the runs that have just ended."""
+        log = self.first_log()
+        await log.flush(scores=False)
+        return log
+
     def runner(self, agent: Agent[Any]) -> Runner:
         """What starts the agent's runs on this server."""
         return self.adapters[agent.name].runner
@@ -96,7 +102,7 @@ class Host:
         """The request context that a run's agent has by itself."""
         return self.adapters[run.name].runner.plan.request_context if run.kind == "agent" else None
 
-    async def context_after_staff(self, run: RunRow) -> Any:
+    async def context_without_caller(self, run: RunRow) -> Any:
         """The request context of a run that goes on without its own caller."""
         own = None
         if self.resume_context:

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from fastapi import FastAPI
 
+from legato.server.data import Data
 from legato.server.gate import is_public
 from legato.server.reply_models import Error
-
-Data = dict[str, Any]
 
 _TEXT = {"type": "string"}
 _EVENT = {"type": "object", "properties": {"data": _TEXT}, "required": ["data"]}  # Tools check each event against it.

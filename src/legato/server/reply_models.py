@@ -8,8 +8,9 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from legato.server.data import Data
+
 T = TypeVar("T")
-Data = dict[str, Any]
 
 
 class Reply(BaseModel):

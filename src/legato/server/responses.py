@@ -14,7 +14,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from legato._tasks import log, wait_until_done
-from legato.errors import AbortError, RunInterruptedError
+from legato.errors import RunInterruptedError
 from legato.runs.executor import Handle
 from legato.runs.host.attendance import Attendance
 from legato.runs.journal import Ending, Page
@@ -22,7 +22,7 @@ from legato.runs.service import Service
 from legato.server.logs import RunLabels, current_labels
 from legato.server.protocols.sse import EVENT_STREAM
 from legato.server.replies import Failure, explain
-from legato.server.serving import Serving
+from legato.server.serving import Serving, log_interruption
 
 Headers = list[tuple[bytes, bytes]]
 Begin = Callable[[Attendance], Awaitable[Handle]]
@@ -274,6 +274,8 @@ class RunResponse(Response):
         leg.interrupt()
         with suppress(asyncio.CancelledError):
             await wait_until_done(asyncio.ensure_future(leg.recorder.wait_until_over()))
+        if not leg.is_interrupted:  # It was stopped for lack of a client, which its host does not log.
+            log_interruption()
         return _failure_of(RunFailed(RunInterruptedError(), leg.recorder.ending))
 
     def _closing(self) -> Failure:
@@ -305,11 +307,8 @@ class FollowingResponse(RunResponse):
 
 
 def _failure_of(failed: RunFailed) -> Failure:
-    if isinstance(failed.error, AbortError):
-        return Failure(424, "The run was aborted.", is_abort=True)
     if not isinstance(failed.error, RunInterruptedError):
         return explain(failed.error, had_effects=failed.had_effects, logs=False)
-    log.warning("The run was interrupted, because its server has ended")
     if failed.had_effects:
         return Failure(424, "The server shut down during the run. What it had done stands, so do not send it again.")
     return Failure(503, "The server shut down before the run had any effect.", headers={"retry-after": "1"})

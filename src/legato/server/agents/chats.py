@@ -14,6 +14,7 @@ from legato.loop.config.request import NewRun
 from legato.memory.serving import ThreadAddress
 from legato.messages import Message
 from legato.runs.executor import Handle
+from legato.runs.store.rows import RunRow
 from legato.server.agents.served import Asked, MakeView, ServedAgent
 from legato.server.agents.turns import last_message_run
 from legato.server.agents.views import EventStream
@@ -60,8 +61,6 @@ async def answer_post(agent: ServedAgent, asked: Asked, post: Post) -> Response:
         response.check_shown(waiting.call(response.call_id))
     decisions = {response.call_id: waiting.approval(response.call_id, response.approval) for response in responses}
     results = waiting.awaited([result for message in last for result in message.tool_results])
-    if not decisions and not results:
-        raise MessageError("The last message is neither the user's, nor an answer to a call that is waiting.")
     return await agent.answer(asked, waiting, decisions, results, post.view(continues=True))
 
 
@@ -73,13 +72,18 @@ def _reply_before_last(transcript: Sequence[UiMessage]) -> list[Message]:
         return []
 
 
+def current_run(runs: Sequence[RunRow]) -> RunRow | None:
+    """Among a thread's runs, the run that is running, or else the first that is queued."""
+    active = [run for run in runs if run.is_active]
+    return next((run for run in active if run.status == "running"), next(iter(active), None))
+
+
 async def resume_chat(agent: ServedAgent, address: ThreadAddress) -> Response:
     """The reply that is under way in a thread, from its beginning, or a 204."""
     service = agent.serving.service
-    runs = [run for run in await service.in_thread(*address) if run.is_active]
-    if not runs:
+    run = current_run(await service.in_thread(*address))
+    if run is None:
         return Response(status_code=204)
-    run = next((run for run in runs if run.status == "running"), runs[0])
     [info] = await service.describe([run])
     is_report = any(wait.approver for wait in info.answered)  # It may follow other turns, as a message of its own.
     handle = await service.current_leg(run) if is_report else Handle(run, leg_number=1, after=0)

@@ -18,7 +18,7 @@ from legato.runs.service import Service
 from legato.runs.store.rows import RunRow
 from legato.server.access.receipts import Signer
 from legato.server.agents.views import facts_of, without_steps
-from legato.server.protocols.encoder import Data
+from legato.server.data import Data
 from legato.server.protocols.mastra_result import chunk_data
 from legato.server.protocols.mastra_stream import MastraChunks, abort_chunks, failure_chunks
 from legato.server.protocols.sse import DONE, server_sent
@@ -31,7 +31,7 @@ _CLOCK_MARGIN_SECONDS = 10
 _THREAD_STATUSES = {"finished": "success", "waiting": "suspended", "stopped": "aborted"}
 
 
-class _RunChunks:
+class _PageChunks:
     """The chunks of a run's pages. Pieces of arguments are left out, so that every reader counts the same chunks."""
 
     def __init__(self, run: RunRow, signer: Signer | None, *, ends_at_pauses: bool) -> None:
@@ -68,7 +68,7 @@ class Observation(View):
 
     async def show(self, stream: BodyStream, service: Service, handle: Handle) -> None:
         """See `View`."""
-        chunks = _RunChunks(handle.run, self._signer, ends_at_pauses=False)
+        chunks = _PageChunks(handle.run, self._signer, ends_at_pauses=False)
         index = 0
         await stream.flush()
         with suppress(TimeoutError, RunNotFoundError):
@@ -131,7 +131,7 @@ class Subscription(View):
     async def _show_leg(self, stream: BodyStream, service: Service, run: RunRow) -> None:
         status = str(run.status)
         if self._shown.get(run.key, (0, ""))[0] < run.leg:
-            chunks = _RunChunks(run, None, ends_at_pauses=True)
+            chunks = _PageChunks(run, None, ends_at_pauses=True)
             async with service.attending(run):
                 async for page in pages_until_idle(service, await service.current_leg(run), is_one_leg=True):
                     stream.add("".join(map(server_sent, chunks.of(page))))

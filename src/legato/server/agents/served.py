@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from starlette.responses import Response
 
 from legato._json import decode_as
+from legato.errors import MessageError
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun
 from legato.loop.contracts.pause import Decisions, parse_state
@@ -111,6 +112,8 @@ class ServedAgent:
         """The response that goes on with a run that waits."""
         service = self.serving.service
         call_ids = [*decisions, *(result.tool_call_id for result in results)]
+        if not call_ids:
+            raise MessageError("The last message is neither the user's, nor an answer to a call that is waiting.")
         run = waiting.run_of(call_ids)
         messages = [Message("tool", tuple(results))] if results else []
         self.permissions.check_messages("messages", messages)

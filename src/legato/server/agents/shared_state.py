@@ -13,8 +13,9 @@ from legato.memory.serving import is_served
 from legato.messages import Message
 from legato.server.access.receipts import Signer
 from legato.server.agents.views import EventStream
+from legato.server.data import Data
 from legato.server.protocols.agui_stream import AguiStream
-from legato.server.protocols.encoder import Data, Encoder
+from legato.server.protocols.encoder import Encoder
 from legato.server.protocols.sse import server_sent
 
 _STATE_FIELDS = {"STATE_SNAPSHOT": ("snapshot", object), "STATE_DELTA": ("delta", list)}

@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 from legato._json import loads
 from legato.errors import MessageError
 from legato.messages import Message, parse_messages
-from legato.server.protocols.encoder import Data
+from legato.server.data import Data
 
 _ROLES_FOR_THE_PAGE = ("activity", "reasoning")  # Signed reasoning comes back with its assistant message.
 _MOST_ENTRIES = 1000

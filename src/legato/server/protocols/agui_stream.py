@@ -11,6 +11,7 @@ from legato.loop.contracts.answers import answer_schema_of
 from legato.loop.contracts.pause import PendingCall
 from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, ToolResult
+from legato.server.data import Data
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import (
     BlockDelta,
@@ -22,7 +23,7 @@ from legato.server.protocols.blocks import (
     InputStart,
     Item,
 )
-from legato.server.protocols.encoder import Data, Encoder, LegFacts
+from legato.server.protocols.encoder import Encoder, LegFacts
 from legato.server.protocols.sse import EVENT_STREAM, server_sent
 
 

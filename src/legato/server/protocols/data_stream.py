@@ -9,9 +9,10 @@ from legato import events
 from legato._json import dumps
 from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, ToolResult
+from legato.server.data import Data
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import BlockDelta, Blocks, InputEnd, InputStart, Item
-from legato.server.protocols.encoder import Data, Encoder, LegFacts
+from legato.server.protocols.encoder import Encoder, LegFacts
 from legato.server.protocols.mastra_result import usage_data
 from legato.server.protocols.mastra_stream import MastraChunks
 

@@ -12,8 +12,6 @@ from legato.loop.contracts.pause import Decisions
 from legato.loop.contracts.result import Result
 from legato.messages import Message
 
-Data = dict[str, Any]
-
 
 @dataclass(frozen=True)
 class LegFacts:

@@ -9,7 +9,7 @@ from legato.loop.config.plan import Plan
 from legato.loop.contracts.processor import id_of
 from legato.models.contract import name_of
 from legato.models.resolve import FromLegacy
-from legato.server.protocols.encoder import Data
+from legato.server.data import Data
 from legato.tools import Tool
 
 

@@ -8,9 +8,9 @@ from legato._json import dumps
 from legato.memory import Thread
 from legato.memory.settings import Settings, WorkingSettings
 from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from legato.server.data import Data
 from legato.server.protocols import shapes
-from legato.server.protocols.encoder import Data
-from legato.server.protocols.ui_messages import results_in, role_of
+from legato.server.protocols.ui_messages import metadata_of, results_in, role_of
 
 
 def thread_data(thread: Thread) -> Data:
@@ -38,9 +38,7 @@ def as_mastra_message(group: Sequence[Message], thread: Thread, run_ids: Mapping
             parts += _stored_parts(part, results)
         last_text = message.text or last_text
     first = group[0]
-    metadata = dict(first.metadata or {})
-    if writers := [run_ids[message.id] for message in group if message.id in run_ids]:
-        metadata["traceId"] = writers[-1]
+    metadata = metadata_of(group, run_ids, "traceId")
     return {
         "id": first.id,
         "role": role_of(group),

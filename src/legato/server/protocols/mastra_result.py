@@ -9,8 +9,9 @@ from legato.loop.contracts.pause import PendingCall
 from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, Reasoning, Source, Text, ToolCall, ToolResult
 from legato.models import Usage
+from legato.server.data import Data
 from legato.server.protocols import shapes
-from legato.server.protocols.encoder import Data, LegFacts
+from legato.server.protocols.encoder import LegFacts
 
 
 def chunk_data(run_id: str, kind: str, payload: object) -> Data:

@@ -11,9 +11,10 @@ from legato.loop.contracts.answers import answer_schema_of
 from legato.loop.contracts.pause import PendingCall
 from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, ToolCall, ToolResult
+from legato.server.data import Data
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import BlockDelta, BlockEnd, Blocks, BlockStart, InputEnd, InputStart, Item
-from legato.server.protocols.encoder import Data, Encoder, LegFacts
+from legato.server.protocols.encoder import Encoder, LegFacts
 from legato.server.protocols.mastra_result import chunk_data, file_data, messages_data, usage_data, warnings_data
 from legato.server.protocols.sse import DONE, EVENT_STREAM, server_sent
 

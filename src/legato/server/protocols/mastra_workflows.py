@@ -11,12 +11,12 @@ from legato.errors import ConfigError, WorkflowError
 from legato.loop.contracts.events import Event
 from legato.messages import ToolCall, ToolResult
 from legato.models import ReasoningDelta, TextDelta, Usage
+from legato.server.data import Data
 from legato.server.protocols.mastra_result import warnings_data
 from legato.server.protocols.shapes import source_data
 from legato.workflows import StepResult, Suspension, WorkflowResult, events
 from legato.workflows.graph.nodes import ForEach, Fork, Graph, Loop, Node, Sleep, WorkflowStep, steps_of
 
-Data = dict[str, Any]
 _SEPARATOR = "\x1e"
 _WRITTEN_FOR_USERS = ("ToolError", "WorkflowError", "Tripwire")
 
@@ -135,7 +135,7 @@ def _warnings_and_sources(result: WorkflowResult[Any]) -> Data:
     return fields
 
 
-class Encoder:
+class WorkflowEncoder:
     """Encodes runs for one caller. An end user learns only the type of an unexpected exception.
 
     Without `shows_state`, the values that pass between the steps are left out: inputs, outputs, state and agents' text.

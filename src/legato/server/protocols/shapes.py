@@ -12,7 +12,7 @@ from legato.loop.contracts.result import Result, Step, Tripwire
 from legato.messages import Message, Part, Source, ToolCall, ToolResult
 from legato.models import Usage
 from legato.server.access.receipts import receipt_of
-from legato.server.protocols.encoder import Data
+from legato.server.data import Data
 
 NOT_COMPLETED = "The call was not completed."
 _SUB_AGENT_PREFIX = "agent-"

@@ -9,7 +9,7 @@ from legato.errors import RunInterruptedError
 from legato.loop.contracts.pause import PendingCall
 from legato.memory.serving import PlacedEnding
 from legato.messages import Message, ToolResult
-from legato.server.protocols.encoder import Data
+from legato.server.data import Data
 from legato.server.protocols.markdown import render_markdown
 from legato.server.protocols.ui_messages import as_ui_message, results_in
 
@@ -35,9 +35,8 @@ def as_studio_messages(
             shown += [message | {"endings": []}, *_without_reply(message["id"], own_endings)]
     replies = [message for message in shown if message["role"] == "assistant"]
     for reply, following in itertools.pairwise(replies):
-        if following.get(
-            "isPlaceholder"
-        ):  # A message that was sent to the run stands between the reply and its ending.
+        # A message that was sent to the run stands between the reply and its ending.
+        if following.get("isPlaceholder"):
             reply["isInterrupted"] = False
     return shown
 

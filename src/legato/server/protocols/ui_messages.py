@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from legato._json import dumps
 from legato.loop.contracts.pause import PendingCall
 from legato.messages import File, Message, Part, Reasoning, Source, Text, ToolCall, ToolResult
+from legato.server.data import Data
 from legato.server.protocols import shapes
-from legato.server.protocols.encoder import Data
 
 
 def role_of(group: Sequence[Message]) -> str:
@@ -19,6 +19,14 @@ def role_of(group: Sequence[Message]) -> str:
 def results_in(group: Sequence[Message]) -> dict[str, ToolResult]:
     """A group's results, by call id."""
     return {result.tool_call_id: result for message in group for result in message.tool_results}
+
+
+def metadata_of(group: Sequence[Message], run_ids: Mapping[str, str], run_key: str) -> Data:
+    """The metadata of a group's first message, and under `run_key` the id of the last run that wrote to the group."""
+    metadata = dict(group[0].metadata or {})
+    if writers := [run_ids[message.id] for message in group if message.id in run_ids]:
+        metadata[run_key] = writers[-1]
+    return metadata
 
 
 def as_ui_message(group: Sequence[Message], pending: Sequence[PendingCall], run_ids: Mapping[str, str]) -> Data:
@@ -37,9 +45,7 @@ def as_ui_message(group: Sequence[Message], pending: Sequence[PendingCall], run_
             cited = part.sources if isinstance(part, ToolResult) else [part]
             parts += map(source_part, sources.among(cited))
     shown = {"id": group[0].id, "role": role_of(group), "parts": parts}
-    metadata = dict(group[0].metadata or {})
-    if writers := [run_ids[message.id] for message in group if message.id in run_ids]:
-        metadata["runId"] = writers[-1]
+    metadata = metadata_of(group, run_ids, "runId")
     return {**shown, "metadata": metadata} if metadata else shown
 
 

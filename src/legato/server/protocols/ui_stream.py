@@ -12,6 +12,7 @@ from legato.loop.contracts.result import Result, Step
 from legato.messages import File, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from legato.messages.parts import new_id
 from legato.server.access.receipts import receipt_of
+from legato.server.data import Data
 from legato.server.protocols import shapes
 from legato.server.protocols.blocks import (
     BlockDelta,
@@ -23,7 +24,7 @@ from legato.server.protocols.blocks import (
     InputStart,
     Item,
 )
-from legato.server.protocols.encoder import Data, Encoder, LegFacts
+from legato.server.protocols.encoder import Encoder, LegFacts
 from legato.server.protocols.sse import DONE, EVENT_STREAM, server_sent
 from legato.server.protocols.ui_messages import approval_descriptor, source_part
 

@@ -20,10 +20,10 @@ from legato.server.agents.pauses import Waiting, not_pending
 from legato.server.agents.served import Asked, MakeView, ServedAgent
 from legato.server.agents.views import EventStream, WholeResult
 from legato.server.bodies import ApprovalBody, ResumeBody, RunBody, RunOptions
+from legato.server.data import Data
 from legato.server.host import Host
 from legato.server.planning import plan_run, system_messages
 from legato.server.protocols.data_stream import DataStream
-from legato.server.protocols.encoder import Data
 from legato.server.protocols.mastra_agents import describe_agent
 from legato.server.protocols.mastra_result import encode_legacy_result, encode_result, pending_data
 from legato.server.protocols.mastra_stream import MastraStream

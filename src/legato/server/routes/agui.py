@@ -103,8 +103,6 @@ async def _respond(
     decisions = dict(_decision(paused, answer) for answer in answers)
     tool_messages = parse_agui_messages([message for message in messages if message.role == "tool"])
     results = paused.awaited([result for message in tool_messages for result in message.tool_results])
-    if not decisions and not results:
-        raise MessageError("The last message is neither the user's, nor an answer to a call that is waiting.")
     return await agent.answer(asked, paused, decisions, results, view)
 
 

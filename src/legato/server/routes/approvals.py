@@ -18,8 +18,8 @@ from legato.server import reply_models
 from legato.server.access.caller import Caller, caller_of, for_staff, may_answer
 from legato.server.agents.pauses import decision_for
 from legato.server.bodies import DecisionBody
+from legato.server.data import Data
 from legato.server.host import Host
-from legato.server.protocols.encoder import Data
 from legato.server.replies import Json
 from legato.workflows.records.keys import key_of_suspension, path_of
 
@@ -59,7 +59,7 @@ def approval_routes(host: Host) -> APIRouter:
             raise for_staff(wait)
         decision = decision_for(pending_call(wait), body.model_dump(exclude_unset=True))
         if wait.approver:
-            request_context = await host.context_after_staff(run)
+            request_context = await host.context_without_caller(run)
         else:
             host.permissions.check_decision("answer", decision)
             request_context = await host.context_for(request, None, host.default_context(run))

@@ -15,8 +15,8 @@ from legato.runlog import RunLog
 from legato.server import reply_models
 from legato.server.access.caller import Caller, caller_of, owns, resource_of, tenant_of
 from legato.server.bodies import Body, Id
+from legato.server.data import Data
 from legato.server.host import Host
-from legato.server.protocols.encoder import Data
 from legato.server.replies import Json
 
 

@@ -16,20 +16,27 @@ from legato.runs.store.rows import RunRow
 from legato.server import openapi, reply_models
 from legato.server.access.caller import resource_of, signed_in
 from legato.server.access.vetting import vet_run
+from legato.server.agents.chats import current_run
 from legato.server.agents.following import Observation, Subscription
-from legato.server.bodies import AbortThreadBody, MemoryBody, ObserveBody, RunOptions, SendBody, SubscribeBody
+from legato.server.bodies import (
+    AbortThreadBody,
+    HistorySize,
+    MemoryBody,
+    ObserveBody,
+    RunOptions,
+    SendBody,
+    SubscribeBody,
+)
+from legato.server.data import Data
 from legato.server.host import Host
 from legato.server.logs import RunLabels
 from legato.server.planning import plan_run
-from legato.server.protocols.encoder import Data
 from legato.server.protocols.mastra_memory import as_mastra_message
 from legato.server.protocols.mastra_result import chunk_data
 from legato.server.replies import Json
 from legato.server.responses import FollowingResponse
 from legato.server.routes.chat import find_thread
 from legato.server.routes.memory import save_guarded
-
-_MESSAGES_IN_A_HISTORY = 40
 
 
 def live_routes(host: Host) -> APIRouter:
@@ -52,7 +59,7 @@ def live_routes(host: Host) -> APIRouter:
         address = await find_thread(host, agent_id, request, body.thread_id, body.resource_id)
         runs = await service.in_thread(*address) if address else []
         active = [run for run in runs if run.is_active]
-        current = next((run for run in active if run.status == "running"), next(iter(active), None))
+        current = current_run(active)
         if current is None or body.expected_run_id not in (None, current.id):
             return Json({"aborted": False})
         for queued in reversed(active) if body.clear_pending_signals else ():
@@ -110,7 +117,8 @@ async def _history(host: Host, agent_id: str, address: ThreadAddress, body: Subs
     payload: Data = {"messages": [], "hasMore": False}
     thread = await memory.thread(address.thread, resource=address.resource) if is_served(memory) else None
     if thread and is_served(memory):
-        size = getattr(body.with_initial_history, "per_page", _MESSAGES_IN_A_HISTORY)
+        wanted = body.with_initial_history
+        size = (wanted if isinstance(wanted, HistorySize) else HistorySize.model_construct()).per_page
         page = await memory.served.message_page(thread.id, resource=thread.resource, page=0, per_page=size)
         payload = {
             "messages": [as_mastra_message(group, thread, {}) for group in page.groups],
@@ -158,8 +166,8 @@ async def _target(
     if not body.thread_id:
         raise ConfigError("Field required, unless runId names a run", field="threadId")
     address = await _known_thread(host, agent_id, request, body.thread_id, body.resource_id)
-    runs = [run for run in await host.serving.service.in_thread(*address) if run.is_active and run.name == agent_id]
-    return address, next((run for run in runs if run.status == "running"), next(iter(runs), None))
+    runs = [run for run in await host.serving.service.in_thread(*address) if run.name == agent_id]
+    return address, current_run(runs)
 
 
 def _messages_in(message: Any) -> list[Message]:

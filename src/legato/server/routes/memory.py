@@ -24,8 +24,8 @@ from legato.server.access.caller import resource_of, tenant_of
 from legato.server.access.permissions import refusal
 from legato.server.access.vetting import vet_run
 from legato.server.bodies import CloneBody, MessageIds, NewThread, SavedMessages, ThreadUpdate, WorkingMemoryBody
+from legato.server.data import Data
 from legato.server.host import Host
-from legato.server.protocols.encoder import Data
 from legato.server.protocols.mastra_memory import as_mastra_message, config_data, template_data, thread_data
 from legato.server.protocols.ui_messages import as_ui_message
 from legato.server.replies import Json
@@ -54,7 +54,7 @@ class _Paging(NamedTuple):
 
 
 @dataclass
-class _Caller:
+class _Access:
     """Who asks, and of which memory. A trusted caller that names no resource acts as the owner of the thread."""
 
     request: Request
@@ -98,18 +98,18 @@ def memory_routes(host: Host) -> APIRouter:
     """The router. A thread's id may hold slashes, so the longer paths have to come first."""
     router = APIRouter(prefix="/api/memory", tags=["memory"])
 
-    async def find_caller(request: Request, agent_id: AgentId = None, named: ResourceId = None) -> _Caller:
+    async def find_access(request: Request, agent_id: AgentId = None, named: ResourceId = None) -> _Access:
         memory = _memory_of(host, agent_id)
         if memory is None:
             raise HTTPException(400, "The agent has no memory.")
         if named == "undefined":  # This is how Mastra's client spells a missing resource.
             named = None
-        return _Caller(request, memory, agent_id, resource_of(request, named))
+        return _Access(request, memory, agent_id, resource_of(request, named))
 
     _add_settings_routes(router, host)
-    _add_message_routes(router, host, find_caller)
-    _add_working_memory_routes(router, host, find_caller)
-    _add_thread_routes(router, host, find_caller)
+    _add_message_routes(router, host, find_access)
+    _add_working_memory_routes(router, host, find_access)
+    _add_thread_routes(router, host, find_access)
     return router
 
 
@@ -124,12 +124,12 @@ def _add_settings_routes(router: APIRouter, host: Host) -> None:
         return Json({"config": config_data(memory.served.settings()) if memory else None})
 
 
-def _add_thread_routes(router: APIRouter, host: Host, find_caller: Any) -> None:
-    Caller = Annotated[_Caller, Depends(find_caller)]
+def _add_thread_routes(router: APIRouter, host: Host, find_access: Any) -> None:
+    Access = Annotated[_Access, Depends(find_access)]
 
     @router.get("/threads", summary="List a resource's threads", response_model=reply_models.ThreadPage)
     async def list_threads(
-        caller: Caller,
+        access: Access,
         page: Page = 0,
         per_page: PerPage = 100,
         search: Annotated[str, Query(description="Words that the title has to contain")] = "",
@@ -140,80 +140,80 @@ def _add_thread_routes(router: APIRouter, host: Host, find_caller: Any) -> None:
     ) -> Response:
         paging = _Paging(page, per_page)
         query = ThreadQuery(
-            agent=caller.agent_id if only_agent else None,
+            agent=access.agent_id if only_agent else None,
             search=search,
             order_by="created_at" if field == "createdAt" else "updated_at",
             descending=direction == "DESC",
         )
-        threads, total = await _thread_page(caller, query, paging, _parse_object("metadata", metadata))
+        threads, total = await _thread_page(access, query, paging, _parse_object("metadata", metadata))
         return Json({"threads": [thread_data(thread) for thread in threads], **paging.data(total)})
 
     @router.post("/threads", summary="Create a thread", response_model=reply_models.Thread)
-    async def create_thread(caller: Caller, body: NewThread) -> Response:
+    async def create_thread(access: Access, body: NewThread) -> Response:
         host.permissions.check_state("metadata", body.metadata)
-        thread = await caller.memory.create_thread(
+        thread = await access.memory.create_thread(
             body.thread_id or new_id(),
-            resource=caller.required_resource(body.resource_id),
-            tenant=caller.tenant,
+            resource=access.required_resource(body.resource_id),
+            tenant=access.tenant,
             title=body.title,
             metadata=body.metadata,
-            agent=caller.agent_id,
+            agent=access.agent_id,
         )
         return Json(thread_data(thread))
 
     @router.post("/threads/{thread_id:path}/clone", summary="Copy a thread", response_model=reply_models.ClonedThread)
-    async def clone_thread(caller: Caller, thread_id: str, body: CloneBody) -> Response:
+    async def clone_thread(access: Access, thread_id: str, body: CloneBody) -> Response:
         host.permissions.check_state("metadata", body.metadata)
-        source = await caller.thread(thread_id)
-        resource = resource_of(caller.request, body.resource_id) or source.resource
+        source = await access.thread(thread_id)
+        resource = resource_of(access.request, body.resource_id) or source.resource
         clone_id = body.new_thread_id or new_id()
-        if await caller.memory.thread(clone_id, resource=resource):
+        if await access.memory.thread(clone_id, resource=resource):
             raise HTTPException(409, f"There is a thread {clone_id!r} already.")
-        pending = await caller.memory.pending_tool_calls(source.id, resource=source.resource)
+        pending = await access.memory.pending_tool_calls(source.id, resource=source.resource)
         groups = grouped(
-            _without_open_calls(await caller.memory.messages(source.id, resource=source.resource), pending)
+            _without_open_calls(await access.memory.messages(source.id, resource=source.resource), pending)
         )
         if body.options and body.options.message_limit:
             groups = groups[-body.options.message_limit :]
-        clone = await caller.memory.create_thread(
+        clone = await access.memory.create_thread(
             clone_id,
             resource=resource,
-            tenant=caller.tenant,
+            tenant=access.tenant,
             title=body.title or source.title,
             metadata={**source.metadata, **(body.metadata or {})},
             agent=source.agent,
         )
         copies = [replace(message, id=new_id()) for group in groups for message in group]
         if copies:
-            await caller.memory.append(clone.id, copies, resource=resource, tenant=caller.tenant)
+            await access.memory.append(clone.id, copies, resource=resource, tenant=access.tenant)
         shown = [as_mastra_message(group, clone, {}) for group in grouped(copies)]
         return Json({"thread": thread_data(clone), "clonedMessages": shown})
 
     @router.get("/threads/{thread_id:path}", summary="Read a thread", response_model=reply_models.Thread)
-    async def read_thread(caller: Caller, thread_id: str) -> Response:
-        return Json(thread_data(await caller.thread(thread_id)))
+    async def read_thread(access: Access, thread_id: str) -> Response:
+        return Json(thread_data(await access.thread(thread_id)))
 
     @router.patch(
         "/threads/{thread_id:path}",
         summary="Rename a thread, or merge into its metadata",
         response_model=reply_models.Thread,
     )
-    async def update_thread(caller: Caller, thread_id: str, body: ThreadUpdate) -> Response:
+    async def update_thread(access: Access, thread_id: str, body: ThreadUpdate) -> Response:
         host.permissions.check_state("metadata", body.metadata)
-        thread = await caller.thread(thread_id, body.resource_id)
-        updated = await caller.memory.update_thread(
+        thread = await access.thread(thread_id, body.resource_id)
+        updated = await access.memory.update_thread(
             thread_id, resource=thread.resource, title=body.title, metadata=body.metadata
         )
         return Json(thread_data(updated))
 
     @router.delete("/threads/{thread_id:path}", summary="Delete a thread", response_model=reply_models.Deleted)
-    async def delete_thread(caller: Caller, thread_id: str) -> Response:
-        thread = await caller.thread(thread_id)
+    async def delete_thread(access: Access, thread_id: str) -> Response:
+        thread = await access.thread(thread_id)
         service = host.serving.service
         for run in await service.in_thread(thread_id, thread.resource):
             if run.status == "waiting":  # Deleting it would leave it waiting in the run log.
                 await service.stop(run)
-        await caller.memory.delete_thread(thread_id, resource=thread.resource)
+        await access.memory.delete_thread(thread_id, resource=thread.resource)
         return Json({"result": "Thread deleted"})
 
 
@@ -230,20 +230,20 @@ def _without_open_calls(messages: Sequence[Message], pending: Sequence[PendingCa
 
 
 async def _thread_page(
-    caller: _Caller, query: ThreadQuery, paging: _Paging, metadata: Data
+    access: _Access, query: ThreadQuery, paging: _Paging, metadata: Data
 ) -> tuple[Sequence[Thread], int]:
-    resource = caller.required_resource()
+    resource = access.required_resource()
     if not metadata:
-        return await caller.served.thread_page(query, resource=resource, page=paging.page, per_page=paging.size)
+        return await access.served.thread_page(query, resource=resource, page=paging.page, per_page=paging.size)
     # The store cannot filter by metadata, so this reads all of the resource's threads.
-    threads, _ = await caller.served.thread_page(query, resource=resource, page=0, per_page=_ALL)
+    threads, _ = await access.served.thread_page(query, resource=resource, page=0, per_page=_ALL)
     matching = [thread for thread in threads if metadata.items() <= thread.metadata.items()]
     start = paging.page * paging.size
     return matching[start : start + paging.size], len(matching)
 
 
-def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None:
-    Caller = Annotated[_Caller, Depends(find_caller)]
+def _add_message_routes(router: APIRouter, host: Host, find_access: Any) -> None:
+    Access = Annotated[_Access, Depends(find_access)]
 
     @router.get(
         "/threads/{thread_id:path}/messages",
@@ -251,27 +251,27 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
         response_model=reply_models.MessagePage,
     )
     async def list_messages(
-        caller: Caller,
+        access: Access,
         thread_id: str,
         page: Page = 0,
         per_page: PerPage = 40,
         order: Annotated[str, Query(alias="orderBy")] = "",
     ) -> Response:
         for name in ("filter", "include"):
-            if name in caller.request.query_params:
+            if name in access.request.query_params:
                 raise ConfigError("it is not supported. Ask for pages, and pick from those.", field=name)
-        thread = await caller.thread(thread_id)
+        thread = await access.thread(thread_id)
         paging = _Paging(page, per_page)
-        groups, total, pending = await caller.served.message_page(
+        groups, total, pending = await access.served.message_page(
             thread_id, resource=thread.resource, page=page, per_page=paging.size, from_newest="ASC" not in order.upper()
         )
-        run_ids = await caller.served.run_ids(thread_id, chain(*groups), resource=thread.resource)
+        run_ids = await access.served.run_ids(thread_id, chain(*groups), resource=thread.resource)
         messages = [as_mastra_message(group, thread, run_ids) for group in groups]
         ui_messages = [as_ui_message(group, pending, run_ids) for group in groups]
         return Json({"messages": messages, "uiMessages": ui_messages, **paging.data(total)})
 
     @router.post("/save-messages", summary="Add messages to a thread", response_model=reply_models.SavedMessages)
-    async def save_messages(caller: Caller, body: SavedMessages) -> Response:
+    async def save_messages(access: Access, body: SavedMessages) -> Response:
         places = {
             (str(message.get("threadId") or ""), str(message.get("resourceId") or "")) for message in body.messages
         }
@@ -282,11 +282,11 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
         host.permissions.check_messages("messages", messages)
         if not host.permissions.history and any(message.role in ("assistant", "tool") for message in messages):
             raise refusal("messages", "save replies or tool results", "history")
-        address = ThreadAddress(thread_id, caller.required_resource(named))
-        guarded = await save_guarded(host, caller.request, caller.memory, caller.agent_id, address, messages)
+        address = ThreadAddress(thread_id, access.required_resource(named))
+        guarded = await save_guarded(host, access.request, access.memory, access.agent_id, address, messages)
         if guarded == messages:
             return Json({"messages": body.messages})
-        thread = await caller.thread(address.thread, address.resource)
+        thread = await access.thread(address.thread, address.resource)
         return Json({"messages": [as_mastra_message(group, thread, {}) for group in grouped(guarded)]})
 
     @router.post(
@@ -294,31 +294,31 @@ def _add_message_routes(router: APIRouter, host: Host, find_caller: Any) -> None
         summary="Delete messages, each with the steps that it shows",
         response_model=reply_models.Success,
     )
-    async def delete_messages(caller: Caller, body: MessageIds) -> Response:
+    async def delete_messages(access: Access, body: MessageIds) -> Response:
         ids = {each if isinstance(each, str) else each.id for each in as_list(body.message_ids)}
         places: set[ThreadAddress] = set()
         for message_id in ids:
-            found = await caller.served.threads_with_message(message_id, resource=caller.resource)
+            found = await access.served.threads_with_message(message_id, resource=access.resource)
             if len(found) > 1:
                 raise HTTPException(409, f"Several threads have a message {message_id!r}, so nothing was deleted.")
             places.update(found)
         count = 0
         for thread, resource in places:
-            stored_ids = await caller.served.ids_shown_as(thread, ids, resource=resource)
-            count += await caller.memory.delete_messages(thread, stored_ids, resource=resource)
+            stored_ids = await access.served.ids_shown_as(thread, ids, resource=resource)
+            count += await access.memory.delete_messages(thread, stored_ids, resource=resource)
         return Json({"success": True, "message": f"{count} deleted"})
 
     @router.get("/search", summary="Search a resource's messages", response_model=reply_models.SearchResults)
     async def search(
-        caller: Caller,
+        access: Access,
         query: Annotated[str, Query(alias="searchQuery")],
         thread_id: Annotated[str | None, Query(alias="threadId")] = None,
         limit: Annotated[int, Query(ge=1, le=100)] = 20,
     ) -> Response:
-        resource = caller.required_resource()
-        if caller.served.settings().semantic_recall is None:
+        resource = access.required_resource()
+        if access.served.settings().semantic_recall is None:
             raise ConfigError("The agent's memory has no semantic_recall, so it cannot be searched.", field="agentId")
-        found = await caller.memory.recall(query, resource=resource, limit=limit, thread=thread_id)
+        found = await access.memory.recall(query, resource=resource, limit=limit, thread=thread_id)
         return Json({"results": [_hit_data(message) for message in found], "count": len(found), "query": query})
 
 
@@ -355,17 +355,17 @@ def _hit_data(message: Message) -> Data:
     return {"id": message.id, "role": message.role, "content": message.text, "createdAt": message.created_at}
 
 
-def _add_working_memory_routes(router: APIRouter, host: Host, find_caller: Any) -> None:
-    Caller = Annotated[_Caller, Depends(find_caller)]
+def _add_working_memory_routes(router: APIRouter, host: Host, find_access: Any) -> None:
+    Access = Annotated[_Access, Depends(find_access)]
     path = "/threads/{thread_id:path}/working-memory"
 
     @router.get(path, summary="Read the working memory", response_model=reply_models.WorkingMemory)
-    async def read_working_memory(caller: Caller, thread_id: str) -> Response:
-        settings = caller.served.settings().working_memory
+    async def read_working_memory(access: Access, thread_id: str) -> Response:
+        settings = access.served.settings().working_memory
         scope = settings.scope if settings else "resource"
-        resource = caller.resource or (await caller.thread(thread_id)).resource
-        thread = await caller.memory.thread(thread_id, resource=resource)
-        document = await caller.memory.working_memory(
+        resource = access.resource or (await access.thread(thread_id)).resource
+        thread = await access.memory.thread(thread_id, resource=resource)
+        document = await access.memory.working_memory(
             resource=resource, thread=thread_id if scope == "thread" else None
         )
         return Json(
@@ -378,13 +378,13 @@ def _add_working_memory_routes(router: APIRouter, host: Host, find_caller: Any) 
         )
 
     @router.post(path, summary="Replace the working memory", response_model=reply_models.Success)
-    async def write_working_memory(caller: Caller, thread_id: str, body: WorkingMemoryBody) -> Response:
+    async def write_working_memory(access: Access, thread_id: str, body: WorkingMemoryBody) -> Response:
         if not host.permissions.instructions:  # The document goes into the system prompt.
             raise refusal("workingMemory", "set it", "instructions")
-        settings = caller.served.settings().working_memory
+        settings = access.served.settings().working_memory
         if settings is None:
             raise ConfigError("The agent's memory has none.", field="workingMemory")
-        thread = await caller.thread(thread_id, body.resource_id)
+        thread = await access.thread(thread_id, body.resource_id)
         document: Any = body.working_memory
         if settings.schema:
             document = _parse_object("workingMemory", document)
@@ -393,7 +393,7 @@ def _add_working_memory_routes(router: APIRouter, host: Host, find_caller: Any) 
             except ValueError as error:
                 raise ConfigError(f"{error}", field="workingMemory") from None
         owner = thread_id if settings.scope == "thread" else None
-        await caller.memory.set_working_memory(document, resource=thread.resource, thread=owner)
+        await access.memory.set_working_memory(document, resource=thread.resource, thread=owner)
         return Json({"success": True})
 
 

@@ -59,13 +59,7 @@ def run_routes(host: Host) -> APIRouter:
     """The router."""
     router = APIRouter(prefix="/api", tags=["runs"])
 
-    async def run_log() -> RunLog:
-        """It includes the runs that have just ended."""
-        found = host.first_log()
-        await found.flush(scores=False)
-        return found
-
-    Log = Annotated[RunLog, Depends(run_log)]
+    Log = Annotated[RunLog, Depends(host.flushed_log)]
 
     @router.get("/runs", summary="Logged runs, newest first, without their text and spans")
     async def list_runs(log: Log, filters: Chosen, limit: Limit = 50, before: str | None = None) -> Response:

@@ -14,9 +14,8 @@ from legato.server.logs import current_labels, labels_of
 from legato.server.replies import Json
 from legato.server.responses import FollowingResponse, RunResponse
 from legato.server.workflows.bodies import ResumeWorkflowBody, StartWorkflowBody, WorkflowBody
-from legato.server.workflows.conflicts import Conflict
 from legato.server.workflows.served import ServedWorkflow, Work
-from legato.server.workflows.views import Records, WholeResult
+from legato.server.workflows.views import Records, WholeWorkflowResult
 
 RunId = Annotated[str, Query(alias="runId", min_length=1, max_length=256)]
 NewRunId = Annotated[str | None, Query(alias="runId", max_length=256)]
@@ -53,7 +52,7 @@ def _add_running_routes(router: APIRouter, host: Host, find: Lookup) -> None:
     streams: dict[str, Any] = {"openapi_extra": openapi.streams("text/plain")}
 
     async def whole(work: Work) -> Response:
-        return RunResponse(host.serving, work.labels, WholeResult(work.encoder), work.begin)
+        return RunResponse(host.serving, work.labels, WholeWorkflowResult(work.encoder), work.begin)
 
     async def streamed(work: Work) -> Response:
         return RunResponse(host.serving, work.labels, Records(work.encoder), work.begin)
@@ -107,30 +106,21 @@ def _start_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
     async def start(
         workflow_id: str, request: Request, body: StartWorkflowBody | None = None, run_id: NewRunId = None
     ) -> Response:
-        try:
-            return await respond(await find(workflow_id).start(request, run_id, body or StartWorkflowBody()))
-        except Conflict as conflict:
-            return conflict.as_response()
+        return await respond(await find(workflow_id).start(request, run_id, body or StartWorkflowBody()))
 
     return start
 
 
 def _resume_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
     async def resume(workflow_id: str, request: Request, body: ResumeWorkflowBody, run_id: RunId) -> Response:
-        try:
-            return await respond(await find(workflow_id).resume(request, run_id, body))
-        except Conflict as conflict:
-            return conflict.as_response()
+        return await respond(await find(workflow_id).resume(request, run_id, body))
 
     return resume
 
 
 def _restart_endpoint(find: Lookup, respond: Respond) -> Callable[..., Any]:
     async def restart(workflow_id: str, request: Request, run_id: RunId, body: WorkflowBody | None = None) -> Response:
-        try:
-            return await respond(await find(workflow_id).restart(request, run_id, body or WorkflowBody()))
-        except Conflict as conflict:
-            return conflict.as_response()
+        return await respond(await find(workflow_id).restart(request, run_id, body or WorkflowBody()))
 
     return restart
 

@@ -1,1 +1,1 @@
-"""What the workflow routes rest on: where runs are kept, and the jobs that run them."""
+"""What the workflow routes rest on: from a request to a leg of a run, and from that leg to a reply."""

@@ -12,7 +12,8 @@ from legato._json import jsonable
 from legato.errors import ResumeError
 from legato.loop.contracts.answers import parse_answer
 from legato.loop.contracts.pause import Decision
-from legato.server.bodies import Data, Id
+from legato.server.bodies import Id
+from legato.server.data import Data
 from legato.server.replies import blaming
 from legato.workflows import Suspension
 

@@ -17,11 +17,11 @@ from legato.runs.host.attendance import Attendance
 from legato.runs.reading import standing_of_workflow
 from legato.runs.store.rows import Filter, RunRow
 from legato.server.access.caller import caller_of, for_staff, may_answer, resource_of, signed_in, tenant_of
+from legato.server.data import Data
 from legato.server.host import Host, HostedWorkflow
 from legato.server.logs import RunLabels, labels_of
 from legato.server.protocols.mastra_workflows import (
-    Data,
-    Encoder,
+    WorkflowEncoder,
     check_step_ids,
     describe_workflow,
     spelled,
@@ -38,7 +38,7 @@ class Work(NamedTuple):
     """A leg that a client has asked for. Without an attendance, it goes on whether or not the client stays."""
 
     labels: RunLabels
-    encoder: Encoder
+    encoder: WorkflowEncoder
     begin: Callable[[Attendance | None], Awaitable[Handle]]
 
 
@@ -143,7 +143,7 @@ class ServedWorkflow:
                 raise for_staff(wait)
             request_context = own_context
             if wait.approver:
-                request_context, attendance = await self._host.context_after_staff(run), None
+                request_context, attendance = await self._host.context_without_caller(run), None
             else:
                 self._host.permissions.check_decision("resumeData", answer)
             extras = Extras(request_context=request_context)
@@ -212,10 +212,10 @@ class ServedWorkflow:
             "updatedAt": _iso(run.updated_at),
         }
 
-    def encoder(self, request: Request, run_id: str) -> Encoder:
+    def encoder(self, request: Request, run_id: str) -> WorkflowEncoder:
         """What spells a run for the request's caller."""
-        shows_errors = signed_in(request) is None
-        return Encoder(self._flow.id, run_id, shows_errors=shows_errors, shows_state=self._host.permissions.state)
+        shows_errors, shows_state = signed_in(request) is None, self._host.permissions.state
+        return WorkflowEncoder(self._flow.id, run_id, shows_errors=shows_errors, shows_state=shows_state)
 
 
 def _owned(run: RunRow, resource: str | None) -> RunRow:

@@ -11,7 +11,7 @@ from legato.errors import ConfigError, ResumeError
 from legato.runs.executor import Handle
 from legato.runs.journal import Page
 from legato.runs.service import Service
-from legato.server.protocols.mastra_workflows import Encoder
+from legato.server.protocols.mastra_workflows import WorkflowEncoder
 from legato.server.replies import Failure, Json
 from legato.server.responses import BodyStream, RunFailed, View, pages_until_idle
 from legato.server.workflows.conflicts import Conflict
@@ -27,12 +27,12 @@ def _result_in(page: Page) -> WorkflowResult[Any]:
     return result
 
 
-class WholeResult(View):
+class WholeWorkflowResult(View):
     """Replies with the result."""
 
     stream_headers: Mapping[str, str] = {}
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: WorkflowEncoder) -> None:
         self._encoder = encoder
 
     async def show(self, stream: BodyStream, service: Service, handle: Handle) -> Response:
@@ -55,7 +55,7 @@ class Records(View):
         "x-content-type-options": "nosniff",
     }
 
-    def __init__(self, encoder: Encoder, offset: int | None = None) -> None:
+    def __init__(self, encoder: WorkflowEncoder, offset: int | None = None) -> None:
         self._encoder = encoder
         self._is_observer = offset is not None
         self._to_skip = offset or 0

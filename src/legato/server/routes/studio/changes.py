@@ -20,7 +20,7 @@ _LOOK_SECONDS = 0.2
 _MOST_RUNS = 100
 
 
-def change_routes(router: APIRouter, host: Host) -> None:
+def add_change_routes(router: APIRouter, host: Host) -> None:
     """Each route answers with a `version` as soon as that differs from `seen`."""
     service = host.serving.service
 

@@ -27,7 +27,7 @@ class MarkdownBody(Body):
     text: str
 
 
-def chat_routes(router: APIRouter, host: Host) -> None:
+def add_chat_routes(router: APIRouter, host: Host) -> None:
     """Add the routes."""
 
     @router.get("")

@@ -26,7 +26,7 @@ def search_tools(host: Host, agent_id: str) -> dict[str, DocumentSearch]:
     return {tool.name: tool for tool in tools if isinstance(tool, DocumentSearch)}
 
 
-def knowledge_routes(router: APIRouter, host: Host) -> None:
+def add_knowledge_routes(router: APIRouter, host: Host) -> None:
     """Add the route."""
 
     @router.post("/search")

@@ -25,7 +25,7 @@ _MOST_SPENDERS = 10
 _MOST_CANDIDATES = 200
 
 
-class StopBody(Body):
+class StopRunBody(Body):
     """A run, by its agent or workflow and its id."""
 
     name: str
@@ -45,23 +45,19 @@ class ComparisonBody(Body):
     after: str
 
 
-def run_routes(router: APIRouter, host: Host) -> None:
+def add_run_routes(router: APIRouter, host: Host) -> None:
     """Add the routes."""
     service = host.serving.service
 
-    async def log() -> RunLog:
-        await host.first_log().flush(scores=False)
-        return host.first_log()
-
     async def read_run(run_id: str) -> RunRecord:
-        record = await (await log()).run(run_id)
+        record = await (await host.flushed_log()).run(run_id)
         if record is None:
             raise HTTPException(404, f"There is no run {run_id!r} in the log.")
         return record
 
     @router.get("/runs")
     async def list_runs(filters: Chosen, before: str | None = None) -> Response:
-        records = await (await log()).runs(limit=_PER_PAGE + 1, before=before, **filters)
+        records = await (await host.flushed_log()).runs(limit=_PER_PAGE + 1, before=before, **filters)
         page = records[:_PER_PAGE]
         rows = [{**_without_text(record).to_dict(), "question": _question_of(record)} for record in page]
         return Json({"runs": rows, "next": page[-1].key if len(records) > _PER_PAGE else None})
@@ -69,7 +65,7 @@ def run_routes(router: APIRouter, host: Host) -> None:
     @router.post("/periods")
     async def sum_periods(body: PeriodsBody, filters: Chosen) -> Response:
         """The page names its own days, since the log's are those of UTC."""
-        opened, periods = await log(), []
+        opened, periods = await host.flushed_log(), []
         for start, end in itertools.pairwise(body.edges):
             filters["since"], filters["until"] = start, end
             periods.append([total.to_dict() for total in await opened.totals("agent", **filters)])
@@ -95,7 +91,7 @@ def run_routes(router: APIRouter, host: Host) -> None:
         return Json({"runs": [{name: getattr(run, name) for name in fields} for run in found]})
 
     @router.post("/stop")
-    async def stop_run(body: StopBody) -> Response:
+    async def stop_run(body: StopRunBody) -> Response:
         run = await service.find(body.run, name=body.name)
         return Json({"stopped": run is not None and await service.stop(run)})
 
@@ -103,7 +99,8 @@ def run_routes(router: APIRouter, host: Host) -> None:
     async def list_budgets() -> Response:
         guards = (guard for agent in host.agents.values() for guard in host.runner(agent).plan.input_processors)
         budgets = dict.fromkeys(guard for guard in guards if isinstance(guard, Budget))
-        return Json({"budgets": [use for budget in budgets for use in await _uses_of(budget, await log())]})
+        uses = [use for budget in budgets for use in await _uses_of(budget, await host.flushed_log())]
+        return Json({"budgets": uses})
 
     @router.post("/comparison")
     async def compare_evaluations(body: ComparisonBody) -> Response:

@@ -12,8 +12,9 @@ from legato.messages import ToolResult
 from legato.models import TextDelta
 from legato.runs.adapters.workflows import progress_of
 from legato.runs.reading import outcome_of_run, stored_events
+from legato.server.data import Data
 from legato.server.host import Host
-from legato.server.protocols.mastra_workflows import Data, Encoder
+from legato.server.protocols.mastra_workflows import WorkflowEncoder
 from legato.server.replies import Json
 from legato.server.workflows.served import ServedWorkflow
 from legato.workflows import events
@@ -52,7 +53,7 @@ class _Execution:
             case events.AgentEvent(event=ToolResult(is_error=True, outcome=None, tool_name=name)):
                 self.failed_tools.append(name)
 
-    def to_data(self, encoder: Encoder, *, shows_values: bool) -> Data:
+    def to_data(self, encoder: WorkflowEncoder, *, shows_values: bool) -> Data:
         data: Data = {
             "label": self.label,
             "status": self.status,
@@ -64,7 +65,7 @@ class _Execution:
         return data | {**self.values, "agentText": self.agent_text} if shows_values else data
 
 
-def step_routes(router: APIRouter, host: Host) -> None:
+def add_step_routes(router: APIRouter, host: Host) -> None:
     """Add the route."""
 
     @router.get("/steps")
