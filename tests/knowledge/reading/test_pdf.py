@@ -147,3 +147,8 @@ async def test_a_picture_on_its_side_is_read(read):
         data := io.BytesIO(), "PNG"
     )
     assert (await read("photo.png", data.getvalue(), ocr_pages=1)).text == "Shut the valve first.\nThen drain the tank."
+
+
+async def test_a_note_with_an_endless_box_is_read(read):
+    note = f"<</Type/Annot/Subtype/FreeText/Contents(Paid)/Rect[0 0 1 {'9' * 50}.0]>>"
+    assert (await read("a.pdf", pdf(at(72, 700, "Bill"), page="/Annots[6 0 R]", objects=[note]))).words == "Bill Paid"

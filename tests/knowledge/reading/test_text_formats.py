@@ -162,3 +162,12 @@ async def test_odd_headers_and_parts_do_not_cost_mail_its_text(read):
     stored = await read("a.eml", mail)
     assert all(words in stored.words for words in ("From: Ada <", "The chairs came.", "Twelve chairs."))
     assert stored.warnings == "a.eml has a part that is damaged, or is not text."
+
+
+async def test_a_damaged_attached_message_is_a_warning(read):
+    attached = "Content-Type: message/rfc822\n\nContent-Type: multipart/mixed\n\nCafé"
+    stored = await read(
+        "a.eml", f"Content-Type: multipart/mixed; boundary=b\n\n--b\n\nChairs.\n--b\n{attached}\n--b--\n"
+    )
+    assert stored.words == "Chairs."
+    assert "has an attached message that is damaged" in stored.warnings

@@ -6,6 +6,7 @@ import mimetypes
 from collections.abc import Iterator
 from contextlib import suppress
 from email import message_from_bytes
+from email.errors import MessageError
 from email.headerregistry import HeaderRegistry
 from email.message import EmailMessage
 from email.policy import EmailPolicy
@@ -54,7 +55,10 @@ def _read_part(part: EmailMessage, job: Job) -> Iterator[Content]:
     inner = cast("list[EmailMessage]", part.get_payload()) if part.is_multipart() else []
     name = part.get_filename()
     if kind == "message/rfc822":
-        job.attachments += [(_file_name(each), each.as_bytes()) for each in inner]
+        try:
+            job.attachments += [(_file_name(each), each.as_bytes()) for each in inner]
+        except (UnicodeError, MessageError):  # The library cannot write all that it can read.
+            job.warn("has an attached message that is damaged, and was not read.")
     elif kind in ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"):
         job.warn("has an encrypted part, which was not read.")
     elif kind == "multipart/alternative":  # The last form is the one that a mail program shows.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -37,13 +38,11 @@ def write_annotations(page: pypdfium2.PdfPage, text: PageText) -> None:
         kind = raw.FPDFAnnot_GetSubtype(annotation)
         if kind in _WITHOUT_COMMENT or raw.FPDFAnnot_GetFlags(annotation) & _UNSEEN:
             continue
-        rectangle = raw.FS_RECTF()
-        raw.FPDFAnnot_GetRect(annotation, rectangle)
         contents = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
         if kind == raw.FPDF_ANNOT_WIDGET and page.formenv:
-            entries.append(_field(page.formenv, annotation, text.turned(rectangle)))
+            entries.append(_field(page.formenv, annotation, _box_of(annotation, text)))
         elif kind == raw.FPDF_ANNOT_FREETEXT:
-            entries.append(_Entry(contents, text.turned(rectangle)))
+            entries.append(_Entry(contents, _box_of(annotation, text)))
         elif contents:
             comments.append(f"\nComment: {contents}")
     if entries:
@@ -56,6 +55,14 @@ def _annotations(page: pypdfium2.PdfPage) -> Iterator[raw.FPDF_ANNOTATION]:
         if annotation := raw.FPDFPage_GetAnnot(page, index):
             yield annotation
             raw.FPDFPage_CloseAnnot(annotation)
+
+
+def _box_of(annotation: raw.FPDF_ANNOTATION, text: PageText) -> Box:
+    """PDFium gives infinity for a number that is too large. Such a box is put in the page's corner."""
+    rectangle = raw.FS_RECTF()
+    raw.FPDFAnnot_GetRect(annotation, rectangle)
+    box = text.turned(rectangle)
+    return box if all(map(math.isfinite, box)) else Box(0, 0, 0, 0)
 
 
 def _string(get: Callable[..., int], *arguments: object) -> str:
