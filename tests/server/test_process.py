@@ -82,6 +82,9 @@ async def test_runs_that_outlast_the_grace_are_stored_and_not_retried(on_disconn
     assert {json.loads(text)["runId"] for _, text in whole} < {line.get("run_id") for line in lines}
     interrupted_ids = [line["run_id"] for line in lines if "interrupted" in line["message"]]
     assert len(interrupted_ids) == len(set(interrupted_ids)) == 52
+    runs = Runs(f"sqlite:///{tmp_path}/chat.db", [])
+    assert {run.status for run in await runs.list(resource="ada")} == {"interrupted"}
+    await runs.aclose()
     memory = Memory(f"sqlite:///{tmp_path}/chat.db")
     for number in range(51):
         _, _, result, *rest = await memory.messages(f"t{number}", resource="ada")

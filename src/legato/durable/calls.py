@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -103,7 +104,7 @@ class DurableRuns:
     async def purge(self, older_than: timedelta) -> int:
         """Delete the runs that ended longer ago than that. Gives how many."""
         check_type("older_than", older_than, timedelta, "a datetime.timedelta")
-        before = (datetime.now(UTC) - older_than).timestamp()
+        before = time.time() - older_than.total_seconds()
         delete = partial(erasing.delete_ended, name=self.adapter.name, kind=self.adapter.kind, before=before)
         await self.service.open()
         total = 0

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from legato._checks import check_number, check_type, parse_choice, parse_keys
 from legato.errors import ConfigError
-from legato.models.resolve import ModelLike, is_dynamic, parse_models
+from legato.models.resolve import ModelLike, parse_model_option
 from legato.schemas import Schema, schema_of
 
 DEFAULT_TEMPLATE = (
@@ -182,9 +182,7 @@ def _parse_scope(feature: str, options: Mapping[str, Any]) -> str:
 
 def _parse_model(options: Mapping[str, Any]) -> ModelLike | None:
     model: ModelLike | None = options.get("model")
-    if model is None or is_dynamic(model):
-        return model
-    return parse_models(model)
+    return None if model is None else parse_model_option(model)
 
 
 def _parse_recall(given: Mapping[str, Any], history_tokens: int | None) -> RecallSettings | None:

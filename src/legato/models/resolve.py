@@ -115,6 +115,14 @@ def is_dynamic(model: object) -> bool:
     return callable(model) and not isinstance(model, type) and not _is_current(model) and not _has_legacy_methods(model)
 
 
+def parse_model_option(given: Any) -> tuple[Model, ...] | Callable[[Any], Any]:
+    """The models to try in order, or the function of the request context that will give them."""
+    if is_dynamic(given):
+        function: Callable[[Any], Any] = given
+        return function
+    return parse_models(given)
+
+
 def parse_models(given: object) -> tuple[Model, ...]:
     """Current adapters for a model, or for a list of models."""
     if type(given) is _ParsedModels:

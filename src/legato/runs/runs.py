@@ -6,7 +6,7 @@ import asyncio
 import builtins
 from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from legato._checks import as_list, check_number, check_type, parse_choice, suggest
 from legato.agent.agent import Agent
@@ -72,7 +72,7 @@ class Runs:
         The same `run_id` again gives that run, and starts nothing. `if_busy` says what happens if the thread has a run
         under way: this run waits for its turn, is refused with `ThreadBusyError`, or stops the other run.
         """
-        parse_choice("if_busy", if_busy, get_args(IfBusy))
+        if_busy = cast(IfBusy, parse_choice("if_busy", if_busy, get_args(IfBusy)))
         check_type("name", name, str, "the name of an agent or a workflow")
         if name not in self._adapters:
             raise ConfigError(f"Runs has no agent or workflow {name!r}. {suggest(name, self._adapters)}".strip())

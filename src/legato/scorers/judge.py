@@ -12,7 +12,7 @@ from legato.agent.agent import runner_of
 from legato.errors import ConfigError
 from legato.loop.config.options import Options
 from legato.loop.contracts.result import Result
-from legato.models.resolve import FromLegacy, ModelLike, is_dynamic, parse_models
+from legato.models.resolve import FromLegacy, ModelLike, parse_model_option, parse_models
 from legato.schemas import Schema
 
 
@@ -40,7 +40,7 @@ class Judge:
         if "model" not in settings:
             raise ConfigError("A judge needs a 'model'.")
         model = settings.pop("model")
-        self._model = model if is_dynamic(model) else parse_models(model)
+        self._model = parse_model_option(model)
         self._options = cast("Options[Any]", settings)
         self._build_agent(self._model)  # Refuses bad settings now, and not at the first run.
 

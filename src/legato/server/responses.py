@@ -22,7 +22,7 @@ from legato.runs.service import Service
 from legato.server.logs import RunLabels, current_labels
 from legato.server.protocols.sse import EVENT_STREAM
 from legato.server.replies import Failure, explain
-from legato.server.serving import Serving, log_interruption
+from legato.server.serving import Serving
 
 Headers = list[tuple[bytes, bytes]]
 Begin = Callable[[Attendance], Awaitable[Handle]]
@@ -179,6 +179,8 @@ class RunResponse(Response):
         departure = asyncio.create_task(_wait_for_disconnect(receive))
         try:
             interruption = await self._watch(work, departure, stream)
+            if interruption == "shutdown" and self._handle and self._handle.leg:
+                self._handle.leg.interrupt()  # Once the work is cancelled, the client would count as gone.
         finally:
             work.cancel()
             departure.cancel()
@@ -271,11 +273,8 @@ class RunResponse(Response):
         leg = self._handle.leg if self._handle else None
         if leg is None:  # The run goes on elsewhere, so its stream must not say that it has ended.
             return None if stream.has_started else self._closing()
-        leg.interrupt()
         with suppress(asyncio.CancelledError):
             await wait_until_done(asyncio.ensure_future(leg.recorder.wait_until_over()))
-        if not leg.is_interrupted:  # It was stopped for lack of a client, which its host does not log.
-            log_interruption()
         return _failure_of(RunFailed(RunInterruptedError(), leg.recorder.ending))
 
     def _closing(self) -> Failure:

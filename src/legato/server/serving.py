@@ -107,11 +107,6 @@ class Serving:
         await self.service.aclose()
 
 
-def log_interruption() -> None:
-    """Log that the current run has outlasted the grace."""
-    log.warning("The run was interrupted, because the server's grace is over.")
-
-
 def _log_failure(leg: Leg) -> None:
     """A run may have no client left to be told. A refusal is logged with the request that it answers."""
     outcome = leg.recorder.outcome
@@ -119,7 +114,7 @@ def _log_failure(leg: Leg) -> None:
         return
     token = current_labels.set(labels_of(leg.run))
     if isinstance(outcome.error, RunInterruptedError):
-        log_interruption()
+        log.warning("The run was interrupted, because the server's grace is over.")
     elif outcome.error:
         explain(outcome.error)
     elif leg.run.kind == "workflow" and outcome.result.error:

@@ -24,6 +24,7 @@ from legato.loop.config.structured import StructuredOutputProcessor, parse_struc
 from legato.loop.contracts.memory import parse_memory_option, parse_owner
 from legato.messages import parse_messages
 from legato.models import ModelSettings
+from legato.models.resolve import parse_model_option
 from legato.models.transport.headers import parse_headers
 from legato.tools.tool import parse_tools
 
@@ -108,7 +109,7 @@ def _changes_for(plan: Plan, name: str, value: Any) -> dict[str, Any]:
         case "input_processors" | "output_processors" | "error_processors":
             check_type(name, value, (list, tuple), "a list")
         case "model":
-            value = values.parse_model(value)
+            value = parse_model_option(value)
         case "instructions":
             value = value if callable(value) else values.parse_instructions(value)
         case "context":

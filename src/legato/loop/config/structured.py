@@ -11,7 +11,7 @@ from legato._checks import check_function, check_number, check_type, parse_choic
 from legato._json import jsonable
 from legato.errors import ConfigError, OptionError
 from legato.loop.config.options import StructuredOutput
-from legato.models.resolve import ModelLike, is_dynamic, parse_models
+from legato.models.resolve import ModelLike, parse_model_option
 from legato.schemas import Schema, schema_of
 
 _NOT_GIVEN: Any = object()
@@ -59,7 +59,7 @@ class StructuredOutputProcessor:
         if validate is not None:
             check_function("structured_output's validate", validate)
         self.schema = schema_of(schema)
-        self.model = model if model is None or is_dynamic(model) else parse_models(model)
+        self.model = None if model is None else parse_model_option(model)
         self.instructions = instructions
         self.plan = OutputPlan(
             schema=self.schema,

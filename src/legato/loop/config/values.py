@@ -9,24 +9,15 @@ from legato._checks import as_list, check_function, check_number, check_type, pa
 from legato._json import jsonable
 from legato.errors import ConfigError, OptionError
 from legato.loop.config.options import Telemetry
-from legato.loop.config.plan import AnyTool, FromContext, ToolChoice
+from legato.loop.config.plan import AnyTool, ToolChoice
 from legato.messages import Message, Text, parse_messages
-from legato.models import Model, ModelSettings
-from legato.models.resolve import is_dynamic, parse_models
+from legato.models import ModelSettings
 from legato.tools.hooks import Hooks
 from legato.tools.tool import parse_tools, safe_name
 
 _MAX_INT64 = 2**63 - 1
 _RANGES = {"temperature": (0, 2), "top_p": (0, 1), "presence_penalty": (-2, 2), "frequency_penalty": (-2, 2)}
 _WHOLE_MINIMUMS = {"top_k": 0, "max_output_tokens": 1, "seed": -_MAX_INT64 - 1}
-
-
-def parse_model(given: Any) -> tuple[Model, ...] | FromContext:
-    """The models to try in order, or the function that will give them."""
-    if is_dynamic(given):
-        function: FromContext = given
-        return function
-    return parse_models(given)
 
 
 def parse_instructions(given: Any) -> tuple[Message, ...]:

@@ -13,7 +13,7 @@ from legato.messages import Message, Text
 from legato.messages.pairing import group_steps
 from legato.messages.quoting import quoted, transcript
 from legato.messages.tokens import message_tokens, truncate_to_tokens
-from legato.models.resolve import ModelLike, is_dynamic, parse_models
+from legato.models.resolve import ModelLike, parse_model_option
 from legato.processors.prompt.turn import SUMMARY_ID, latest_question
 
 Group = list[Message]
@@ -52,7 +52,7 @@ class CompactionProcessor:
         self._max_tokens = max_tokens
         self._keep_steps = keep_steps
         self._instructions = instructions
-        self._model = model if model is None or is_dynamic(model) else parse_models(model)
+        self._model = None if model is None else parse_model_option(model)
 
     async def process_input_step(self, messages: list[Message], context: ProcessorContext) -> list[Message]:
         """Give the prompt with its summary, and extend the summary if the prompt is still too long."""
