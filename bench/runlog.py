@@ -19,6 +19,7 @@ from legato import Agent, get_model
 from legato.models import set_price
 from legato.observing.log.filters import Filters
 from legato.observing.log.schema import RUN_LOG
+from legato.observing.log.stored import KEY_PREFIX
 from legato.runlog import RunLog
 from legato.storage import Database, Transaction
 
@@ -89,19 +90,20 @@ async def page_seconds(log: RunLog, filters: Filters) -> float:
         start = time.perf_counter()
         page = await log.runs(limit=PAGE, spans=False, **filters)
         times.append(time.perf_counter() - start)
-    assert len(page) == (0 if filters.get("finish_reason") == "tripwire" else PAGE)
+    assert len(page) == (0 if filters.get("finish_reason") == "tripwire" else PAGE), filters
     return min(times)
 
 
 async def growth(log: RunLog, url: str, large_log: int) -> None:
     database = Database(url, RUN_LOG)
     [sample] = await log.runs(limit=1)
+    key = sample.key.removeprefix(KEY_PREFIX)
     count = (1 + ROUNDS) * RUNS_PER_ROUND
     columns = []
     for size in (SMALL_LOG, large_log):
         while count < size:
             last = min(size, count + 50_000)
-            await database.write(partial(copy_runs, key=sample.key, first=count + 1, last=last), long=True)
+            await database.write(partial(copy_runs, key=key, first=count + 1, last=last), long=True)
             count = last
         columns.append([await page_seconds(log, filters) for filters in FILTERS])
     await database.aclose()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import math
 import signal
@@ -124,4 +125,6 @@ def serve(app: FastAPI, listener: socket.socket, settings: Settings) -> None:
     config = uvicorn.Config(
         app, log_config=None, log_level="warning", access_log=False, timeout_graceful_shutdown=settings.grace
     )
+    gc.collect()
+    gc.freeze()  # What is loaded by now stays, so a full collection need not stall the loop to look at it.
     _Server(config, app.state.host.serving, settings.grace).run([listener])
