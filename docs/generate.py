@@ -6,6 +6,7 @@ import importlib
 import inspect
 import itertools
 import re
+import sys
 import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -258,5 +259,6 @@ def pages() -> dict[str, str]:
 
 
 if __name__ == "__main__":
+    folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent
     for name, text in pages().items():
-        Path(__file__).with_name(name).write_text(text, "utf-8")
+        (folder / name).write_text(text, "utf-8")

@@ -106,9 +106,12 @@ def test_the_site_is_searchable_and_a_broken_link_fails_it(tmp_path):
     assert (done.returncode, "anchor does not exist" in done.stdout + done.stderr) == (1, True)
 
 
-def test_the_generated_pages_are_current():
-    for name, text in runpy.run_path(ROOT / "docs" / "generate.py")["pages"]().items():
-        assert (ROOT / "docs" / name).read_text().split() == text.split(), "run: make docs"
+def test_the_generated_pages_are_current(tmp_path):
+    """In a process of its own, since a click command keeps the help option of whichever test ran it first."""
+    subprocess.run([sys.executable, ROOT / "docs" / "generate.py", tmp_path], check=True)
+    for name in ("options.md", "api.md", "commands.md"):
+        current, stored = (folder.joinpath(name).read_text("utf-8").split() for folder in (tmp_path, ROOT / "docs"))
+        assert stored == current, "run: make docs"
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="needs Mastra's reference page in ../shared/reference")
