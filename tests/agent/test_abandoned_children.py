@@ -60,10 +60,35 @@ async def test_a_child_that_has_done_nothing_was_not_run(kind, tmp_path):
     assert (result.text.startswith("Not run"), result.outcome) == (True, "denied")
 
 
-async def test_the_report_passes_the_parents_guards(tmp_path):
-    result = await abandoned("agent", tmp_path, approves=True, output_processors=[PIIDetector(strategy="redact")])
+def without_address(message):
+    return message.map_text(lambda text: text.replace("ada@example.com", "someone"))
+
+
+class AtTheEnd:
+    def process_output_result(self, messages, context):
+        return [without_address(message) for message in messages]
+
+
+class ByStep:
+    def process_output_step(self, message, context):
+        return without_address(message)
+
+
+@pytest.mark.parametrize("kind", ["agent", "nested", "agent step"])
+@pytest.mark.parametrize("guard", [PIIDetector(strategy="redact"), AtTheEnd(), ByStep()], ids=["pii", "end", "step"])
+async def test_the_report_passes_the_parents_guards(kind, guard, tmp_path):
+    result = await abandoned(kind, tmp_path, approves=True, output_processors=[guard])
     assert "Paid ada" in result.text
     assert "ada@example.com" not in result.text
+
+
+async def test_a_report_that_a_guard_empties_does_not_say_that_nothing_ran(tmp_path):
+    class Empties:
+        def process_output_result(self, messages, context):
+            return [each.map_text(lambda _: "") if each.role == "tool" else each for each in messages]
+
+    result = await abandoned("agent", tmp_path, approves=True, output_processors=[Empties()])
+    assert ("may have been done" in result.text, result.outcome) == (True, "unknown")
 
 
 def charge(to: str) -> str:

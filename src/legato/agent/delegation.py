@@ -16,7 +16,7 @@ from legato.loop.config.request import NewRun, ResumedRun, RunRequest, resumed_r
 from legato.loop.contracts.pause import Pause, PendingCall
 from legato.loop.contracts.result import Result, sources_in
 from legato.loop.execution import Execution
-from legato.loop.guards.stages import guard_progress, passes_unchanged
+from legato.loop.guards.stages import guard_report, passes_unchanged
 from legato.loop.steps.call import ChildTool, Paused, RunningCall, current_call
 from legato.messages import Message, Source, ToolCall, parse_messages
 from legato.messages.pairing import pair_calls
@@ -86,12 +86,12 @@ async def pause_for(
     `work` has a line for each thing that has run. The model is told of these if the call never goes on.
     """
     run = caller.run
-    report = await guard_progress(run, run.pipeline, caller.call, report_of(work)) if work else ""
+    report = await guard_report(run, run.pipeline, caller.call, report_of(work)) if work else ""
     shown = [ToolCall(call.tool_call_id, call.tool_name, call.args) for call in pending]
     if not await passes_unchanged(run, run.pipeline, shown):
         refusal = "The agent's call needs an approval, but its arguments may not be shown, so it was not run."
-        raise ToolError(f"{refusal} {report}".rstrip())
-    raise Paused(Pause(caller.call, needs_approval=True, inner=pending, inner_state=state, work_done=str(report)))
+        raise ToolError(f"{refusal} {report}" if report else refusal)
+    raise Paused(Pause(caller.call, needs_approval=True, inner=pending, inner_state=state, work_done=report))
 
 
 def report_of(work: Sequence[str]) -> str:

@@ -131,6 +131,16 @@ async def guard_progress(run: ProcessorHost, pipeline: Pipeline, call: ToolCall,
     return text if isinstance(guarded.output, str) else json_or_text(text)
 
 
+async def guard_report(run: ProcessorHost, pipeline: Pipeline, call: ToolCall, report: str) -> str | None:
+    """What a paused call has done, after the guards, or None if they leave nothing of it.
+
+    A later run may store the report as the call's result, so it has to pass this run's last check too.
+    """
+    result = ToolResult(call.tool_call_id, call.tool_name, await guard_progress(run, pipeline, call, report))
+    [checked] = await guard_result(run, pipeline, [Message("tool", (result,))])
+    return "\n".join(each.text for each in checked.tool_results) or None
+
+
 async def passes_unchanged(run: ProcessorHost, pipeline: Pipeline, calls: Sequence[ToolCall]) -> bool:
     """Whether the output guards leave these calls as they are. An approval covers exactly the arguments shown."""
     message = Message("assistant", tuple(calls))
