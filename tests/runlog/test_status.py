@@ -42,11 +42,21 @@ async def test_a_run_under_way_is_running_and_then_has_one_record(each_log):
         ("acme", 1, running.cost)
     ]
 
+    [total] = await each_log.totals("agent")
+    assert (total.timed_runs, total.mean_seconds, total.max_seconds) == (0, 0, 0)
+    await scripted(each_log, "Hello.").generate("Hi.", run_id="short")
+    await each_log.flush()
+    short = await each_log.run("short")
+    [total] = await each_log.totals("agent")
+    assert (total.runs, total.timed_runs, total.mean_seconds) == (2, 1, pytest.approx(short.seconds, abs=1e-5))
+
     may_answer.set()
     result = await task
-    record = await only_record(each_log)
+    await each_log.flush()
+    [record] = await each_log.runs(tenant="acme")
     assert (record.key, record.status, record.cost) == (running.key, "finished", result.cost)
-    assert [(total.runs, total.cost) for total in await each_log.totals("tenant")] == [(1, result.cost)]
+    [total] = await each_log.totals("tenant", tenant="acme")
+    assert (total.runs, total.timed_runs, total.cost) == (1, 1, result.cost)
     assert await each_log.runs(status="running") == []
 
 

@@ -99,6 +99,15 @@ async def test_a_server_that_cannot_start():
         await Agent(model=ScriptedModel([]), tools=MCPToolset("no-such-program")).generate("hi")
 
 
+async def test_the_error_says_which_of_several_toolsets_is_down(tmp_path):
+    working = MCPToolset(sys.executable, [SERVER, tmp_path])
+    agent = Agent(model=ScriptedModel([]), tools=[working, MCPToolset("no-such-program", ["--key=hunter2"])])
+    async with working:
+        with pytest.raises(ToolError, match=r"tools\[1\].*cannot be reached") as raised:
+            await agent.generate("hi")
+    assert "hunter2" not in str(raised.value)
+
+
 @pytest.mark.slow
 def test_a_program_exits_cleanly_without_closing(tmp_path):
     program = "import asyncio, sys\nfrom legato.tools.mcp import MCPToolset\nprint(len(asyncio.run(MCPToolset(sys.executable, sys.argv[1:])())))"

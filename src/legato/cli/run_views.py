@@ -48,7 +48,7 @@ def totals_table(totals: Sequence[Total], by: str) -> Iterator[str]:
             f"{total.failures:,}",
             f"{total.usage.input_tokens:,}",
             f"{total.usage.output_tokens:,}",
-            _duration(total.mean_seconds),
+            _duration(total.mean_seconds) if total.timed_runs else "-",
             cost,
         ]
         rows.append(row)

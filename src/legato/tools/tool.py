@@ -17,7 +17,7 @@ from typing_extensions import ParamSpec, TypedDict, TypeVar
 from legato._checks import check_function, check_number, check_type, parse_keys, snake_case
 from legato._json import dumps, jsonable
 from legato._tasks import maybe_await
-from legato.errors import ConfigError, OptionError, SchemaError
+from legato.errors import ConfigError, OptionError, SchemaError, ToolError
 from legato.schemas import Schema, schema_of
 from legato.tools.context import ToolContext
 
@@ -267,7 +267,16 @@ def split_tools(where: str, given: Any) -> tuple[list[Tool | ProviderTool], list
     if not isinstance(given, list | tuple):
         return list(parse_tools(where, given)), []
     known = [item for item in given if not isinstance(item, Toolset)]
-    return list(parse_tools(where, known)), [item for item in given if isinstance(item, Toolset)]
+    toolsets = {f"{where}[{index}]": item for index, item in enumerate(given) if isinstance(item, Toolset)}
+    return list(parse_tools(where, known)), [functools.partial(_tools_of, *each) for each in toolsets.items()]
+
+
+async def _tools_of(place: str, toolset: Toolset, request_context: object) -> list[Tool]:
+    """An error says which of several toolsets failed by its place, since an address may hold a key."""
+    try:
+        return await toolset(request_context)
+    except ToolError as error:
+        raise ToolError(f"The toolset in {place} gave no tools. {error}") from error
 
 
 def parse_tools(where: str, given: object, *, for_client: bool = False) -> Iterator[Tool | ProviderTool]:

@@ -166,7 +166,10 @@ class Total(Struct, frozen=True, kw_only=True):
     known_cost: Decimal
     """The cost of the runs whose cost is known."""
     unpriced_runs: int
+    timed_runs: int
+    """The runs whose time is known: all but those that are under way, or whose process was lost."""
     mean_seconds: float
+    """Of the timed runs, or 0 if there is none."""
     max_seconds: float
 
     def to_dict(self) -> dict[str, Any]:

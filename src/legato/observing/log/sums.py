@@ -28,6 +28,7 @@ ADDED_COLUMNS = ("runs", "failures", "priced_runs", "millionths", "picodollars",
 """A row has these, and then `longest`, which is the time of its longest run."""
 
 WITH_MODELS = "JOIN legato_run_models AS models ON models.key = runs.key"
+_DURATION = "CASE WHEN runs.heartbeat_at IS NULL THEN runs.ended_at - runs.started_at ELSE 0 END"
 _GROUP = "hour, agent, tenant, resource, model"
 
 
@@ -37,8 +38,7 @@ def aggregates(spent: str, is_priced: str = "TRUE") -> str:
     return f"""count(*), count(*) FILTER (WHERE runs.finish_reason IN ('error', 'failed')),
         count({spent}.cost) FILTER (WHERE {is_priced}),
         coalesce(sum({spent}.cost / {MILLION}), 0), coalesce(sum({spent}.cost % {MILLION}), 0),
-        sum(runs.ended_at - runs.started_at), {", ".join(f"sum({spent}.{name})" for name in TOKEN_COLUMNS)},
-        max(runs.ended_at - runs.started_at)"""
+        sum({_DURATION}), {", ".join(f"sum({spent}.{name})" for name in TOKEN_COLUMNS)}, max({_DURATION})"""
 
 
 def add_runs(db: Transaction, condition: str, values: Sequence[object] = ()) -> None:

@@ -40,7 +40,7 @@ def read_totals(db: Transaction, selection: Selection, by: str) -> list[Total]:
 
 
 def _partial_sums(db: Transaction, selection: Selection, by: str) -> Iterator[Row]:
-    """Rows of a group and its sums, which together count each selected run once."""
+    """Rows of a group, its number of unended runs and its sums. Together they count each selected run once."""
     first_hour = None if selection.since is None else selection.since + -selection.since % HOUR
     end_hour = None if selection.until is None else selection.until - selection.until % HOUR
     has_whole_hour = first_hour is None or end_hour is None or first_hour < end_hour
@@ -70,7 +70,8 @@ def _sum_runs(db: Transaction, selection: Selection, by: str) -> list[Row]:
         chosen = f"WHERE runs.key IN (SELECT runs.key FROM {conditions.tables} {conditions.sql})"
     else:
         chosen = conditions.sql
-    sql = f"SELECT {group}, {sums.aggregates(spent, is_priced)} FROM legato_runs AS runs {join} {chosen} GROUP BY 1"
+    columns = f"{group}, count(runs.heartbeat_at), {sums.aggregates(spent, is_priced)}"
+    sql = f"SELECT {columns} FROM legato_runs AS runs {join} {chosen} GROUP BY 1"
     return db.rows(sql, *conditions.values)
 
 
@@ -87,12 +88,13 @@ def _sum_hours(db: Transaction, selection: Selection, by: str) -> list[Row]:
     conditions.add("model <>" if by == "model" else "model =", ANY)
     group = f"hour - hour % {_PERIODS[by]}" if by in _PERIODS else by
     added = ", ".join(f"sum({name})" for name in sums.ADDED_COLUMNS)
-    sql = f"SELECT {group}, {added}, max(longest) FROM legato_run_sums {conditions.sql} GROUP BY 1"
+    sql = f"SELECT {group}, 0, {added}, max(longest) FROM legato_run_sums {conditions.sql} GROUP BY 1"
     return db.rows(sql, *conditions.values)
 
 
 def _read_total(group: str | None, numbers: list[int]) -> Total:
-    runs, failures, priced_runs, millionths, picodollars, microseconds, *tokens, longest = numbers
+    unended_runs, runs, failures, priced_runs, millionths, picodollars, microseconds, *tokens, longest = numbers
+    timed_runs = runs - unended_runs
     known_cost = Decimal(millionths * MILLION + picodollars) / PICODOLLARS
     return Total(
         group=group,
@@ -102,7 +104,8 @@ def _read_total(group: str | None, numbers: list[int]) -> Total:
         cost=known_cost if priced_runs == runs else None,
         known_cost=known_cost,
         unpriced_runs=runs - priced_runs,
-        mean_seconds=microseconds / runs / MILLION,
+        timed_runs=timed_runs,
+        mean_seconds=microseconds / timed_runs / MILLION if timed_runs else 0.0,
         max_seconds=longest / MILLION,
     )
 

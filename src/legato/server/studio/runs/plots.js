@@ -26,7 +26,9 @@ const failuresOf = (totals) => sum(totals, (total) => total.failures);
 /** @param {Total[]} totals */
 const costOf = (totals) => sum(totals, (total) => Number(total.known_cost));
 /** @param {Total[]} totals */
-const secondsOf = (totals) => sum(totals, (total) => total.mean_seconds * total.runs) / (runsOf(totals) || 1);
+const timedOf = (totals) => sum(totals, (total) => total.timed_runs);
+/** @param {Total[]} totals */
+const secondsOf = (totals) => sum(totals, (total) => total.mean_seconds * total.timed_runs) / (timedOf(totals) || 1);
 
 /**
  * @param {Total[]} totals Those of the whole period.
@@ -63,7 +65,7 @@ export function plots(totals, totalsByBucket, { by, edges }, address) {
     }),
     plot(buckets, {
       name: 'Mean time',
-      headline: formatDuration(secondsOf(totals)),
+      headline: timedOf(totals) > 0 ? formatDuration(secondsOf(totals)) : 'unknown',
       measure: secondsOf,
       format: formatDuration,
     }),

@@ -64,6 +64,7 @@ export interface Total {
   failures: number;
   known_cost: string;
   unpriced_runs: number;
+  timed_runs: number;
   mean_seconds: number;
 }
 
