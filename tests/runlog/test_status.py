@@ -157,10 +157,21 @@ async def test_a_run_that_a_shutdown_interrupts_is_found_by_its_status(each_log)
         is_asked.set()
         await asyncio.Event().wait()
 
-    runs = Runs("sqlite://", [scripted(each_log, never)])
+    runs = Runs("sqlite://", [scripted(each_log, never, prices=PRICES)])
     await runs.start("desk", "hi")
     await is_asked.wait()
     await runs.aclose()
     record = await only_record(each_log)
     assert (record.status, await each_log.runs(status="interrupted")) == ("interrupted", [record])
     assert await each_log.runs(status="queued") == []
+    assert record.cost is None
+    for by, filters in (("agent", {}), ("model", {}), ("agent", {"status": "interrupted"})):
+        [total] = await each_log.totals(by, **filters)
+        assert (total.usage.requests, total.cost, total.known_cost, total.unpriced_runs) == (1, None, 0, 1)
+
+
+async def test_a_late_report_of_a_hand_on_leaves_a_finished_record_alone(log):
+    await scripted(log, "ok").generate("hi", run_id="r")
+    record = await only_record(log)
+    report_status(log, "desk", "r", "queued", record.key.removeprefix("record-"))
+    assert await only_record(log) == record

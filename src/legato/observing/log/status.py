@@ -24,6 +24,9 @@ STATUS_BY_ENDING: dict[str, Status] = {
 }
 """By an agent's finish reason or a workflow's status. Any other ending is `finished`."""
 
+CUT_SHORT: tuple[Status, ...] = ("interrupted", "queued")
+"""The statuses of a run that its process has left unfinished. Its cost is unknown, in its record and in the totals."""
+
 _MICROSECONDS_NOW = {
     "sqlite": "SELECT CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)",
     "postgres": "SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)",

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from legato.models import Usage
 from legato.observing.log.records import Feedback, LoggedError, LoggedScore, RunRecord, Span
-from legato.observing.log.status import Status
+from legato.observing.log.status import CUT_SHORT, Status
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -134,7 +134,7 @@ def read_record(
     """The record of a run. Without `details` it has no input, output or spans."""
     has_ended = summary.finish_reason != "running"
     # A run that lost its process may have made requests that were never written.
-    is_cost_known = status == "running" or (has_ended and status not in ("interrupted", "queued"))
+    is_cost_known = status == "running" or (has_ended and status not in CUT_SHORT)
     record = RunRecord(
         run_id=summary.run_id,
         key=KEY_PREFIX + summary.key,

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from legato.observing.log.status import CUT_SHORT
 from legato.storage import Row, Transaction
 
 HOUR = 3_600_000_000
@@ -32,12 +33,13 @@ _DURATION = "CASE WHEN runs.heartbeat_at IS NULL THEN runs.ended_at - runs.start
 _GROUP = "hour, agent, tenant, resource, model"
 
 
-def aggregates(spent: str, is_priced: str = "TRUE") -> str:
+def aggregates(spent: str, has_process: str = "TRUE") -> str:
     """SQL for a row's columns, over `runs`. `spent` is the table with the tokens and the cost: `runs` or `models`."""
+    priced = f"FILTER (WHERE runs.status NOT IN {CUT_SHORT} AND ({has_process}))"
     # Millionths of a dollar are added apart from the rest, so that no sum overflows SQLite's integers.
     return f"""count(*), count(*) FILTER (WHERE runs.finish_reason IN ('error', 'failed')),
-        count({spent}.cost) FILTER (WHERE {is_priced}),
-        coalesce(sum({spent}.cost / {MILLION}), 0), coalesce(sum({spent}.cost % {MILLION}), 0),
+        count({spent}.cost) {priced},
+        coalesce(sum({spent}.cost / {MILLION}) {priced}, 0), coalesce(sum({spent}.cost % {MILLION}) {priced}, 0),
         sum({_DURATION}), {", ".join(f"sum({spent}.{name})" for name in TOKEN_COLUMNS)}, max({_DURATION})"""
 
 
@@ -48,7 +50,7 @@ def add_runs(db: Transaction, condition: str, values: Sequence[object] = ()) -> 
 
 
 def groups_of(db: Transaction, condition: str, values: Sequence[object]) -> list[Row]:
-    """The hours, agents and tenants that these runs count in. `recount` takes them once the runs are deleted."""
+    """The hours, agents and tenants that these runs count in. `recount` takes them once the runs have changed."""
     return db.rows(
         f"SELECT DISTINCT started_at - started_at % {HOUR}, agent, tenant FROM legato_runs AS runs "
         f"WHERE ({condition}) AND heartbeat_at IS NULL AND is_evaluation = 0",

@@ -65,12 +65,12 @@ def _sum_runs(db: Transaction, selection: Selection, by: str) -> list[Row]:
     else:
         group = f"coalesce({spent}.{by}, '{NONE}')"
     # An interrupted run may have made requests that were never written, so its cost is unknown.
-    is_priced = f"runs.heartbeat_at IS NULL OR runs.heartbeat_at >= {alive_since(db):d}"
+    has_process = f"runs.heartbeat_at IS NULL OR runs.heartbeat_at >= {alive_since(db):d}"
     if conditions.is_led:
         chosen = f"WHERE runs.key IN (SELECT runs.key FROM {conditions.tables} {conditions.sql})"
     else:
         chosen = conditions.sql
-    columns = f"{group}, count(runs.heartbeat_at), {sums.aggregates(spent, is_priced)}"
+    columns = f"{group}, count(runs.heartbeat_at), {sums.aggregates(spent, has_process)}"
     sql = f"SELECT {columns} FROM legato_runs AS runs {join} {chosen} GROUP BY 1"
     return db.rows(sql, *conditions.values)
 

@@ -16,7 +16,7 @@ from legato.observing.log import search, sums
 from legato.observing.log.deleting import delete_runs, is_among
 from legato.observing.log.records import LoggedScore
 from legato.observing.log.schema import PICODOLLARS
-from legato.observing.log.status import STATUS_BY_ENDING, Status, database_time
+from legato.observing.log.status import CUT_SHORT, STATUS_BY_ENDING, Status, database_time
 from legato.observing.log.stored import PricedCharge, Summary, charges_by_model, sum_cost, sum_usage
 from legato.storage import ForgottenError, Row, Transaction, as_key, optional_key, owners
 
@@ -111,8 +111,7 @@ class Batch:
         if self._beats:
             sql = "UPDATE legato_runs SET heartbeat_at = $1 WHERE key = $2 AND heartbeat_at IS NOT NULL"
             db.execute_many(sql, [(now, key) for key in self._beats])
-        for status in self._statuses:
-            _write_status(db, status)
+        sums.recount(db, {group for status in self._statuses for group in _write_status(db, status)})
 
     def _admitted_runs(self, db: Transaction) -> dict[str, _RunRows]:
         """The runs whose owners have not been forgotten. A run that names no tenant gets its resource's."""
@@ -165,17 +164,27 @@ def _write_runs(db: Transaction, given: dict[str, _RunRows], now: int) -> None:
     _claim_feedback(db, summaries)
 
 
-def _write_status(db: Transaction, entry: StatusEntry) -> None:
-    """A record that still has a heartbeat has lost its process. It ends here, at a cost that is unknown."""
-    chosen = """run_id = $1 AND agent || '' = $2
-                AND (key || '' = $3 OR $3 = '' AND status || '' IN ('waiting', 'queued', 'running'))"""
+def _write_status(db: Transaction, entry: StatusEntry) -> list[Row]:
+    """Gives the groups whose sums are out of date.
+
+    A record that still has a heartbeat has lost its process. It ends here, at a cost that is unknown.
+    """
+    # Another process may have finished the part before this entry is written.
+    is_named = f"key || '' = $3 AND finish_reason || '' IN {_UNFINISHED_ENDINGS}"
+    is_open = "$3 = '' AND status || '' IN ('waiting', 'queued', 'running')"
+    sql = f"""SELECT key, status, heartbeat_at FROM legato_runs
+              WHERE run_id = $1 AND agent || '' = $2 AND ({is_named} OR {is_open})"""
     values = (as_key(entry.run_id), as_key(entry.agent), as_key(entry.key or ""))
-    for key, heartbeat_at in db.rows(f"SELECT key, heartbeat_at FROM legato_runs WHERE {chosen}", *values):
+    groups = []
+    for key, status, heartbeat_at in db.rows(sql, *values):
         db.execute("UPDATE legato_runs SET status = $2, heartbeat_at = NULL WHERE key = $1", key, entry.status)
         if heartbeat_at is not None:
             for table in ("legato_runs", "legato_run_models"):
                 db.execute(f"UPDATE {table} SET cost = NULL WHERE key = $1", key)
             sums.add_runs(db, "runs.key = $1", [key])
+        elif (status in CUT_SHORT) != (entry.status in CUT_SHORT):
+            groups += sums.groups_of(db, "runs.key = $1", [key])
+    return groups
 
 
 def _end_waits(db: Transaction, summaries: Sequence[Summary]) -> None:
