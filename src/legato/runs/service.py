@@ -241,7 +241,6 @@ class Service(Catalog):
                     await self.until_idle(stopped)
         else:
             await store.settled(stopped)
-            await store.report(stopped)
         return True
 
     async def delete(self, run: RunRow) -> None:

@@ -72,28 +72,29 @@ class Store:
         return run
 
     async def tidy(self, run: RunRow, adapter: Adapter | None = None) -> None:
-        """Bring the thread of a run that ended early up to date. A process without the agent leaves that to others."""
+        """Bring the thread and the run log up to date with a run that ended early.
+
+        Any process may end a run, but one without the run's agent or workflow leaves this to others.
+        """
         if adapter is None and not self.has_adapter(run):
             return
         adapter = adapter or self.adapter_of(run)
 
         def read(db: Transaction) -> tuple[Stored, list[str], list[str]]:
-            return read_stored(db, run), inbox.accepted(db, run.key), waits.call_ids(db, run.key)
+            return read_stored(db, run, through_leg=0), inbox.accepted(db, run.key), waits.call_ids(db, run.key)
 
         stored, sent, call_ids = await self.database.read(read)
         try:
-            await adapter.tidy(stored, [decode_as(Admission, body) for body in sent], call_ids)
+            if run.thread is not None:
+                await adapter.tidy(stored, [decode_as(Admission, body) for body in sent], call_ids)
         except StoreError as error:
             log.warning("The thread of the run %s will be brought up to date later: %s", run.id, error)
             return
         except LegatoError as error:  # Trying again would not help.
             log.warning("The thread of the run %s refused what the run had left: %s", run.id, type(error).__name__)
-        await self.change(run, partial(lifecycle.mark_tidy, key=run.key))
-
-    async def report(self, run: RunRow) -> None:
-        """See `Adapter.report`."""
-        if self.has_adapter(run):
-            await self.adapter_of(run).report(await self.stored(run, through_leg=0))
+        is_first = await self.change(run, partial(lifecycle.mark_tidy, key=run.key))
+        if is_first and run.status == "stopped":
+            await adapter.report(stored)
 
     async def follow_thread(self, adapter: Adapter, waiting: Sequence[RunRow]) -> None:
         """Withdraw the waits whose calls a thread no longer has, as after a new message. A run without waits stops."""
@@ -103,7 +104,7 @@ class Store:
         for run in waiting:
             keep_only = partial(lifecycle.keep_only_waits, key=run.key, call_ids=call_ids, keep=self.keep)
             if stopped := await self.change(run, keep_only):
-                await self.report(stopped)
+                await adapter.report(await self.stored(stopped))  # Tidying, which reports it too, may come much later.
 
     async def delete_copies(self, source: Database, deletion: Deletion) -> None:
         """See `copies.Holder`."""

@@ -191,6 +191,7 @@ class AgentAdapter:
     async def report(self, stored: Stored) -> None:
         """See `Adapter`."""
         report_status((self.runner.run_log, self.runner.server_log), stored.run)
+        self.report_part(stored.run, None)  # A durable run can be stopped after it has failed.
 
     def report_part(self, run: RunRow, opening: Opening | None) -> None:
         """See `Adapter`."""

@@ -253,10 +253,10 @@ class LegExecution:
         return begun
 
     async def _bring_thread_in_line(self, begun: Begun | None, finish: Finish) -> None:
+        if begun and begun.run.is_untidy:
+            await self._store.tidy(begun.run, self.leg.adapter)
         if begun is None or self.run.thread is None or finish.hand_on:
             return
-        if begun.run.is_untidy:
-            await self._store.tidy(begun.run, self.leg.adapter)
         if finish.questions is None and await self.leg.adapter.waiting_in_thread(begun.run) is not None:
             await self._store.follow_thread(self.leg.adapter, [begun.run])  # A direct call may have answered first.
         elif finish.superseded_ids:

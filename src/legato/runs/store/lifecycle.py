@@ -290,7 +290,7 @@ def _is_stopping(db: Transaction, run: RunRow) -> bool:
 
 def _pause(db: Transaction, run: RunRow, end: LegEnd, keep: float) -> Begun:
     if _is_stopping(db, run):
-        return Begun(_end(db, run, "stopped", keep, has_unkept_input=False))
+        return Begun(_end(db, run, "stopped", keep, has_unkept_input=False, is_unobserved=True))
     inbox.close(db, run.key, keeps_text=False)
     if waits.has_answers(db, run.key):
         return _answered_leg(db, run, None if run.is_durable else run.host, keep)
@@ -340,14 +340,18 @@ def hand_on(db: Transaction, progress: Progress, reason: HandOn, keep: float) ->
     return Begun(jobs.advance(db, run, has_job=not reason.needs_caller))
 
 
-def _end(db: Transaction, run: RunRow, status: RunStatus, keep: float, *, has_unkept_input: bool) -> RunRow:
+def _end(
+    db: Transaction, run: RunRow, status: RunStatus, keep: float, *, has_unkept_input: bool, is_unobserved: bool = False
+) -> RunRow:
+    """`is_unobserved` says that no execution of the run has seen this ending, so the run log has yet to be told."""
     has_waited = run.leg > 1 or run.kind == "workflow" or status != "finished"
     if has_waited:
         waits.withdraw_all_but(db, run.key, ())
     inbox.close(db, run.key, keeps_text=has_unkept_input)
     now = time.time()
     has_left_something = has_unkept_input or run.leg > 1 or status == "interrupted"
-    is_untidy = run.thread is not None and status != "finished" and has_left_something
+    is_thread_behind = run.thread is not None and status != "finished" and has_left_something
+    is_untidy = is_thread_behind or (is_unobserved and status == "stopped")
     expires_at = None if run.is_durable and run.status != "reserved" else now + keep
     forget_input = "" if has_unkept_input else ", input = NULL"
     sql = f"""UPDATE legato_hosted_runs SET status = $2, host = NULL, state = NULL, is_untidy = $3, updated_at = $4,
@@ -361,7 +365,7 @@ def _end(db: Transaction, run: RunRow, status: RunStatus, keep: float, *, has_un
 def end_early(db: Transaction, run: RunRow, status: RunStatus, keep: float) -> RunRow:
     """End a run that no host will end. A host that was only slow is told to stop."""
     signals.send(db, run, "stop")
-    return _end(db, run, status, keep, has_unkept_input=True)
+    return _end(db, run, status, keep, has_unkept_input=True, is_unobserved=True)
 
 
 def settle_if_abandoned(db: Transaction, key: str, keep: float) -> RunRow | None:
@@ -397,10 +401,12 @@ def keep_only_waits(db: Transaction, key: str, call_ids: Collection[str], keep: 
     return end_early(db, run, "stopped", keep)
 
 
-def mark_tidy(db: Transaction, key: str) -> None:
-    """The run's thread has all that it should have."""
-    db.execute("UPDATE legato_hosted_runs SET is_untidy = 0, input = NULL WHERE key = $1", key)
+def mark_tidy(db: Transaction, key: str) -> bool:
+    """The run's thread has all that it should have. Gives False if another process has said so before."""
+    sql = """UPDATE legato_hosted_runs SET is_untidy = 0, input = CASE WHEN thread IS NULL THEN input END
+             WHERE key = $1 AND is_untidy = 1"""
     inbox.close(db, key, keeps_text=False)
+    return db.execute(sql, key).rowcount > 0
 
 
 def delete(db: Transaction, run: RunRow) -> None:

@@ -44,7 +44,7 @@ class RunRow(Struct, frozen=True, kw_only=True):
     journal_bytes: int = 0
     is_stopping: bool = False
     is_untidy: bool = False
-    """Whether the run ended early, and its thread has yet to get its input or to close its waiting calls."""
+    """Whether the run ended early, and its thread or the run log has yet to be brought up to date."""
     is_durable: bool = False
     is_for_workers: bool = False
     """Whether a durable run was left to the workers, so that no other process takes it over."""
