@@ -27,6 +27,7 @@ from legato.durable.checkpoints.catchup import Catchup
 from legato.durable.checkpoints.checkpointing import Checkpointing
 from legato.durable.checkpoints.inbox import ReplayedInbox
 from legato.durable.checkpoints.log import parse_record
+from legato.durable.checkpoints.spending import CountingEarlierTries
 from legato.errors import MessageError
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import Admission, NewRun, RunRequest, resumed_run
@@ -201,10 +202,10 @@ class DurableAgentJob(AgentJob):
             self._request = replace(self._request, messages=messages, admission=admission)
         finish = await super().execute(host)
         if self._log.failure:
-            return handed_on_after(self._log.failure)
-        if finish.ending.status == "failed" and finish.outcome.error:
+            finish = handed_on_after(self._log.failure)
+        elif finish.ending.status == "failed" and finish.outcome.error:
             await self._checkpointing.prepare_retry(finish.outcome.error)
-        return finish
+        return replace(finish, charges=self._counting.for_next_try)
 
     def put(self, event: Any) -> bool:
         """See `Sink`. What follows from a lost log is no part of the run."""
@@ -215,11 +216,13 @@ class DurableAgentJob(AgentJob):
 
     def _runtime(self) -> Runtime:
         admission = self._request.admission
+        admission_charges = len(admission.charges) if admission else 0
+        self._counting = CountingEarlierTries(self._host.runtime(), self._log, self._work.spent, admission_charges)
         self._checkpointing = Checkpointing(
-            self._host.runtime(),
+            self._counting,
             self._log,
             job_key=self.key,
-            admission_charges=len(admission.charges) if admission else 0,
+            admission_charges=admission_charges,
             inbox=self._inbox,
         )
         return self._checkpointing

@@ -25,6 +25,7 @@ from legato.durable.adapters.contract import (
 from legato.durable.checkpoints.catchup import Catchup
 from legato.durable.checkpoints.checkpointing import AgentChanged, journal_for
 from legato.durable.checkpoints.journal import stored_records
+from legato.durable.checkpoints.spending import CountingEarlierTries
 from legato.errors import OptionError, StoreError, WorkflowChangedError
 from legato.loop.contracts.runtime import Runtime
 from legato.runs.adapters.contract import Checked, Extras, Finish, JobHost, Stored
@@ -133,6 +134,7 @@ class DurableWorkflowJob(WorkflowJob):
     async def execute(self, host: JobHost) -> Finish:
         """See `Job`."""
         self._catchup = Catchup(self._work.events, host.put)
+        self._counting = CountingEarlierTries(host.runtime(), self._log, self._work.spent)
         for record in self._missing:
             host.record(dumps(record))
         try:
@@ -140,10 +142,13 @@ class DurableWorkflowJob(WorkflowJob):
         except (LetGo, AgentChanged, WorkflowChangedError, StoreError) as error:
             self._log.failure = self._log.failure or error
         if self._log.failure:
-            return handed_on_after(self._log.failure)
-        if finish.ending.status == "running":
-            return handed_on(HandOn(wake_at=finish.wake_at, is_asleep=True))
-        return finish
+            finish = handed_on_after(self._log.failure)
+        elif finish.ending.status == "running":
+            finish = handed_on(HandOn(wake_at=finish.wake_at, is_asleep=True))
+        return replace(finish, charges=self._counting.for_next_try)
+
+    def _runtime(self) -> Runtime:
+        return self._counting
 
     def _key_for(self, run: RunRow) -> str:
         """A replay keeps the key, so that observers record it once."""

@@ -292,7 +292,9 @@ class Checkpointing(Layer):
         if checkpoint.name != name:
             self._log.fail(AgentChanged())
         for stored in checkpoint.charges:
-            self._charges_stored.add(id(run.charge(stored.model, stored.usage, stored.price)))
+            charge = run.charge(stored.model, stored.usage, stored.price)
+            self._charges_stored.add(id(charge))
+            self._log.replayed_charges.append(charge)
         for warning in checkpoint.warnings:
             run.warn(warning, logged=False)
         if checkpoint.tripwire:

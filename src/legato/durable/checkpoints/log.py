@@ -12,6 +12,7 @@ import msgspec
 
 from legato._tasks import uninterrupted
 from legato.errors import LegatoError, StoreError
+from legato.models.prices import Charge
 
 T = TypeVar("T")
 
@@ -38,6 +39,8 @@ class CheckpointLog:
         """When the write under way began, by `time.monotonic`."""
         self.has_own_steps = False
         """Whether the job has stored anything itself, in this process or before a crash."""
+        self.replayed_charges: list[Charge] = []
+        """The requests that have been counted from checkpoints."""
         self._places: dict[str, int] = {}
         self._counter = itertools.count(1)
         self._write = write

@@ -10,13 +10,11 @@ from msgspec.structs import replace
 from legato._json import dumps_ascii
 from legato.durable.tables.serializing import parse_json
 from legato.runs.store import batches, jobs, lifecycle, rows, waits
-from legato.runs.store.jobs import EarlierJob
+from legato.runs.store.jobs import NOTES, EarlierJob
 from legato.runs.store.lifecycle import Begun
 from legato.runs.store.rows import RunRow
 from legato.storage import Transaction
 
-NOTES = "notes"
-"""The checkpoint, kept with a job's row, that has the `DurableAdapter.notes` of each attempt at that job."""
 _SECONDS_BEHIND_ANOTHER = 0.25
 
 

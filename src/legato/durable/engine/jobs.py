@@ -17,7 +17,8 @@ from msgspec.structs import replace
 from legato._json import decode_as
 from legato._tasks import in_background, log
 from legato.durable.adapters.contract import DurableAdapter, NeedsContext, Work, handed_on
-from legato.durable.checkpoints.log import CheckpointLog
+from legato.durable.checkpoints.log import CheckpointLog, parse_record
+from legato.durable.checkpoints.spending import Spent
 from legato.durable.engine import claims
 from legato.durable.engine.feed import Feed
 from legato.durable.tables.client import Client, off_loop
@@ -34,7 +35,7 @@ from legato.runs.host.host import Host
 from legato.runs.host.places import Place
 from legato.runs.journal import HandOn
 from legato.runs.store import batches, inbox
-from legato.runs.store.jobs import MAX_CRASHES, EarlierJob, job_id
+from legato.runs.store.jobs import CHARGES, HAS_CRASHED, MAX_CRASHES, NOTES, EarlierJob, job_id
 from legato.runs.store.lifecycle import Begun
 from legato.runs.store.rows import RunRow
 from legato.runs.upkeep import read_stored
@@ -133,6 +134,7 @@ class JobExecution:
         begun, earlier, stored, events, sent = found
         self._run = begun.run
         feed = Feed(self._client.url, self._note_progress)
+        notes, spent = await self._load(feed.log, earlier)
         work = Work(
             stored=stored,
             answers=begun.answers,
@@ -141,22 +143,27 @@ class JobExecution:
             first_job=earlier[0].number if earlier else number,
             events=load_events(events),
             sent=[decode_as(Admission, body) for body in sent],
-            notes_at_crash=await self._load(feed.log, earlier),
+            notes_at_crash=notes,
+            spent=spent,
         )
         self._assignment.log = feed.log
         await feed.run(partial(contextvars.Context().run, self._begin, begun, work))
 
-    async def _load(self, checkpoints: CheckpointLog, earlier: Sequence[EarlierJob]) -> list[Any]:
-        """Give the log what earlier jobs have stored. Gives the notes of the attempts that did not end cleanly."""
+    async def _load(self, checkpoints: CheckpointLog, earlier: Sequence[EarlierJob]) -> tuple[list[Any], Spent]:
+        """Give the log what earlier jobs have stored. Gives `Work.notes_at_crash` and `Work.spent`."""
         notes = []
+        charges: object = ()
+        has_crashed = False
         for job in earlier:
             kept = parse_json(job.checkpoints) if job.checkpoints else {}
-            notes += kept.pop(claims.NOTES, ())
+            notes += kept.pop(NOTES, ())
+            charges = kept.pop(CHARGES, charges)
+            has_crashed = kept.pop(HAS_CRASHED, has_crashed)
             checkpoints.remember(kept)
             if job.number < self._run.job:
                 for batch in await off_loop(self._client.final_checkpoints, job_id(self._run.key, job.number)):
                     checkpoints.remember(batch)
-        return notes
+        return notes, parse_record(Spent, {"charges": charges, "has_crashed": has_crashed})
 
     def _begin(self, begun: Begun, work: Work) -> asyncio.Task[None]:
         assignment = self._assignment

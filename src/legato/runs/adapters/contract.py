@@ -43,6 +43,8 @@ class Finish(Struct, frozen=True, kw_only=True):
     """For a durable workflow that waits: when a sleep in another arm ends."""
     hand_on: HandOn | None = None
     """Set if a durable run's leg has not ended, and is left to another job."""
+    charges: Sequence[object] = ()
+    """What a durable run's leg has spent, for the job that may go on with the leg. See `jobs.CHARGES`."""
 
 
 class JobHost(Protocol):

@@ -15,6 +15,7 @@ from legato._json import decode_as, dumps, jsonable
 from legato.context import AbortSignal
 from legato.errors import AbortError, ConfigError, ResumeError
 from legato.loop.config.request import Admission
+from legato.loop.contracts.runtime import Runtime
 from legato.messages import Message
 from legato.runs.adapters.contract import Call, Checked, Extras, Finish, Job, JobHost, Stored, fingerprint_of
 from legato.runs.adapters.decisions import stored_answer
@@ -225,7 +226,7 @@ class WorkflowJob(Journal, Job):
             request_context=self._request_context,
             abort_signal=host.signal,
             tenant=host.run.tenant,
-            runtime=host.runtime(),
+            runtime=self._runtime(),
         )
         execution.view.key = self._key_for(host.run)
         await host.accept(None)
@@ -247,6 +248,9 @@ class WorkflowJob(Journal, Job):
 
     def _key_for(self, run: RunRow) -> str:
         return run.leg_key
+
+    def _runtime(self) -> Runtime:
+        return self._host.runtime()
 
     async def admit(self, messages: Sequence[Message]) -> Admission:
         """See `Job`."""

@@ -206,7 +206,10 @@ class LegExecution:
     def _ending_transaction(self, finish: Finish) -> Callable[[Transaction], Begun | None]:
         run, keep = self.run, self._store.keep
         if finish.hand_on:
-            return partial(lifecycle.hand_on, progress=self.leg.recorder.progress(), reason=finish.hand_on, keep=keep)
+            progress = self.leg.recorder.progress()
+            return partial(
+                lifecycle.hand_on, progress=progress, reason=finish.hand_on, charges=finish.charges, keep=keep
+            )
         if self.leg.recorder.opening is None and run.leg == 1:  # The caller gets the refusal, and there is no run.
             return partial(lifecycle.delete, run=replace(run, host=None))
 
@@ -223,6 +226,7 @@ class LegExecution:
             is_retryable=run.is_durable and finish.ending.status == "failed" and finish.ending.error is not None,
             is_tripped=run.kind == "workflow" and bool(finish.outcome.result and finish.outcome.result.tripwire),
             wake_at=finish.wake_at,
+            charges=finish.charges,
         )
 
         def end_leg(db: Transaction) -> Begun | None:

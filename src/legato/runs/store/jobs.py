@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from legato._json import dumps_ascii, loads
 from legato._tasks import log
 from legato.runs.store import inbox, signals
 from legato.runs.store.rows import RunRow
@@ -22,6 +23,14 @@ _SET_ASIDE = (
     f"The run was set aside, because its process died {MAX_CRASHES} times at the same place. "
     "Start it again under its id to give it another try."
 )
+
+# What a job's own row says of the attempts at that job, beside any checkpoints.
+NOTES = "notes"
+"""The `DurableAdapter.notes` of each attempt, unless the job has ended cleanly."""
+CHARGES = "charges"
+"""The requests of this job and of its leg's earlier jobs."""
+HAS_CRASHED = "has_crashed"
+"""Whether a process died while it executed the job."""
 
 Route = Literal["direct", "unsent", "sent"]
 """A `direct` job is executed by the process that asked for it. Any other is `sent` once it is on a queue."""
@@ -70,6 +79,8 @@ def release(db: Transaction, run: RunRow) -> RunRow:
     assert run.host
     signals.clear(db, run.host, run.key)
     inbox.close(db, run.key, keeps_text=True)
+    if run.status == "running":
+        _keep(db, run, {**_kept(db, run), HAS_CRASHED: True})
     run = replace(run, status="queued", host=None, crashes=run.crashes + 1, updated_at=time.time(), is_abandoned=False)
     if run.crashes >= MAX_CRASHES:
         log.error("The run %r of %r: %s", run.id, run.name, _SET_ASIDE)
@@ -91,14 +102,35 @@ def unspent(db: Transaction, key: str) -> list[EarlierJob]:
     return [EarlierJob(*row) for row in db.rows(sql, key)]
 
 
+def _kept(db: Transaction, run: RunRow) -> dict[str, Any]:
+    text = db.value("SELECT checkpoints FROM legato_run_jobs WHERE id = $1", job_id(run.key, run.job))
+    return loads(text) if text else {}
+
+
+def _keep(db: Transaction, run: RunRow, kept: dict[str, Any]) -> None:
+    keep_checkpoints(db, run, dumps_ascii(kept) if kept else None)
+
+
 def keep_checkpoints(db: Transaction, run: RunRow, checkpoints: str | None) -> None:
     """Replace the checkpoints that are kept with the run's job."""
     db.execute("UPDATE legato_run_jobs SET checkpoints = $2 WHERE id = $1", job_id(run.key, run.job), checkpoints)
 
 
+def note_charges(db: Transaction, run: RunRow, charges: Sequence[object]) -> None:
+    """See `CHARGES`. Without any, those of an earlier job stand."""
+    if charges:
+        _keep(db, run, {**_kept(db, run), CHARGES: charges})
+
+
+def note_clean_end(db: Transaction, run: RunRow) -> None:
+    """The run's job has ended with nothing under way."""
+    _keep(db, run, {name: value for name, value in _kept(db, run).items() if name != NOTES})
+
+
 def discard(db: Transaction, run: RunRow) -> None:
-    """Let the run's job be deleted. It has done nothing."""
-    db.execute("UPDATE legato_run_jobs SET run = NULL WHERE id = $1", job_id(run.key, run.job))
+    """Let the run's job be deleted. It has stored nothing, but it stays if it may have spent something."""
+    if _kept(db, run).keys().isdisjoint((CHARGES, HAS_CRASHED)):
+        db.execute("UPDATE legato_run_jobs SET run = NULL WHERE id = $1", job_id(run.key, run.job))
 
 
 def unsent(db: Transaction, limit: int) -> list[tuple[str, str]]:

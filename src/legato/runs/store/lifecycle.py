@@ -248,6 +248,8 @@ class LegEnd(Struct, frozen=True, kw_only=True):
     is_tripped: bool = False
     wake_at: float | None = None
     """For a durable run that waits: when a sleep in another arm ends."""
+    charges: Sequence[object] = ()
+    """For a durable run that can be retried: see `jobs.CHARGES`."""
 
 
 def end_leg(db: Transaction, progress: Progress, end: LegEnd, keep: float) -> Begun | None:
@@ -257,6 +259,7 @@ def end_leg(db: Transaction, progress: Progress, end: LegEnd, keep: float) -> Be
         run = rows.by_key(db, own.key)
         return Begun(run, waits.taken_by(db, run)) if run else None
     if end.is_retryable:
+        jobs.note_charges(db, own, end.charges)
         return Begun(_fail_for_now(db, own))
     if own.is_durable:
         jobs.spend(db, own.key)
@@ -313,7 +316,9 @@ def _fail_for_now(db: Transaction, run: RunRow) -> RunRow:
     return replace(run, status="failed", host=None, is_retryable=True, updated_at=now, ended_at=now)
 
 
-def hand_on(db: Transaction, progress: Progress, reason: HandOn, keep: float) -> Begun | None:
+def hand_on(
+    db: Transaction, progress: Progress, reason: HandOn, charges: Sequence[object], keep: float
+) -> Begun | None:
     """Store what a durable run's job has, and leave the rest of its leg to another job."""
     own = progress.run
     if not _store_last_progress(db, progress):
@@ -321,12 +326,13 @@ def hand_on(db: Transaction, progress: Progress, reason: HandOn, keep: float) ->
     if _is_stopping(db, own):
         return Begun(end_early(db, replace(own, host=None), "stopped", keep))
     inbox.close(db, own.key, keeps_text=True)
+    jobs.note_charges(db, own, charges)
     if reason.is_asleep:
         jobs.spend(db, own.key)
     if reason.has_done_nothing:
         jobs.discard(db, own)
     elif reason.is_clean:
-        jobs.keep_checkpoints(db, own, None)
+        jobs.note_clean_end(db, own)
     has_new_status = reason.problem is None or reason.problem != own.problem
     run = replace(
         own,
