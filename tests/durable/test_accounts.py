@@ -169,5 +169,4 @@ async def contexts_seen(app):
 
 
 def test_an_empty_request_context_is_not_replaced_by_the_agents_own(local_shop):
-    seen = local_shop.run(contexts_seen)
-    assert seen and not any(seen)
+    assert {len(context) for context in local_shop.run(contexts_seen)} == {0}

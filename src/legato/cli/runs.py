@@ -87,7 +87,7 @@ def list_runs(location: str, limit: int, before: str | None, as_json: bool, **fi
     log = _open_log(location)
     records = run_sync(log.runs(limit=limit, before=before, spans=False, **filters))
     for run in run_sync(database_of(log).read(_runs_with_problems)):
-        note(f"The run {run.id!r} of {run.name!r} is queued. {run.problem}", "yellow")
+        note(f"The run {run.id!r} of {run.name!r} is {run.status}. {run.problem}", "yellow")
     if as_json:
         click.echo(json.dumps([record.to_dict() for record in records]))
     elif records:
@@ -165,10 +165,12 @@ def purge(location: str, older_than: str) -> None:
 
 
 def _runs_with_problems(db: Transaction) -> list[RunRow]:
-    """The durable runs that no code fits or that are set aside, if the log's database keeps runs too."""
+    """The runs that no code fits or that are set aside, if the log's database keeps runs too."""
     if not db.has_table(RUNS.version_table):
         return []
-    return rows.select(db, "r.status = 'queued' AND r.problem IS NOT NULL ORDER BY r.created_at DESC LIMIT 20")
+    return rows.select(
+        db, "r.status IN ('queued', 'waiting') AND r.problem IS NOT NULL ORDER BY r.created_at DESC LIMIT 20"
+    )
 
 
 def _open_log(location: str) -> RunLog:

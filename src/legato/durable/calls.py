@@ -36,7 +36,7 @@ class RunSummary:
     updated_at: datetime
     """When the status last changed."""
     problem: str | None = None
-    """Why the run stays `queued`, if something is wrong."""
+    """Why the run stays `queued`, or still waits after an answer, if something is wrong."""
 
 
 class DurableRuns:

@@ -48,6 +48,8 @@ class Wait:
     """The reason for a denial."""
     answered_by: str | None = None
     answered_at: datetime | None = None
+    problem: str | None = None
+    """The run's `problem`, while that keeps an answer from having its effect."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +75,7 @@ class RunInfo:
     """When the status last changed."""
     ended_at: datetime | None
     problem: str | None = None
-    """Why a durable run stays `queued`, if something is wrong."""
+    """Why a durable run stays `queued`, or why a run still waits after an answer, if something is wrong."""
 
 
 class Entry(Struct, frozen=True):

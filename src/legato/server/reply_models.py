@@ -214,6 +214,7 @@ class Approval(Reply):
     reason: str | None = Field(description="The reason for a denial.")
     answered_by: str | None
     answered_at: datetime | None
+    problem: str | None = Field(description="Why an answer has had no effect, such as code that does not fit the run.")
 
 
 class ApprovalDetails(Approval):

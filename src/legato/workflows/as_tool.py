@@ -6,12 +6,13 @@ import asyncio
 from collections import deque
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from legato._json import jsonable
 from legato.agent.delegation import calling_tool, calls_that_ran, failed_after, pause_for
 from legato.errors import ConfigError, ResumeError, ToolError, WorkflowChangedError
-from legato.loop.contracts.pause import Deny, PendingCall, parse_state
+from legato.loop.contracts.operations import MisfitOperation
+from legato.loop.contracts.pause import Deny, Pause, PendingCall, parse_state
 from legato.loop.steps.call import ChildTool, Paused, RunningCall
 from legato.schemas import Schema
 from legato.tools import Tool, ToolContext
@@ -35,6 +36,15 @@ def workflow_tool(graph: Graph, *, name: str, description: str) -> Tool:
 
     async def run_workflow(context: ToolContext[Any], input: Any = None) -> Any:
         caller = calling_tool(name)
+        try:
+            return await execute(caller, context, input)
+        except WorkflowChangedError as error:
+            await caller.run.perform(MisfitOperation(name, error=error), _no_work)
+            if caller.resumed and caller.resumed.inner:
+                _keep_waiting(caller, caller.resumed, graph, str(error))  # It names only steps.
+            raise
+
+    async def execute(caller: RunningCall, context: ToolContext[Any], input: Any) -> Any:
         progress, answers = _continued(graph, caller) or (Progress(_start(graph, input, context)), [])
         runtime = caller.run.runtime.for_child(caller.call.tool_call_id)
         execution = WorkflowExecution(
@@ -46,7 +56,9 @@ def workflow_tool(graph: Graph, *, name: str, description: str) -> Tool:
             caller=caller,
         )
         operation = JournalOperation(graph.id, key=",".join(sorted(answer.id for answer in answers)))
-        execution.view.journal = await runtime.perform(execution.view, operation, _no_journal)
+        journal = execution.view.journal = await runtime.perform(execution.view, operation, _no_journal)
+        if journal.is_durable and not progress.records and not await journal.load():
+            progress.outline = {}  # The start is not stored, so the first record has to tell later code the outline.
         sink = _Relay(context) if caller.run.exits.is_streaming else None
         return await _output_of(caller, graph, progress, await execution.run(sink))
 
@@ -55,6 +67,10 @@ def workflow_tool(graph: Graph, *, name: str, description: str) -> Tool:
 
 async def _no_journal() -> Journal:
     return Journal()
+
+
+async def _no_work() -> None:
+    pass
 
 
 def _start(graph: Graph, input: Any, context: ToolContext[Any]) -> Start:
@@ -97,11 +113,12 @@ def _continued(graph: Graph, caller: RunningCall) -> tuple[Progress, list[StepAn
         if denial:  # The question does not take "no" for an answer.
             sentences = ("The user declined to go on with the workflow.", denial.reason, pause.work_done)
             raise ToolError(" ".join(filter(None, sentences))) from None
-        reason = caller.run.exits.shown_child_warning(str(error))
-    except WorkflowChangedError as error:
-        reason = str(error)  # It names only steps.
+        _keep_waiting(caller, pause, graph, caller.run.exits.shown_child_warning(str(error)))
+
+
+def _keep_waiting(caller: RunningCall, pause: Pause, graph: Graph, reason: str) -> NoReturn:
     caller.run.warn(f"The workflow {graph.id!r} refused the answer, so its call still waits: {reason}")
-    raise Paused(pause)
+    raise Paused(pause) from None
 
 
 async def _output_of(caller: RunningCall, graph: Graph, progress: Progress, result: WorkflowResult[Any]) -> Any:

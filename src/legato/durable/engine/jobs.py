@@ -235,7 +235,9 @@ class _JobOrHandOn(Job):
         if finish.hand_on is None:
             return finish
         reason = replace(finish.hand_on, is_clean=self._is_clean)
-        if reason.problem:
+        if misfit := self._attendance.misfit:
+            reason = self._for_fitting_code(host.run, replace(reason, problem=str(misfit)), misfit)
+        elif reason.problem:
             reason = self._for_fitting_code(host.run, reason, finish.outcome.error)
         return replace(finish, hand_on=reason)
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from legato.errors import ConfigError
 from legato.loop.contracts.loaded import LoadedContext
 from legato.loop.contracts.pause import Pause
 from legato.loop.contracts.result import FinishReason, Result, Tripwire
@@ -214,6 +215,18 @@ class CollectOperation(CallbackOperation):
     returns = list[str]
 
     name: str = "background"
+
+
+class MisfitOperation(Operation):
+    """A tool's notice that its code does not fit what is stored of its call. `name` is the tool.
+
+    There is no work. A runtime that leaves the run for other code does not return.
+    """
+
+    kind = "misfit"
+
+    error: ConfigError
+    """Its text names only code, and so needs no guard."""
 
 
 class WorkflowOperation(Operation):

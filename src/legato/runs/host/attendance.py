@@ -10,7 +10,14 @@ from functools import partial
 from typing import Literal, TypeVar, cast, get_args
 
 from legato._checks import parse_choice
-from legato.loop.contracts.operations import Operation, ReplyOperation, StepEffectOperation, ToolOperation
+from legato.errors import ConfigError
+from legato.loop.contracts.operations import (
+    MisfitOperation,
+    Operation,
+    ReplyOperation,
+    StepEffectOperation,
+    ToolOperation,
+)
 from legato.loop.contracts.runtime import Layer, Runtime, RunView
 
 T = TypeVar("T")
@@ -31,6 +38,8 @@ class Attendance:
 
     def __init__(self, on_disconnect: OnDisconnect = "continue", hold_seconds: float = 0) -> None:
         self.on_disconnect = on_disconnect
+        self.misfit: ConfigError | None = None
+        """Set if this process's code does not fit a call of the leg."""
         self._on_change: Callable[[], object] = lambda: None
         self._hold_seconds = hold_seconds
         self._clients_here = 1
@@ -146,13 +155,22 @@ class Attendance:
         finally:
             self._replies -= 1
 
+    async def leave_to_other_code(self, enclosing: tuple[Operation, ...]) -> None:
+        """Hand the leg on once its other calls have ended. Returns only if a call around this one has to finish."""
+        if self._under_way.isdisjoint(enclosing):
+            self.drain()
+            await asyncio.Event().wait()
+
     def end(self, operation: Operation) -> None:
         """A tool call or a step has ended."""
         self._under_way.discard(operation)
 
 
 class Holding(Layer):
-    """Lets a tool or a step start only while a client is attached, and the leg is not being handed on."""
+    """Lets a tool or a step start only while a client is attached, and the leg is not being handed on.
+
+    It also tells the attendance of code that does not fit the leg.
+    """
 
     def __init__(self, inner: Runtime, attendance: Attendance) -> None:
         super().__init__(inner)
@@ -165,6 +183,10 @@ class Holding(Layer):
     async def perform(self, run: RunView, operation: Operation, work: Callable[[], Awaitable[T]]) -> T:
         if isinstance(operation, ReplyOperation):
             return await self._attendance.reply(partial(self.inner.perform, run, operation, work), _enclosing.get())
+        if isinstance(operation, MisfitOperation):
+            self._attendance.misfit = operation.error
+            if run.is_durable:
+                await self._attendance.leave_to_other_code(_enclosing.get())
         is_unstored = run.is_durable and not run.may_show_text
         if is_unstored and operation.kind == "journal":
             self._attendance.count_as_under_way(_enclosing.get())

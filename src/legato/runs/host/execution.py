@@ -93,7 +93,8 @@ class LegExecution:
     def runtime(self) -> Runtime:
         attendance = self.leg.attendance
         may_be_held = attendance.on_disconnect == "hold" or self.run.is_durable
-        return Holding(current_runtime(), attendance) if may_be_held else current_runtime()
+        may_misfit = self.run.leg > 1
+        return Holding(current_runtime(), attendance) if may_be_held or may_misfit else current_runtime()
 
     async def accept(self, guarded_input: str | None) -> bool:
         is_queued = self.run.status == "queued"
@@ -217,6 +218,7 @@ class LegExecution:
         # A client that keeps the conversation sends its tools' results with all of it, which starts another run.
         is_with_client = self.terms.attendance is not None and run.thread is None and not run.is_durable
         kinds = {question.kind for question in finish.questions or ()}
+        misfit = self.leg.attendance.misfit
         end = LegEnd(
             status=finish.ending.status,
             questions=finish.questions,
@@ -227,6 +229,7 @@ class LegExecution:
             is_tripped=run.kind == "workflow" and bool(finish.outcome.result and finish.outcome.result.tripwire),
             wake_at=finish.wake_at,
             charges=finish.charges,
+            problem=str(misfit) if misfit else None,
         )
 
         def end_leg(db: Transaction) -> Begun | None:

@@ -194,8 +194,9 @@ def next_leg(db: Transaction, run: RunRow, host: str | None, keep: float) -> Beg
     is_busy = any(other.is_active for other in others_in_thread(db, run, keep))
     status: RunStatus = "queued" if is_busy or host is None else "running"
     run = replace(run, status=status, leg=run.leg + 1, host=host, updated_at=time.time(), expires_at=None, wake_at=None)
+    run = replace(run, problem=None)
     sql = f"""UPDATE legato_hosted_runs SET status = $2, leg = $3, host = $4, updated_at = $5, expires_at = NULL,
-              wake_at = NULL, alive_at = {presence.clock(db)} WHERE key = $1"""
+              wake_at = NULL, problem = NULL, alive_at = {presence.clock(db)} WHERE key = $1"""
     db.execute(sql, run.key, run.status, run.leg, run.host, run.updated_at)
     waits.take_answers(db, run.key, run.leg)
     return Begun(run, waits.taken_by(db, run))
@@ -250,6 +251,8 @@ class LegEnd(Struct, frozen=True, kw_only=True):
     """For a durable run that waits: when a sleep in another arm ends."""
     charges: Sequence[object] = ()
     """For a durable run that can be retried: see `jobs.CHARGES`."""
+    problem: str | None = None
+    """For a run that waits: why this code could not use an answer."""
 
 
 def end_leg(db: Transaction, progress: Progress, end: LegEnd, keep: float) -> Begun | None:
@@ -300,9 +303,10 @@ def _pause(db: Transaction, run: RunRow, end: LegEnd, keep: float) -> Begun:
     now = time.time()
     expires_at = now + keep if end.may_expire else None
     run = replace(run, status="waiting", host=None, updated_at=now, expires_at=expires_at, wake_at=end.wake_at)
+    run = replace(run, problem=end.problem)
     sql = """UPDATE legato_hosted_runs SET status = 'waiting', host = NULL, input = NULL, updated_at = $2,
-             expires_at = $3 WHERE key = $1"""
-    db.execute(sql, run.key, now, run.expires_at)
+             expires_at = $3, problem = $4 WHERE key = $1"""
+    db.execute(sql, run.key, now, run.expires_at, run.problem)
     return Begun(jobs.advance(db, run, has_job=end.wake_at is not None) if run.is_durable else run)
 
 

@@ -19,7 +19,8 @@ from legato.storage import Row, Transaction, as_key, from_key, optional_key, pla
 
 _NAMES_IN_A_QUERY = 500
 _WAITS = f"""SELECT w.id, w.question, w.created_at, w.decision, w.remarks, w.answered_by, w.answered_at,
-            {RUN_ID}, r.name, r.thread, r.resource, r.tenant, r.key
+            {RUN_ID}, r.name, r.thread, r.resource, r.tenant,
+            CASE WHEN w.state = 'open' OR w.leg = r.leg AND r.status = 'queued' THEN r.problem END, r.key
             FROM legato_run_waits w JOIN legato_hosted_runs r ON r.key = w.run"""
 
 
@@ -213,7 +214,7 @@ def matching(db: Transaction, wanted: WaitFilter, limit: int) -> list[Wait]:
 
 def _wait_of(row: Row) -> Wait:
     wait_id, text, created_at, decision, remarks_text, answered_by, answered_at, *of_run = row
-    run_id, name, thread, resource, tenant, _ = of_run
+    run_id, name, thread, resource, tenant, problem, _ = of_run
     remarks = decode_as(Remarks, remarks_text or "{}")
     question = decode_as(Question, text)
     return Wait(
@@ -236,4 +237,5 @@ def _wait_of(row: Row) -> Wait:
         reason=remarks.reason,
         answered_by=answered_by and loads(answered_by),
         answered_at=answered_at and datetime.fromtimestamp(answered_at, UTC),
+        problem=problem,
     )

@@ -169,4 +169,5 @@ def _wait_data(host: Host, wait: Wait) -> dict[str, Any]:
         "reason": wait.reason,
         "answeredBy": wait.answered_by,
         "answeredAt": wait.answered_at,
+        "problem": wait.problem,
     }
