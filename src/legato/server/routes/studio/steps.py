@@ -84,7 +84,9 @@ def add_step_routes(router: APIRouter, host: Host) -> None:
                 "steps": {path: _summary(executions) for path, executions in by_path.items()},
                 "executions": [each.to_data(encoder, shows_values=host.permissions.state) for each in selected],
                 "failedConditions": [
-                    ".".join(record.failure.path) for record in records if record.failure and record.key.endswith("?")
+                    {"path": ".".join(record.failure.path), "label": _label_of(record.key)}
+                    for record in records
+                    if record.failure and record.key.endswith("?")
                 ],
                 "refusal": (await outcome_of_run(store, found))[0].refusal if found.status == "waiting" else None,
             }
@@ -100,7 +102,8 @@ def _executions_by_path(happened: list[Any], *, has_ended: bool) -> dict[str, li
             by_key[event.key].note(event)
     with_items = {key.rpartition("[")[0] for key in by_key if key.endswith("]")}
     by_path: dict[str, list[_Execution]] = {}
-    for key, execution in by_key.items():
+    for key in sorted(by_key, key=_position_of):
+        execution = by_key[key]
         if has_ended and execution.status in ("running", "waiting", "suspended"):
             execution.status = "unfinished"
         if key not in with_items:  # The items stand for their `foreach`.
@@ -112,6 +115,11 @@ def _label_of(key: str) -> str:
     """Such as `item 3, pass 2`, counted from 1."""
     found = _ITEM_OR_PASS.findall(key)
     return ", ".join(f"item {int(item) + 1}" if item else f"pass {number}" for item, number in found)
+
+
+def _position_of(key: str) -> list[int]:
+    """Items that run at once start in any order, and are listed in their own."""
+    return [int(item or number) for item, number in _ITEM_OR_PASS.findall(key)]
 
 
 def _summary(executions: list[_Execution]) -> Data:

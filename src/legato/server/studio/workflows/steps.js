@@ -16,7 +16,9 @@ const MOST_TELLING_FIRST = ['failed', 'tripwire', 'running', 'suspended', 'waiti
  * @returns {{ status?: string, note?: string }}
  */
 export function markOf(run, stepPath) {
-  if (run?.steps?.failedConditions.includes(stepPath)) return { status: 'failed', note: 'its condition failed' };
+  const condition = run?.steps?.failedConditions.find(({ path }) => path === stepPath);
+  if (condition)
+    return { status: 'failed', note: `its condition failed${condition.label && ` at ${condition.label}`}` };
   const { counts = {}, failed = [], hasFailedTool = false } = run?.steps?.steps[stepPath] ?? {};
   const own = run?.state?.steps[stepPath]?.status;
   const status = MOST_TELLING_FIRST.find((each) => counts[each]);
@@ -38,11 +40,18 @@ export function stepDetails(run, stepPath) {
   const time = startedAt && endedAt && el('span', { class: 'quiet' }, formatDuration((endedAt - startedAt) / 1000));
   const executions = run.steps?.selected === stepPath ? run.steps.executions : [];
   const total = Object.values(run.steps?.steps[stepPath]?.counts ?? {}).reduce((sum, count) => sum + count, 0);
-  const { status = 'not reached' } = markOf(run, stepPath);
+  const { status = 'not reached', note } = markOf(run, stepPath);
   return el(
     'section',
     { class: 'card stack', 'aria-label': 'Selected step' },
-    el('div', { class: 'row' }, el('h3', {}, el('code', {}, stepPath)), badge(status), time),
+    el(
+      'div',
+      { class: 'row' },
+      el('h3', {}, el('code', {}, stepPath)),
+      badge(status),
+      note && el('span', { class: 'quiet' }, note),
+      time,
+    ),
     executions.map((execution) =>
       execution.label
         ? disclosure([`${execution.label} `, badge(execution.status)], () => executionView(execution))

@@ -88,7 +88,8 @@ export interface Steps {
   selected: string | undefined;
   /** Those of the selected step. */
   executions: Execution[];
-  failedConditions: string[];
+  /** The label names the item or the pass, if there is one. */
+  failedConditions: { path: string; label: string }[];
   /** Why a guard or a sub-agent refused the latest answer. */
   refusal: string | null;
 }
