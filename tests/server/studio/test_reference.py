@@ -29,6 +29,8 @@ async def test_the_request_that_it_offers_works_as_copied(user, shop, provider):
         await user.button("Copy").click()
         await expect(user.button("Copied")).to_be_visible()
         command = await user.page.evaluate("navigator.clipboard.readText()")
+        await user.button("Sign out").click()
+        await expect(user.page.get_by_label("Token")).to_be_visible()
         environment = {"PATH": os.environ["PATH"], "LEGATO_TOKEN": "open-sesame"}
         printed = await asyncio.to_thread(subprocess.check_output, ["sh", "-c", command], env=environment)
     assert "open-sesame" not in command

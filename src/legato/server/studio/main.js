@@ -4,11 +4,12 @@ import { evaluationsPage } from './evaluations/page.js';
 import { inboxPage } from './inbox/page.js';
 import { knowledgePage } from './knowledge/page.js';
 import { currentAddress } from './lib/address.js';
-import { credentials, hasToken } from './lib/api.js';
+import { credentials } from './lib/api.js';
 import { button, el, fill } from './lib/dom.js';
 import { runsPage } from './runs/page.js';
+import { accountView, claimTab } from './shell/account.js';
 import { header } from './shell/header.js';
-import { signInDialog, signOut } from './shell/sign-in.js';
+import { signInDialog } from './shell/sign-in.js';
 import { describeServer, showOffered, TABS, tabLinks } from './shell/tabs.js';
 import { setRights } from './widgets/decision.js';
 import { notice, problem } from './widgets/status.js';
@@ -51,17 +52,14 @@ async function connect() {
       return;
     }
     server ??= described;
+    claimTab(server);
     setRights(server);
     showOffered(links, server);
   } catch (error) {
     fill(outlet, el('main', { class: 'page' }, el('h1', {}, 'Not connected'), problem(error, connect)));
     return;
   }
-  fill(
-    account,
-    server.signedIn && el('span', { class: 'quiet' }, server.signedIn),
-    hasToken() && button('Sign out', signOut, { class: 'bare' }),
-  );
+  fill(account, accountView(server));
   show();
 }
 

@@ -13,7 +13,8 @@ import { tabSlot } from './storage.js';
  * @property {boolean} [isQuiet] For a request that the user did not ask for: a 401 does not open the sign-in dialog.
  */
 
-const storedToken = tabSlot('token', '');
+export const TOKEN_SLOT = 'token';
+const storedToken = tabSlot(TOKEN_SLOT, '');
 let token = storedToken.read();
 
 /** Dispatches `refused` whenever the server asks for credentials. */
@@ -76,15 +77,18 @@ export async function request(route, { method, query = {}, body, signal, isQuiet
   if (response.ok) return response;
   if (response.status === 401 && !isQuiet) credentials.dispatchEvent(new Event('refused'));
   const refusal = await response.json().catch(() => null);
-  throw new RequestError(reasonOf(refusal) ?? `The server answered with status ${response.status}.`, response.status);
+  throw new RequestError(
+    reasonOf(refusal?.error) ?? `The server answered with status ${response.status}.`,
+    response.status,
+  );
 }
 
 /**
- * The page's user has written no field named `body` or `messages`, so those names are left out.
- * @param {{ error?: string } | null} refusal
+ * The page's user has written none of the request's own fields, such as `messages`, so their names are left out.
+ * @param {string | undefined} error
  */
-function reasonOf(refusal) {
-  return refusal?.error?.replace(/^(body|messages): /, '');
+export function reasonOf(error) {
+  return error?.replace(/^(body|messages|inputData|resumeData): /, '');
 }
 
 /**

@@ -1,6 +1,7 @@
 // The API page: each route of openapi.json, with a request to copy and the shape of its reply.
 import { credentials } from '../lib/api.js';
 import { disclosure, el, fill } from '../lib/dom.js';
+import { accountView } from '../shell/account.js';
 import { header } from '../shell/header.js';
 import { signInDialog } from '../shell/sign-in.js';
 import { describeServer, showOffered, tabLinks } from '../shell/tabs.js';
@@ -12,8 +13,9 @@ import { routeDetails } from './route.js';
 const page = el('main', { class: 'page' });
 const links = tabLinks('./');
 const ownLink = el('a', { href: 'docs', 'aria-current': 'page' }, 'API');
+const account = el('span', { class: 'account' });
 const dialog = signInDialog(() => location.reload());
-document.body.append(header([...links.values(), ownLink]), el('div', { class: 'outlet' }, page), dialog);
+document.body.append(header([...links.values(), ownLink], account), el('div', { class: 'outlet' }, page), dialog);
 credentials.addEventListener('refused', () => dialog.open || dialog.showModal());
 
 /** @param {Document} api */
@@ -29,7 +31,10 @@ async function show() {
   /** @type {Document} */
   const api = await (await fetch('openapi.json')).json();
   const server = await describeServer().catch(() => null); // This page is public, so the server may refuse to say.
-  if (server) showOffered(links, server);
+  if (server) {
+    showOffered(links, server);
+    fill(account, accountView(server));
+  }
   const [agent] = Object.keys(server?.agents ?? {});
   const [workflow, described] = Object.entries(server?.workflows ?? {})[0] ?? [];
   const names = { agent, workflow, workflowInput: described?.graph.input_schema };

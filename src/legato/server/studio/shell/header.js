@@ -6,7 +6,7 @@ import { themeButton } from './theme.js';
 
 /**
  * @param {Child} links
- * @param {Child} [account]
+ * @param {Child} account
  */
 export function header(links, account) {
   return el(

@@ -1,7 +1,6 @@
 // Asking for the server's token. The page stays as it is behind the dialog, so nothing that was typed is lost.
 import { RequestError, request, setToken } from '../lib/api.js';
 import { el, fill, form, labelled } from '../lib/dom.js';
-import { clearTabSlots } from '../lib/storage.js';
 import { problem } from '../widgets/status.js';
 
 /** @param {() => unknown} onSignedIn */
@@ -51,10 +50,4 @@ function parseToken(typed) {
     throw new Error(`A token cannot contain the character ${stray[0]}. It may have come along when you copied.`);
   }
   return token;
-}
-
-/** Forget the token and every draft. */
-export function signOut() {
-  clearTabSlots();
-  location.reload();
 }
