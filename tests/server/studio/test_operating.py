@@ -80,6 +80,9 @@ async def test_two_evaluations_stand_side_by_side(user, tmp_path):
         (await evaluate(agent, [Case("2 + 2?", "four")])).save(tmp_path / f"{label}.json")
         await user.page.get_by_label(label).set_input_files(tmp_path / f"{label}.json")
     await expect(user.page.locator("article pre")).to_have_text(["<i>Five.</i>", "Four."])
+    await user.page.reload()
+    await expect(user.page.locator("article pre")).to_have_text(["<i>Five.</i>", "Four."])
+    await expect(user.page.get_by_label("Baseline")).to_have_value("C:\\fakepath\\Baseline.json")
     await check(user, "evaluations")
 
 

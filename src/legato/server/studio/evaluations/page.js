@@ -1,10 +1,11 @@
 // Two saved evaluations side by side.
 import { requestJson } from '../lib/api.js';
-import { disclosure, el, fill, labelled } from '../lib/dom.js';
+import { disclosure, el, fill } from '../lib/dom.js';
 import { formatMoment, formatScore } from '../lib/format.js';
 import { problem } from '../widgets/status.js';
 import { table } from '../widgets/table.js';
 import { codeBlock, factList, namedValue } from '../widgets/values.js';
+import { evaluationPicker } from './picker.js';
 
 /** @import { Page } from '../types.js' */
 /** @typedef {{ agent: string, started_at: string, means: Record<string, number>, setup: string[] }} Side */
@@ -21,23 +22,28 @@ import { codeBlock, factList, namedValue } from '../widgets/values.js';
 
 /** @returns {Page} */
 export function evaluationsPage() {
-  const pickers = [0, 1].map(() => el('input', { type: 'file', accept: '.json', onchange: compare }));
+  const pickers = ['Baseline', 'New evaluation'].map((label) => evaluationPicker(label, compare));
   const results = el('div', { class: 'stack' });
   const element = el(
     'main',
     { class: 'page' },
     el('h1', {}, 'Evaluations'),
     el('p', { class: 'quiet' }, 'Choose two files that ', el('code', {}, 'legato eval --json FILE'), ' has written.'),
-    el('div', { class: 'sides' }, labelled('Baseline', pickers[0]), labelled('New evaluation', pickers[1])),
+    el(
+      'div',
+      { class: 'sides' },
+      pickers.map((picker) => picker.element),
+    ),
     results,
   );
 
   async function compare() {
-    const [before, after] = await Promise.all(pickers.map((picker) => picker.files?.[0]?.text()));
-    if (before === undefined || after === undefined) return;
+    const [before, after] = pickers.map((picker) => picker.read());
+    if (before === undefined || after === undefined) return fill(results);
     fill(results, await requestJson('studio/comparison', { body: { before, after } }).then(comparisonView, problem));
   }
 
+  void compare();
   return { element, show() {} };
 }
 
