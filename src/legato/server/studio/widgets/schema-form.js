@@ -2,6 +2,7 @@
 import { el, labelled, select, uniqueId } from '../lib/dom.js';
 import { asText, parseTypedJson } from '../lib/json.js';
 import { exampleOf, resolveSchema } from '../lib/schema.js';
+import { declaresSecret } from '../lib/secrets.js';
 
 /** @import { Schema } from '../lib/schema.js' */
 
@@ -9,7 +10,7 @@ import { exampleOf, resolveSchema } from '../lib/schema.js';
  * `read` gives undefined for an optional field that is left empty, and throws if the field cannot be read.
  * @typedef {{ element: HTMLElement, read: () => unknown }} Field
  */
-/** @typedef {{ name: string, schema: Schema, root: Schema, isRequired: boolean, depth: number }} Place */
+/** @typedef {{ name: string, path: string, schema: Schema, root: Schema, isRequired: boolean, depth: number }} Place */
 
 const DEEPEST_FIELDSET = 3;
 const NUMBER = /^([-+]?)0*(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
@@ -22,7 +23,7 @@ const PICKERS = { date: 'date', time: 'time', 'date-time': 'datetime-local' };
  */
 export function schemaField(name, schema) {
   const root = schema ?? {};
-  return fieldFor({ name, schema: root, root, isRequired: true, depth: 0 });
+  return fieldFor({ name, path: name, schema: root, root, isRequired: true, depth: 0 });
 }
 
 /**
@@ -32,22 +33,28 @@ export function schemaField(name, schema) {
 function fieldFor(given) {
   const { schema, isNullable } = resolveSchema(given.schema, given.root);
   const place = { ...given, schema, isRequired: given.isRequired && !isNullable };
-  const field = chooseField(place);
+  const field = chooseField(place, isNullable);
   if (!given.isRequired || !isNullable) return field;
   return { element: field.element, read: () => field.read() ?? null };
 }
 
-/** @param {Place} place */
-function chooseField(place) {
+/**
+ * @param {Place} place
+ * @param {boolean} isNullable
+ */
+function chooseField(place, isNullable) {
   const { schema } = place;
   if (schema.enum) return choiceField(place, schema.enum);
+  if ('const' in schema) return choiceField(place, [schema.const]);
   if (schema.type === 'boolean') return choiceField(place, [true, false]);
   if (PICKERS[schema.format ?? '']) return timeField(place);
+  if (schema.format === 'password') return passwordField(place);
   if (schema.type === 'string') return textField(place);
   if (isNumber(schema) || isDecimal(schema)) return numberField(place);
-  if (schema.type === 'array' && (schema.items?.type === 'string' || isNumber(schema.items))) return listField(place);
+  const item = resolveSchema(schema.items ?? {}, place.root).schema;
+  if (item.type === 'string' || isNumber(item) || isDecimal(item)) return listField(place, item);
   if (!schema.properties || place.depth >= DEEPEST_FIELDSET) return jsonField(place);
-  return place.isRequired ? objectField(place) : optionalObjectField(place);
+  return place.isRequired || (schema.default && !isNullable) ? objectField(place) : optionalObjectField(place);
 }
 
 /** @param {Schema | undefined} schema */
@@ -73,14 +80,20 @@ function optionalObjectField(place) {
   /** @type {Field | undefined} */
   let inner;
   const slot = el('div');
-  const tick = el('input', { type: 'checkbox', onchange: toggle });
+  const tick = el('input', {
+    type: 'checkbox',
+    name: `${place.path}?`,
+    checked: Boolean(place.schema.default),
+    onchange: toggle,
+  });
   function toggle() {
     inner ??= objectField({ ...place, depth: Math.max(place.depth, 1) });
     slot.replaceChildren(...(tick.checked ? [inner.element] : []));
   }
+  if (tick.checked) toggle();
   return {
     element: el('div', { class: 'stack' }, el('label', {}, tick, ` Give ${place.name}`), slot),
-    read: () => (tick.checked ? inner?.read() : undefined),
+    read: () => (tick.checked ? inner?.read() : emptied(place)),
   };
 }
 
@@ -90,29 +103,42 @@ function optionalObjectField(place) {
  */
 function timeField(place) {
   const type = PICKERS[place.schema.format ?? ''];
-  const control = el('input', { type, required: place.isRequired, value: String(place.schema.default ?? '') });
+  const given = String(place.schema.default ?? '');
+  const value = type === 'datetime-local' && given ? asLocalTime(given) : given;
+  const control = el('input', { type, required: place.isRequired, step: 'any', value });
+  const start = control.value;
   function read() {
+    if (given && control.value === start) return given; // The picker shows neither a time zone nor microseconds.
     if (!control.value) return emptied(place);
     return type === 'datetime-local' ? new Date(control.value).toISOString() : control.value;
   }
   return { element: described(place, control), read };
 }
 
+/** @param {string} moment */
+function asLocalTime(moment) {
+  const date = new Date(moment);
+  date.setUTCMinutes(date.getUTCMinutes() - date.getTimezoneOffset());
+  return date.toJSON()?.replace(/\.\d+Z$/, '');
+}
+
 /**
  * @param {Place} place
+ * @param {Schema} item
  * @returns {Field}
  */
-function listField(place) {
+function listField(place, item) {
   const start = Array.isArray(place.schema.default) ? place.schema.default.map(asText).join('\n') : '';
   const control = el('textarea', { rows: 2, placeholder: 'One item on each line' }, start);
+  const jsonStart = item.type === 'string' ? /^\[\s*["\]]/ : /^\[/; // A text may begin like "[urgent]".
   function read() {
     const text = control.value.trim();
     if (!text) return place.isRequired || start ? [] : undefined;
-    if (text.startsWith('[')) return parseTypedJson(place.name, text);
+    if (jsonStart.test(text)) return parseTypedJson(place.name, text);
     const items = text.split(/\s*\n\s*/);
-    return isNumber(place.schema.items) ? items.map((item) => parseNumber(place.name, item)) : items;
+    return isNumber(item) ? items.map((each) => parseNumber(place.name, each)) : items;
   }
-  return { element: described(place, control), read };
+  return { element: described(place, control, item.enum && `Any of: ${item.enum.join(', ')}.`), read };
 }
 
 /**
@@ -141,10 +167,12 @@ function parseNumber(name, text) {
  * @param {Place} place
  * @returns {Field}
  */
-function objectField({ name, schema, root, depth }) {
+function objectField({ name, path, schema, root, depth }) {
+  const defaults = Object(schema.default);
   const fields = Object.entries(schema.properties ?? {}).map(([key, property]) => {
     const isRequired = schema.required?.includes(key) ?? false;
-    return { key, ...fieldFor({ name: key, schema: property, root, isRequired, depth: depth + 1 }) };
+    const own = Object.hasOwn(defaults, key) ? { ...property, default: defaults[key] } : property;
+    return { key, ...fieldFor({ name: key, path: `${path}.${key}`, schema: own, root, isRequired, depth: depth + 1 }) };
   });
   const elements = fields.map((field) => field.element);
   return {
@@ -163,12 +191,12 @@ function objectField({ name, schema, root, depth }) {
  */
 function choiceField(place, choices) {
   /** @type {[string, string][]} */
-  const options = choices.map((choice, index) => [String(index), choiceLabel(choice)]);
-  const control = select([['', 'Choose…'], ...options], String(choices.indexOf(place.schema.default)));
+  const options = choices.map((choice) => [JSON.stringify(choice), choiceLabel(choice)]);
+  const control = select([['', 'Choose…'], ...options], JSON.stringify(place.schema.default));
   control.required = place.isRequired;
   return {
     element: described(place, control),
-    read: () => (control.value ? choices[Number(control.value)] : undefined),
+    read: () => (control.value ? choices[control.selectedIndex - 1] : emptied(place)),
   };
 }
 
@@ -189,6 +217,16 @@ function textField(place) {
     element: described(place, control),
     read: () => (control.value || start ? control.value : undefined),
   };
+}
+
+/**
+ * A schema has only asterisks for a secret's default, so the field starts empty.
+ * @param {Place} place
+ * @returns {Field}
+ */
+function passwordField(place) {
+  const control = el('input', { type: 'password', autocomplete: 'off', required: place.isRequired });
+  return { element: described(place, control), read: () => control.value || undefined };
 }
 
 /**
@@ -214,24 +252,28 @@ function numberField(place) {
  */
 function jsonField(place) {
   const text = JSON.stringify(place.schema.default ?? undefined, null, 2);
-  const example = exampleOf(place.schema, place.root);
-  const placeholder = example === null ? 'JSON' : `JSON, such as ${JSON.stringify(example)}`;
-  const control = el('textarea', { class: 'json', rows: 2, spellcheck: 'false', placeholder }, text);
+  const example = exampleOf({ ...place.schema, default: undefined }, place.root);
+  const control = el('textarea', { class: 'json', rows: 2, spellcheck: 'false', placeholder: 'JSON' }, text);
   function read() {
     if (control.value.trim()) return parseTypedJson(place.name, control.value);
     return place.isRequired ? null : emptied(place);
   }
-  return { element: described(place, control), read };
+  const hint = example === null ? undefined : `JSON, such as ${JSON.stringify(example)}`;
+  return { element: described(place, control, hint), read };
 }
 
 /**
+ * The control with its label and its hint. It also gets the name under which a draft keeps it, unless it is a secret.
  * @param {Place} place
  * @param {HTMLElement} control
+ * @param {string} [howToFill]
  */
-function described({ name, schema, isRequired }, control) {
+function described({ name, path, schema, root, isRequired }, control, howToFill) {
+  if (!declaresSecret(schema, root)) control.setAttribute('name', path);
   const field = labelled(isRequired ? name : `${name} (optional)`, control);
-  if (schema.description) {
-    const hint = el('p', { class: 'quiet', id: uniqueId() }, schema.description);
+  const text = [schema.description, howToFill].filter(Boolean).join(' ');
+  if (text) {
+    const hint = el('p', { class: 'quiet', id: uniqueId() }, text);
     control.setAttribute('aria-describedby', hint.id);
     field.append(hint);
   }
