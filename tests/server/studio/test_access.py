@@ -21,7 +21,7 @@ FIND_FAULTS = """async () => {
   return violations
     .map(({ id, nodes }) => `${id}: ${nodes[0].html}`);
 }"""
-FIND_OVERFLOW = """() => [document.documentElement, ...document.querySelectorAll('.outlet, .log, .about, .threads')]
+FIND_OVERFLOW = """() => [document.documentElement, ...document.querySelectorAll('.outlet, .log, .about, .threads, .composer')]
   .filter((element) => element.scrollWidth > element.clientWidth)
   .map((element) => element.className)"""
 
@@ -86,6 +86,9 @@ async def test_the_panels_of_a_phone_and_the_theme(user, provider):
     await user.page.set_viewport_size({"width": 375, "height": 800})
     await user.open()
     await write(user, "Hi.")
+    tabs = await user.page.get_by_role("navigation", name="Views").get_by_role("link").all()
+    assert len({(await tab.bounding_box())["y"] for tab in tabs}) == 1
+    await expect(tabs[-1]).to_be_in_viewport(ratio=0.9)
     await reach(user, user.button("Details"))
     await expect(user.page.get_by_label("Request context")).to_be_visible()
     await check(user, "details")

@@ -94,6 +94,8 @@ async def test_a_failed_turn_names_its_cause_and_can_be_retried(user, provider):
     await user.say("Hi.")
     await expect(user.log.locator(".notice")).to_contain_text("limit on requests")
     await user.button("Retry").click()
+    await expect(user.log).to_contain_text("Hello.")
+    await user.wait()
     await expect(user.log.locator("article:visible .parts")).to_have_text(["Hi.", "Hello."])
 
 

@@ -173,6 +173,47 @@ async def test_a_condition_that_raises_is_marked(user):
         await expect(step(user, "same")).to_contain_text("its condition failed")
 
 
+async def test_passes_are_listed_by_item_and_a_condition_that_raises_names_its_item_and_pass(user):
+    second_has_begun = asyncio.Event()
+
+    async def count(number: int) -> int:
+        if number == 10:
+            second_has_begun.set()
+        await second_has_begun.wait()
+        return number + 1
+
+    def goes_on(number: int) -> bool:
+        if number == 22:
+            raise ValueError("too far")
+        return number % 10 < 2
+
+    with showing(user, Workflow("all").foreach(Workflow("each").dowhile(count, goes_on), concurrency=2)):
+        await user.page.request.post(
+            f"{user.url}/api/workflows/all/start-async?runId=r", data={"inputData": [0, 10, 20]}
+        )
+        await user.visit(view="workflows", run="r", step="each.count")
+        await expect(step(user, "each.count")).to_contain_text("its condition failed at item 3, pass 2")
+        labels = [f"item {item}, pass {number} success" for item in (1, 2, 3) for number in (1, 2)]
+        await expect(user.page.get_by_label("Selected step").locator("summary")).to_have_text(labels)
+
+
+async def test_a_text_result_is_rendered_and_its_html_stays_text(user):
+    text = "# Bikes\n\nThey **win** <img src=x onerror=alert(1)>"
+
+    def report(topic: str) -> str:
+        return text
+
+    with showing(user, Workflow("reports").then(report)):
+        await user.visit(view="workflows")
+        await user.page.get_by_label("Input").fill("Bikes")
+        await user.button("Start").click()
+        result = user.page.locator(".report")
+        await expect(result.get_by_role("heading")).to_have_text("Bikes")
+        await expect(result).to_contain_text("They win <img src=x onerror=alert(1)>")
+        await result.get_by_text("Plain text").click()
+        await expect(result.locator("pre")).to_have_text(text)
+
+
 class Address(BaseModel):
     town: str
 

@@ -1,9 +1,11 @@
 // The box in which a message is written.
 import { button, el, form } from '../lib/dom.js';
 import { redrawn } from '../lib/views.js';
+import { notice } from '../widgets/status.js';
+import { readFile } from './files.js';
 
 /** @import { Conversation } from './conversation.js' */
-/** @import { FilePart } from './types.js' */
+/** @import { Draft, FilePart } from './types.js' */
 
 /**
  * @param {Conversation} conversation
@@ -23,8 +25,11 @@ export function composer(conversation, onSend) {
   /** @type {HTMLInputElement} */
   const picker = el('input', { type: 'file', multiple: true, hidden: true, onchange: () => attach(picker.files) });
   const attachments = redrawn(
-    (/** @type {FilePart[]} */ files) => files,
-    (files) => files.map(attachmentButton),
+    (/** @type {Draft} */ { files, lostFiles }) => [lostFiles, ...files],
+    ({ files, lostFiles }) => [
+      files.map(attachmentButton),
+      lostFiles && notice('warning', `A reload does not keep files. Attach again: ${lostFiles}`),
+    ],
     el('div', { class: 'attachments row' }),
   );
   const sendButton = el('button', { class: 'primary' }, 'Send');
@@ -34,11 +39,7 @@ export function composer(conversation, onSend) {
   });
   const element = form(
     send,
-    {
-      class: 'composer',
-      ondragover: (/** @type {DragEvent} */ event) => event.preventDefault(),
-      ondrop: attachDropped,
-    },
+    { class: 'composer' },
     attachments.element,
     button('+', () => picker.click(), { class: 'bare', 'aria-label': 'Attach files' }),
     picker,
@@ -57,25 +58,18 @@ export function composer(conversation, onSend) {
   function send() {
     const draft = { text: text.value.trim(), files: outbox.draft.files };
     if (!draft.text && draft.files.length === 0) return;
-    outbox.changeDraft({ text: '', files: [] });
+    outbox.changeDraft({ text: '', files: [], lostFiles: undefined });
     conversation.send(draft);
     draw();
     text.focus();
     onSend();
   }
 
-  /** @param {DragEvent} event */
-  function attachDropped(event) {
-    if (!event.dataTransfer?.files.length) return;
-    event.preventDefault();
-    void attach(event.dataTransfer.files);
-  }
-
   /** @param {FileList | null | undefined} chosen */
   async function attach(chosen) {
     try {
       const files = await Promise.all(Array.from(chosen ?? [], readFile));
-      outbox.changeDraft({ files: [...outbox.draft.files, ...files] });
+      if (files.length > 0) outbox.changeDraft({ files: [...outbox.draft.files, ...files], lostFiles: undefined });
     } catch (error) {
       conversation.problem = error;
     }
@@ -91,7 +85,7 @@ export function composer(conversation, onSend) {
       text.focus();
     }
     const thumbnail = file.mediaType.startsWith('image/') && el('img', { src: file.url, alt: '' });
-    return button([thumbnail, `${file.filename} ×`], remove, {
+    return button([thumbnail, el('span', { class: 'clipped' }, file.filename), '×'], remove, {
       class: 'small',
       'aria-label': `Remove ${file.filename}`,
     });
@@ -99,23 +93,9 @@ export function composer(conversation, onSend) {
 
   function draw() {
     if (text.value !== outbox.draft.text) text.value = outbox.draft.text;
-    attachments.update(outbox.draft.files);
+    attachments.update(outbox.draft);
     stopButton.hidden = conversation.phase !== 'running';
   }
 
-  return { element, draw, focus: () => text.focus() };
-}
-
-/**
- * @param {File} file
- * @returns {Promise<FilePart>}
- */
-function readFile(file) {
-  const mediaType = file.type || 'application/octet-stream';
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve({ type: 'file', mediaType, filename: file.name, url: String(reader.result) });
-    reader.onerror = () => reject(new Error(`The file ${file.name} cannot be read.`));
-    reader.readAsDataURL(file);
-  });
+  return { element, draw, attach, focus: () => text.focus() };
 }

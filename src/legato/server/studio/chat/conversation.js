@@ -3,7 +3,7 @@ import { newId } from '../lib/address.js';
 import { messageOf, path, readRecords, request, requestJson } from '../lib/api.js';
 import { sleep } from '../lib/time.js';
 import { readRequestContext } from '../widgets/request-context.js';
-import { describeEnding } from './endings.js';
+import { describeEnding, hasFailed, takeRefusal } from './endings.js';
 import { Outbox } from './outbox.js';
 import { abandoned, asUiMessages, decided } from './outgoing.js';
 import { applyChunk, closeCalls, isCall, waits } from './reply.js';
@@ -141,9 +141,8 @@ export class Conversation extends EventTarget {
    * @param {Message} reply
    */
   canRetry(reply) {
-    const hasFailed = ['error', 'interrupted'].includes(reply.endings.at(-1)?.finishReason ?? '');
     const isLast = this.messages.at(-1) === reply && this.messages.at(-2)?.role === 'user';
-    return this.phase === 'idle' && hasFailed && isLast && !reply.parts.some(isCall);
+    return this.phase === 'idle' && hasFailed(reply) && isLast && !reply.parts.some(isCall);
   }
 
   retry() {
@@ -154,14 +153,20 @@ export class Conversation extends EventTarget {
   }
 
   /**
+   * Rejects with the reason if the decision was not taken, and the call still waits.
    * @param {Call} call
    * @param {Decision} decision
    */
-  decide(call, decision) {
+  async decide(call, decision) {
     if (this.phase !== 'idle') return;
     const run = { runId: newId() };
+    let refusal = '';
     this.outbox.begin(run);
-    this.#enqueue(run, () => this.#answer(call, decision, run.runId));
+    this.#enqueue(run, async () => {
+      refusal = await this.#answer(call, decision, run.runId);
+    });
+    await this.#work;
+    if (refusal) throw new Error(`Not sent. ${refusal}`);
   }
 
   /** The run's own stream then says that it has ended. If the server has no such run yet, the request is given up. */
@@ -288,6 +293,7 @@ export class Conversation extends EventTarget {
   }
 
   /**
+   * Gives the reason why the call still waits, if there is one.
    * @param {Call} call
    * @param {Decision} decision
    * @param {string} runId
@@ -308,7 +314,9 @@ export class Conversation extends EventTarget {
     if (!hasStarted && ending.finishReason !== 'aborted') this.messages = before;
     await this.#showStored();
     const isWaiting = this.messages.some(({ parts }) => parts.some((part) => isSameCall(part, call) && waits(part)));
-    if (!hasStarted && ending.detail) this.problem = isWaiting ? `Not sent. ${ending.detail}` : ending.detail;
+    if (isWaiting) return ending.detail ?? takeRefusal(ending);
+    if (!hasStarted && ending.detail) this.problem = ending.detail;
+    return '';
   }
 
   /**
@@ -340,7 +348,7 @@ export class Conversation extends EventTarget {
           reply.id = chunk.messageId ?? reply.id;
           onStart?.();
         }
-        if (chunk.type === 'data-user-message') this.unreadCorrections = this.unreadCorrections.slice(1);
+        if (chunk.type === 'data-user-message') chunk.data.files = this.#takeCorrection();
         applyChunk(reply, this.activities, chunk);
         this.#heard();
       }
@@ -357,6 +365,13 @@ export class Conversation extends EventTarget {
     closeCalls(reply, this.activities, ending.finishReason === 'tool-calls');
     this.changed();
     return hasStarted;
+  }
+
+  /** The run has read the oldest unread correction. Gives that message's files, which the stream does not repeat. */
+  #takeCorrection() {
+    const [read, ...unread] = this.unreadCorrections;
+    this.unreadCorrections = unread;
+    return read?.parts.filter(({ type }) => type === 'file');
   }
 
   #heard() {

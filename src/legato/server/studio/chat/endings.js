@@ -6,7 +6,7 @@ import { notice } from '../widgets/status.js';
 import { namedValue } from '../widgets/values.js';
 
 /** @import { Tone } from '../widgets/status.js' */
-/** @import { Ending, Step } from './types.js' */
+/** @import { Ending, Message, Step } from './types.js' */
 
 /**
  * Null for a run that simply finished, or that waits for an answer.
@@ -36,6 +36,21 @@ export function describeEnding({ finishReason, cause, detail }) {
     default:
       return null;
   }
+}
+
+/** @param {Message} reply */
+export function hasFailed({ endings }) {
+  return ['error', 'interrupted'].includes(endings.at(-1)?.finishReason ?? '');
+}
+
+/**
+ * A sub-agent or a workflow refuses a decision in a warning of the run. Remove that warning, and give its text.
+ * @param {Ending} ending
+ */
+export function takeRefusal(ending) {
+  const refusal = ending.warnings?.findLast((warning) => warning.includes('so its call still waits'));
+  ending.warnings = ending.warnings?.filter((warning) => warning !== refusal);
+  return refusal ?? '';
 }
 
 /**

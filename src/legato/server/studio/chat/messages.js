@@ -3,7 +3,7 @@ import { button, el } from '../lib/dom.js';
 import { counted } from '../lib/format.js';
 import { keyedList, redrawn } from '../lib/views.js';
 import { emptyState, notice } from '../widgets/status.js';
-import { endingsView, runLink } from './endings.js';
+import { endingsView, hasFailed, runLink } from './endings.js';
 import { partsView, speakerAfter } from './parts.js';
 import { readThumbs, thumbsView } from './thumbs.js';
 
@@ -98,12 +98,13 @@ function messageView(first, conversation, hasRunLog, ratings) {
   const speaker = redrawn((/** @type {string} */ name) => [name], String, el('p', { class: 'caption' }));
   const parts = partsView({
     activities: conversation.activities,
+    messageId: first.id,
     canDecide: () => conversation.phase === 'idle',
     decide: conversation.otherOwner ? null : (call, decision) => conversation.decide(call, decision),
   });
   const footer = redrawn(
     (/** @type {Message['endings']} */ endings) => [
-      JSON.stringify(endings.map((ending) => [ending.runId, ending.finishReason])),
+      JSON.stringify(endings.map((ending) => [ending.runId, ending.finishReason, ending.warnings])),
     ],
     (endings) => endingsView(endings, hasRunLog),
     el('div', { class: 'ending' }),
@@ -132,9 +133,18 @@ function messageView(first, conversation, hasRunLog, ratings) {
       thumbs.update(endings.findLast(({ finishReason }) => finishReason === 'stop')?.runId);
       retryButton.hidden = !conversation.canRetry(message);
       footer.update(endings);
-      element.hidden = Boolean(message.isPlaceholder) && endings.length === 0;
+      element.hidden = Boolean(message.isPlaceholder) && (endings.length === 0 || wasRetried(message, conversation));
     },
   };
+}
+
+/**
+ * The thread keeps the ending of a run that failed, also once another run has answered the same message.
+ * @param {Message} reply
+ * @param {Conversation} conversation
+ */
+function wasRetried(reply, { messages }) {
+  return hasFailed(reply) && messages[messages.indexOf(reply) + 1]?.role === 'assistant';
 }
 
 /**

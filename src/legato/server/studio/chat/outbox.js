@@ -2,7 +2,7 @@
 import { tabSlot } from '../lib/storage.js';
 
 /** @import { AskedRun, Draft, FilePart, Message } from './types.js' */
-/** @typedef {{ text?: string, unsent?: Message[], underWay?: AskedRun[] }} Stored */
+/** @typedef {{ text?: string, lostFiles?: string, unsent?: Message[], underWay?: AskedRun[] }} Stored */
 
 /** Text survives a reload. Files last as long as the page, since a browser stores only a few megabytes. */
 export class Outbox {
@@ -17,8 +17,8 @@ export class Outbox {
   /** @param {string} key Names the conversation. */
   constructor(key) {
     this.#slot = tabSlot(`outbox.${key}`, /** @type {Stored} */ ({}));
-    const { text = '', unsent = [], underWay = [] } = this.#slot.read();
-    this.draft = { text, files: [] };
+    const { text = '', lostFiles, unsent = [], underWay = [] } = this.#slot.read();
+    this.draft = { text, files: [], lostFiles };
     this.unsent = unsent;
     this.underWay = underWay;
   }
@@ -87,14 +87,15 @@ export class Outbox {
   }
 
   #store() {
-    const { text } = this.draft;
+    const { text, files } = this.draft;
+    const lostFiles = files.map(({ filename }) => filename).join(', ') || undefined;
     const unsent = this.unsent.map(withoutFiles);
     const underWay = this.underWay.map(({ runId, question }) => ({
       runId,
       question: question && withoutFiles(question),
     }));
-    const isEmpty = !text && unsent.length === 0 && underWay.length === 0;
-    this.#slot.write(isEmpty ? null : { text, unsent, underWay });
+    const isEmpty = !text && !lostFiles && unsent.length === 0 && underWay.length === 0;
+    this.#slot.write(isEmpty ? null : { text, lostFiles, unsent, underWay });
   }
 }
 

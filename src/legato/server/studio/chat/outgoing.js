@@ -13,7 +13,8 @@ export function asUiMessages({ id, role, parts }) {
   const messages = [{ id, role, parts: /** @type {object[]} */ ([]) }];
   for (const [index, part] of parts.entries()) {
     if (part.type === 'user-message') {
-      const said = { id: `${id}:${index}`, role: 'user', parts: [{ type: 'text', text: part.text }] };
+      const words = part.text ? [{ type: 'text', text: part.text }] : [];
+      const said = { id: `${id}:${index}`, role: 'user', parts: [...(part.files ?? []), ...words] };
       messages.push(said, { id: `${id}:after:${index}`, role, parts: [] });
     } else {
       messages[messages.length - 1].parts.push(withoutPageFields(part));

@@ -34,10 +34,21 @@ export function conversationPane(conversation, server) {
   );
   const element = el(
     'div',
-    { class: 'conversation' },
+    {
+      class: 'conversation',
+      ondragover: (/** @type {DragEvent} */ event) => event.preventDefault(),
+      ondrop: attachDropped,
+    },
     messages.element,
     el('div', { class: 'dock stack' }, unread.element, activity, trouble.element, box.element),
   );
+
+  /** @param {DragEvent} event */
+  function attachDropped(event) {
+    if (!event.dataTransfer?.files.length) return;
+    event.preventDefault();
+    void box.attach(event.dataTransfer.files);
+  }
 
   /** @param {string} owner */
   function ownerNotice(owner) {

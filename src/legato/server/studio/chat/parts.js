@@ -1,5 +1,5 @@
 // The parts of a message. A call holds its sub-agent's reply, which has parts in turn.
-import { button, disclosure, el, fill } from '../lib/dom.js';
+import { disclosure, el, fill } from '../lib/dom.js';
 import { parseJson } from '../lib/json.js';
 import { keyedList, redrawn } from '../lib/views.js';
 import { answerForm, approvalControls, isForStaff } from '../widgets/decision.js';
@@ -16,7 +16,8 @@ import { isCall, waits } from './reply.js';
  * @typedef {object} Setting
  * @property {Map<string, Activity>} activities
  * @property {() => boolean} canDecide
- * @property {((call: Call, decision: Decision) => void) | null} decide Null in a sub-agent's reply, whose parent asks.
+ * @property {string} [messageId] Where the calls are, if they can be decided.
+ * @property {((call: Call, decision: Decision) => Promise<void>) | null} decide Null in a sub-agent's reply, whose parent asks.
  */
 
 const HANDOFF = 'tool-transfer_to_';
@@ -62,7 +63,7 @@ function shownParts(parts) {
     .map((source) => ({ ...source, data: passages.find((each) => each?.source?.url === source.url)?.text }));
   const shown = parts.filter((part) => {
     if (part.type === 'data-object') return !parts.some(({ text }) => isJsonOf(text, part.data));
-    return isCall(part) || part.text || part.type === 'file';
+    return isCall(part) || part.text || part.type === 'file' || part.files?.length;
   });
   const withSpeakers = shown.flatMap((part) => {
     const speaker = speakerAfter(part);
@@ -112,7 +113,8 @@ function drawPlainPart(part) {
   if (type === 'data-object') return namedValue('Object', part.data);
   if (sources) return drawSources(sources);
   if (type === 'speaker') return el('p', { class: 'caption speaker' }, text);
-  return el('p', { class: type === 'user-message' ? 'verbatim correction' : 'verbatim' }, text);
+  const words = text && el('p', { class: 'verbatim' }, text);
+  return type === 'user-message' ? el('div', { class: 'correction' }, part.files?.map(fileView), words) : words;
 }
 
 /**
@@ -213,8 +215,14 @@ function callBody(setting) {
   /** @type {View<Message> | undefined} */
   let child;
   const result = redrawn((/** @type {Call} */ call) => [call.status, call.errorText, call.files?.length], drawResult);
+  /** @type {Call} The stream and the thread give one wait different approval ids, and its form outlasts that. */
+  let latest;
   const controls = el('fieldset', { class: 'decision' });
-  const decision = redrawn((/** @type {Call} */ call) => [call.status, call.approval?.id], drawDecision, controls);
+  const decision = redrawn(
+    (/** @type {Call} */ call) => [call.status, JSON.stringify(call.input)],
+    drawDecision,
+    controls,
+  );
   const element = el(
     'div',
     { class: 'tool-body stack' },
@@ -229,10 +237,10 @@ function callBody(setting) {
   function drawDecision(call) {
     const { decide } = setting;
     if (!decide) return null;
-    return decisionControls(call, (made) => {
+    return decisionControls(call, `call.${setting.messageId}.${call.toolCallId}`, (made) => {
       // The focus rests on the call, so that a second Enter can neither decide another call nor send the draft.
       /** @type {HTMLElement | null} */ (element.closest('.tool'))?.focus({ preventScroll: true });
-      decide(call, made);
+      return decide(latest, made);
     });
   }
 
@@ -249,6 +257,7 @@ function callBody(setting) {
       }
       result.update(call);
       // The controls are hidden, and not removed, so that what was typed is still there if the decision is not sent.
+      latest = call;
       if (waits(call)) decision.update(call);
       controls.hidden = !waits(call) || setting.decide === null || isForStaff(call);
       controls.disabled = !setting.canDecide();
@@ -274,18 +283,22 @@ function drawResult(call) {
 
 /**
  * @param {Call} call
- * @param {(decision: Decision) => void} decide
+ * @param {string} draftKey
+ * @param {(decision: Decision) => Promise<void>} decide
  */
-function decisionControls(call, decide) {
-  if (call.status === 'needs approval') return approvalControls(call.input, decide);
+function decisionControls(call, draftKey, decide) {
+  if (call.status === 'needs approval') return approvalControls({ args: call.input, draftKey }, decide);
   if (call.status === 'needs a result') {
-    return answerForm({ name: 'Result', schema: {}, submitLabel: 'Send result' }, (output) => decide({ output }));
+    return answerForm({ name: 'Result', schema: {}, submitLabel: 'Send result', draftKey }, (output) =>
+      decide({ output }),
+    );
   }
   if (call.status !== 'needs an answer') return null;
-  const question = { name: 'Answer', schema: call.answerSchema, submitLabel: 'Answer' };
-  const answering = answerForm(question, (answer) => decide({ approved: true, answer }));
-  answering.lastElementChild?.append(button('Deny', () => decide({ approved: false })));
-  return answering;
+  return answerForm(
+    { name: 'Answer', schema: call.answerSchema, submitLabel: 'Answer', draftKey },
+    (answer) => decide({ approved: true, answer }),
+    () => decide({ approved: false }),
+  );
 }
 
 /**

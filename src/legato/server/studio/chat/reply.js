@@ -1,4 +1,5 @@
 // Building a reply from the chunks of the AI SDK's UI message stream.
+import { reasonOf } from '../lib/api.js';
 
 /** @import { Activity, Call, Ending, Message, Part } from './types.js' */
 
@@ -58,7 +59,7 @@ function applyToParts(parts, chunk) {
       break;
     }
     case 'data-user-message':
-      parts.push({ type: 'user-message', text: chunk.data.text });
+      parts.push({ type: 'user-message', text: chunk.data.text, files: chunk.data.files });
       break;
     case 'data-reply': // This and providerMetadata hold what the provider needs back in later turns.
     case 'data-receipt': // It proves a denial or a failure to the server in later turns.
@@ -91,7 +92,7 @@ function applyToEnding(ending, chunk) {
       break;
     case 'error':
       ending.finishReason = 'error';
-      ending.detail = chunk.errorText;
+      ending.detail = reasonOf(chunk.errorText);
   }
 }
 

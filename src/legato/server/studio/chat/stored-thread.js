@@ -53,7 +53,7 @@ export class StoredThread {
   async ensureTitle() {
     if (!this.about || this.about.title || this.earlier > 0) return;
     const userParts = this.messages.filter(({ role }) => role === 'user').flatMap(({ parts }) => parts);
-    const text = userParts.find((part) => part.text)?.text;
+    const text = userParts.find((part) => part.text)?.text ?? userParts.find((part) => part.filename)?.filename;
     if (!text) return;
     const title = [...text.replace(/\s+/g, ' ').trim()].slice(0, TITLE_LENGTH).join('');
     await this.#request({ method: 'PATCH', body: { title } });

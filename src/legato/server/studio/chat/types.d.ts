@@ -18,9 +18,12 @@ export interface Part {
   url?: string;
   title?: string;
   mediaType?: string;
+  filename?: string;
   data?: unknown;
   /** Set on the part that the page makes of all of a reply's sources. */
   sources?: Part[];
+  /** What came with a call's result, or with a message that joined the run. */
+  files?: FilePart[];
   id?: string;
   providerMetadata?: unknown;
 }
@@ -36,7 +39,6 @@ export interface Call extends Part {
   inputText?: string;
   output?: unknown;
   errorText?: string;
-  files?: FilePart[];
   approval?: { id: string } & Partial<Approval>;
   answerSchema?: Schema;
   approver?: string | null;
@@ -108,4 +110,6 @@ export interface Activity {
 export interface Draft {
   text: string;
   files: FilePart[];
+  /** The names of the files that a reload has dropped. */
+  lostFiles?: string;
 }

@@ -78,13 +78,13 @@ export function inboxPage(server) {
 function waitView(wait, { signedIn }, page, onAnswered) {
   const mayOpenRun = wait.step !== null && (!signedIn || signedIn === wait.resourceId);
   const runHref = hrefOf({ view: 'workflows', workflow: wait.name, run: wait.runId });
-  const refusal = el('div');
+  const draftKey = `inbox.${wait.id}`;
   const controls =
     wait.kind === 'question'
-      ? answerForm({ name: 'Answer', schema: wait.answerSchema, submitLabel: 'Answer' }, (answer) =>
+      ? answerForm({ name: 'Answer', schema: wait.answerSchema, submitLabel: 'Answer', draftKey }, (answer) =>
           send({ approved: true, answer }),
         )
-      : approvalControls(wait.args ?? undefined, send, { isByStaff: wait.approver !== null });
+      : approvalControls({ args: wait.args ?? undefined, draftKey, isByStaff: wait.approver !== null }, send);
   const element = el(
     'fieldset',
     { class: 'question stack' },
@@ -100,7 +100,6 @@ function waitView(wait, { signedIn }, page, onAnswered) {
     wait.threadId && disclosure('The conversation', () => conversationOf(wait)),
     wait.step !== null && disclosure("The run's input", () => inputOf(wait)),
     controls,
-    refusal,
   );
 
   /** @param {object} decision */
@@ -109,12 +108,10 @@ function waitView(wait, { signedIn }, page, onAnswered) {
     element.disabled = true;
     try {
       await request(path`approvals/${wait.id}`, { body: decision });
-      fill(refusal);
       await onAnswered();
-    } catch (error) {
-      fill(refusal, problem(error));
+    } finally {
+      element.disabled = false;
     }
-    element.disabled = false;
   }
 
   return { element, update() {} };

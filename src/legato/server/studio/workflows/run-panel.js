@@ -1,11 +1,12 @@
 // Beside the graph: how a run stands, what it waits for, and the step that is selected.
 import { hrefOf } from '../lib/address.js';
 import { messageOf } from '../lib/api.js';
-import { button, el } from '../lib/dom.js';
+import { button, disclosure, el } from '../lib/dom.js';
 import { foldedList, redrawn } from '../lib/views.js';
 import { answerForm, approvalControls, isForStaff } from '../widgets/decision.js';
+import { markdownView } from '../widgets/markdown.js';
 import { badge, notice, problem } from '../widgets/status.js';
-import { namedValue } from '../widgets/values.js';
+import { codeBlock, namedValue } from '../widgets/values.js';
 import { describeFailure, markOf, stepDetails } from './steps.js';
 
 /** @import { View } from '../lib/views.js' */
@@ -67,7 +68,7 @@ export function runPanel(run, server) {
       state.tripwire &&
         notice('bad', `The guard ${state.tripwire.processorId} blocked this run. ${state.tripwire.reason}`),
       state.status === 'interrupted' && notice('warning', 'The process that had this run ended before the run did.'),
-      state.status === 'success' && namedValue('Result', state.result),
+      state.status === 'success' && resultView(state.result),
       namedValue('Input', state.payload),
     ];
   }
@@ -78,9 +79,10 @@ export function runPanel(run, server) {
    */
   function questionView(suspension) {
     /** @param {unknown} answer */
-    function send(answer) {
+    async function send(answer) {
       element.focus({ preventScroll: true }); // A second Enter must not answer the next question.
-      void run.answer(suspension, answer);
+      await run.answer(suspension, answer);
+      if (run.refusal) throw run.refusal;
     }
     const item = suspension.index === null ? '' : `, item ${suspension.index + 1}`;
     const refusal = redrawn(
@@ -91,14 +93,14 @@ export function runPanel(run, server) {
       'fieldset',
       { class: 'question stack' },
       el('legend', {}, suspension.path.join(' › '), item),
-      questionContent(suspension, send),
+      questionContent(suspension, `answer.${run.workflowId}.${run.runId}.${suspension.id}`, send),
       refusal.element,
     );
     return {
       element: card,
       update() {
         card.disabled = run.isSending;
-        refusal.update(wasAnsweredLast(suspension) && !run.isSending && (run.refusal ?? run.steps?.refusal));
+        refusal.update(wasAnsweredLast(suspension) && !run.isSending && !run.refusal && run.steps?.refusal);
       },
     };
   }
@@ -115,7 +117,7 @@ export function runPanel(run, server) {
     element,
     update(selected) {
       const suspensions = (run.isOpen && run.state?.suspensions) || [];
-      const isBesideItsForm = suspensions.some(wasAnsweredLast);
+      const isBesideItsForm = run.isSending || suspensions.some(({ id }) => id === run.answered?.id);
       const errors = [!isBesideItsForm && run.refusal, run.readProblem, run.state?.problem].filter(Boolean);
       heading.update(null);
       trouble.update([...new Set(errors.map(messageOf))]);
@@ -127,21 +129,42 @@ export function runPanel(run, server) {
 }
 
 /**
- * @param {Suspension} suspension
- * @param {(answer: unknown) => void} send
+ * A text is rendered like a reply in the chat, and its exact characters are a click away.
+ * @param {unknown} result
  */
-function questionContent({ kind, payload, answerSchema, approver }, send) {
+function resultView(result) {
+  if (typeof result !== 'string' || !result.trim()) return namedValue('Result', result);
+  const rendered = markdownView();
+  rendered.update({ text: result });
+  const source = disclosure(el('span', { class: 'quiet' }, 'Plain text'), () => codeBlock(result));
+  return el(
+    'div',
+    {},
+    el('p', { class: 'caption' }, 'Result'),
+    el('div', { class: 'report card stack' }, rendered.element, source),
+  );
+}
+
+/**
+ * @param {Suspension} suspension
+ * @param {string} draftKey
+ * @param {(answer: unknown) => Promise<void>} send
+ */
+function questionContent({ kind, payload, answerSchema, approver }, draftKey, send) {
   if (isForStaff({ approver })) return notice('plain', `This waits for staff with the role ${approver}.`);
   if (kind === 'approval') {
-    return [namedValue(`Call of ${payload.tool_name}`, payload.args), approvalControls(payload.args, send)];
+    return [
+      namedValue(`Call of ${payload.tool_name}`, payload.args),
+      approvalControls({ args: payload.args, draftKey }, send),
+    ];
   }
   if (kind === 'interrupted') {
     const explanation =
       'A crash interrupted this step, so its outcome is unknown. Approve runs it again, and Deny fails the run.';
-    return [notice('warning', explanation), approvalControls(undefined, send)];
+    return [notice('warning', explanation), approvalControls({ args: undefined, draftKey }, send)];
   }
   return [
     payload !== null && namedValue('The step asks', payload),
-    answerForm({ name: 'Answer', schema: answerSchema, submitLabel: 'Answer' }, send),
+    answerForm({ name: 'Answer', schema: answerSchema, submitLabel: 'Answer', draftKey }, send),
   ];
 }

@@ -2,9 +2,9 @@
 import { amendAddress, goTo, hrefOf, newId } from '../lib/address.js';
 import { changeWatcher } from '../lib/changes.js';
 import { disclosure, el, fill } from '../lib/dom.js';
+import { tabSlot } from '../lib/storage.js';
 import { answerForm } from '../widgets/decision.js';
 import { requestContextField } from '../widgets/request-context.js';
-import { problem } from '../widgets/status.js';
 import { earlierRuns } from './earlier-runs.js';
 import { graphView } from './graph.js';
 import { runPanel } from './run-panel.js';
@@ -12,7 +12,7 @@ import { WatchedRun } from './watched-run.js';
 
 /** @import { Address } from '../lib/address.js' */
 /** @import { Page, Server } from '../types.js' */
-/** @import { Graph, Workflow } from './types.js' */
+/** @import { Workflow } from './types.js' */
 
 /**
  * @param {Workflow} workflow
@@ -25,12 +25,20 @@ export function workflowView({ graph }, server) {
   const opened = new Map();
   /** @type {Address} */
   let address = home;
-  /** A start whose reply was lost is repeated under the same id, so that it makes one run. */
-  let nextStart = { input: '', runId: newId() };
+  /** A start whose reply was lost is repeated under the same id, also after a reload, until the input is changed. */
+  const unconfirmedId = tabSlot(`start.${graph.id}`, '');
 
   const drawing = graphView(graph, selectStep);
   const earlier = earlierRuns(graph.id);
-  const starter = startForm(graph, start);
+  const starter = el(
+    'section',
+    { class: 'stack', oninput: () => unconfirmedId.write(null) },
+    el('h2', {}, 'Start a run'),
+    answerForm(
+      { name: 'Input', schema: graph.input_schema, submitLabel: 'Start', draftKey: `start.${graph.id}` },
+      start,
+    ),
+  );
   const watcher = changeWatcher('studio/changes', read);
   const slot = el('div');
   const contextField =
@@ -69,10 +77,10 @@ export function workflowView({ graph }, server) {
 
   /** @param {unknown} input */
   async function start(input) {
-    if (nextStart.input !== JSON.stringify(input)) nextStart = { input: JSON.stringify(input), runId: newId() };
-    const { run } = open(nextStart.runId);
+    const { run } = open(unconfirmedId.read() || newId());
+    unconfirmedId.write(run.runId);
     await run.start(input);
-    nextStart.runId = newId();
+    unconfirmedId.write(null);
     if (starter.isConnected) goTo({ ...home, run: run.runId });
     else earlier.show(address.run); // The user has gone elsewhere meanwhile.
   }
@@ -119,30 +127,4 @@ export function workflowView({ graph }, server) {
   }
 
   return { element, show, hide: watcher.stop };
-}
-
-/**
- * @param {Graph} graph
- * @param {(input: unknown) => Promise<void>} start
- */
-function startForm(graph, start) {
-  const refusal = el('div');
-  let isStarting = false;
-
-  /** @param {unknown} input */
-  async function submit(input) {
-    if (isStarting) return;
-    isStarting = true;
-    fill(refusal);
-    await start(input).catch((error) => fill(refusal, problem(error)));
-    isStarting = false;
-  }
-
-  return el(
-    'section',
-    { class: 'stack' },
-    el('h2', {}, 'Start a run'),
-    answerForm({ name: 'Input', schema: graph.input_schema, submitLabel: 'Start' }, submit),
-    refusal,
-  );
 }
