@@ -10,7 +10,7 @@ from legato.runlog import RunLog
 from legato.runs import Runs, service
 from legato.testing import ScriptedModel, call
 from legato.workflows import Workflow
-from tests.durable.app import Total, failure
+from tests.durable.app import CRASHED, Total, failure
 from tests.runlog.support import PRICES, assert_adds_up
 
 pytestmark = pytest.mark.slow
@@ -69,7 +69,7 @@ async def test_a_run_that_was_killed_in_a_request_has_an_unknown_cost(shop, kind
     [record] = await records_of(shop.url)
     assert (record.status, record.cost) == ("finished", None)
     assert (record.spans[0].name, record.spans[0].cost, record.spans[-1].cost) == ("lost requests", None, REPLY)
-    assert ["process died" in warning for warning in (*warnings, *record.warnings)] == [True, True]
+    assert warnings == record.warnings == [CRASHED]
 
 
 async def shut_down_in_a_request(app, kind):
