@@ -16,7 +16,6 @@ from legato.workflows import StepContext, Workflow, step
 
 T = TypeVar("T")
 HERE = {"thread": "t", "resource": "u"}
-CRASHED = "A process died during this run. The usage and the cost lack any request that it had not stored."
 
 
 class Total(BaseModel):

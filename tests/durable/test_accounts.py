@@ -10,7 +10,7 @@ from legato.runlog import RunLog
 from legato.runs import Runs, service
 from legato.testing import ScriptedModel, call
 from legato.workflows import Workflow
-from tests.durable.app import CRASHED, Total, failure
+from tests.durable.app import Total, failure
 from tests.runlog.support import PRICES, assert_adds_up
 
 pytestmark = pytest.mark.slow
@@ -44,7 +44,8 @@ async def done():
 async def finish(app, kind):
     runs = Runs(app.url, [subject(app, kind, RunLog(app.url), done)])
     await runs.start("job", "hi", run_id="r")
-    return (await runs.wait("r")).warnings
+    result = await runs.wait("r")
+    return result.usage.requests, result.usage.estimated_requests, result.cost
 
 
 async def records_of(url):
@@ -63,13 +64,19 @@ async def records_of(url):
 
 
 @pytest.mark.parametrize("kind", ["agent", "workflow"])
-async def test_a_run_that_was_killed_in_a_request_has_an_unknown_cost(shop, kind):
+async def test_a_request_that_was_in_flight_at_a_crash_is_estimated(shop, kind):
     shop.run(finish, kind, die_at="in request")
-    warnings = shop.run(finish, kind)
+    assert shop.run(finish, kind) == shop.run(finish, kind) == (3, 1, 3 * REPLY)
     [record] = await records_of(shop.url)
-    assert (record.status, record.cost) == ("finished", None)
-    assert (record.spans[0].name, record.spans[0].cost, record.spans[-1].cost) == ("lost requests", None, REPLY)
-    assert warnings == record.warnings == [CRASHED]
+    assert_adds_up(record)
+    assert (record.status, record.usage.requests, record.usage.estimated_requests) == ("finished", 3, 1)
+    assert record.cost == 3 * REPLY
+
+
+async def test_a_crash_in_a_tool_leaves_the_cost_exact(shop):
+    shop.run(finish, "agent", die_at="in look a")
+    assert shop.run(finish, "agent") == (2, 0, 2 * REPLY)
+    assert [record.cost for record in await records_of(shop.url)] == [2 * REPLY]
 
 
 async def shut_down_in_a_request(app, kind):
@@ -90,8 +97,10 @@ async def test_a_run_that_was_handed_on_keeps_every_request(shop, kind):
     shop.run(shut_down_in_a_request, kind)
     [record] = await records_of(shop.url)
     assert (record.status, record.cost) == ("queued", None)
-    assert shop.run(finish, kind) == []
+    counted = shop.run(finish, kind)
     [record] = await records_of(shop.url)
+    if kind == "agent":
+        assert counted == (3, 1, record.cost)
     assert_adds_up(record)
     assert (record.status, record.usage.requests, record.usage.estimated_requests) == ("finished", 3, 1)
     assert record.cost > 2 * REPLY

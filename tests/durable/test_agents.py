@@ -16,7 +16,7 @@ from legato.errors import ToolError
 from legato.models import set_price
 from legato.runlog import RunLog
 from legato.testing import ScriptedModel, call
-from tests.durable.app import CRASHED, HERE, Page, Total, failure, outputs
+from tests.durable.app import HERE, Page, Total, failure, outputs
 from tests.durable.shop import Shop, by_step
 from tests.support import streamed, text_of
 from tests.support.postgres import everything_stored
@@ -43,7 +43,8 @@ def test_one_run_is_killed_after_every_checkpoint(shop, provider):
     provider.otherwise = by_step(LOOK, calling(("c2", "look", {"item": "b"})), '{"total": 3}')
     for _ in ("load", "reply", "start", "look", "reply", "start", "look", "reply", "save"):
         shop.run(buy, die_at="after 1")
-    assert shop.run(buy) == shop.run(buy) == (Total(total=3), ["a ok", "b ok"], 6, 3, [CRASHED])
+    # Nobody can tell a kill just before a request from a kill during it, so each request has an estimate beside it.
+    assert shop.run(buy) == shop.run(buy) == (Total(total=3), ["a ok", "b ok"], 6, 6, [])
     assert (len(provider.requests), shop.effects()) == (3, {"look a": 1, "look b": 1})
 
 
@@ -55,8 +56,8 @@ def test_kills_inside_a_model_call_and_inside_tools(shop, provider):
     shop.run(buy, die_at="in charge slow")
     shop.run(buy, die_at="in look a")
     _, (first, unknown, third, looked), stored, requests, warnings = shop.run(buy)
-    assert (first, "unknown" in unknown, third, looked, stored, requests) == ("a ok", True, "b ok", "a ok", 6, 3)
-    assert ("unknown" in warnings[1], "unknown" in provider.sent(), len(provider.requests)) == (True, True, 4)
+    assert (first, "unknown" in unknown, third, looked, stored, requests) == ("a ok", True, "b ok", "a ok", 6, 4)
+    assert ("unknown" in warnings[0], "unknown" in provider.sent(), len(provider.requests)) == (True, True, 4)
     assert shop.effects() == {"charge a": 1, "charge slow": 1, "charge b": 1, "look a": 2}
     assert len({line for line in shop.effect_lines() if "look" in line}) == 1
 

@@ -7,7 +7,7 @@ import pytest
 from legato import Answer, Approve
 from legato.processors import Budget, RegexFilterProcessor, TokenCostControl
 from legato.workflows import Workflow
-from tests.durable.app import CRASHED, HERE, failure, outputs
+from tests.durable.app import HERE, failure, outputs
 from tests.durable.shop import by_step, question_in
 from tests.durable.test_agents import Late, charging
 from tests.support.postgres import everything_stored
@@ -44,7 +44,7 @@ def test_a_kill_during_a_fan_out_repeats_no_tool_and_loses_no_sub_agent(shop, pr
         c=[charging("c"), look("slow"), "c done"],
     )
     shop.run(fan_out, die_at="in look slow")
-    assert shop.run(fan_out) == (["a done", "b done", "c done"], 10, Decimal(8), [CRASHED])
+    assert shop.run(fan_out) == (["a done", "b done", "c done"], 10, Decimal(8), [])
     assert (len(provider.requests), shop.effects()) == (
         10,
         {"charge a": 1, "charge b": 1, "charge c": 1, "look slow": 4},

@@ -10,7 +10,7 @@ import pytest
 
 from legato import Approve
 from legato.workflows import Workflow
-from tests.durable.app import CRASHED, HERE, failure
+from tests.durable.app import HERE, failure
 from tests.durable.shop import Shop, by_step, question_in
 from tests.durable.test_batch import results
 from tests.support.provider import calling, eventually
@@ -38,7 +38,7 @@ async def test_a_killed_worker_and_a_restarted_database_lose_nothing(provider, p
         postgres.start()
         finished = await job
     rows = results(shop)
-    unknown = sum(any(warning != CRASHED for warning in row["warnings"]) for row in rows)
+    unknown = sum(bool(row["warnings"]) for row in rows)
     assert (finished.returncode, f" {unknown} with errors" in finished.stderr) == (int(unknown > 0), True)
     assert [row["text"] for row in rows] == [f"done n{number}" for number in range(RUNS)]
     assert set(shop.effects().values()) == {1}

@@ -87,3 +87,15 @@ def test_durable_runs_version_2(local_shop, provider):
     provider.otherwise = "done"
     assert (local_shop.run(finish_the_workflow), local_shop.run(finish_the_team)) == ("done", ["done"])
     assert (local_shop.effects(), len(provider.requests)) == ({"look a": 2}, 3)
+
+
+def test_durable_runs_version_3(local_shop, provider):
+    """A sub-agent was killed in its second tool, and a workflow waits for its answer."""
+    restore("durable-v3.sqlite.sql", local_shop.url)
+    provider.otherwise = "done"
+    assert (local_shop.run(answer_the_workflow), local_shop.run(finish_the_team)) == ("done", ["done"])
+    assert (local_shop.effects(), len(provider.requests)) == ({"look a": 1}, 3)
+
+
+async def answer_the_workflow(app):
+    return (await sample_workflow(app).resume("yes", run_id="w")).result

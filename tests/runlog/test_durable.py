@@ -30,14 +30,14 @@ print(result.usage.requests)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("mishap", "requests"), [("crash", 3), ("fail", 4)])
-async def test_a_replayed_run_is_recorded_once(mishap, requests, log, tmp_path):
+@pytest.mark.parametrize("mishap", ["crash", "fail"])
+async def test_a_replayed_run_is_recorded_once(mishap, log, tmp_path):
     assert python(PROGRAM, mishap, cwd=tmp_path, strict=False).returncode != 0
     for _ in range(2):
         done = python(PROGRAM, "finish", cwd=tmp_path, strict=False)
-        assert done.stdout == "3\n", done.stderr[-2000:]
+        assert done.stdout == "4\n", done.stderr[-2000:]  # The lost or refused request counts too.
     record = await only_record(log)
-    assert (record.run_id, record.finish_reason, record.usage.requests) == ("job", "stop", requests)
+    assert (record.run_id, record.finish_reason, record.usage.requests) == ("job", "stop", 4)
     *replayed, last = record.spans
     assert {"model scripted", "tool research"} <= set(outline(replayed))
     assert [span.started_at for span in replayed] == [None] * len(replayed)

@@ -2,12 +2,12 @@
 
 from playwright.async_api import expect
 
-from legato import Agent, ToolContext, tool
+from legato import Agent, Memory, ToolContext, tool
 from legato.evals import Case, evaluate
 from legato.knowledge import Knowledge
 from legato.processors import Budget
 from legato.server import Caller, create_app
-from legato.testing import ScriptedModel
+from legato.testing import ScriptedModel, call
 from legato.workflows import StepContext, Workflow, step
 from tests.knowledge.conftest import WordEmbedder
 from tests.server.studio.shop import IN_THE_BROWSER, User
@@ -84,6 +84,26 @@ async def test_two_evaluations_stand_side_by_side(user, tmp_path):
     await expect(user.page.locator("article pre")).to_have_text(["<i>Five.</i>", "Four."])
     await expect(user.page.get_by_label("Baseline")).to_have_value("C:\\fakepath\\Baseline.json")
     await check(user, "evaluations")
+
+
+async def test_the_inbox_says_why_an_approval_had_no_effect(user, tmp_path):
+    def work(name: str) -> str:
+        return name
+
+    def deployed(first_step):
+        flow = Workflow("pay").then(step(work, id=first_step)).then(step(work, id="send", approver="manager"))
+        model = ScriptedModel([call("pay", inputData="ada")])
+        memory = Memory(f"sqlite:///{tmp_path}/app.db")
+        return serving(create_app(Agent(name="desk", model=model, tools=[flow.as_tool(name="pay")], memory=memory)))
+
+    with deployed("check") as served:
+        body = {"messages": "Pay Ada.", "memory": {"thread": "t", "resource": "ada"}}
+        assert (await user.page.request.post(f"{served.url}/api/agents/desk/generate", data=body)).ok
+    with deployed("verify") as served:
+        user.url = served.url
+        await user.visit(view="inbox")
+        await user.button("Approve").click()
+        await expect(user.page.get_by_role("group", name="desk")).to_contain_text("The workflow has changed")
 
 
 async def test_a_workflows_questions_name_their_run_and_a_long_list_is_folded(user):

@@ -217,7 +217,9 @@ class DurableAgentJob(AgentJob):
     def _runtime(self) -> Runtime:
         admission = self._request.admission
         admission_charges = len(admission.charges) if admission else 0
-        self._counting = CountingEarlierTries(self._host.runtime(), self._log, self._work.spent, admission_charges)
+        self._counting = CountingEarlierTries(
+            self._host.runtime(), self._log, self._work.spent, admission_charges=admission_charges
+        )
         self._checkpointing = Checkpointing(
             self._counting,
             self._log,

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from legato.durable.checkpoints.checkpointing import StoredCharge
 from legato.durable.checkpoints.log import CheckpointLog
-from legato.durable.checkpoints.spending import Spent
 from legato.errors import LegatoError, OptionError
 from legato.loop.config.request import Admission
 from legato.runs.adapters.contract import Adapter, Call, Checked, Extras, Finish, Job, Stored
@@ -43,8 +43,8 @@ class Work(Struct, frozen=True, kw_only=True):
     """The messages that the leg has accepted."""
     notes_at_crash: Sequence[Any]
     """The `notes` of each earlier attempt at this leg that was not ended cleanly."""
-    spent: Spent
-    """What those attempts have spent, however they ended."""
+    spent: Sequence[StoredCharge]
+    """The requests of the leg, as the latest attempt that ended in its process has counted them."""
 
 
 class DurableAdapter(Adapter, Protocol):

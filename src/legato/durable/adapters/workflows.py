@@ -134,7 +134,8 @@ class DurableWorkflowJob(WorkflowJob):
     async def execute(self, host: JobHost) -> Finish:
         """See `Job`."""
         self._catchup = Catchup(self._work.events, host.put)
-        self._counting = CountingEarlierTries(host.runtime(), self._log, self._work.spent)
+        of_steps = [charge for record in stored_records(self._log.entries) for charge in record.charges]
+        self._counting = CountingEarlierTries(host.runtime(), self._log, self._work.spent, of_finished_steps=of_steps)
         for record in self._missing:
             host.record(dumps(record))
         try:

@@ -278,6 +278,8 @@ class Checkpointing(Layer):
         name = f"{operation.kind}:{operation.name!a}"
         if key in self._log.entries:
             return self._replay(run, operation, name, parse_record(Checkpoint, self._log.entries[key]))
+        if self._log.is_at_crash and not isinstance(operation, ToolOperation):
+            work = partial(self._repeat_after_crash, run, work)
         try:
             value = await self.inner.perform(run, operation, work)
         except Trip as trip:
@@ -287,6 +289,16 @@ class Checkpointing(Layer):
             value = replace(value, message=replace(value.message, id=self.inner.new_id()))
         await self._store(run, operation, key, Checkpoint(name, value))
         return value
+
+    async def _repeat_after_crash(self, run: RunView, work: Work) -> Any:
+        """A request that was in flight at the crash is estimated to have cost as much as its repeat."""
+        counted = len(run.charges)
+        try:
+            return await work()
+        finally:
+            for charge in self._own_charges_after(run, counted):
+                if charge.usage.total_tokens:
+                    run.charge(charge.model, replace(charge.usage, estimated_requests=1), charge.price)
 
     def _replay(self, run: RunView, operation: Operation, name: str, checkpoint: Checkpoint) -> Any:
         if checkpoint.name != name:
@@ -314,13 +326,15 @@ class Checkpointing(Layer):
     def _take_charges(self, run: RunView, operation: Operation) -> list[Charge]:
         """The charges that no checkpoint has. Those of a call's sub-agent go with that call, and with no other."""
         taken = list(operation.charges) if isinstance(operation, ToolOperation) else []
-        inside_calls = {id(charge) for call in self._open_calls.values() for charge in call.charges}
-        for charge in run.charges[self._charges_seen :]:
-            if id(charge) not in inside_calls and id(charge) not in self._charges_stored:
-                taken.append(charge)
+        taken += self._own_charges_after(run, self._charges_seen)
         self._charges_seen = len(run.charges)
         self._charges_stored.update(id(charge) for charge in taken)
         return taken
+
+    def _own_charges_after(self, run: RunView, count: int) -> list[Charge]:
+        inside_calls = {id(charge) for call in self._open_calls.values() for charge in call.charges}
+        new = run.charges[count:]
+        return [charge for charge in new if id(charge) not in inside_calls and id(charge) not in self._charges_stored]
 
 
 def _is_interruption(outcome: CallOutcome | None) -> bool:

@@ -41,6 +41,8 @@ class CheckpointLog:
         """Whether the job has stored anything itself, in this process or before a crash."""
         self.replayed_charges: list[Charge] = []
         """The requests that have been counted from checkpoints."""
+        self.is_at_crash = False
+        """Whether a process died after the latest checkpoint. Work that begins now was probably under way then."""
         self._places: dict[str, int] = {}
         self._counter = itertools.count(1)
         self._write = write
@@ -68,6 +70,7 @@ class CheckpointLog:
     async def put_many(self, checkpoints: Mapping[str, Any]) -> None:
         """Store several checkpoints, all or nothing."""
         self.raise_if_failed()
+        self.is_at_crash = False
         self._unwritten.update(checkpoints)
         await uninterrupted(self._flush())
 

@@ -17,8 +17,8 @@ from msgspec.structs import replace
 from legato._json import decode_as
 from legato._tasks import in_background, log
 from legato.durable.adapters.contract import DurableAdapter, NeedsContext, Work, handed_on
+from legato.durable.checkpoints.checkpointing import StoredCharge
 from legato.durable.checkpoints.log import CheckpointLog, parse_record
-from legato.durable.checkpoints.spending import Spent
 from legato.durable.engine import claims
 from legato.durable.engine.feed import Feed
 from legato.durable.tables.client import Client, off_loop
@@ -149,21 +149,24 @@ class JobExecution:
         self._assignment.log = feed.log
         await feed.run(partial(contextvars.Context().run, self._begin, begun, work))
 
-    async def _load(self, checkpoints: CheckpointLog, earlier: Sequence[EarlierJob]) -> tuple[list[Any], Spent]:
+    async def _load(
+        self, checkpoints: CheckpointLog, earlier: Sequence[EarlierJob]
+    ) -> tuple[list[Any], list[StoredCharge]]:
         """Give the log what earlier jobs have stored. Gives `Work.notes_at_crash` and `Work.spent`."""
         notes = []
         charges: object = ()
-        has_crashed = False
         for job in earlier:
             kept = parse_json(job.checkpoints) if job.checkpoints else {}
             notes += kept.pop(NOTES, ())
-            charges = kept.pop(CHARGES, charges)
-            has_crashed = kept.pop(HAS_CRASHED, has_crashed)
+            if CHARGES in kept:  # That job has gone past any earlier crash.
+                charges = kept.pop(CHARGES)
+                checkpoints.is_at_crash = False
+            checkpoints.is_at_crash |= kept.pop(HAS_CRASHED, False)
             checkpoints.remember(kept)
             if job.number < self._run.job:
                 for batch in await off_loop(self._client.final_checkpoints, job_id(self._run.key, job.number)):
                     checkpoints.remember(batch)
-        return notes, parse_record(Spent, {"charges": charges, "has_crashed": has_crashed})
+        return notes, parse_record(list[StoredCharge], charges)
 
     def _begin(self, begun: Begun, work: Work) -> asyncio.Task[None]:
         assignment = self._assignment

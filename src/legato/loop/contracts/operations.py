@@ -73,8 +73,6 @@ class RunOperation(Operation):
 
     result: Result[Any] | None = None
     """Set when the run ends, even if it ends by raising."""
-    has_lost_requests: bool = False
-    """A runtime sets this if an earlier process died during the run, so that what the run has cost is unknown."""
 
 
 class InputOperation(Operation):
@@ -242,8 +240,6 @@ class WorkflowOperation(Operation):
     """Set at the end, like `output` and `error`, even if the work raises."""
     output: Callable[[], Any] | None = None
     error: BaseException | None = None
-    has_lost_requests: bool = False
-    """As for `RunOperation`."""
 
 
 class StepEffectOperation(Operation):

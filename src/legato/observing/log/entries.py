@@ -68,10 +68,6 @@ class EntryBuilder:
         has_worked = any(part.kind in ("model", "tool", "workflow-step") for part in span.spans)
         has_result = has_ended and isinstance(self._root.error, Trip | None)  # also a workflow that failed
         summary.has_gone_on = has_worked or has_result
-        operation = self._root.operation
-        if isinstance(operation, RunOperation | WorkflowOperation) and operation.has_lost_requests:
-            summary.has_lost_requests = True
-            span.spans.insert(0, StoredSpan(kind="replay", name="lost requests", status="unfinished"))
         span.attributes = {}
         return RunEntry(
             summary, self._charges, self._contents.details_json(span), self._searched, self._root.run.began_at

@@ -54,8 +54,6 @@ class Summary(Struct, omit_defaults=True):
     tripwire: dict[str, Any] | None = None
     warnings: list[str] = []
     charges: list[PricedCharge] = []
-    has_lost_requests: bool = False
-    """Whether an earlier process died during a durable run, so that `charges` may not be all."""
 
 
 class StoredSpan(Struct, omit_defaults=True):
@@ -154,7 +152,7 @@ def read_record(
         error=summary.error,
         tripwire=summary.tripwire,
         usage=_usage_with_models(summary.charges),
-        cost=sum_cost(summary.charges) if is_cost_known and not summary.has_lost_requests else None,
+        cost=sum_cost(summary.charges) if is_cost_known else None,
         warnings=summary.warnings,
         scores=scores,
         feedback=feedback,
@@ -189,7 +187,7 @@ def _read_span(
         is_withheld=stored.is_withheld,
         attributes=stored.attributes,
         usage=_usage_with_models(charges),
-        cost=None if stored.status == "unfinished" and not charges else sum_cost(charges),
+        cost=sum_cost(charges),
         spans=children,
     )
     return span, charges

@@ -249,7 +249,7 @@ def _run_rows(entry: RunEntry) -> _RunRows:
     summary = replace(entry.summary, charges=charges)
     key = as_key(summary.key)
     tokens = _token_columns(charges)
-    cost = None if summary.has_lost_requests else sum_cost(charges)
+    cost = sum_cost(charges)
     run = (
         key,
         as_key(summary.run_id),
@@ -269,7 +269,7 @@ def _run_rows(entry: RunEntry) -> _RunRows:
     )
     models = []
     for model, own in charges_by_model(charges).items():
-        model_cost = None if summary.has_lost_requests else sum_cost(own)
+        model_cost = sum_cost(own)
         if model_cost is None and cost is not None:  # The model only refused requests, which needs no price.
             model_cost = Decimal(0)
         model_tokens = tokens if len(own) == len(charges) else _token_columns(own)

@@ -30,7 +30,7 @@ NOTES = "notes"
 CHARGES = "charges"
 """The requests of this job and of its leg's earlier jobs."""
 HAS_CRASHED = "has_crashed"
-"""Whether a process died while it executed the job."""
+"""Whether a process died while it executed the job, since `CHARGES` was last written."""
 
 Route = Literal["direct", "unsent", "sent"]
 """A `direct` job is executed by the process that asked for it. Any other is `sent` once it is on a queue."""
@@ -119,7 +119,9 @@ def keep_checkpoints(db: Transaction, run: RunRow, checkpoints: str | None) -> N
 def note_charges(db: Transaction, run: RunRow, charges: Sequence[object]) -> None:
     """See `CHARGES`. Without any, those of an earlier job stand."""
     if charges:
-        _keep(db, run, {**_kept(db, run), CHARGES: charges})
+        kept = _kept(db, run)
+        kept.pop(HAS_CRASHED, None)
+        _keep(db, run, {**kept, CHARGES: charges})
 
 
 def note_clean_end(db: Transaction, run: RunRow) -> None:

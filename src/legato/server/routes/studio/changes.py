@@ -50,7 +50,7 @@ def add_change_routes(router: APIRouter, host: Host) -> None:
 
     @router.get("/inbox-changes")
     async def inbox_changed(request: Request, seen: str = "") -> Response:
-        async def wait_ids() -> list[str]:
-            return [wait.id for wait in await waits_for(host, caller_of(request))]
+        async def open_waits() -> object:
+            return [(wait.id, wait.problem) for wait in await waits_for(host, caller_of(request))]
 
-        return await next_version(request, seen, wait_ids)
+        return await next_version(request, seen, open_waits)

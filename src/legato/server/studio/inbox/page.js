@@ -4,7 +4,7 @@ import { path, request, requestJson } from '../lib/api.js';
 import { changeWatcher } from '../lib/changes.js';
 import { disclosure, el, fill } from '../lib/dom.js';
 import { formatMoment } from '../lib/format.js';
-import { foldedList } from '../lib/views.js';
+import { foldedList, redrawn } from '../lib/views.js';
 import { answerForm, approvalControls } from '../widgets/decision.js';
 import { badge, emptyState, problem } from '../widgets/status.js';
 import { table } from '../widgets/table.js';
@@ -85,6 +85,10 @@ function waitView(wait, { signedIn }, page, onAnswered) {
           send({ approved: true, answer }),
         )
       : approvalControls({ args: wait.args ?? undefined, draftKey, isByStaff: wait.approver !== null }, send);
+  const obstacle = redrawn(
+    (/** @type {Wait} */ latest) => [latest.problem],
+    (latest) => latest.problem !== null && problem(latest.problem),
+  );
   const element = el(
     'fieldset',
     { class: 'question stack' },
@@ -99,6 +103,7 @@ function waitView(wait, { signedIn }, page, onAnswered) {
     wait.args ? namedValue('Arguments', wait.args) : wait.payload !== null && namedValue('It asks', wait.payload),
     wait.threadId && disclosure('The conversation', () => conversationOf(wait)),
     wait.step !== null && disclosure("The run's input", () => inputOf(wait)),
+    obstacle.element,
     controls,
   );
 
@@ -114,7 +119,7 @@ function waitView(wait, { signedIn }, page, onAnswered) {
     }
   }
 
-  return { element, update() {} };
+  return { element, update: obstacle.update };
 }
 
 /** @param {Wait} wait */

@@ -22,4 +22,5 @@ export interface Wait {
   reason: string | null;
   answeredBy: string | null;
   answeredAt: string | null;
+  problem: string | null;
 }
