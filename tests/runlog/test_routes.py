@@ -58,7 +58,8 @@ async def test_a_server_without_a_log_says_so():
 async def test_a_served_agent_is_written_to_its_own_log_and_the_servers(log):
     own = RunLog("sqlite://")
     with serving(create_app(scripted(own, "one"), run_log=log)) as served:
-        async with aiohttp.ClientSession() as session:
-            await session.post(f"{served.url}/api/agents/desk/generate", json={"messages": "hi"})
+        url = f"{served.url}/api/agents/desk/generate"
+        async with aiohttp.ClientSession() as session, session.post(url, json={"messages": "hi"}) as response:
+            assert (await response.json())["text"] == "one"
         _, page = await get(served, "/api/runs")
     assert [run["key"] for run in page["runs"]] == [(await only_record(own)).key]
