@@ -10,7 +10,7 @@ from tests.processors.test_processors import verdict
 async def greet(app):
     agent = app.new_agent(input_processors=[ModerationProcessor(app.model), PromptInjectionDetector(app.model)])
     result = await app.durably(agent).generate("Hi.", run_id="r", memory=HERE)
-    return result.text, result.usage.requests
+    return result.text, result.usage.requests - result.usage.estimated_requests
 
 
 @pytest.mark.slow
