@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +31,7 @@ from legato.retrieval.ranking import (
     Warn,
     best_positions,
     bm25,
+    cosines_of,
     hybrid_scores,
     meaning_weight,
     rerank,
@@ -177,11 +177,10 @@ def _rank(db: Transaction, found: set[int], search: _Search, statistics: Statist
 
 
 def _read_candidates(db: Transaction, ids: set[int]) -> list[_Candidate]:
-    wanted = f"id IN {id_list(ids)}"
-    terms = db.rows(f"SELECT id, terms FROM legato_knowledge_passages WHERE {wanted} ORDER BY id")
-    rows = db.rows(f"SELECT id, embedder, embedding FROM legato_knowledge_vectors WHERE {wanted}")
-    vectors = {id: (embedder, embedding) for id, embedder, embedding in rows}
-    return [_Candidate(id, its_terms, *vectors.get(id, (None, None))) for id, its_terms in terms]
+    sql = f"""SELECT p.id, terms, v.embedder, embedding
+              FROM legato_knowledge_passages p LEFT JOIN legato_knowledge_vectors v ON v.id = p.id
+              WHERE p.id IN {id_list(ids)} ORDER BY p.id"""
+    return list(map(_Candidate._make, db.rows(sql)))
 
 
 def _scores(candidates: Sequence[_Candidate], search: _Search, statistics: Statistics) -> Floats:
@@ -206,11 +205,14 @@ def _scores(candidates: Sequence[_Candidate], search: _Search, statistics: Stati
 
 def _word_scores(candidates: Sequence[_Candidate], statistics: Statistics) -> Floats:
     lengths = np.array([candidate.terms.count(" ") - 1 for candidate in candidates], np.float32)
-    spaced = [candidate.terms.replace(" ", "  ") for candidate in candidates]  # so that no two terms share a space
+    # One search of a long text costs much less than a search of each candidate.
+    joined = "".join(candidate.terms for candidate in candidates)
+    ends = np.cumsum([len(candidate.terms) for candidate in candidates])
     total = np.zeros(len(candidates), np.float32)
     for term, passages in statistics.passages_by_term.items():
+        matches_before_ends = np.searchsorted(_offsets_of(f" {term} ", joined), ends)
         total += bm25(
-            np.fromiter(map(methodcaller("count", f" {term} "), spaced), np.float32),
+            np.diff(matches_before_ends, prepend=0).astype(np.float32),
             lengths,
             mean_length=statistics.mean_length,
             texts_with_term=passages,
@@ -219,12 +221,22 @@ def _word_scores(candidates: Sequence[_Candidate], statistics: Statistics) -> Fl
     return total
 
 
+def _offsets_of(wanted: str, text: str) -> list[int]:
+    """Where each match starts. Matches may overlap, since two terms share the space between them."""
+    offsets = []
+    offset = text.find(wanted)
+    while offset >= 0:
+        offsets.append(offset)
+        offset = text.find(wanted, offset + 1)
+    return offsets
+
+
 def _cosines(candidates: Sequence[_Candidate], has_vector: NDArray[np.bool_], query: Vector) -> Floats | None:
     """Each candidate's cosine with the query. A candidate without a vector gets the mean."""
     if not has_vector.any():
         return None
     stored = [candidates[position].embedding or b"" for position in np.flatnonzero(has_vector).tolist()]
-    known = decode_vectors(stored) @ decode_vectors([query.data])[0]
+    known = cosines_of(decode_vectors(stored), decode_vectors([query.data])[0])
     cosines = np.full(len(candidates), known.mean(), np.float32)
     cosines[has_vector] = known
     return cosines

@@ -18,7 +18,7 @@ from legato.knowledge.vectors import Vector, decode_vectors
 from legato.knowledge.words import ids_with_term
 from legato.retrieval.cache import IndexCache
 from legato.retrieval.embedding import Floats
-from legato.retrieval.ranking import best_positions, rarity
+from legato.retrieval.ranking import best_positions, cosines_of, rarity
 from legato.retrieval.vectors import BLOCK_ROWS, Flags, Integers, VectorIndex
 from legato.storage import Transaction
 
@@ -199,7 +199,7 @@ class SqliteFinder:
                 yield held.ids[passes], held.cosines(direction, passes)
             if index.revision < index.latest_revision:  # what did not fit is read by each search
                 for batch in index.read_changed(self._db, query.embedder, self._scope.where):
-                    yield batch.ids, np.vecdot(batch.vectors, direction)
+                    yield batch.ids, cosines_of(batch.vectors, direction)
 
 
 def _parse_ids(joined: str | None) -> Integers:

@@ -10,7 +10,7 @@ import numpy as np
 from legato.errors import ModelError
 from legato.messages.tokens import truncate_to_tokens
 from legato.retrieval.embedding import Embedding, Floats
-from legato.retrieval.ranking import TermIndex, best_positions, hybrid_scores, meaning_weight
+from legato.retrieval.ranking import TermIndex, best_positions, cosines_of, hybrid_scores, meaning_weight
 from legato.tools import Tool
 
 _BETWEEN_WORDS = re.compile(r"[_-]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
@@ -83,7 +83,7 @@ class ToolIndex:
             if self._matrix is None:
                 texts = [f"{_in_words(tool.name)}: {tool.description}" for tool in self._tools]
                 self._matrix = await self._vectors.matrix([truncate_to_tokens(text, _MAX_TOKENS) for text in texts])
-            return self._matrix @ await self._vectors.embedding.embed_query(query)
+            return cosines_of(self._matrix, await self._vectors.embedding.embed_query(query))
         except ModelError as error:
             warn(f"The tools were searched by words alone, because the embedder failed: {error}")
             return None

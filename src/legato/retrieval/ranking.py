@@ -84,6 +84,12 @@ class TermIndex:
         return total
 
 
+def cosines_of(vectors: Floats, query: Floats) -> Floats:
+    """The cosine of each row with the query. All are unit vectors."""
+    # A matrix product would wake the threads of BLAS, which then spin for longer than the work takes.
+    return np.asarray(np.vecdot(vectors, query))
+
+
 def meaning_weight(query: str, *, english_only: bool) -> float:
     """How much meaning counts beside words. It counts for less in a script that the embedder cannot read."""
     if english_only and _NON_LATIN_LETTER.search(query):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from legato.retrieval.embedding import Floats
+from legato.retrieval.ranking import cosines_of
 
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -61,8 +62,7 @@ class VectorIndex:
             matrices = (block.vectors for block in self._blocks)
         else:
             matrices = (block.vectors[flags] for block, flags in self._with_flags(is_wanted))
-        # A matrix product would wake the threads of BLAS, which then spin for longer than the work takes.
-        return np.concatenate([np.empty(0, np.float32), *(np.vecdot(matrix, query) for matrix in matrices)])
+        return np.concatenate([np.empty(0, np.float32), *(cosines_of(matrix, query) for matrix in matrices)])
 
     def _append(self, block: _Block) -> None:
         if len(block.ids) == 0:
