@@ -1,6 +1,7 @@
 """The reference MCP servers from npm, at the versions in js/package.json, through each protocol."""
 
 import base64
+import itertools
 import os
 import shutil
 import zipfile
@@ -8,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from legato import Agent, Answer, Approve, Deny, Memory
+from legato import Agent, Answer, Approve, Deny, Memory, Tool, ToolSearch
+from legato.messages.tokens import text_tokens
 from legato.testing import ScriptedModel, call
 from legato.tools.mcp import MCPToolset
+from tests.knowledge.conftest import WordEmbedder
 from tests.support import ROOT, missing
 from tests.support.provider import MODELS, calling
 
@@ -89,21 +92,25 @@ def thinking(_):
 SERVERS = {"filesystem": filesystem, "everything": everything, "memory": memory, "sequential-thinking": thinking}
 
 
+def reference_server(server, folder):
+    program = PACKAGES / f"server-{server}" / "dist" / "index.js"
+    if not shutil.which("node") or not program.exists():
+        missing("Node.js, and `npm install` in tests/js")
+    env = {"MEMORY_FILE_PATH": str(folder.parent / "graph.jsonl"), "DISABLE_THOUGHT_LOGGING": "true"}
+    return MCPToolset("node", [program, folder] if server == "filesystem" else [program], env=env)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("model", [*MODELS, BEDROCK])
 @pytest.mark.parametrize("server", SERVERS)
 async def test_every_offline_tool_is_called_and_the_thread_goes_on(server, model, provider, tmp_path):
-    program = PACKAGES / f"server-{server}" / "dist" / "index.js"
-    if not shutil.which("node") or not program.exists():
-        missing("Node.js, and `npm install` in tests/js")
     folder = tmp_path / "files"
     folder.mkdir()
     calls = SERVERS[server](folder)
-    env = {"MEMORY_FILE_PATH": str(tmp_path / "graph.jsonl"), "DISABLE_THOUGHT_LOGGING": "true"}
     store, thread = Memory(f"sqlite:///{tmp_path}/chat.db"), {"thread": "t", "resource": "ada"}
     provider.script(calling(*calls), "Done.", "Still here.")
 
-    async with MCPToolset("node", [program, folder] if server == "filesystem" else [program], env=env) as listed:
+    async with reference_server(server, folder) as listed:
         tools = [tool for tool in listed if tool.name not in LEFT_OUT | ASKING]
         agent = Agent(model=provider.model(model), tools=tools, memory=store)
         first = await agent.generate("Try every tool.", memory=thread, tool_concurrency=1)
@@ -119,12 +126,41 @@ async def test_every_offline_tool_is_called_and_the_thread_goes_on(server, model
         assert provider.sent().count(base64.b64encode(PNG).decode()) == 1
 
 
+@pytest.mark.slow
+async def test_a_search_among_200_tools_sends_at_most_a_fifth_of_the_tokens(provider, tmp_path):
+    described = []
+    for server in SERVERS:
+        async with reference_server(server, tmp_path) as listed:
+            described += listed
+    copies = ((f"team{number}_{tool.name}", tool) for number in itertools.count() for tool in described)
+    tools = [
+        Tool(name=name, description=tool.description, parameters=tool.parameters, execute=lambda **_: "done")
+        for name, tool in itertools.islice(copies, 200)
+    ]
+    search = ToolSearch(tools, embedder=WordEmbedder())
+    needs = {
+        "read a text file": {"path": "note.txt"},
+        "search for nodes in the knowledge graph": {"query": "tulips"},
+        "the sum of two numbers": {"a": 1, "b": 2},
+    }
+    searches = [calling(("search_tools", {"query": query})) for query in needs]
+    calls = [calling(((await search.find(query))[0].name, arguments)) for query, arguments in needs.items()]
+
+    async def tokens_sent(replies, **options):
+        provider.reset()
+        agent = Agent(model=provider.script(*replies, "Done.").model(), **options)
+        result = await agent.generate("Do all three.", max_steps=7)
+        assert [each.output for each in result.tool_results if each.tool_name != "search_tools"] == ["done"] * 3
+        return sum(text_tokens(provider.sent(index)) for index in range(len(provider.requests)))
+
+    without_search = await tokens_sent(calls, tools=tools)
+    with_search = await tokens_sent(itertools.chain(*zip(searches, calls, strict=True)), tool_search=search)
+    assert with_search <= without_search / 5
+
+
 @pytest.fixture
-async def everything_server():
-    program = PACKAGES / "server-everything" / "dist" / "index.js"
-    if not shutil.which("node") or not program.exists():
-        missing("Node.js, and `npm install` in tests/js")
-    toolset = MCPToolset("node", [program])
+async def everything_server(tmp_path):
+    toolset = reference_server("everything", tmp_path)
     async with toolset:
         yield toolset
 
