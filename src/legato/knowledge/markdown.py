@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
 from legato.knowledge.content import Content, Section
 
+HEADING_MARK = "\ufdd3"  # a noncharacter
+_MARKED_HEADING = re.compile(f"{HEADING_MARK}(#+) (.*)")
 _LONGEST_HEADING = 200
 _BYTE_ORDER_MARK = "\ufeff"
 _FRONT_MATTER = re.compile(r"---[ \t]*[\r\n].*?[\r\n]---[ \t]*(?:\r\n?|\n)", re.DOTALL)
@@ -25,10 +27,35 @@ class _Heading(NamedTuple):
 
 def parse_markdown(text: str) -> Content:
     """Divide a text at its Markdown headings. A heading with nothing under it joins the next section."""
-    previous_end = len(text) - len(text.lstrip(_BYTE_ORDER_MARK))
+    start = len(text) - len(text.lstrip(_BYTE_ORDER_MARK))
+    return _divide(text, _headings(text, start), start)
+
+
+def parse_converted(marked: str) -> Content:
+    """Divide a converted document at the headings that have `HEADING_MARK` before them, and take the marks out.
+
+    The rest of such a text may look like Markdown by chance, as "# of units" or a line of tildes does.
+    """
+    text = marked.replace(HEADING_MARK, "")
+    return _divide(text, _marked_headings(marked), 0)
+
+
+def _marked_headings(marked: str) -> Iterator[_Heading]:
+    parser = MarkdownIt()
+    start = 0
+    for line in marked.split("\n"):
+        end = start + len(line) - line.count(HEADING_MARK) + 1
+        if found := _MARKED_HEADING.search(line):
+            title = _without_markup(parser, found[2][: 10 * _LONGEST_HEADING])
+            if 0 < len(title) <= _LONGEST_HEADING:
+                yield _Heading(len(found[1]), title, start, end)
+        start = end
+
+
+def _divide(text: str, headings: Iterable[_Heading], previous_end: int) -> Content:
     sections = [Section(previous_end)]
     open_headings: list[_Heading] = []
-    for heading in _headings(text, previous_end):
+    for heading in headings:
         open_headings = [outer for outer in open_headings if outer.level < heading.level]
         open_headings.append(heading)
         has_body = bool(text[previous_end : heading.start].strip())

@@ -4,5 +4,5 @@
 libraries, is imported when the first such file is read.
 """
 
-REVISION = 1
+REVISION = 2
 """Raise this when the readers give another text for the same file. `sync` then reads the stored files again."""

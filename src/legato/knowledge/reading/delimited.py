@@ -7,6 +7,7 @@ import io
 import itertools
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from legato.knowledge.content import Content
 from legato.knowledge.reading.job import Job, text_of
@@ -14,6 +15,9 @@ from legato.knowledge.reading.tables import Cell, write_table
 
 _SEPARATORS = "\t;,|"  # If two fit equally, the comma is the more likely to be part of a value.
 _NAMED_SEPARATOR = re.compile(r'"?sep=([^"\n])"?\n')  # Excel's first line
+_DECIMAL_COLUMN = re.compile(
+    r"[^\t;,|\n]*(?:\n(?:-?[\d.]++(?:,\d++)?[^\w\t;,|\n]*+)?)++"
+)  # a heading, and 4,50 under it
 _SAMPLE_ROWS = 50
 
 
@@ -23,9 +27,26 @@ def read_delimited(data: bytes, job: Job) -> Content:
     csv.field_size_limit(2**31 - 1)
     if named := _NAMED_SEPARATOR.match(text):
         separator, text = named[1], text[named.end() :]
+    elif _DECIMAL_COLUMN.fullmatch(text):
+        separator = ";"
     else:
         separator = max(_SEPARATORS, key=lambda separator: _fit(text, separator))
-    records = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    return _table(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), job)
+
+
+def read_tab_separated(data: bytes, job: Job) -> Content:
+    """The rows as one table. Many programs write this format without quoting, so a quotation mark may be plain text."""
+    text = text_of(data)
+    if "\t" not in text or _NAMED_SEPARATOR.match(text):
+        return read_delimited(data, job)
+    csv.field_size_limit(2**31 - 1)
+    try:
+        return _table(csv.reader(io.StringIO(text), delimiter="\t", strict=True), job)
+    except csv.Error:
+        return _table((line.split("\t") for line in text.split("\n")), job)
+
+
+def _table(records: Iterable[list[str]], job: Job) -> Content:
     rows = [dict(enumerate(map(Cell, record))) for record in records]
     return Content(write_table(rows, job.settings.passage_size))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from legato.knowledge.content import Content
-from legato.knowledge.markdown import parse_markdown
+from legato.knowledge.markdown import parse_converted
 from legato.knowledge.reading.archives import Archive, resolve
 from legato.knowledge.reading.html import to_markdown
 from legato.knowledge.reading.job import Job, UnreadableError, text_of_part
@@ -34,4 +34,4 @@ def read_epub(data: bytes, job: Job) -> Content:
             texts.append(to_markdown(text_of_part(f"a chapter, {name},", archive.read(name), job), job, css))
         else:
             job.warn(f"lacks its chapter {name or reference.get('idref')}.")
-    return parse_markdown(with_pictures("\n\n".join(filter(None, texts)), members("image/"), job))
+    return parse_converted(with_pictures("\n\n".join(filter(None, texts)), members("image/"), job))

@@ -10,10 +10,10 @@ from markdownify import MarkdownConverter
 from selectolax.lexbor import LexborHTMLParser
 
 from legato.knowledge.content import Content
-from legato.knowledge.markdown import parse_markdown
+from legato.knowledge.markdown import HEADING_MARK, parse_converted
 from legato.knowledge.reading import notation
 from legato.knowledge.reading.attributes import column_count, whole_number
-from legato.knowledge.reading.css import mark_styles
+from legato.knowledge.reading.css import mark_styles, unseen_pieces
 from legato.knowledge.reading.equations import from_mathml
 from legato.knowledge.reading.job import HIDDEN_TEXT, Job, text_of
 from legato.knowledge.reading.tables import Cell, Row, write_table
@@ -22,16 +22,19 @@ _NOT_CONTENT = "script, style, template, noscript, nav, [role=navigation], datal
 _EMPTY_XML_ELEMENT = re.compile(r"<(?!br\b)([\w:]++)([^<>]*)/>")
 _PERMALINK_MARKS = ("#", "¶", "§", "🔗", "\uf0c1")  # The last is the link icon of Read the Docs.
 _HEADINGS = ["h1", "h2", "h3", "h4", "h5", "h6"]
+_INLINE = ("span", "a", "font", "small", "label", "b", "strong", "i", "em")  # `convert_span` shows their styles.
+_UP, _DOWN = "\ufdd4", "\ufdd5"  # Noncharacters, which stand around raised text until its neighbours are known.
+_RAISED = re.compile(f"{_UP}([^{_UP}{_DOWN}]*){_DOWN}")
 _NOT_DATA = [*_HEADINGS, "pre", "table"]  # A cell that holds these is part of a layout.
 
 
 def read_html(data: bytes, job: Job) -> Content:
     """The body of a page."""
-    return parse_markdown(to_markdown(text_of(data), job))
+    return parse_converted(to_markdown(text_of(data), job))
 
 
 def to_markdown(html: str, job: Job, linked_css: str = "") -> str:
-    """What a browser shows of a page, without its navigation."""
+    """What a browser shows of a page, without its navigation. The text is for `parse_converted`."""
     if "http://www.w3.org/1999/xhtml" in html[:2000]:  # To an HTML parser, `<title/>` would never end.
         html = _EMPTY_XML_ELEMENT.sub(r"<\1\2></\1>", html)
     # This parser closes the tags that a page left open, as a browser does. The converter's own would nest them.
@@ -44,7 +47,14 @@ def to_markdown(html: str, job: Job, linked_css: str = "") -> str:
     _remove_permalinks(body)
     _flatten_layout_tables(body)
     _label_items(body)
-    return str(_Converter(job.settings.passage_size).convert_soup(body)).strip().replace("\xad", "")
+    _strike_blocks(body)
+    markdown = str(_Converter(job.settings.passage_size).convert_soup(body))
+    return _with_powers(markdown).strip().replace("\xad", "")
+
+
+def _with_powers(text: str) -> str:
+    """Write the raised text. An editor may have stored one exponent as several pieces."""
+    return _RAISED.sub(lambda found: notation.raised(found[1]), text.replace(_DOWN + _UP, ""))
 
 
 def _remove_unseen(page: LexborHTMLParser, job: Job) -> None:
@@ -54,6 +64,18 @@ def _remove_unseen(page: LexborHTMLParser, job: Job) -> None:
         if element.text(strip=True):
             job.warn(HIDDEN_TEXT)
         element.decompose()
+    for piece in unseen_pieces(page):
+        if piece.text(strip=True):
+            job.warn(HIDDEN_TEXT)
+        piece.decompose()
+
+
+def _strike_blocks(page: BeautifulSoup) -> None:
+    """A line through a row or a paragraph goes through each text inside."""
+    blocks = [each for each in page.find_all(True, {"data-legato-struck": True}) if each.name not in _INLINE]
+    texts = {id(text): text for block in blocks for text in block.strings if text.strip()}
+    for text in texts.values():
+        text.wrap(page.new_tag("s"))
 
 
 def _remove_permalinks(page: BeautifulSoup) -> None:
@@ -103,7 +125,7 @@ class _Converter(MarkdownConverter):
     def __init__(self, passage_size: int) -> None:
         super().__init__(
             heading_style="atx",
-            strip=["b", "strong", "i", "em", "tr", "caption"],
+            strip=["tr", "caption"],
             escape_asterisks=False,
             escape_underscores=False,
             wrap=True,
@@ -114,7 +136,10 @@ class _Converter(MarkdownConverter):
 
     def convert_sup(self, element: Tag, text: str, parent_tags: set[str]) -> str:
         is_note_mark = text.strip().isalnum() and (element.name == "a" or element.find("a") is not None)
-        return f"[{text.strip()}]" if is_note_mark else notation.raised(text)
+        if is_note_mark:
+            return f"[{text.strip()}]"
+        core = text.rstrip()
+        return f"{_UP}{_with_powers(core)}{_DOWN}{text[len(core) :]}" if core else text
 
     def convert_sub(self, element: Tag, text: str, parent_tags: set[str]) -> str:
         return notation.lowered(text, element.previous_sibling.get_text() if element.previous_sibling else "")
@@ -125,11 +150,19 @@ class _Converter(MarkdownConverter):
     convert_s = convert_strike = convert_del
 
     def convert_span(self, element: Tag, text: str, parent_tags: set[str]) -> str:
-        if element.has_attr("data-legato-raised") and not text.startswith("^"):
+        if element.has_attr("data-legato-raised") and not text.startswith(_UP):
             text = self.convert_sup(element, text, parent_tags)
-        return notation.struck(text) if element.has_attr("data-legato-struck") else text
+        if element.has_attr("data-legato-struck"):
+            text = notation.struck(text)
+        return f" {text} " if element.has_attr("data-legato-block") else text
 
-    convert_a = convert_font = convert_small = convert_span
+    convert_a = convert_font = convert_small = convert_label = convert_span
+    convert_b = convert_strong = convert_i = convert_em = convert_span
+
+    def convert_hN(self, level: int, element: Tag, text: str, parent_tags: set[str]) -> str:
+        if "_inline" in parent_tags:
+            return f" {text} "
+        return f"\n\n{HEADING_MARK}{'#' * min(max(level, 1), 6)} {' '.join(text.split())}\n\n"
 
     def convert_rt(self, element: Tag, text: str, parent_tags: set[str]) -> str:
         return f"({text})"
@@ -168,7 +201,7 @@ class _Converter(MarkdownConverter):
         return f"{label} {indented}\n" if indented else ""
 
     def convert_td(self, element: Tag, text: str, parent_tags: set[str]) -> str:
-        self._cell_texts[id(element)] = text
+        self._cell_texts[id(element)] = _with_powers(text)
         return ""
 
     convert_th = convert_td

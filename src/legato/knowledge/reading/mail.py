@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import mimetypes
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,9 +16,10 @@ from typing import Any, cast
 import webencodings
 
 from legato.knowledge.content import Content, join, under_heading
-from legato.knowledge.markdown import parse_markdown
+from legato.knowledge.markdown import parse_converted
 from legato.knowledge.reading.html import to_markdown
 from legato.knowledge.reading.job import UNREAD_PICTURES, Job, UnreadableError, text_of_part
+from legato.knowledge.reading.kinds import extension_of
 
 _SHOWN_HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _PLAIN_HEADERS = HeaderRegistry(use_default_map=False)
@@ -56,24 +58,63 @@ def _read_part(part: EmailMessage, job: Job) -> Iterator[Content]:
     name = part.get_filename()
     if kind == "message/rfc822":
         try:
-            job.attachments += [(_file_name(each), each.as_bytes()) for each in inner]
-        except (UnicodeError, MessageError):  # The library cannot write all that it can read.
+            job.attachments += [_attached_message(part, each) for each in inner]
+        except (ValueError, MessageError):  # The library cannot write all that it can read.
             job.warn("has an attached message that is damaged, and was not read.")
+    elif kind == "message/delivery-status":  # Each inner part is only headers.
+        yield Content("\n".join(f"{field}: {value}" for each in inner for field, value in each.items()))
     elif kind in ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"):
         job.warn("has an encrypted part, which was not read.")
     elif kind == "multipart/alternative":  # The last form is the one that a mail program shows.
         forms = [each for each in inner if each.is_multipart() or each.get_content_subtype() in ("plain", "html")]
         yield from next(filter(_has_text, (list(_read_part(form, job)) for form in reversed(forms))), [])
+        if any(each.get_content_type() == "text/calendar" for each in inner):
+            job.warn("has an invitation, whose time and place were not read.")
     elif inner:
         for each in inner[:1] if kind == "multipart/signed" else inner:
             yield from _read_part(each, job)
     elif kind in ("text/plain", "text/html") and not name and not part.is_attachment():
         text = _text_of(part, job)
-        yield parse_markdown(to_markdown(text, job)) if kind == "text/html" else Content(text.strip())
+        yield parse_converted(to_markdown(text, job)) if kind == "text/html" else Content(_unfolded(text, part).strip())
     elif part.get_content_maintype() == "image" and part["Content-ID"] and not part.is_attachment():
         job.warn(UNREAD_PICTURES)
     else:
-        job.attachments.append((name or f"unnamed{mimetypes.guess_extension(kind) or ''}", _bytes_of(part)))
+        job.attachments.append((_attachment_name(name, kind), _bytes_of(part)))
+
+
+def _attachment_name(name: str | None, kind: str) -> str:
+    """A mail program opens an attachment by its type, if its name does not tell."""
+    extension = mimetypes.guess_extension(kind) or ""
+    if not name:
+        return f"unnamed{extension}"
+    return name + extension if not extension_of(name) and extension_of(f"file{extension}") else name
+
+
+def _attached_message(part: EmailMessage, message: EmailMessage) -> tuple[str, bytes]:
+    """The library does not undo the base64 of an attached message, and takes it for a body without headers."""
+    data = message.as_bytes()
+    if not message.keys() and str(part["Content-Transfer-Encoding"]).strip().lower() == "base64":
+        data = base64.b64decode(data)
+        message = cast(EmailMessage, message_from_bytes(data, policy=_POLICY))
+    return _file_name(message), data
+
+
+def _unfolded(text: str, part: EmailMessage) -> str:
+    """In flowed text, a space at a line's end says that the line goes on. With `delsp`, that may be inside a word."""
+    if str(part.get_param("format")).lower() != "flowed":
+        return text
+    gap = "" if str(part.get_param("delsp")).lower() == "yes" else " "
+    lines: list[tuple[str, list[str]]] = []
+    goes_on = False
+    for line in text.split("\n"):
+        words = line.lstrip(">")
+        quote_marks = line.removesuffix(words)
+        words = words.removeprefix(" ")
+        if not goes_on or quote_marks != lines[-1][0]:
+            lines.append((quote_marks, []))
+        goes_on = words.endswith(" ") and words != "-- "  # That line starts a signature.
+        lines[-1][1].append(words[:-1] + gap if goes_on else words)
+    return "\n".join(f"{marks} {''.join(pieces)}" if marks else "".join(pieces) for marks, pieces in lines)
 
 
 def _file_name(message: EmailMessage) -> str:

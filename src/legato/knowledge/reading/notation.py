@@ -8,6 +8,7 @@ _NEVER_A_POWER = re.compile(r"st|nd|rd|th|er|ère|ème|[ºª®™©*†‡]+|\[.
 _ONE_TERM = re.compile(r"[-+\u2212\u2013]?[\w.,]+|\([^()]*\)|.")
 _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
 _ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
+_SYMBOL_FONTS = ("Symbol", "Webdings", "Wingdings", "Wingdings 2", "Wingdings 3")
 _HAN_DIGITS = ["", *"一二三四五六七八九"]
 
 
@@ -33,6 +34,18 @@ def struck(text: str) -> str:
     """Text that is crossed out."""
     core = text.strip().replace("~~", "")
     return text.replace(text.strip(), f"~~{core}~~") if core else text
+
+
+def in_font(text: str, font: str | None, *, has_letters: bool = True) -> str:
+    """What a font of symbols shows: in Symbol, `m` is the Greek mu. Without `has_letters`, only its own codes count."""
+    if font not in _SYMBOL_FONTS:
+        return text
+    from mammoth.docx.dingbats import dingbats  # type: ignore[import-untyped]
+
+    def shown(character: re.Match[str]) -> str:
+        return chr(dingbats.get((font, ord(character[0]) % 256), ord(character[0])))
+
+    return re.sub("[!-~\uf020-\uf0ff]" if has_letters else "[\uf020-\uf0ff]", shown, text)
 
 
 def box(is_ticked: bool) -> str:

@@ -9,7 +9,7 @@ from html import escape
 from lxml.etree import QName, _Element, tostring
 
 from legato.knowledge.content import Content
-from legato.knowledge.markdown import parse_markdown
+from legato.knowledge.markdown import parse_converted
 from legato.knowledge.reading import notation
 from legato.knowledge.reading.archives import Archive, resolve
 from legato.knowledge.reading.attributes import column_count, whole_number
@@ -33,12 +33,23 @@ def read_opendocument(data: bytes, job: Job) -> Content:
     writer = _Writer(archive, [styles, content], job)
 
     def margins(*names: str) -> str:
-        elements = styles.iterfind("{*}master-styles/{*}master-page/*")
+        elements = [element for page in _used_pages(styles, content) for element in page]
         return "".join(dict.fromkeys(writer.html(each) for each in elements if _name(each).startswith(names)))
 
     body = writer.html(next(content.iterfind("{*}body")))
     html = margins("header") + body + "".join(writer.notes) + margins("footer")
-    return parse_markdown(with_pictures(to_markdown(html, job), writer.pictures, job))
+    return parse_converted(with_pictures(to_markdown(html, job), writer.pictures, job))
+
+
+def _used_pages(styles: _Element, content: _Element) -> list[_Element]:
+    """The default design of a page, and those that a style or another design leads to. A file keeps unused ones too."""
+    pages = {_attributes(page).get("name"): page for page in styles.iterfind("{*}master-styles/{*}master-page")}
+    used = {"Standard" if "Standard" in pages else next(iter(pages), None)}
+    for style in [*styles.iter("{*}style"), *content.iter("{*}style")]:
+        used.add(_attributes(style).get("master-page-name"))
+    while following := {_attributes(pages[name]).get("next-style-name") for name in used & pages.keys()} - used:
+        used |= following
+    return [page for name, page in pages.items() if name in used]
 
 
 def _name(element: _Element) -> str:
@@ -54,6 +65,10 @@ class _Writer:
         self._archive = archive
         self._job = job
         self._styles = self._by("name", roots, "style")
+        self._looks: dict[str | None, dict[str, str]] = {}
+        self._fonts = self._by("name", roots, "font-face")
+        self._font: str | None = None
+        """The font of the element that is being written."""
         self._list_styles = self._by("name", roots, "list-style")
         self._outline = next(roots[0].iter("{*}outline-style"), None)
         self._controls = self._by("id", roots, "form/*")
@@ -110,7 +125,17 @@ class _Writer:
         return f"<{tag}>{self._inside(element)}</{tag}>" if tag else self._inside(element)
 
     def _inside(self, element: _Element) -> str:
-        return escape(element.text or "") + "".join(self.html(child) + escape(child.tail or "") for child in element)
+        outer_font = self._font
+        inherited = None if _name(element) in ("p", "h") else outer_font
+        self._font = font = self._font_of(_attributes(element)) or inherited
+        html = escape(notation.in_font(element.text or "", font))
+        html += "".join(self.html(child) + escape(notation.in_font(child.tail or "", font)) for child in element)
+        self._font = outer_font
+        return html
+
+    def _font_of(self, attributes: dict[str, str]) -> str | None:
+        name = self._look(attributes).get("font-name", "")
+        return _attributes(self._fonts[name]).get("font-family", name).strip("'") if name in self._fonts else name
 
     def _paragraph(self, element: _Element, attributes: dict[str, str]) -> str:
         label, self._label = self._label, ""
@@ -129,11 +154,18 @@ class _Writer:
             yield style
             name = _attributes(style).get("parent-style-name")
 
+    def _look(self, attributes: dict[str, str]) -> dict[str, str]:
+        name = attributes.get("style-name")
+        if name not in self._looks:
+            look: dict[str, str] = {}
+            for style in self._lineage(name):
+                for properties in style.iterfind("{*}text-properties"):
+                    look = _attributes(properties) | look
+            self._looks[name] = look
+        return self._looks[name]
+
     def _styled(self, html: str, attributes: dict[str, str]) -> str:
-        look: dict[str, str] = {}
-        for style in self._lineage(attributes.get("style-name")):
-            for properties in style.iterfind("{*}text-properties"):
-                look = _attributes(properties) | look
+        look = self._look(attributes)
         if look.get("display") == "none":
             return f"<span hidden>{html}</span>"
         if look.get("text-line-through-style", "none") != "none":

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+_DEEPEST_HEADINGS = 4  # rows
 _LONGEST_REPEATED = 80  # A longer text is not repeated across the columns that its cell spans.
 
 
@@ -46,11 +47,22 @@ def _heading_depth(rows: Sequence[Row]) -> int:
     """How many rows the headings take."""
     marked = sum(1 for _ in itertools.takewhile(lambda row: all(cell.is_heading for cell in row.values()), rows))
     if 0 < marked < len(rows):
-        return marked
+        return next(
+            (depth for depth in range(1, min(marked, _DEEPEST_HEADINGS)) if _has_headings(rows[depth], rows[:depth])),
+            marked,
+        )
     depth = 1
-    while depth < min(len(rows) - 1, 4) and _is_subdivided(rows[depth - 1], rows[depth]):
+    while depth < min(len(rows) - 1, _DEEPEST_HEADINGS) and _is_subdivided(rows[depth - 1], rows[depth]):
         depth += 1
     return depth
+
+
+def _has_headings(row: Row, above: Sequence[Row]) -> bool:
+    """Whether a row that looks like headings, as a section's name or a total does, has its own headings above it."""
+    columns = sorted({column for each in [*above, row] for column in each})
+    headings = [_heading(above, column) for column in columns]
+    has_label = row.get(columns[0]) not in (None, above[-1].get(columns[0]))
+    return has_label and all(headings) and len(set(headings)) == len(headings)
 
 
 def _is_subdivided(upper: Row, lower: Row) -> bool:

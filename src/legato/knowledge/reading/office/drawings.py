@@ -65,12 +65,17 @@ class Drawings:
         yield f"Chart: {'; '.join(filter(None, titles))}".removesuffix(": ")
         headings: Row = {}
         rows: dict[tuple[int, str], Row] = {}
-        for column, series in enumerate(chart.iter("{*}ser"), 1):
-            headings[column] = Cell(" ".join(_points(series, "tx").values()) or f"Series {column}", is_heading=True)
+        for number, series in enumerate(chart.iter("{*}ser"), 1):
+            name = " ".join(_points(series, "tx").values()) or f"Series {number}"
             categories = _points(series, "cat", "xVal")
-            for index, value in _points(series, "val", "yVal").items():
-                category = categories.get(index, "")
-                rows.setdefault((index, category), {0: Cell(category)})[column] = Cell(value)
+            columns = {name: _points(series, "val", "yVal"), f"{name} size": _points(series, "bubbleSize")}
+            for heading, values in columns.items():
+                column = len(headings) + 1
+                if values:
+                    headings[column] = Cell(heading, is_heading=True)
+                for index, value in values.items():
+                    category = categories.get(index, "")
+                    rows.setdefault((index, category), {0: Cell(category)})[column] = Cell(value)
         if rows:
             yield write_table([headings, *rows.values()], self._job.settings.passage_size)
         else:
@@ -78,16 +83,29 @@ class Drawings:
 
 
 def _points(series: _Element, *names: str) -> dict[int, str]:
-    points: dict[int, str] = {}
-    for source in series.iterchildren(*(f"{{*}}{name}" for name in names)):
-        code = source.findtext(".//{*}formatCode")
-        for point in source.iter("{*}pt"):
-            value = point.findtext("{*}v", "")
-            if code and value.lstrip("-")[:1].isdigit():
-                with suppress(ValueError):  # A label, such as "1st", only starts like a number.
-                    value = show_number(float(value), code)
-            points.setdefault(whole_number(point.get("idx"), 0), value)
+    """The values by their position. A category has the names of its groups before it, as in `2030 Q1`."""
+    source = next(series.iterchildren(*(f"{{*}}{name}" for name in names)), None)
+    if source is None:
+        return {}
+    points, *outer_levels = map(_values, source.findall(".//{*}lvl") or [source])
+    for groups in outer_levels:
+        group = ""
+        for index in sorted(points):
+            group = groups.get(index, group)  # A group is named at its first member.
+            points[index] = f"{group} {points[index]}".strip()
     return points
+
+
+def _values(source: _Element) -> dict[int, str]:
+    values: dict[int, str] = {}
+    code = source.findtext(".//{*}formatCode")
+    for point in source.iter("{*}pt"):
+        value = point.findtext("{*}v", "")
+        if code and value.lstrip("-")[:1].isdigit():
+            with suppress(ValueError):  # A label, such as "1st", only starts like a number.
+                value = show_number(float(value), code)
+        values.setdefault(whole_number(point.get("idx"), 0), value)
+    return values
 
 
 def _table_rows(table: _Element) -> list[Row]:
@@ -153,4 +171,6 @@ def _text_of_run(run: _Element) -> str:
             return "\n"
         case "m":
             return "; ".join(map(from_office_math, run))
-    return run.findtext("{*}t", "")
+    fonts = {QName(font).localname: font.get("typeface") for font in run.iterfind("{*}rPr/*[@typeface]")}
+    text = notation.in_font(run.findtext("{*}t", ""), fonts.get("latin"))
+    return notation.in_font(text, fonts.get("sym"), has_letters=False)

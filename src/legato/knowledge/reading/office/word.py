@@ -10,7 +10,8 @@ import mammoth
 from lxml.etree import Element, SubElement, _Element, tostring
 
 from legato.knowledge.content import Content
-from legato.knowledge.markdown import parse_markdown
+from legato.knowledge.markdown import parse_converted
+from legato.knowledge.reading import notation
 from legato.knowledge.reading.attributes import column_count, whole_number
 from legato.knowledge.reading.equations import from_office_math
 from legato.knowledge.reading.html import to_markdown
@@ -55,8 +56,10 @@ def read_word(data: bytes, job: Job) -> Content:
     changed[part("styles")] = _with_whole_styles(style_list)
     pictures = list(preparer.pictures)  # without the logos of the page headers
     [body] = changed[main].findall(f"{W}body")
-    body[:0] = preparer.margins(package.linked(main, "header"))
-    body.extend(preparer.margins(package.linked(main, "footer")))
+    links = package.links(main)
+    margins = [links[id] for id in _shown_margins(body, package.xml(part("settings"))) if id in links]
+    body[:0] = preparer.margins([link.target for link in margins if link.kind == "header"])
+    body.extend(preparer.margins([link.target for link in margins if link.kind == "footer"]))
 
     for kind in _NOTE_KINDS:
         _drop_lost_references(changed.values(), kind, changed[part(f"{kind}s")], job)
@@ -67,7 +70,37 @@ def read_word(data: bytes, job: Job) -> Content:
             job.warn(f"has a part that was not read. {message.message}.")
     markdown = to_markdown(_with_note_marks(result.value), job).replace(_INDENT, "  ")
     markdown = _BLOCK.sub(lambda place: preparer.blocks[int(place[1])], markdown)
-    return parse_markdown(with_pictures(markdown, pictures, job))
+    return parse_converted(with_pictures(markdown, pictures, job))
+
+
+def _shown_margins(body: _Element, settings: _Element) -> list[str]:
+    """The ids of the page headers and footers. A file keeps those for first and even pages when they are turned off."""
+    shown: list[str] = []
+    latest: dict[tuple[str, str], str] = {}  # A section has those of the section before, unless it names its own.
+    for section in [*body.iterfind(f".//{W}pPr/{W}sectPr"), *body.iterfind(f"{W}sectPr")]:
+        for reference in section.iterchildren(f"{W}headerReference", f"{W}footerReference"):
+            latest[str(reference.tag), reference.get(f"{W}type", "default")] = reference.get(f"{LINK}id", "")
+        switches = {"first": value_at(section, "titlePg"), "even": value_at(settings, "evenAndOddHeaders")}
+        shown += [id for (_, pages), id in latest.items() if is_on(switches.get(pages, "1"))]
+    return list(dict.fromkeys(shown))
+
+
+def _accept_removed_breaks(root: _Element) -> None:
+    """A paragraph whose end was deleted or moved away runs on into the next, if that is not a table."""
+    for paragraph in list(root.iter(f"{W}p")):
+        marks = [*paragraph.iterfind(f"{W}pPr/{W}rPr/{W}del"), *paragraph.iterfind(f"{W}pPr/{W}rPr/{W}moveFrom")]
+        if not marks:
+            continue
+        for mark in marks:
+            remove(mark)
+        following = next(paragraph.itersiblings(f"{W}p", f"{W}tbl", f"{W}sdt"), None)
+        contents = [each for each in paragraph if each.tag not in (f"{W}pPr", f"{W}del", f"{W}moveFrom")]
+        if following is not None and following.tag == f"{W}p":
+            start = len(following.findall(f"{W}pPr"))
+            following[start:start] = contents
+            remove(paragraph)
+        elif all(each.find(f".//{W}t") is None for each in contents):
+            paragraph[:] = contents  # Without its settings, it takes no number from a list.
 
 
 def _with_whole_styles(style_list: _Element) -> _Element:
@@ -125,6 +158,7 @@ class _Preparer:
     def prepare(self, part: str) -> _Element:
         root = self._package.xml(part)
         choose_alternatives(root)
+        _accept_removed_breaks(root)
         for unseen in list(
             root.iter(f"{W}moveFrom", f"{W}rt", f"{W}rubyPr", f"{W}tblPrEx", f"{W}permStart", f"{W}permEnd")
         ):
@@ -172,6 +206,8 @@ class _Preparer:
                 self._job.warn(HIDDEN_TEXT)
             for text in run.findall(f"{W}t"):
                 remove(text)
+        for text in run.iterfind(f"{W}t"):
+            text.text = notation.in_font(text.text or "", self._styles.setting(run, "rPr/rFonts@ascii"))
         if run.find(f"{W}t") is not None and (position := self._styles.setting(run, "rPr/vertAlign")):
             _set(run, "rPr", "vertAlign", position)
         if is_on(self._styles.setting(run, "rPr/strike")) or is_on(self._styles.setting(run, "rPr/dstrike")):
@@ -206,11 +242,12 @@ class _Preparer:
         self.pictures += reversed(drawings.pictures)
 
     def _show_paragraph(self, paragraph: _Element) -> None:
-        if paragraph.find(f"{W}pPr/{W}rPr/{W}del") is not None:
+        has_text = any(text.text for text in paragraph.iter(f"{W}t"))
+        if not has_text and is_on(value_at(paragraph, "pPr/rPr/vanish")):  # A hidden item takes no number.
             return
         level = self._styles.heading_level(paragraph)
         label = self._numbering.next_label(paragraph)
-        if label and any(text.text for text in paragraph.iter(f"{W}t")):
+        if label and has_text:
             depth = 0 if level else list_level(value_at(paragraph, "pPr/numPr/ilvl"))
             paragraph.insert(0, _run(f"{_INDENT * depth}{label} "))
         if level:

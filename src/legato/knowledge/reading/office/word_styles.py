@@ -28,9 +28,12 @@ _NUMERALS = {
 
 
 def value_at(element: _Element | None, path: str) -> str | None:
-    """The value of the setting at a path, such as `pPr/pStyle`. A setting that is there without a value is on."""
+    """The value at a path, such as `pPr/pStyle` or `rPr/rFonts@ascii`. A setting without a value is on."""
+    path, _, attribute = path.partition("@")
     found = None if element is None else element.find("/".join(W + name for name in path.split("/")))
-    return None if found is None else found.get(f"{W}val", "1")
+    if found is None:
+        return None
+    return found.get(W + attribute) if attribute else found.get(f"{W}val", "1")
 
 
 class Styles:

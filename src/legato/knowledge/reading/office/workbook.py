@@ -10,18 +10,21 @@ from collections.abc import Iterator
 import openpyxl
 from openpyxl.cell.cell import Cell as SheetCell
 from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.utils.cell import range_boundaries
+from openpyxl.utils.datetime import to_excel
 from openpyxl.worksheet.worksheet import Worksheet
 
 from legato.knowledge.content import Content, Section, join
 from legato.knowledge.reading import notation
-from legato.knowledge.reading.job import Job
+from legato.knowledge.reading.job import HIDDEN_TEXT, Job
 from legato.knowledge.reading.office.drawings import Drawings
-from legato.knowledge.reading.office.number_formats import show_number, show_time
+from legato.knowledge.reading.office.number_formats import show_number, show_text, unescaped
 from legato.knowledge.reading.office.package import LINK, Package, choose_alternatives
 from legato.knowledge.reading.office.workbook_repairs import repaired
 from legato.knowledge.reading.pictures import read_inner_pictures
 from legato.knowledge.reading.tables import Cell, Row, write_sheet
 
+_ISO_FORMAT = "yyyy-mm-dd hh:mm:ss"
 _NEVER_CALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
@@ -70,17 +73,17 @@ def _read_cells(sheet: Worksheet, job: Job) -> Iterator[str]:
             if cell.value is not None:
                 job.warn(f"has hidden rows or columns in the sheet {sheet.title}, which were left out.")
             continue
-        if cell.value is not None and (text := _as_shown(cell).strip()):
-            is_number = not isinstance(cell.value, str | CellRichText)
-            rows.setdefault(row, {})[column] = Cell(text, bool(cell.font.b) and not is_number, is_number)
+        if shown := _read_cell(cell, job):
+            rows.setdefault(row, {})[column] = shown
         if cell.comment is not None:
             place = " ".join([cell.coordinate, *(f"({each.text})" for each in list(rows.get(row, {}).values())[:1])])
-            comments.append(f"Comment on {place}: {cell.comment.text.strip()}")
+            comments.append(f"Comment on {place}: {unescaped(cell.comment.text).strip()}")
     for merged in sheet.merged_cells.ranges:
         left, top, right, bottom = merged.bounds
-        if first := rows.get(top, {}).get(left):
+        columns = set(range(left, right + 1)) - hidden_columns
+        if columns and (first := _read_cell(cells[top, left], job)):  # It shows even if its first row is hidden.
             for row in set(range(top, bottom + 1)) - hidden_rows:
-                rows.setdefault(row, {}).update(dict.fromkeys(set(range(left, right + 1)) - hidden_columns, first))
+                rows.setdefault(row, {}).update(dict.fromkeys(columns, first))
 
     with_gaps: list[Row] = []
     for row in sorted(rows):
@@ -93,9 +96,9 @@ def _read_cells(sheet: Worksheet, job: Job) -> Iterator[str]:
 def _hidden_rows(sheet: Worksheet) -> set[int]:
     """Rows that a filter or a folded group hides are a view of the moment, and are read."""
     filters = [sheet.auto_filter, *(table.autoFilter for table in sheet.tables.values())]
-    if any(each is not None and each.filterColumn for each in filters):
-        return set()
-    return {row for row, look in sheet.row_dimensions.items() if look.hidden and not look.outlineLevel}
+    filtered = [range_boundaries(each.ref) for each in filters if each is not None and each.filterColumn and each.ref]
+    hidden = [row for row, look in sheet.row_dimensions.items() if look.hidden and not look.outlineLevel]
+    return {row for row in hidden if not any((top or 1) <= row <= (bottom or row) for _, top, _, bottom in filtered)}
 
 
 def _hidden_columns(sheet: Worksheet) -> set[int]:
@@ -103,16 +106,31 @@ def _hidden_columns(sheet: Worksheet) -> set[int]:
     return {column for look in hidden for column in range(look.min or 0, (look.max or 0) + 1)}
 
 
+def _read_cell(cell: SheetCell, job: Job) -> Cell | None:
+    if cell.value is None:
+        return None
+    if not (text := _as_shown(cell).strip()):
+        if cell.value and str(cell.value).strip():  # A format such as `;;;` hides the value.
+            job.warn(HIDDEN_TEXT)
+        return None
+    is_number = not isinstance(cell.value, str | CellRichText)
+    text = notation.struck(text) if cell.font.strike else text
+    return Cell(text, bool(cell.font.b) and not is_number, is_number)
+
+
 def _as_shown(cell: SheetCell) -> str:
     value = cell.value
+    day_zero = cell.base_date
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        return show_number(value, cell.number_format)
+        return show_number(value, cell.number_format, day_zero)
     if isinstance(value, dt.date | dt.time | dt.timedelta):
-        return show_time(value, cell.number_format)
-    text = "".join(map(_text_of_run, value)) if isinstance(value, CellRichText) else str(value)
-    return notation.struck(text) if cell.font.strike else text
+        code = _ISO_FORMAT if cell.number_format == "General" else cell.number_format
+        days = to_excel(value, day_zero)  # type: ignore[no-untyped-call]
+        return show_number(days, code, day_zero)
+    text = unescaped("".join(map(_text_of_run, value)) if isinstance(value, CellRichText) else str(value))
+    return text if cell.data_type == "e" else show_text(text, cell.number_format)
 
 
 def _text_of_run(run: str | TextBlock) -> str:

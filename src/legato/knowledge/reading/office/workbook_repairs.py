@@ -10,6 +10,7 @@ from lxml.etree import QName, _Element, tostring
 from openpyxl.worksheet.cell_range import CellRange
 
 from legato.knowledge.reading.attributes import whole_number
+from legato.knowledge.reading.office.number_formats import BUILT_IN_FORMATS
 from legato.knowledge.reading.office.package import Package, is_on
 
 _STYLES = "xl/styles.xml"  # openpyxl looks nowhere else.
@@ -43,11 +44,12 @@ def _plain_styles(root: _Element) -> _Element:
     """Only what bears on the text: each style's number format, and whether its font is bold or crossed out."""
     make = ElementMaker(namespace=_NAMESPACE)
     fonts = dict(enumerate(map(_plain_font, root.iterfind("{*}fonts/{*}font"))))
-    formats = [
-        make.numFmt(numFmtId=str(whole_number(each.get("numFmtId"), -1)), formatCode=each.get("formatCode", "General"))
+    codes = BUILT_IN_FORMATS | {
+        whole_number(each.get("numFmtId"), -1): each.get("formatCode", "General")
         for each in root.iterfind("{*}numFmts/{*}numFmt")
-    ]
-    known_formats = {*range(164), *(int(each.attrib["numFmtId"]) for each in formats)}  # The first 164 are built in.
+    }
+    formats = [make.numFmt(numFmtId=str(number), formatCode=code) for number, code in codes.items()]
+    known_formats = {*range(164), *codes}  # The first 164 are built in.
     styles = []
     for style in root.iterfind("{*}cellXfs/{*}xf"):
         number_format = whole_number(style.get("numFmtId"), 0)
