@@ -45,14 +45,14 @@ class Answerer:
         self._answers = deque(answers)
         self._pauses = 0
 
-    def decide(self, waits: Mapping[str, Mapping[str, Any] | None]) -> dict[str, Decision]:
+    def decide(self, waits: Mapping[str, Mapping[str, Any] | None], *, can_decline: bool) -> dict[str, Decision]:
         """The decisions for one pause, whose waits are given by id: a question's schema, or None for an approval.
 
-        They are empty if the case ends at this pause.
+        They are empty if the case ends at this pause. An agent's question can be declined, and a workflow's cannot.
         """
         decisions = {}
         for wait_id, schema in waits.items():
-            decision = self._decide_one(schema)
+            decision = self._decide_one(schema, can_decline)
             if decision is None:
                 return {}
             decisions[wait_id] = decision
@@ -61,14 +61,17 @@ class Answerer:
             raise RuntimeError(f"The case was given up after {_MOST_PAUSES} pauses.")
         return decisions
 
-    def _decide_one(self, schema: Mapping[str, Any] | None) -> Decision | None:
+    def _decide_one(self, schema: Mapping[str, Any] | None, can_decline: bool) -> Decision | None:
         if schema is not None and self._answers:
             return Answer(self._answers.popleft())
         if self._on_approval == "score":
             return None
         says_yes = self._on_approval == "approve"
         if schema and (fields := schema.get("properties")):  # a form such as {"approved": bool}
-            return Answer({name: says_yes for name, field in fields.items() if field.get("type") == "boolean"})
+            boxes = {name: says_yes for name, field in fields.items() if field.get("type") == "boolean"}
+            is_yes_or_no = bool(boxes) and boxes.keys() >= set(schema.get("required", ()))
+            if is_yes_or_no or says_yes or not can_decline:
+                return Answer(boxes)
         return Approve() if says_yes else Deny()
 
 
@@ -141,7 +144,8 @@ class _AgentTarget(Target):
         while pending := results[-1].pending_tool_calls:
             if not all(call.needs_approval for call in pending):  # Nobody can stand in for a client's tool.
                 break
-            decisions = answerer.decide({call.tool_call_id: call.answer_schema for call in pending})
+            waits = {call.tool_call_id: call.answer_schema for call in pending}
+            decisions = answerer.decide(waits, can_decline=True)
             if not decisions:
                 break
             results.append(await self._runner.prepare(resumed_run(plan, decisions, None, results[-1].state)).run())
@@ -205,7 +209,7 @@ class _WorkflowTarget(Target):
             waits = {
                 wait.id: (wait.answer_schema or {}) if wait.kind == "question" else None for wait in result.suspended
             }
-            decisions = answerer.decide(waits)
+            decisions = answerer.decide(waits, can_decline=False)
             if not decisions:
                 break
             result = await self._flow.resume_many(decisions, snapshot=result.snapshot, request_context=request_context)
