@@ -16,7 +16,7 @@ import click
 from legato._checks import as_list
 from legato._text import decode_text
 from legato.cli.target import load, load_agent
-from legato.cli.terminal import note, printable, progress
+from legato.cli.terminal import note, printable, prints_aside, progress
 from legato.errors import ConfigError
 
 if TYPE_CHECKING:  # The command imports these when it runs, so that the other commands start sooner.
@@ -105,11 +105,12 @@ def evaluate(
     # Whatever can be refused is refused before the first run costs money.
     _check_limits(threshold=threshold, max_drop=max_drop, has_baseline=baseline is not None)
     _check_outputs({"the JSON": json_path, "the report": report}, inputs={"the cases": file, "the baseline": baseline})
-    agent = load(target)
-    if isinstance(agent, list | tuple | dict):
-        agent = load_agent(target)
-    cases = evals.read_cases(file)
-    named_scorers = [scorer for name in scorer_targets for scorer in as_list(load(name))]
+    with prints_aside():
+        agent = load(target)
+        if isinstance(agent, list | tuple | dict):
+            agent = load_agent(target)
+        cases = evals.read_cases(file)
+        named_scorers = [scorer for name in scorer_targets for scorer in as_list(load(name))]
     scorers = choose_scorers(target_for(agent, model=None, instructions=None), named_scorers, cases)
     earlier = None
     if baseline is not None:
@@ -118,7 +119,7 @@ def evaluate(
     if instructions is not None:
         instructions = _read_instructions(instructions)
 
-    with progress("Evaluating", len(cases) * repeat) as advance:
+    with prints_aside(), progress("Evaluating", len(cases) * repeat) as advance:
         evaluation = evals.evaluate_sync(
             agent,
             cases,

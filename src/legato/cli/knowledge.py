@@ -16,7 +16,7 @@ from legato._json import loads
 from legato._tasks import run_sync
 from legato.cli.options import check_database_exists
 from legato.cli.target import load
-from legato.cli.terminal import note, printable, progress
+from legato.cli.terminal import note, printable, prints_aside, progress
 from legato.errors import ConfigError, DocumentError
 from legato.knowledge import Hit, SyncProgress
 
@@ -172,9 +172,9 @@ def search(
     embedder: str | None,
 ) -> None:
     """Show the passages that bear on a query, best first."""
-    hits = run_sync(
-        _open(store, embedder).search(" ".join(query), limit=limit, where=where, resource=resource, tenant=tenant)
-    )
+    with prints_aside():
+        docs = _open(store, embedder)
+        hits = run_sync(docs.search(" ".join(query), limit=limit, where=where, resource=resource, tenant=tenant))
     if as_json:
         click.echo(json.dumps([asdict(hit) for hit in hits], indent=2))
         return

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import sys
 from collections.abc import Sequence
 
 import click
 
 from legato._checks import needs_extra
 from legato.cli.target import load_items
+from legato.cli.terminal import prints_aside
 from legato.errors import ConfigError
 
 
@@ -27,7 +26,7 @@ def mcp(targets: Sequence[str], port: int | None) -> None:
         from legato.cli.mcp_server import make_server, offer, serve_on_stdio
 
     offers = []
-    with contextlib.redirect_stdout(sys.stderr):  # Standard output belongs to the protocol.
+    with prints_aside():
         for target in targets:
             items = load_items(target)
             if not items:

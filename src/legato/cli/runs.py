@@ -14,7 +14,7 @@ from legato._tasks import run_sync
 from legato.cli import run_views
 from legato.cli.options import together
 from legato.cli.target import TARGET, load
-from legato.cli.terminal import note, tolerate_any_text
+from legato.cli.terminal import note, prints_aside, tolerate_any_text
 from legato.errors import ConfigError
 from legato.observing.log.filters import parse_rating_tests
 from legato.observing.log.log import database_of
@@ -176,7 +176,8 @@ def _runs_with_problems(db: Transaction) -> list[RunRow]:
 def _open_log(location: str) -> RunLog:
     """A log that exists. A mistyped file name must not make a new, empty log."""
     if TARGET.fullmatch(location.strip()):
-        value = load(location)
+        with prints_aside():
+            value = load(location)
         run_log = getattr(value, "run_log", value)
         if not isinstance(run_log, RunLog):
             raise ConfigError(f"{location} is not a RunLog, or an agent that has one.")

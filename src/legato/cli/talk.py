@@ -20,7 +20,7 @@ from legato.agent import runner_of, with_runner
 from legato.cli.following import follow
 from legato.cli.options import together
 from legato.cli.target import TARGET, load, load_agent
-from legato.cli.terminal import ending, has_finished, note, printable, tolerate_any_text
+from legato.cli.terminal import ending, has_finished, note, printable, prints_aside, tolerate_any_text
 from legato.context import RequestContext
 from legato.errors import ConfigError, LegatoError
 from legato.loop.config.merge import merge
@@ -126,13 +126,15 @@ def run(words: tuple[str, ...], input_json: str | None, as_json: bool, **given: 
         sys.exit(_run_workflow(load(target), prompt_words, input_json, as_json, settings))
     if input_json is not None:
         raise ConfigError("--input is for a workflow. An agent takes a prompt.")
-    agent = settings.load_agent(target)
-    options = settings.call_options(agent)
-    stream = agent.stream(_read_prompt(prompt_words), **options)
+    with prints_aside():
+        agent = settings.load_agent(target)
+        options = settings.call_options(agent)
+        stream = agent.stream(_read_prompt(prompt_words), **options)
 
     shows_text = sys.stdout.isatty() and not as_json
     try:
-        result = run_sync(follow(stream, shows_text=shows_text))
+        with contextlib.nullcontext() if shows_text else prints_aside():
+            result = run_sync(follow(stream, shows_text=shows_text))
     except LegatoError as error:
         if as_json:
             so_far = error.result.to_dict() if error.result else {}
@@ -149,7 +151,8 @@ def run(words: tuple[str, ...], input_json: str | None, as_json: bool, **given: 
 
 def _names_workflow(target: str) -> bool:
     """Workflows are slow to import, so an agent's run does not wait for them."""
-    value = load(target)
+    with prints_aside():
+        value = load(target)
     if isinstance(value, Agent):
         return False
     from legato.cli.workflow import is_workflow
@@ -169,7 +172,9 @@ def _run_workflow(
         input_json = _read_prompt(words) or None
     elif words:
         raise ConfigError("Give the workflow's input once: after its name, or with --input.")
-    return run_workflow(flow, input_json, as_json, request_context=_parse_request_context(settings.context_parts))
+    with prints_aside():
+        request_context = _parse_request_context(settings.context_parts)
+    return run_workflow(flow, input_json, as_json, request_context=request_context)
 
 
 def _split_off_target(words: Sequence[str], *, has_model: bool) -> tuple[str | None, Sequence[str]]:

@@ -6,7 +6,7 @@ import io
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import Any
 
 import click
@@ -38,6 +38,11 @@ def tolerate_any_text() -> None:
         sys.stdin.reconfigure(errors="replace")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def prints_aside() -> AbstractContextManager[object]:
+    """Send what the user's code prints to standard error, so that standard output has only the command's result."""
+    return redirect_stdout(sys.stderr)
 
 
 def note(text: str, colour: str | None = None) -> None:

@@ -11,7 +11,7 @@ import msgspec
 
 from legato._json import dumps, dumps_ascii, dumps_for_wire, jsonable, loads
 from legato.cli.target import plain
-from legato.cli.terminal import note, printable
+from legato.cli.terminal import note, printable, prints_aside
 from legato.errors import ResumeError
 from legato.loop.contracts.answers import parse_answer
 from legato.workflows import Suspension, Workflow, WorkflowResult, WorkflowStream
@@ -30,7 +30,8 @@ def run_workflow(flow: Any, input_json: str | None, as_json: bool, *, request_co
     except ValueError as error:
         advice = """Text needs its own quotes: --input '"hello"'."""
         raise click.BadParameter(f"it is not JSON ({error}). {advice}", param_hint="--input") from None
-    with asyncio.Runner() as runner:  # Ctrl-C has to work at a prompt, so the prompts are outside the event loop.
+    # Ctrl-C has to work at a prompt, so the prompts are outside the event loop.
+    with prints_aside(), asyncio.Runner() as runner:
         result = runner.run(_follow(flow.stream(data, request_context=request_context)))
         while result.status == "suspended" and sys.stdin.isatty() and not as_json:
             try:
