@@ -31,9 +31,10 @@ _FEWEST_TOKENS = 1000  # for a request to the model that summarises, for a summa
 class CompactionProcessor:
     """Replaces early steps with a summary, in the prompt only, when it grows past `max_tokens`.
 
-    In `generate()` it also does so, and asks for a retry, when the provider finds the prompt too long. The user's
-    messages, loaded skills and the last `keep_steps` steps stay as they are. `model` writes the summary; by default the
-    agent's. The summary is stored with the thread, a pause and a durable run, so it is written once.
+    In `generate()` it also does so, and asks for a retry, when the provider finds the prompt too long. The latest
+    question and loaded skills stay as they are. So do the user's other messages, while they fit in half of the room
+    that is left, and the last `keep_steps` steps, while they fit in the rest. `model` writes the summary; by default
+    the agent's. The summary is stored with the thread, a pause and a durable run, so it is written once.
     """
 
     id = "compaction"
