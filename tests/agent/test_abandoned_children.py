@@ -3,8 +3,8 @@
 import pytest
 
 from legato import Agent, Approve, Memory, tool
-from legato.errors import ModelError
-from legato.processors import PIIDetector
+from legato.errors import ModelError, ToolError
+from legato.processors import PIIDetector, TokenCostControl
 from legato.testing import ScriptedModel, call
 from legato.workflows import Workflow
 
@@ -99,15 +99,36 @@ def receipt(text: str) -> str:
     raise OSError("The printer's password is hunter2.")
 
 
-def charger(last_reply):
+def charging_agent(last_reply, **settings):
     model = ScriptedModel([call("charge", to="ada"), last_reply])
-    return Agent(name="charger", model=model, tools=[charge]).as_tool(name="child"), {"prompt": "Charge."}
+    return Agent(name="clerk", model=model, tools=[charge], **settings)
+
+
+def charger(last_reply, **settings):
+    return charging_agent(last_reply, **settings).as_tool(name="child"), {"prompt": "Charge."}
+
+
+def charging_step(last_reply, **settings):
+    return Workflow("w").then(charging_agent(last_reply, **settings)).as_tool(name="child"), {"inputData": "Charge."}
+
+
+def fail_to_report(step):
+    raise OSError("The password is hunter2.")
+
+
+def refuse_to_report(step):
+    raise ToolError("No report.")
 
 
 FAILING_CHILDREN = {
     "workflow": lambda: (Workflow("w").then(charge).then(receipt).as_tool(name="child"), {"inputData": "ada"}),
     "agent whose model fails": lambda: charger(ModelError("The key is hunter2.", status=401)),
     "agent that is cut off": lambda: charger({"text": "I ha", "finish_reason": "length"}),
+    "agent whose callback fails": lambda: charger("Done.", default_options={"on_step_finish": fail_to_report}),
+    "agent whose callback refuses": lambda: charger("Done.", default_options={"on_step_finish": refuse_to_report}),
+    "step whose model fails": lambda: charging_step(ModelError("The key is hunter2.", status=401)),
+    "step that is cut off": lambda: charging_step({"text": "I ha", "finish_reason": "length"}),
+    "step at its cap": lambda: charging_step("Done.", input_processors=[TokenCostControl(max_tokens=1)]),
 }
 
 

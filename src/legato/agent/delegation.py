@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from legato._json import dumps, jsonable
 from legato.agent.runner import Runner
-from legato.errors import MessageError, ModelError, StructuredOutputError, ToolError
+from legato.errors import MessageError, ToolError
 from legato.loop.config.plan import Plan
 from legato.loop.config.request import NewRun, ResumedRun, RunRequest, resumed_run
 from legato.loop.contracts.pause import Pause, PendingCall
@@ -52,16 +52,12 @@ def agent_tool(
         execution = runner.prepare(request, caller=caller)
         try:
             result = await execution.run(caller.run.exits.sink_for_child(caller.call.tool_call_id))
-        except MessageError as error:
-            if caller.resumed and caller.resumed.inner and not execution.had_effects:
+        except Exception as error:
+            is_refusal = isinstance(error, MessageError) and not execution.had_effects
+            if is_refusal and caller.resumed and caller.resumed.inner:
                 _keep_waiting(caller, caller.resumed, plan.agent_name, error)
+            _fail_with_work(caller, execution, error)
             raise
-        except (ModelError, StructuredOutputError) as error:
-            work = _work_of(execution, error.result) if error.result else []
-            if not work:
-                raise
-            caller.run.exits.log_exception(f"The agent {plan.agent_name!r}", error)
-            raise failed_after(work, f"The agent {plan.agent_name!r} failed with {type(error).__name__}.") from error
         caller.sources = [*_sources_before_pause(request), *result.sources]
         return await _answer_of(caller, execution, result)
 
@@ -102,6 +98,21 @@ def report_of(work: Sequence[str]) -> str:
 def failed_after(work: Sequence[str], cause: str) -> ToolError:
     """The error of a sub-agent or a workflow. It says what has run, so that the model does not ask for that again."""
     return ToolError(f"{cause} {report_of(work)}" if work else cause)
+
+
+def _fail_with_work(caller: RunningCall, execution: Execution, error: Exception) -> None:
+    """Raise an error that says what the sub-agent has run, unless that is nothing, or the parent's run ends too."""
+    parent, name = caller.run, f"The agent {execution.plan.agent_name!r}"
+    parent.raise_if_cancelled(error)
+    if parent.signal.aborted or (isinstance(error, ToolError) and error.fatal):
+        return
+    work = _work_of(execution, execution.result_so_far("error"))
+    if not work:
+        return
+    if isinstance(error, ToolError):
+        raise ToolError(f"{error} {report_of(work)}", outcome_unknown=error.outcome_unknown) from error
+    parent.exits.log_exception(name, error)
+    raise failed_after(work, f"{name} failed with {type(error).__name__}.") from error
 
 
 def _work_of(execution: Execution, result: Result[Any]) -> list[str]:
@@ -150,7 +161,7 @@ def _sources_before_pause(request: RunRequest) -> list[Source]:
     return sources_in(_since_the_task(request.state.messages))
 
 
-def _keep_waiting(caller: RunningCall, pause: Pause, agent_name: str, error: MessageError) -> NoReturn:
+def _keep_waiting(caller: RunningCall, pause: Pause, agent_name: str, error: Exception) -> NoReturn:
     """The sub-agent refused the decisions before it did anything, so its calls can be decided again."""
     reason = caller.run.exits.shown_child_warning(str(error))
     caller.run.warn(f"The agent {agent_name!r} refused the decision, so its call still waits: {reason}")

@@ -23,7 +23,7 @@ from legato.workflows.execution.execution import WorkflowExecution, new_start
 from legato.workflows.graph.nodes import Graph
 from legato.workflows.records.journal import Journal, JournalOperation
 from legato.workflows.records.keys import index_of, path_of
-from legato.workflows.records.progress import Progress, Start, StepAnswer, parse_snapshot
+from legato.workflows.records.progress import AgentProgress, Progress, Start, StepAnswer, parse_snapshot
 from legato.workflows.records.result import Suspension, WorkflowResult
 
 _INPUT = "inputData"  # The argument's name in Mastra.
@@ -109,10 +109,12 @@ def _continued(graph: Graph, caller: RunningCall) -> tuple[Progress, list[StepAn
     try:
         return progress, check_answers(graph, progress, list(decisions.items()))
     except ResumeError as error:
-        denial = next((decision for decision in decisions.values() if isinstance(decision, Deny)), None)
-        if denial:  # The question does not take "no" for an answer.
-            sentences = ("The user declined to go on with the workflow.", denial.reason, pause.work_done)
-            raise ToolError(" ".join(filter(None, sentences))) from None
+        for question in pause.inner:
+            decision = decisions.get(question.tool_call_id)
+            if isinstance(decision, Deny):  # The question does not take "no" for an answer.
+                who = "Staff" if question.approver else "The user"
+                sentences = (f"{who} declined to go on with the workflow.", decision.reason, pause.work_done)
+                raise ToolError(" ".join(filter(None, sentences))) from None
         _keep_waiting(caller, pause, graph, caller.run.exits.shown_child_warning(str(error)))
 
 
@@ -132,8 +134,8 @@ async def _output_of(caller: RunningCall, graph: Graph, progress: Progress, resu
         pending = tuple(_pending_call(caller, suspension) for suspension in result.suspended)
         await pause_for(caller, pending, result.snapshot, _work_done(graph, progress))
     error = result.error
-    has_finished_steps = any(record.status == "success" for record in progress.records.values())
-    work = _work_done(graph, progress) if has_finished_steps else []
+    has_done_work = any(record.status == "success" or record.agent for record in progress.records.values())
+    work = _work_done(graph, progress) if has_done_work else []
     if error is None:
         raise failed_after(work, f"The workflow {graph.id!r} did not finish: it is {result.status}.")
     if error.error_type in _SAFE_TO_QUOTE:
@@ -155,13 +157,25 @@ def _work_done(graph: Graph, progress: Progress) -> list[str]:
         if record.status in ("success", "bailed"):
             lines.append(name)
         elif record.status != "suspended":
+            lines += _calls_of_step(name, record.agent)
             lines.append(f"{name}, which failed")
         elif record.agent and record.agent.state:
-            state = parse_state(record.agent.state)
-            lines += [f"{name}: {line}" for line in calls_that_ran(state.messages, state.pauses)]
+            lines += _calls_of_step(name, record.agent)
         elif step.body.kind != "tool":
             lines.append(f"{name}, as far as its question")
     return lines
+
+
+def _calls_of_step(name: str, agent: AgentProgress | None) -> list[str]:
+    """A line for each call that an agent's step had run when it paused or failed."""
+    if agent is None:
+        return []
+    if agent.state:
+        state = parse_state(agent.state)
+        calls = calls_that_ran(state.messages, state.pauses)
+    else:
+        calls = calls_that_ran(agent.messages, ())
+    return [f"{name}: {line}" for line in calls]
 
 
 def _pending_call(caller: RunningCall, suspension: Suspension) -> PendingCall:

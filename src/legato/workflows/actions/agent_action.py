@@ -145,6 +145,7 @@ def _decision_of(answer: StepAnswer) -> Decision:
 
 def _output_of(attempt: Attempt, execution: Execution, result: Result[Any]) -> Any:
     if result.tripwire:
+        _keep_finished_tools(attempt, execution, result)
         raise Trip(result.tripwire)
     if result.pending_tool_calls:
         attempt.agent = AgentProgress(state=result.state)
