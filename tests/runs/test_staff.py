@@ -2,7 +2,7 @@
 
 import pytest
 
-from legato import Agent, Approve, Deny
+from legato import Agent, Approve, Deny, Memory
 from legato.errors import ResumeError, RunNotFoundError
 from legato.runs import Runs
 from legato.testing import ScriptedModel, call
@@ -43,7 +43,64 @@ async def test_an_answer_waits_for_the_run_that_has_the_thread(new_desk):
     desk.may_finish.set()
     await desk.there.wait(run.id)
     assert (desk.paid, (await desk.thread())[-1]) == ([], "Refused.")
-    assert "No photo." in repr(desk.model.requests[-1].messages)
+    assert "Staff denied this call. No photo." in repr(desk.model.requests[-1].messages)
+
+
+async def test_a_message_that_interrupts_spares_a_decision_that_waits_for_the_thread(new_desk):
+    desk = new_desk(REFUND, call("work"), "It is paid.", "Hello.")
+    run = await desk.ask()
+    busy = await desk.start("Meanwhile.")
+    await desk.is_working.wait()
+    await desk.there.answer(run.id, {run.waits[0].id: Approve()}, by="grace")
+    await desk.ask("Something else.", if_busy="interrupt")
+    assert [(await desk.here.get(each.id)).status for each in (run, busy)] == ["finished", "stopped"]
+    assert desk.paid == [(50, "grace")]
+
+
+@pytest.mark.parametrize("which", [0, 1])
+@pytest.mark.parametrize("how", ["answer", "stop"])
+async def test_a_message_that_is_sent_twice_asks_staff_once(how, which, new_desk):
+    desk = new_desk(REFUND, "It is paid.")
+    message = {"role": "user", "content": "Refund me.", "id": "m1"}
+    both = [await desk.ask(message), await desk.ask(message)]
+    assert [wait.run_id for wait in await desk.there.waits(approver="manager")] == [both[0].id]
+
+    run = both[which]
+    if how == "answer":
+        await desk.there.answer(run.id, {run.waits[0].id: Approve()}, by="grace")
+        await desk.there.wait(run.id)
+    else:
+        await desk.there.stop(run.id)
+    assert (await desk.here.waits(), await desk.here.list(status="waiting")) == ([], [])
+    assert desk.paid == ([(50, "grace")] if how == "answer" else [])
+
+
+async def test_a_refused_edit_keeps_the_call_of_a_message_that_was_sent_twice(new_desk):
+    clerk = new_desk(REFUND, "The clerk has paid.")
+    model = ScriptedModel([call("agent-desk", prompt="Refund."), "Done."])
+    front = Agent(name="front", model=model, agents=[clerk.agent.clone(memory=None)], memory=clerk.memory)
+    runs = Runs(clerk.url, [front])
+    for _ in range(2):
+        run = await runs.start("front", {"role": "user", "content": "Refund me.", "id": "m1"}, memory=THREAD)
+        await runs.wait(run.id)
+    for decision in (Approve(args={"euros": "lots"}), Approve()):
+        await runs.list()
+        [wait] = await runs.waits()
+        await runs.answer(wait.run_id, {wait.id: decision})
+        await runs.wait(wait.run_id)
+    assert clerk.paid == [(50, None)]
+    await runs.aclose()
+
+
+async def test_the_model_is_told_that_staff_declined_a_workflows_question():
+    def review(euros: int, context: StepContext) -> None:
+        context.suspend("How much?")
+
+    flow = Workflow("pay").then(step(review, resume_schema=int, approver="manager"))
+    agent = Agent(model=ScriptedModel([call("workflow-pay", inputData=50), "Sorry."]), workflows=[flow])
+    paused = await agent.generate("Refund me.")
+    result = await agent.resume({paused.pending_tool_calls[0].tool_call_id: Deny()}, state=paused.state)
+    assert result.tool_results[0].text.startswith("Staff declined")
 
 
 @pytest.mark.parametrize("how", ["stop", "delete"])
@@ -103,4 +160,27 @@ async def test_a_workflows_step_names_its_approver(database_url):
     [wait] = await runs.waits(tenant="acme", approver="manager")
     await runs.answer(run.id, {wait.id: Approve()}, by="grace")
     assert (await runs.wait(run.id)).result == "True by grace"
+    await runs.aclose()
+
+
+@pytest.mark.parametrize("payload", [{"tool_name": "ls", "args": ["-l"]}, {"tool_name": 7, "args": {}}])
+async def test_a_question_that_only_looks_like_a_call_can_be_listed(payload, database_url):
+    def review(euros: int, context: StepContext) -> None:
+        context.suspend(payload)
+
+    runs = Runs(database_url, [Workflow("pay").then(step(review, approver="manager"))])
+    await runs.wait((await runs.start("pay", 50)).id)
+    [wait] = await runs.waits(approver="manager")
+    assert (wait.payload, wait.tool_name, wait.args) == (payload, None, None)
+    await runs.aclose()
+
+
+async def test_a_wait_survives_a_message_to_an_agent_with_another_memory(new_desk):
+    desk = new_desk(REFUND, "It is paid.")
+    run = await desk.ask()
+    other = Agent(name="other", model=ScriptedModel(["Hello."]), memory=Memory("sqlite://"))
+    runs = Runs(desk.url, [desk.agent, other])
+    await runs.wait((await runs.start("other", "Hi.", memory=THREAD)).id)
+    await runs.answer(run.id, {run.waits[0].id: Approve()})
+    assert (await runs.wait(run.id)).text == "It is paid."
     await runs.aclose()

@@ -127,6 +127,36 @@ def test_a_held_run_is_stopped(ending, new_desk, provider):
     assert (desk.is_idle(), desk.effects) == (True, ["charged", "written"])
 
 
+@pytest.mark.parametrize("server", ["same", "other"])
+def test_a_message_for_a_held_run_stops_that_run_and_is_answered(server, new_desk, provider):
+    provider.script(*CHARGE_AND_SHIP[:2], "Hello.")
+    desk = new_desk()
+    desk.leave_while_charging()
+    until(lambda: len(provider.requests) == 2)
+    client = desk.client if server == "same" else new_desk().client
+    assert client.post(f"{A}/send-message", json={"threadId": "t", "message": "Something else."}).status_code == 200
+    until(lambda: desk.history()[-1] == "Hello.")
+    assert desk.effects == ["charged", "written"]
+
+
+@pytest.mark.parametrize(
+    ("route", "body"), [("chat/t/stop", {}), ("threads/abort", {"threadId": "t", "clearPendingSignals": True})]
+)
+def test_stopping_a_reply_spares_a_decision_of_staff_that_waits_for_the_thread(route, body, new_desk, provider):
+    provider.script(calling(("refund", {"euros": 50})), CHARGE_AND_SHIP[0], "It is paid.")
+    desk = new_desk()
+    with desk.chat("Refund me.") as reply:
+        reply.read()
+    desk.client.post(f"{A}/send-message", json={"threadId": "t", "message": "Meanwhile."})
+    assert desk.is_charging.wait(10)
+    [wait] = desk.client.get("/api/approvals", headers={"x-user": "grace"}).json()["approvals"]
+    desk.client.post(f"/api/approvals/{wait['id']}", json={"approved": True}, headers={"x-user": "grace"})
+    assert list(desk.client.post(f"{A}/{route}", json=body).json().values()) == [True]
+    desk.may_finish.set()
+    until(lambda: desk.history()[-1] == "It is paid.")
+    assert desk.effects == ["charged", (50, "acme:grace", {})]
+
+
 def test_the_application_can_let_runs_continue(new_desk, provider):
     provider.script(*CHARGE_AND_SHIP)
     desk = new_desk(on_disconnect="continue")

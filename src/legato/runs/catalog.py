@@ -141,6 +141,10 @@ class Catalog:
         found.sort(key=lambda wait: wait.answered_at or wait.created_at, reverse=wanted.is_decided)
         return found[:limit]
 
+    async def is_queued_by_staff(self, run: RunRow) -> bool:
+        """Whether staff have answered the run, and it has yet to get its turn."""
+        return await self.store_of(run).database.read(partial(waits.is_queued_by_staff, run=run))
+
     async def find_wait(self, wait_id: str) -> tuple[Wait, RunRow] | None:
         """The open wait with this id, and its run."""
 

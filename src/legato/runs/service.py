@@ -208,7 +208,7 @@ class Service(Catalog):
         if len(body) > MAX_MESSAGE_BYTES:
             raise LimitError(f"A message to a run under way may have at most {MAX_MESSAGE_BYTES:,} bytes.")
         if leg:
-            leg.inbox.put(admission)
+            leg.take(admission)
         ticket = new_id()
         message_ids = [message.id for message in admission.messages]
         add = partial(inbox.add, key=run.key, ticket=ticket, body=body, message_ids=message_ids, is_accepted=bool(leg))

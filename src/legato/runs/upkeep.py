@@ -97,14 +97,22 @@ class Store:
             await adapter.report(stored)
 
     async def follow_thread(self, adapter: Adapter, waiting: Sequence[RunRow]) -> None:
-        """Withdraw the waits whose calls a thread no longer has, as after a new message. A run without waits stops."""
-        if not waiting:
-            return
-        call_ids = await adapter.waiting_in_thread(waiting[0]) or ()
+        """Withdraw the waits whose calls a thread no longer has, as after a new message. A run without waits stops.
+
+        Another agent may have another memory, so `adapter` stands in only for an agent that this process lacks.
+        """
         for run in waiting:
-            keep_only = partial(lifecycle.keep_only_waits, key=run.key, call_ids=call_ids, keep=self.keep)
-            if stopped := await self.change(run, keep_only):
-                await adapter.report(await self.stored(stopped))  # Tidying, which reports it too, may come much later.
+            is_others = run.name != adapter.name and self.has_adapter(run)
+            await self._follow_thread(self.adapter_of(run) if is_others else adapter, run)
+
+    async def _follow_thread(self, adapter: Adapter, run: RunRow) -> None:
+        call_ids = await adapter.waiting_in_thread(run) or ()
+        keep_only = partial(lifecycle.keep_only_waits, key=run.key, call_ids=call_ids, keep=self.keep)
+        stopped = await self.change(run, keep_only)
+        if stopped and run.name == adapter.name:
+            await self.tidy(stopped, adapter)  # Later, this could withdraw a call that another run has paused anew.
+        elif stopped:
+            await adapter.report(await self.stored(stopped))  # Tidying, which reports it too, may come much later.
 
     async def delete_copies(self, source: Database, deletion: Deletion) -> None:
         """See `copies.Holder`."""

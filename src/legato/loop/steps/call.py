@@ -172,7 +172,8 @@ class RunningCall:
         run, call = self.run, self.call
         decision = self.run.decisions.get(call.tool_call_id) if self.resumed else None
         if isinstance(decision, Deny):
-            return self._error_result(f"{DENIED} {decision.reason or ''}".rstrip(), outcome="denied")
+            denial = staff.DENIED if self.resumed and self.resumed.approver else DENIED
+            return self._error_result(f"{denial} {decision.reason or ''}".rstrip(), outcome="denied")
         if self.refusal:
             return self._error_result(self.refusal, outcome="not-run")
         if self.resumed and self.resumed.agent_path != run.agent.path:  # A tool of this name would be another's.

@@ -8,6 +8,7 @@ from legato.loop.contracts.pause import Pause
 from legato.messages import Message, Text, ToolCall, ToolResult
 
 _WAITING = "This call waits for approval by staff. It goes on by itself once they decide, so do not make it again."
+DENIED = "Staff denied this call."
 JOINED = "Not run a second time: the same call waits for approval by staff already, and goes on once they decide."
 LATE_OUTCOME = Message(
     "user",

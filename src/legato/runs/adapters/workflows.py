@@ -181,7 +181,7 @@ def progress_of(stored: Stored) -> Progress:
 def question_of(suspension: Suspension) -> Question:
     """What a suspension asks."""
     payload = jsonable(suspension.payload)
-    call = payload if isinstance(payload, dict) and payload.keys() >= {"tool_name", "args"} else {}
+    call = payload if _is_call(payload) else {}
     return Question(
         call_id=suspension.id,
         kind="question" if suspension.kind == "question" else "approval",
@@ -191,6 +191,13 @@ def question_of(suspension: Suspension) -> Question:
         answer_schema=suspension.answer_schema,
         approver=suspension.approver,
     )
+
+
+def _is_call(payload: Any) -> bool:
+    """A step's own question may be any JSON, so a call's keys alone do not make a call."""
+    if not isinstance(payload, dict):
+        return False
+    return isinstance(payload.get("tool_name"), str) and isinstance(payload.get("args"), dict)
 
 
 class WorkflowJob(Journal, Job):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from legato._json import decode_as
 from legato.context import FollowingSignal
-from legato.errors import LegatoError, MessageError, ResumeError
+from legato.errors import LegatoError, MessageError, ResumeError, RunEndedError
 from legato.loop.config.request import Admission
 from legato.runs.adapters.contract import Adapter, Extras, Job
 from legato.runs.host.attendance import Attendance
@@ -101,9 +101,15 @@ class Leg:
                 self.seen_tickets.add(signal.id)
                 self.recorder.settle_message(signal.id, self._takes(decode_as(Admission, body)))
 
+    def take(self, admission: Admission) -> None:
+        """Accept a message that is sent to the run, or raise why not. A leg that is held might never answer it."""
+        if self.attendance.has_lost_client:
+            raise RunEndedError("The run's client has gone, so the run takes no message. Start another run.")
+        self.inbox.put(admission)
+
     def _takes(self, admission: Admission) -> bool:
         try:
-            self.inbox.put(admission)
+            self.take(admission)
         except LegatoError:
             return False
         return True

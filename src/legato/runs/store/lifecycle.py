@@ -134,7 +134,7 @@ def accept(db: Transaction, run: RunRow, guarded_input: str | None, *, if_busy: 
     for other in _open_in_thread(db, run, keep):
         if other.key == run.key:
             return
-        if other.is_active and if_busy == "interrupt":
+        if other.is_active and if_busy == "interrupt" and not waits.is_queued_by_staff(db, other):
             stop(db, other.key, keep)
         elif other.is_active:
             signals.send(db, other, "overtaken")
@@ -191,7 +191,8 @@ def answer(
 
 def next_leg(db: Transaction, run: RunRow, host: str | None, keep: float) -> Begun:
     """Begin another leg of a run that waits, with the answers that no leg has taken."""
-    is_busy = any(other.is_active for other in others_in_thread(db, run, keep))
+    others = others_in_thread(db, run, keep)
+    is_busy = any(other.is_active for other in others)
     status: RunStatus = "queued" if is_busy or host is None else "running"
     run = replace(run, status=status, leg=run.leg + 1, host=host, updated_at=time.time(), expires_at=None, wake_at=None)
     run = replace(run, problem=None)
@@ -199,7 +200,7 @@ def next_leg(db: Transaction, run: RunRow, host: str | None, keep: float) -> Beg
               wake_at = NULL, problem = NULL, alive_at = {presence.clock(db)} WHERE key = $1"""
     db.execute(sql, run.key, run.status, run.leg, run.host, run.updated_at)
     waits.take_answers(db, run.key, run.leg)
-    return Begun(run, waits.taken_by(db, run))
+    return Begun(run, waits.taken_by(db, run), [other for other in others if other.status == "waiting"])
 
 
 def _answered_leg(db: Transaction, run: RunRow, host: str | None, keep: float) -> Begun:
@@ -397,10 +398,20 @@ def stop(db: Transaction, key: str, keep: float) -> RunRow | None:
     if run is None or (run.ended_at is not None and not run.is_retryable):
         return None
     if run.host is None:
+        _withdraw_from_others(db, run, keep)
         return end_early(db, run, "stopped", keep)
     db.execute("UPDATE legato_hosted_runs SET is_stopping = 1 WHERE key = $1", key)
     signals.send(db, run, "stop")
     return run
+
+
+def _withdraw_from_others(db: Transaction, run: RunRow, keep: float) -> None:
+    """The run's calls end with it, also for a run whose repeated message has met them."""
+    ending_ids = set(waits.call_ids(db, run.key))
+    for other in others_in_thread(db, run, keep):
+        own_ids = set(waits.call_ids(db, other.key))
+        if own_ids & ending_ids:
+            keep_only_waits(db, other.key, own_ids - ending_ids, keep)
 
 
 def keep_only_waits(db: Transaction, key: str, call_ids: Collection[str], keep: float) -> RunRow | None:

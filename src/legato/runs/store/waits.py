@@ -22,6 +22,11 @@ _WAITS = f"""SELECT w.id, w.question, w.created_at, w.decision, w.remarks, w.ans
             {RUN_ID}, r.name, r.thread, r.resource, r.tenant,
             CASE WHEN w.state = 'open' OR w.leg = r.leg AND r.status = 'queued' THEN r.problem END, r.key
             FROM legato_run_waits w JOIN legato_hosted_runs r ON r.key = w.run"""
+# A message that is sent again meets the calls that wait for it, so two runs of a thread may wait on one call.
+_IS_FIRST_FOR_ITS_CALL = """NOT EXISTS (
+            SELECT 1 FROM legato_hosted_runs other JOIN legato_run_waits same ON same.run = other.key
+            WHERE other.thread = r.thread AND other.resource = r.resource AND other.status = 'waiting'
+            AND same.state = 'open' AND same.call_id = w.call_id AND same.seq < w.seq)"""
 
 
 class Remarks(Struct, frozen=True, omit_defaults=True):
@@ -119,6 +124,12 @@ def was_taken(db: Transaction, run: RunRow, ticket: str) -> bool:
     return db.row(sql, run.key, run.leg, ticket) is not None
 
 
+def is_queued_by_staff(db: Transaction, run: RunRow) -> bool:
+    """Whether the run is queued with an answer of staff."""
+    sql = "SELECT 1 FROM legato_run_waits WHERE run = $1 AND state = 'taken' AND leg = $2 AND approver IS NOT NULL"
+    return run.status == "queued" and db.row(sql, run.key, run.leg) is not None
+
+
 def taken_by(db: Transaction, run: RunRow) -> list[TakenAnswer]:
     """The answers that the run's leg goes on from."""
     sql = """SELECT question, answer, answered_by FROM legato_run_waits
@@ -187,8 +198,8 @@ class WaitFilter(Struct, frozen=True, kw_only=True):
 
 
 def matching(db: Transaction, wanted: WaitFilter, limit: int) -> list[Wait]:
-    """Open waits oldest first, or decided waits newest first."""
-    conditions = ["w.decision IS NOT NULL" if wanted.is_decided else "w.state = 'open'"]
+    """Open waits oldest first, one for each call, or decided waits newest first."""
+    conditions = ["w.decision IS NOT NULL"] if wanted.is_decided else ["w.state = 'open'", _IS_FIRST_FOR_ITS_CALL]
     values: list[object] = []
     tests = {
         "(r.expires_at IS NULL OR r.expires_at > {})": time.time(),

@@ -14,6 +14,7 @@ from legato.loop.config.request import NewRun
 from legato.memory.serving import ThreadAddress
 from legato.messages import Message
 from legato.runs.executor import Handle
+from legato.runs.service import Service
 from legato.runs.store.rows import RunRow
 from legato.server.agents.served import Asked, MakeView, ServedAgent
 from legato.server.agents.turns import last_message_run
@@ -92,9 +93,15 @@ async def resume_chat(agent: ServedAgent, address: ThreadAddress) -> Response:
     )
 
 
+async def runs_to_stop(service: Service, address: ThreadAddress, named_id: str | None) -> list[RunRow]:
+    """A thread's active runs. A decision of staff that waits for the thread is among them only if it is named."""
+    active = [run for run in await service.in_thread(*address) if run.is_active]
+    return [run for run in active if run.id == named_id or not await service.is_queued_by_staff(run)]
+
+
 async def stop_chat(agent: ServedAgent, address: ThreadAddress, run_id: str | None) -> bool:
     """Stop a thread's runs that are under way, or only the run with this id. Gives whether there was one."""
     service = agent.serving.service
-    runs = [run for run in await service.in_thread(*address) if run.is_active and run_id in (None, run.id)]
+    runs = [run for run in await runs_to_stop(service, address, run_id) if run_id in (None, run.id)]
     stopped = [await service.stop(run) for run in reversed(runs)]  # Queued runs first, so that none of them begins.
     return any(stopped)

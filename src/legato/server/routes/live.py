@@ -16,7 +16,7 @@ from legato.runs.store.rows import RunRow
 from legato.server import openapi, reply_models
 from legato.server.access.caller import resource_of, signed_in
 from legato.server.access.vetting import vet_run
-from legato.server.agents.chats import current_run
+from legato.server.agents.chats import current_run, runs_to_stop
 from legato.server.agents.following import Observation, Subscription
 from legato.server.bodies import (
     AbortThreadBody,
@@ -57,8 +57,7 @@ def live_routes(host: Host) -> APIRouter:
     @router.post("/threads/abort", summary="Stop the run that has a thread", response_model=reply_models.Aborted)
     async def abort_thread(agent_id: str, body: AbortThreadBody, request: Request) -> Response:
         address = await find_thread(host, agent_id, request, body.thread_id, body.resource_id)
-        runs = await service.in_thread(*address) if address else []
-        active = [run for run in runs if run.is_active]
+        active = await runs_to_stop(service, address, body.expected_run_id) if address else []
         current = current_run(active)
         if current is None or body.expected_run_id not in (None, current.id):
             return Json({"aborted": False})
@@ -147,7 +146,7 @@ async def _send(host: Host, agent_id: str, request: Request, body: SendBody, *, 
             await service.send(active, messages, asked.plan.request_context)
             return active.id
     except RunEndedError:
-        pass  # The run ended a moment ago, so the thread is idle after all.
+        pass  # The run ended a moment ago, or is held. A new run takes its place.
     if address is None:
         raise MessageError("The run has ended, or waits, and it has no thread in which another could start.")
     call, _ = await agent.call_for(asked, NewRun(asked.plan, messages))
