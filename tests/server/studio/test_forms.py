@@ -165,13 +165,17 @@ async def test_the_next_user_of_a_tab_gets_no_draft(user, shop):
 
 
 @pytest.mark.parametrize("has_memory", [True, False])
-@pytest.mark.parametrize("is_delegated", [False, True])
-async def test_a_guards_refusal_of_edited_arguments_stands_in_the_form(is_delegated, has_memory, user, shop, provider):
+@pytest.mark.parametrize("refuser", ["agent", "sub-agent", "step"])
+async def test_a_guards_refusal_of_edited_arguments_stands_in_the_form(refuser, has_memory, user, shop, provider):
     guards = [PIIDetector(strategy="redact")]
     options = {} if has_memory else {"memory": None}
-    if is_delegated:
-        options["agents"] = [shop.agent("clerk", memory=None, output_processors=guards)]
+    clerk = shop.agent("clerk", memory=None, output_processors=guards)
+    if refuser == "sub-agent":
+        options["agents"] = [clerk]
         provider.script(calling(("agent-clerk", {"prompt": "Refund it."})))
+    elif refuser == "step":
+        options["workflows"] = [Workflow("assisted").then(clerk)]
+        provider.script(calling(("workflow-assisted", {"inputData": "Refund it."})))
     else:
         options["output_processors"] = guards
     provider.script(REFUND, "Refunded.", "Refunded.")
@@ -186,7 +190,7 @@ async def test_a_guards_refusal_of_edited_arguments_stands_in_the_form(is_delega
         refusal = user.page.locator(".decision").get_by_role("alert")
         await expect(refusal).to_contain_text("guard")
         await expect(refusal).to_be_in_viewport()
-        await user.picture(f"refused-{is_delegated}-{has_memory}")
+        await user.picture(f"refused-{refuser}-{has_memory}")
         await expect(user.page.get_by_text("output guard")).to_have_count(1)
         await editor.fill('{"order": "B2", "amount": 4}')
         await user.button("Approve").click()

@@ -44,13 +44,13 @@ export function hasFailed({ endings }) {
 }
 
 /**
- * A sub-agent or a workflow refuses a decision in a warning of the run. Remove that warning, and give its text.
+ * For a run that left the decided call waiting: its warnings say why. Remove them, and give their text.
  * @param {Ending} ending
  */
 export function takeRefusal(ending) {
-  const refusal = ending.warnings?.findLast((warning) => warning.includes('so its call still waits'));
-  ending.warnings = ending.warnings?.filter((warning) => warning !== refusal);
-  return refusal ?? '';
+  const refusal = ending.warnings?.join(' ') ?? '';
+  ending.warnings = [];
+  return refusal;
 }
 
 /**
