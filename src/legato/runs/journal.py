@@ -105,7 +105,7 @@ class HandOn(Struct, frozen=True, kw_only=True):
     """Whether no worker could go on."""
 
 
-class Question(Struct, frozen=True, omit_defaults=True):
+class Question(Struct, frozen=True, omit_defaults=True, gc=False):
     """What a wait asks. `Wait` describes the fields."""
 
     call_id: str

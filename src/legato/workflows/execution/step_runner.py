@@ -168,9 +168,9 @@ class StepRunner:
             suspensions=earlier.suspensions,
             attempts=attempt.number,
             state=state or {},
-            charges=attempt.charges,
-            warnings=attempt.warnings,
-            sources=attempt.sources,
+            charges=tuple(attempt.charges),
+            warnings=tuple(attempt.warnings),
+            sources=tuple(attempt.sources),
         )
         outcome: Outcome
         if isinstance(ending, Value):

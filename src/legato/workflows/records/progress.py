@@ -1,4 +1,8 @@
-"""A run as data: how it started, and a record of each step. A snapshot is this data as JSON."""
+"""A run as data: how it started, and a record of each step. A snapshot is this data as JSON.
+
+Each resume reads all of a run's records. They hold no cycles, so they are kept from the garbage collector, whose passes
+would cost about as much as the reading.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +41,7 @@ class Start(Struct, frozen=True):
     tenant: str | None = None
 
 
-class Wait(Struct, frozen=True, omit_defaults=True):
+class Wait(Struct, frozen=True, omit_defaults=True, gc=False):
     """One thing that a suspended step waits for."""
 
     id: str
@@ -52,7 +56,7 @@ class Wait(Struct, frozen=True, omit_defaults=True):
     approver: str | None = None
 
 
-class StepAnswer(Struct, frozen=True, omit_defaults=True):
+class StepAnswer(Struct, frozen=True, omit_defaults=True, gc=False):
     """The answer to the suspension `id`. With a `verdict`, `value` has the edited arguments or the reason."""
 
     id: str
@@ -61,7 +65,7 @@ class StepAnswer(Struct, frozen=True, omit_defaults=True):
     by: str | None = None
 
 
-class Answered(Struct, frozen=True):
+class Answered(Struct, frozen=True, gc=False):
     """A wait that is over."""
 
     wait: Wait
@@ -92,7 +96,7 @@ class AgentProgress(Struct, frozen=True, omit_defaults=True):
     """After a failure: the handoffs that lead to the agent that goes on."""
 
 
-class Record(Struct, omit_defaults=True):
+class Record(Struct, omit_defaults=True, gc=False):
     """The latest news of one step, sleep or condition. A later record of the same key replaces this record."""
 
     key: str
@@ -116,11 +120,11 @@ class Record(Struct, omit_defaults=True):
     agent: AgentProgress | None = None
     state: dict[str, Value] = {}
     """The step's changes to the workflow's state."""
-    charges: list[Charge] = []
+    charges: tuple[Charge, ...] = ()
     """The model requests since the last record of this key."""
-    warnings: list[str] = []
+    warnings: tuple[str, ...] = ()
     """What the step warned of since the last record of this key."""
-    sources: list[Source] = []
+    sources: tuple[Source, ...] = ()
     """What the step's agent cited since the last record of this key."""
     outline: dict[str, str] | None = None
     """The graph's new outline, if nodes that the run had not reached have changed."""
@@ -162,7 +166,7 @@ class Progress:
             self.sources += record.sources
             self.outline = record.outline or self.outline
             # Each value is kept once.
-            record = replace(record, state={}, charges=[], warnings=[], sources=[], outline=None)
+            record = replace(record, state={}, charges=(), warnings=(), sources=(), outline=None)
         self.records[record.key] = record
         self._numbers.add(record.number)
         self._last_number = max(self._last_number, record.number)

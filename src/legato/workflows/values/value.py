@@ -79,7 +79,7 @@ class Shape(Struct, frozen=True, omit_defaults=True, dict=True):
                 yield from member.naming_classes()
 
 
-class Value(Struct, frozen=True, omit_defaults=True):
+class Value(Struct, frozen=True, omit_defaults=True, gc=False):
     """A stored value."""
 
     data: Any = None
