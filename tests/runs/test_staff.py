@@ -1,8 +1,10 @@
 """Calls and steps that staff approve, while the conversation goes on."""
 
+import asyncio
+
 import pytest
 
-from legato import Agent, Approve, Deny, Memory
+from legato import Agent, Approve, Deny, Memory, forget
 from legato.errors import ResumeError, RunNotFoundError
 from legato.runs import Runs
 from legato.testing import ScriptedModel, call
@@ -183,4 +185,50 @@ async def test_a_wait_survives_a_message_to_an_agent_with_another_memory(new_des
     await runs.wait((await runs.start("other", "Hi.", memory=THREAD)).id)
     await runs.answer(run.id, {run.waits[0].id: Approve()})
     assert (await runs.wait(run.id)).text == "It is paid."
+    await runs.aclose()
+
+
+@pytest.mark.parametrize("how", ["edit", "delete", "time"])
+async def test_a_decision_outlives_its_run_until_the_user_is_forgotten(how, new_desk):
+    desk = new_desk(REFUND, "It is paid.", "Hello.")
+    runs = Runs(desk.url, [desk.agent], keep=0.5) if how == "time" else desk.there
+    run = await desk.ask({"role": "user", "content": "Refund my quokka.", "id": "m1"}, tenant="acme")
+    await runs.answer(run.id, {run.waits[0].id: Approve()}, by="grace")
+    await runs.wait(run.id)
+    if how == "edit":
+        await desk.memory.edit_message("t", "m1", "Hello.", resource="ada")
+    elif how == "delete":
+        await desk.memory.delete_thread("t", resource="ada")
+    else:
+        await asyncio.sleep(0.5)
+
+    assert await runs.list() == []
+    with pytest.raises(RunNotFoundError):
+        await runs.get(run.id)
+    [record] = await runs.waits(tenant="acme", decided=True)
+    assert (record.run_id, record.args, record.decision, record.answered_by) == (
+        run.id,
+        {"euros": 50},
+        "approved",
+        "grace",
+    )
+    assert (await desk.ask("Hi.", run_id=run.id)).status == "finished"
+    await forget(desk.url, resource="ada")
+    assert await runs.waits(decided=True) == []
+    await runs.aclose()
+
+
+async def test_an_outcome_ends_the_thread_when_the_user_answers_after_staff(new_desk):
+    clerk = new_desk(call("pay", euros=5), "The clerk has paid.")
+    ask = clerk.agent.clone(memory=None).as_tool(name="ask", requires_approval=True, approver="manager")
+    model = ScriptedModel([call("ask", prompt="Pay."), "Not yet.", "Done."])
+    runs = Runs(clerk.url, [Agent(name="front", model=model, tools=[ask], memory=clerk.memory)])
+    for text in ("Pay me.", "Any news?"):
+        await runs.wait((await runs.start("front", text, memory=THREAD)).id)
+    for approver in ("manager", None):
+        [wait] = await runs.waits()
+        assert wait.approver == approver
+        await runs.answer(wait.run_id, {wait.id: Approve()})
+        await runs.wait(wait.run_id)
+    assert (await clerk.thread())[-3:] == ["Any news?", "Not yet.", "Done."]
     await runs.aclose()

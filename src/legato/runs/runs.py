@@ -166,15 +166,17 @@ class Runs:
         tenant: str | None = None,
         resource: str | None = None,
         approver: str | None = None,
+        decided: bool = False,
         limit: int = 1000,
     ) -> builtins.list[Wait]:
-        """What can be answered now, across runs, oldest first."""
+        """What can be answered now, across runs, oldest first. With `decided`, what was answered, newest first."""
         check_number("limit", limit, 1, _MOST_LISTED, whole=True)
         check_type("approver", approver, (str, type(None)), "the name of a role")
         wanted = waits.WaitFilter(
             tenant=parse_owner("tenant", tenant),
             resource=parse_owner("resource", resource),
             approvers=None if approver is None else [approver],
+            is_decided=decided,
         )
         return await self._service.waits(wanted, limit=limit)
 

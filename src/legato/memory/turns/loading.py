@@ -82,7 +82,7 @@ class Loader(Struct, frozen=True):
         if is_repeat:
             turn = intake.turn_to_answer_again(db, self.thread, self.messages)
         with_staff = [waiting for waiting in sorted_input.waiting if waiting.pause.waits_for_staff]
-        is_late = any(pause.waits_for_staff for pause in pauses) and turn != history.last_turn(db, self.thread)
+        is_late = bool(pauses) and turn not in (None, history.last_turn(db, self.thread))
         summary, found_tools = kept.read(db, self.thread)
         shown, summary = self._history(db, None if is_late else turn, summary)
         earlier = history.messages_of([*self._turns_before(db, shown, with_staff), *shown.messages])

@@ -10,7 +10,7 @@ from legato.runs.store import lifecycle, presence, quotas, rows, signals
 from legato.storage import Erasure, Transaction, as_key
 from legato.storage.copies import Deletion
 
-_RUNS_IN_A_SWEEP = 1000
+_RUNS_IN_A_SWEEP = 500
 
 
 def has_expired_runs(db: Transaction) -> bool:
@@ -19,27 +19,21 @@ def has_expired_runs(db: Transaction) -> bool:
 
 
 def delete_expired(db: Transaction) -> None:
-    """Delete some of the runs whose time is up. A run that staff decided on keeps its row and those decisions."""
-    expired = f"SELECT key FROM legato_hosted_runs WHERE expires_at <= $1 ORDER BY expires_at LIMIT {_RUNS_IN_A_SWEEP}"
-    by_staff = "approver IS NOT NULL AND decision IS NOT NULL"
-    now = time.time()
-    for (key,) in db.rows(f"SELECT DISTINCT run FROM legato_run_waits WHERE run IN ({expired}) AND {by_staff}", now):
-        db.execute(f"DELETE FROM legato_run_waits WHERE run = $1 AND NOT ({by_staff})", key)
-        db.execute("DELETE FROM legato_run_journal WHERE run = $1", key)
-        db.execute("DELETE FROM legato_run_inbox WHERE run = $1", key)
-        sql = """UPDATE legato_hosted_runs SET request = NULL, input = NULL, is_untidy = 0, expires_at = NULL
-                 WHERE key = $1"""
-        db.execute(sql, key)
-    db.execute(f"DELETE FROM legato_hosted_runs WHERE key IN ({expired})", now)
+    """Delete some of the runs whose time is up."""
+    _delete_some(db, "expires_at <= $1 ORDER BY expires_at", time.time())
     presence.forget_silent_hosts(db)
     quotas.forget_idle_owners(db)
 
 
 def delete_ended(db: Transaction, name: str, kind: str, before: float) -> int:
     """Delete some of an agent's or a workflow's durable runs that ended before that time. Gives how many."""
-    ended = f"""SELECT key FROM legato_hosted_runs WHERE name = $1 AND kind = $2 AND is_durable = 1 AND ended_at <= $3
-                LIMIT {_RUNS_IN_A_SWEEP}"""
-    return db.execute(f"DELETE FROM legato_hosted_runs WHERE key IN ({ended})", as_key(name), kind, before).rowcount
+    return _delete_some(db, "name = $1 AND kind = $2 AND is_durable = 1 AND ended_at <= $3", as_key(name), kind, before)
+
+
+def _delete_some(db: Transaction, condition: str, *values: object) -> int:
+    sql = f"SELECT key FROM legato_hosted_runs WHERE {condition} LIMIT {_RUNS_IN_A_SWEEP}"
+    keys = [key for (key,) in db.rows(sql, *values)]
+    return lifecycle.delete_rows(db, keys) if keys else 0
 
 
 def delete_copies(db: Transaction, deletion: Deletion, spared_key: str = "") -> None:

@@ -17,11 +17,11 @@ from msgspec.structs import replace
 from legato.errors import AbortError, LimitError, NotWaitingError, ResumeError, ThreadBusyError
 from legato.runs.info import RunStatus
 from legato.runs.journal import Batch, HandOn, Question
-from legato.runs.store import batches, inbox, jobs, presence, quotas, rows, signals, waits
+from legato.runs.store import batches, decisions, inbox, jobs, presence, quotas, rows, signals, waits
 from legato.runs.store.quotas import Quota
 from legato.runs.store.rows import RunRow, Texts
 from legato.runs.store.waits import StoredAnswer, TakenAnswer
-from legato.storage import Transaction, as_key, optional_key, owners, unhashed
+from legato.storage import Transaction, as_key, optional_key, owners, placeholders, unhashed
 
 IfBusy = Literal["queue", "reject", "interrupt"]
 MAX_QUEUED_IN_A_THREAD = 100
@@ -431,6 +431,12 @@ def mark_tidy(db: Transaction, key: str) -> bool:
 
 
 def delete(db: Transaction, run: RunRow) -> None:
-    """Delete a run with all that belongs to it. Its host is told to stop."""
+    """Delete a run. Its host is told to stop."""
     signals.send(db, run, "stop")
-    db.execute("DELETE FROM legato_hosted_runs WHERE key = $1", run.key)
+    delete_rows(db, [run.key])
+
+
+def delete_rows(db: Transaction, keys: Sequence[str]) -> int:
+    """Delete runs with all that belongs to them, except for staff's decisions. Gives how many there were."""
+    decisions.set_aside(db, keys)
+    return db.execute(f"DELETE FROM legato_hosted_runs WHERE key IN ({placeholders(len(keys))})", *keys).rowcount

@@ -111,6 +111,7 @@ class RunRow(Struct, frozen=True, kw_only=True):
 _STORED_FIELDS = RunRow.__struct_fields__[:-1]
 _COLUMNS = ", ".join(RUN_ID if name == "id" else f"r.{name}" for name in _STORED_FIELDS)
 _USERS_TEXT = ("id", "name", "thread", "resource", "tenant")
+_RUNS = "(SELECT * FROM legato_hosted_runs WHERE status <> 'deleted') r"  # `decisions.py` has the other rows.
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -132,7 +133,7 @@ class Filter(Struct, frozen=True, kw_only=True):
 
 def select(db: Transaction, condition: str, *values: object) -> list[RunRow]:
     """The runs `r` for which `condition` holds. It may end with an order and a limit."""
-    sql = f"SELECT {_COLUMNS}, {presence.is_abandoned(db)} FROM legato_hosted_runs r WHERE {condition}"
+    sql = f"SELECT {_COLUMNS}, {presence.is_abandoned(db)} FROM {_RUNS} WHERE {condition}"
     return [_run_of(row) for row in db.rows(sql, *values)]
 
 
@@ -178,7 +179,7 @@ def matching(db: Transaction, wanted: Filter, *, limit: int) -> list[RunRow]:
 def count(db: Transaction, wanted: Filter) -> int:
     """How many runs match."""
     condition, values = _condition(wanted)
-    return int(db.value(f"SELECT count(*) FROM legato_hosted_runs r WHERE {condition}", *values))
+    return int(db.value(f"SELECT count(*) FROM {_RUNS} WHERE {condition}", *values))
 
 
 def _condition(wanted: Filter) -> tuple[str, list[object]]:

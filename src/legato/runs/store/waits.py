@@ -202,7 +202,7 @@ def matching(db: Transaction, wanted: WaitFilter, limit: int) -> list[Wait]:
     conditions = ["w.decision IS NOT NULL"] if wanted.is_decided else ["w.state = 'open'", _IS_FIRST_FOR_ITS_CALL]
     values: list[object] = []
     tests = {
-        "(r.expires_at IS NULL OR r.expires_at > {})": time.time(),
+        "(r.expires_at IS NULL OR r.expires_at > {})": None if wanted.is_decided else time.time(),
         "w.tenant = {}": optional_key(wanted.tenant),
         "w.resource = {}": optional_key(wanted.resource),
         "coalesce(w.resource, '') <> {}": optional_key(wanted.other_than),
