@@ -9,6 +9,7 @@ __all__ = [
     "ConfigError",
     "CredentialsError",
     "DocumentError",
+    "ForgottenError",
     "LegatoError",
     "LimitError",
     "MessageError",
@@ -143,6 +144,10 @@ class ScorerError(LegatoError):
 
 class StoreError(LegatoError):
     """A database cannot be reached, is not Legato's, or refused an operation."""
+
+
+class ForgottenError(StoreError):
+    """A run has tried to write for an owner who was forgotten after the run began."""
 
 
 class DocumentError(LegatoError):

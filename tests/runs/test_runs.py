@@ -199,6 +199,16 @@ async def test_deleting_a_thread_deletes_its_runs(new_desk):
         await desk.there.wait(run.id)
 
 
+async def test_a_sent_message_is_stored_though_its_id_is_taken(new_desk):
+    desk = new_desk(WORK, "Noted.")
+    run = await desk.start({"role": "user", "content": "Help.", "id": "m1"})
+    await desk.is_working.wait()
+    await desk.there.send(run.id, {"role": "user", "content": "In blue.", "id": "m1"})
+    desk.may_finish.set()
+    await desk.here.wait(run.id)
+    assert await desk.thread() == ["Help.", "work", ["worked"], "In blue.", "Noted."]
+
+
 async def test_forget_stops_the_runs_under_way_and_withdraws_the_waits(new_desk):
     desk = new_desk(PAY, PAY, WORK)
     await desk.ask(memory={"thread": "w", "resource": "ada"})

@@ -126,7 +126,7 @@ async def test_a_tenant_is_forgotten_in_every_database(product, database_url, tm
 
 
 @pytest.mark.parametrize("whom", [{"resource": "zelda"}, {"tenant": "initech"}])
-async def test_a_run_that_began_earlier_stores_nothing_more(product, database_url, whom):
+async def test_a_run_that_began_earlier_stores_nothing_more(product, database_url, whom, caplog):
     refusals = []
 
     async def note() -> str:
@@ -140,7 +140,7 @@ async def test_a_run_that_began_earlier_stores_nothing_more(product, database_ur
     with pytest.raises(StoreError, match="forgotten"):
         await product.chat("zelda", "initech", "quokka", [call("note")], [note])
     await product.log.flush()
-    assert (len(refusals), product.log.dropped) == (1, 0)
+    assert (len(refusals), product.log.dropped, "Traceback" in caplog.text) == (1, 0, False)
     assert not re.search("quokka|zelda", await dump(database_url))
 
 

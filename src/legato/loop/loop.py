@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any
 
 from legato._tasks import log
-from legato.errors import AbortError, ConfigError, LegatoError, ModelError
+from legato.errors import AbortError, ConfigError, ForgottenError, LegatoError, ModelError
 from legato.loop.config.plan import AUTO, WITHOUT_TOOLS, ToolChoice
 from legato.loop.config.request import ResumedRun
 from legato.loop.contracts.events import RunFinish, RunStart, StepStart
@@ -260,6 +260,8 @@ async def _fail(run: Run, error: BaseException) -> Result[Any]:
             await save(run, ending=ending, cause=type(error).__name__)
         else:
             await hosting.take_back_input(run)
+    except ForgottenError:
+        pass  # Nothing of the run is meant to stay.
     except Exception:
         log.exception("The failed run %s could not be stored", run.run_id)
     result = run.result(ending)

@@ -9,7 +9,6 @@ from legato.storage.driver import Dialect, Row, Transaction, TransientError, pla
 from legato.storage.erasure import Erasure, caches
 from legato.storage.keys import as_key, from_key, optional_key, unhashed
 from legato.storage.migrations import Component, Migration
-from legato.storage.owners import ForgottenError
 from legato.storage.url import IN_MEMORY, DatabaseUrl, parse_database_url
 
 __all__ = [
@@ -21,7 +20,6 @@ __all__ = [
     "DatabaseUrl",
     "Dialect",
     "Erasure",
-    "ForgottenError",
     "Migration",
     "Row",
     "Transaction",

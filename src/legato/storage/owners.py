@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from legato.errors import StoreError, ThreadAccessError
+from legato.errors import ForgottenError, ThreadAccessError
 from legato.storage.driver import Transaction
 from legato.storage.erasure import Erasure
 from legato.storage.keys import as_key, from_key
@@ -16,10 +16,6 @@ from legato.storage.migrations import Component
 _LOCK_CLASS = int.from_bytes(b"Lgto")
 _TENANT_OF = "SELECT tenant FROM legato_owners WHERE resource = $1"
 _STANDING_OF_OWNER = f"SELECT ({_TENANT_OF}), (SELECT max(forgotten_at) FROM legato_forgotten WHERE owner IN ($2, $3))"
-
-
-class ForgottenError(StoreError):
-    """A run has tried to write for an owner who was forgotten after the run began."""
 
 
 def _version_1(db: Transaction) -> None:

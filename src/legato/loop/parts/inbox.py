@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import asyncio
 
+from msgspec.structs import replace
+
 from legato.errors import LimitError, MessageError, RunEndedError
 from legato.loop.config.request import Admission
 from legato.messages import Message, MessagesLike, parse_messages
+from legato.messages.parts import new_id
 
 MAX_SENT = 100
 
@@ -60,11 +63,11 @@ class Inbox:
 
 
 def parse_sent(given: MessagesLike) -> list[Message]:
-    """Check the argument of `send`."""
+    """Check the argument of `send`. Each message gets a new id, since a thread would skip one that it has already."""
     messages = parse_messages(given)
     if not messages or any(message.role != "user" for message in messages):
         raise MessageError("send() takes only the user's messages.")
-    return messages
+    return [replace(message, id=new_id()) for message in messages]
 
 
 def check_admitted(admission: Admission) -> None:

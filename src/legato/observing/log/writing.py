@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from legato._json import dumps
-from legato.errors import ThreadAccessError
+from legato.errors import ForgottenError, ThreadAccessError
 from legato.models.prices import Charge, cost_of, total_cost
 from legato.observing.log import search, sums
 from legato.observing.log.deleting import delete_runs, is_among
@@ -18,7 +18,7 @@ from legato.observing.log.records import LoggedScore
 from legato.observing.log.schema import PICODOLLARS
 from legato.observing.log.status import CUT_SHORT, STATUS_BY_ENDING, Status, database_time
 from legato.observing.log.stored import PricedCharge, Summary, charges_by_model, sum_cost, sum_usage
-from legato.storage import ForgottenError, Row, Transaction, as_key, optional_key, owners
+from legato.storage import Row, Transaction, as_key, optional_key, owners
 
 _MOST_TOKENS = 2**40  # Millions of runs with this many still add up to an integer that a database can hold.
 _MOST_PICODOLLARS = 2**63 - 1

@@ -12,7 +12,7 @@ from typing import Literal, TypeVar, cast
 
 from legato._checks import check_type, parse_choice
 from legato._tasks import log, maybe_await
-from legato.errors import ConfigError, StoreError
+from legato.errors import ConfigError, ForgottenError, StoreError
 from legato.loop.contracts.caps import PlannedRequest
 from legato.loop.contracts.memory import parse_id
 from legato.loop.contracts.processor import ProcessorContext
@@ -20,7 +20,7 @@ from legato.models.prices import Charge, cost_of
 from legato.processors.spending import tables
 from legato.processors.spending.amounts import no_price_error, parse_max_cost
 from legato.processors.spending.tables import Account
-from legato.storage import DEFAULT_POOL_SIZE, Database, ForgottenError, Transaction, owners
+from legato.storage import DEFAULT_POOL_SIZE, Database, Transaction, owners
 
 T = TypeVar("T")
 Dollars = float | Decimal
