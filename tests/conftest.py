@@ -1,5 +1,7 @@
 import os
+import shutil
 import signal
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from legato import Memory
 from legato.loop.contracts.runtime import Runtime, using
 from tests.durable.shop import Shop
+from tests.support import missing
 from tests.support.postgres import Postgres
 from tests.support.provider import Provider
 
@@ -91,3 +94,20 @@ def waits():
 
     with using(Instant()):
         yield seen
+
+
+@pytest.fixture(scope="session")
+def save_as(tmp_path_factory):
+    """Has LibreOffice open a file, and save it in another format."""
+    if not shutil.which("soffice"):
+        missing("LibreOffice")
+    profile = tmp_path_factory.mktemp("profile")
+
+    def convert(file, to):
+        folder = tmp_path_factory.mktemp("saved")
+        command = ["soffice", f"-env:UserInstallation={profile.as_uri()}", "--headless", "--convert-to", to, file]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        [saved] = folder.iterdir()
+        return saved
+
+    return convert

@@ -3,8 +3,12 @@
 import zipfile
 
 import openpyxl
+import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
-from legato.evals import read_cases
+from legato.errors import ConfigError
+from legato.evals import Case, read_cases, write_cases
 
 
 def test_numbers_and_times_are_as_exact_as_their_formats_show_them(tmp_path):
@@ -47,3 +51,21 @@ def test_a_merged_cell_belongs_to_each_of_its_cases(tmp_path):
         ("c", "Rome", "acme"),
         ("d", None, None),
     ]
+
+
+@pytest.mark.slow
+def test_a_power_stays_a_power(tmp_path, save_as):
+    book = openpyxl.Workbook()
+    book.active.append(["input", "expected"])
+    book.active.append([CellRichText("A ", TextBlock(InlineFont(b=True), "bold"), " word"), "x"])
+    book.active["B2"] = CellRichText("10", TextBlock(InlineFont(vertAlign="superscript"), "3"))
+    book.save(tmp_path / "a.xlsx")
+    [case] = read_cases(save_as(tmp_path / "a.xlsx", "xlsx"))
+    assert (case.input, case.expected) == ("A bold word", "10^3")
+
+
+@pytest.mark.parametrize("name", ["cases.csv", "cases.XLSX"])
+def test_cases_are_not_written_under_a_name_that_could_not_be_read_back(name, tmp_path):
+    with pytest.raises(ConfigError, match="JSON Lines"):
+        write_cases(tmp_path / name, [Case("q")])
+    assert not (tmp_path / name).exists()

@@ -96,3 +96,13 @@ def test_feedback_that_is_taken_is_found_again(asked, value, name):
 
 def test_a_rating_test_may_have_spaces_and_a_double_sign():
     assert parse_rating_tests(["thumbs == 0", "stars < 3"]) == {"thumbs": "0", "stars": {"$lt": 3}}
+
+
+def test_a_label_may_have_a_sign():
+    assert parse_rating_tests(["why=a=b"]) == {"why": "a=b"}
+
+
+@pytest.mark.parametrize("test", ["thumbs!=1", "thumbs<>1", "thumbs=", "=1", "stars=<3"])
+def test_a_rating_test_that_would_match_nothing_is_refused(test):
+    with pytest.raises(OptionError, match="is not a test"):
+        parse_rating_tests([test])

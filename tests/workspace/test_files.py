@@ -50,6 +50,11 @@ def test_bad_options_are_refused(root, options, cause):
         Workspace(**{"root": root, **options})
 
 
+async def test_a_folders_name_does_not_become_a_file(root):
+    [result] = await in_one_step(Workspace(root), call("write_file", path="drafts/", content=""))
+    assert ("names a folder" in result.text, (root / "drafts").exists()) == (True, False)
+
+
 async def test_calls_of_one_step_take_effect_in_order(root):
     results = await in_one_step(
         Workspace(root),

@@ -18,6 +18,7 @@ from legato._numbers import LongNumber
 from legato.errors import ConfigError, MessageError
 from legato.evals.files import Row, read_rows
 from legato.evals.files.attachments import attached_paths, with_files
+from legato.evals.files.read import TABLE_SUFFIXES
 from legato.evals.files.row import CASE_VERSION, CASE_VERSION_KEY, parse_row
 from legato.evals.replay import RecordedCall
 from legato.messages import File, Message, MessagesLike, parse_messages
@@ -94,6 +95,8 @@ def read_cases(path: FilePath) -> list[Case]:
 
 def write_cases(path: FilePath, cases: Iterable[Case]) -> None:
     """Write cases as JSON Lines, without their request contexts."""
+    if Path(path).suffix.lower() in TABLE_SUFFIXES:
+        raise ConfigError(f"{path} is named like a table, but cases are written as JSON Lines. Name it .jsonl.")
     lines = [dumps(case.to_dict()) + "\n" for case in cases]
     Path(path).write_text("".join(lines), encoding="utf-8")
 

@@ -30,6 +30,8 @@ __all__ = [
     "no_tool_errors",
 ]
 
+_PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2010\u2011", "''\"\"---")  # as a keyboard has them
+
 
 def includes(text: str | None = None) -> Scorer:
     """The answer has the text as whole words and numbers, whatever the letter case and spacing."""
@@ -196,5 +198,5 @@ def _canonical_json(text: str) -> str:
 
 
 def _normalize(text: str) -> str:
-    words = unicodedata.normalize("NFC", text.casefold()).split()
+    words = unicodedata.normalize("NFC", text.casefold()).translate(_PLAIN_MARKS).split()
     return " ".join(words)

@@ -15,31 +15,34 @@ _JOINED_WITHOUT_SPACES = re.compile(
     f"[{_HAN_NUMERALS}]{{2}}|[{_HAN_NEGATIONS}][\u3400-\u9fff]|[\u30a1-\u30fa\u30fc]{{2}}"
 )
 _HANGUL_PAIR = re.compile("[\uac00-\ud7af]{2}")
+_CURRENCY = r"[$\u00a2-\u00a5\u20a0-\u20cf]?"
+_AMOUNT = re.compile(rf"{_CURRENCY}\d")
 # The start of a longer number: its digits so far, a bare decimal point, or a minus sign that is not a range's dash.
-_NUMBER_BEFORE = re.compile(r"(\d[.,\u066b\u066c]|(?<![\w.])[.\u2212-])$")
+_NUMBER_BEFORE = re.compile(rf"(\d[.,\u066b\u066c]|(?<![\w.])(\.|-{_CURRENCY}))$")
 # More of the same number. The zeros of 42.00 change nothing.
 _NUMBER_AFTER = re.compile(r"\d|(?!\.00?(?!\d))[.,\u066b\u066c]\d")
-_NEGATION_AFTER = re.compile(r"['\u2019]t\b")
+_NEGATION_AFTER = re.compile(r"'t\b")
 
 
 def has_phrase(text: str, phrase: str) -> bool:
-    """Whether `phrase` is in `text`, and is not only a piece of a longer word or number."""
+    """Whether `phrase` is in `text`, and is not only a piece of a longer word or number. Both have plain marks."""
     if not phrase:
         return True
     start = text.find(phrase)
     while start >= 0:
         end = start + len(phrase)
-        if _starts_here(text[max(0, start - 3) : start], phrase[0]) and _ends_here(phrase[-1], text[end : end + 4]):
+        if _starts_here(text[max(0, start - 3) : start], phrase) and _ends_here(phrase[-1], text[end : end + 4]):
             return True
         start = text.find(phrase, start + 1)
     return False
 
 
-def _starts_here(before: str, first: str) -> bool:
+def _starts_here(before: str, phrase: str) -> bool:
     if not before:
         return True
-    if first.isdecimal() and _NUMBER_BEFORE.search(before):
+    if _AMOUNT.match(phrase) and _NUMBER_BEFORE.search(before):
         return False
+    first = phrase[0]
     # Korean puts spaces between words, but joins its particles to a word's end. So only a word's start is plain.
     return not _are_joined(before[-1], first) and not _HANGUL_PAIR.match(before[-1] + first)
 

@@ -87,6 +87,8 @@ class Files:
         """
 
         def write() -> str:
+            if path.endswith("/"):
+                raise ToolError(f"{path!r} names a folder. Give the path of a file, and its folders are created.")
             resolved = self._root.resolve(path)
             encoded = _encode(content)
             self._root.write(resolved, encoded)

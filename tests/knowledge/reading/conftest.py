@@ -1,13 +1,9 @@
 import io
-import shutil
-import subprocess
 import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-
-from tests.support import missing
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -42,23 +38,6 @@ def read(open_docs):
         return Stored(sorted(hits, key=lambda hit: hit.start), " ".join(document.warnings))
 
     return read_file
-
-
-@pytest.fixture(scope="session")
-def save_as(tmp_path_factory):
-    """Has LibreOffice open a file, and save it in another format."""
-    if not shutil.which("soffice"):
-        missing("LibreOffice")
-    profile = tmp_path_factory.mktemp("profile")
-
-    def convert(file, to):
-        folder = tmp_path_factory.mktemp("saved")
-        command = ["soffice", f"-env:UserInstallation={profile.as_uri()}", "--headless", "--convert-to", to, file]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        [saved] = folder.iterdir()
-        return saved
-
-    return convert
 
 
 def zipped(members):

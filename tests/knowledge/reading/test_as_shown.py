@@ -245,3 +245,21 @@ async def test_a_returned_mail_with_its_report_and_its_original_in_base64(read):
     stored = await read("a.eml", mail)
     assert "Status: 5.1.1" in stored.text
     assert stored.hit_with("Twelve chairs.").heading == "Order"
+
+
+async def test_a_column_without_width_is_hidden(read):
+    book = book_of(["Item", "Cost", "Price"], ["Tea", 3, 5])
+    book.active.column_dimensions["B"].width = 77
+    members = members_of(saved(book))
+    sheet = "xl/worksheets/sheet1.xml"
+    stored = await read("a.xlsx", zipped({**members, sheet: members[sheet].replace(b'width="77"', b'width="0"')}))
+    assert (last_cells(stored), "hidden rows or columns" in stored.warnings) == (["5"], True)
+
+
+@pytest.mark.parametrize(("charset", "words"), [("iso-8859-1", "é 5"), ("koi8-r", "да"), ("utf-16", "é 5")])
+async def test_an_attached_text_is_read_in_the_encoding_that_it_names(read, charset, words):
+    mail = EmailMessage()
+    mail["Subject"] = "Notes"
+    mail.set_content("See the file.")
+    mail.add_attachment(words.encode(charset), "text", "plain", filename="a.txt", params={"charset": charset})
+    assert (await read("a.eml", mail.as_bytes())).text.endswith(words)

@@ -15,14 +15,19 @@ from legato.evals.files.row import MAX_ROW_CHARACTERS, Row
 from legato.evals.files.table import HEADER_SEARCH_ROWS
 from legato.evals.files.workbook import read_workbook
 
+_DELIMITED = (".csv", ".tsv")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+TABLE_SUFFIXES = (*_DELIMITED, *_WORKBOOKS, *_OTHER_WORKBOOKS)
+
 
 def read_rows(path: Path) -> Iterator[Row]:
     """The rows that are not empty, one at a time. A bad row has a `problem`; a bad file raises `ConfigError`."""
     suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in _WORKBOOKS:
         yield from read_workbook(path)
         return
-    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
+    if suffix in _OTHER_WORKBOOKS:
         raise ConfigError(f"{path}: Legato does not read {suffix} files. Save it as .xlsx, or as CSV UTF-8.")
     lines = _limited_lines(path)
     head = list(itertools.islice(lines, HEADER_SEARCH_ROWS))
@@ -34,7 +39,7 @@ def read_rows(path: Path) -> Iterator[Row]:
 
 def _is_table(suffix: str, head: Sequence[str]) -> bool:
     """The file's name decides. Under a name such as cases.txt, the first lines do."""
-    if suffix in (".csv", ".tsv"):
+    if suffix in _DELIMITED:
         return True
     if suffix in (".json", ".jsonl", ".ndjson"):
         return False

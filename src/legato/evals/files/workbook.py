@@ -18,7 +18,8 @@ from legato._tasks import log
 from legato.errors import ConfigError, LegatoError
 from legato.evals.files.row import Row
 from legato.evals.files.table import HEADER_SEARCH_ROWS, Record, find_header, missing_header, rows_below
-from legato.knowledge.reading.office.number_formats import BUILT_IN_FORMATS, show_number, tokens_of, unescaped
+from legato.knowledge.reading.office.number_formats import BUILT_IN_FORMATS, show_number, tokens_of
+from legato.knowledge.reading.office.rich_text import cell_text
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -51,7 +52,7 @@ def _open(path: Path) -> Workbook:
         raise ConfigError(f"{path} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes. Save it as CSV UTF-8.")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # They are about styles that it could not write back.
-        return openpyxl.load_workbook(path, read_only=True, data_only=True)
+        return openpyxl.load_workbook(path, read_only=True, data_only=True, rich_text=True)
 
 
 def _read_first_table(workbook: Workbook, source: str) -> Iterator[Row]:
@@ -80,7 +81,7 @@ def _records(sheet: Any) -> Iterator[Record]:
     """The rows of a read-only sheet, for which openpyxl has no public type."""
     sheet.reset_dimensions()  # Some programs state a wrong size, which would cut the sheet short.
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        texts = [_cell_text(cell).strip() for cell in cells]
+        texts = [_as_shown(cell).strip() for cell in cells]
         yield Record(number, f"row {number}", texts)
 
 
@@ -119,7 +120,7 @@ def _with_merged_cells(
         yield record._replace(cells=[cells.get(column, "") for column in range(max(cells, default=-1) + 1)])
 
 
-def _cell_text(cell: Any) -> str:
+def _as_shown(cell: Any) -> str:
     """A cell as text, like the cell of a CSV file. Dates and times are in ISO 8601."""
     value = cell.value
     if value is None:
@@ -135,7 +136,7 @@ def _cell_text(cell: Any) -> str:
         )
     if isinstance(value, datetime.datetime | datetime.time | datetime.timedelta):
         return _time_text(value, tokens_of(code.lower()))
-    return unescaped(str(value))
+    return cell_text(value)
 
 
 def _time_text(value: datetime.datetime | datetime.time | datetime.timedelta, tokens: list[str]) -> str:

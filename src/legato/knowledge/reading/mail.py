@@ -79,7 +79,14 @@ def _read_part(part: EmailMessage, job: Job) -> Iterator[Content]:
     elif part.get_content_maintype() == "image" and part["Content-ID"] and not part.is_attachment():
         job.warn(UNREAD_PICTURES)
     else:
-        job.attachments.append((_attachment_name(name, kind), _bytes_of(part)))
+        job.attachments.append((_attachment_name(name, kind), _attached_file(part, job)))
+
+
+def _attached_file(part: EmailMessage, job: Job) -> bytes:
+    """A file's reader does not see the encoding that the part names, so such a text becomes UTF-8 with its mark."""
+    if part.get_content_maintype() == "text" and part.get_content_charset() not in (None, "us-ascii", "utf-8"):
+        return _text_of(part, job).encode("utf-8-sig")
+    return _bytes_of(part)
 
 
 def _attachment_name(name: str | None, kind: str) -> str:

@@ -40,7 +40,7 @@ def in_font(text: str, font: str | None, *, has_letters: bool = True) -> str:
     """What a font of symbols shows: in Symbol, `m` is the Greek mu. Without `has_letters`, only its own codes count."""
     if font not in _SYMBOL_FONTS:
         return text
-    from mammoth.docx.dingbats import dingbats  # type: ignore[import-untyped]
+    from mammoth.docx.dingbats import dingbats
 
     def shown(character: re.Match[str]) -> str:
         return chr(dingbats.get((font, ord(character[0]) % 256), ord(character[0])))

@@ -24,7 +24,7 @@ FINISH_REASONS = (*get_args(FinishReason), "success", "failed", "suspended", "ca
 _COLUMNS = ("agent", "resource", "tenant", "thread", "run_id", "finish_reason")
 RATING_TABLES = {"feedback": "legato_run_feedback", "score": "legato_run_scores"}
 _COMPARISONS = {"$lt": "<", "$lte": "<=", "$gt": ">", "$gte": ">="}
-_RATING_TEST = re.compile(r"(.+?)(<=|>=|==|<|>|=)([^<>=]+)")
+_RATING_TEST = re.compile(r"([^<>=]*[^<>=!])(?:(<=|>=|==|<|>|=)([^<>=].*))?", re.DOTALL)
 _MOST_WORDS = 50
 # A capital M often means months. Read as minutes, it would make `purge` delete nearly everything.
 _AGE = re.compile(r"(\d+(?:\.\d+)?)\s*([smhdwSHDW])")
@@ -193,7 +193,9 @@ def parse_rating_tests(tests: Iterable[str]) -> dict[str, Any] | None:
     wanted: dict[str, Any] = {}
     for test in filter(str.strip, tests):
         found = _RATING_TEST.fullmatch(test.strip())
-        name, comparison, value = map(str.strip, found.groups()) if found else (test.strip(), None, None)
+        if found is None:
+            raise OptionError(f"{test!r} is not a test. Write a name, perhaps with =, <, <=, > or >= and a value.")
+        name, comparison, value = (part and part.strip() for part in found.groups())
         if comparison in (None, "=", "=="):
             wanted[name] = value
             continue

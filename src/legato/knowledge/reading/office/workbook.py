@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import openpyxl
 from openpyxl.cell.cell import Cell as SheetCell
-from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.rich_text import CellRichText
 from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.datetime import to_excel
 from openpyxl.worksheet.worksheet import Worksheet
@@ -20,6 +20,7 @@ from legato.knowledge.reading.job import HIDDEN_TEXT, Job
 from legato.knowledge.reading.office.drawings import Drawings
 from legato.knowledge.reading.office.number_formats import show_number, show_text, unescaped
 from legato.knowledge.reading.office.package import LINK, Package, choose_alternatives
+from legato.knowledge.reading.office.rich_text import cell_text
 from legato.knowledge.reading.office.workbook_repairs import repaired
 from legato.knowledge.reading.pictures import read_inner_pictures
 from legato.knowledge.reading.tables import Cell, Row, write_sheet
@@ -102,7 +103,8 @@ def _hidden_rows(sheet: Worksheet) -> set[int]:
 
 
 def _hidden_columns(sheet: Worksheet) -> set[int]:
-    hidden = [look for look in sheet.column_dimensions.values() if look.hidden and not look.outlineLevel]
+    looks = sheet.column_dimensions.values()
+    hidden = [look for look in looks if (look.hidden or look.width == 0) and not look.outlineLevel]
     return {column for look in hidden for column in range(look.min or 0, (look.max or 0) + 1)}
 
 
@@ -129,12 +131,5 @@ def _as_shown(cell: SheetCell) -> str:
         code = _ISO_FORMAT if cell.number_format == "General" else cell.number_format
         days = to_excel(value, day_zero)  # type: ignore[no-untyped-call]
         return show_number(days, code, day_zero)
-    text = unescaped("".join(map(_text_of_run, value)) if isinstance(value, CellRichText) else str(value))
+    text = cell_text(value)
     return text if cell.data_type == "e" else show_text(text, cell.number_format)
-
-
-def _text_of_run(run: str | TextBlock) -> str:
-    if isinstance(run, str):
-        return run
-    text = notation.raised(run.text) if run.font.vertAlign == "superscript" else run.text
-    return notation.struck(text) if run.font.strike else text
