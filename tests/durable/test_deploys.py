@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import threading
 import time
 
 import pytest
@@ -42,20 +43,34 @@ async def test_a_worker_that_is_told_to_stop_finishes_its_steps_and_hands_its_ru
     assert len(set(shop.effect_lines())) == len(shop.effect_lines()) == 4 * 4
 
 
-async def test_a_frozen_worker_loses_its_runs(provider, postgres, tmp_path):
-    provider.otherwise = {"text": "late", "stall": True}
+async def test_a_frozen_worker_loses_its_runs_and_repeats_nothing_when_it_wakes(provider, postgres, tmp_path):
+    charge = calling(("charge", {"item": "a"}))
+    is_frozen = threading.Event()
+
+    async def charge_once_frozen(body):
+        await eventually(is_frozen.is_set)
+        return charge
+
+    provider.script(charge_once_frozen)
+    provider.otherwise = by_step(charge, "taken over")
     shop = Shop(provider, tmp_path, postgres.new_database())
     with shop.workers(1) as [frozen]:
         shop.run(enqueue_one)
         await eventually(lambda: provider.requests)
+        await asyncio.sleep(0.3)  # The worker stores its events, and so has nothing to learn its loss from.
         os.kill(frozen.pid, signal.SIGSTOP)
-        provider.otherwise = "taken over"
+        is_frozen.set()
         with shop.workers(1):
             assert await asyncio.to_thread(shop.run, text_of_one) == "taken over"
+        os.kill(frozen.pid, signal.SIGCONT)
+        await asyncio.sleep(1)
+        frozen.terminate()
+        await asyncio.to_thread(frozen.wait, 30)
+    assert (shop.effects(), len(provider.requests)) == ({"charge a": 1}, 3)
 
 
 async def enqueue_one(app):
-    await app.durable.enqueue("hi", run_id="r")
+    await app.durable.enqueue("hi", run_id="r", memory=HERE)  # Loading the thread is its first checkpoint.
 
 
 async def text_of_one(app):

@@ -35,11 +35,14 @@ class Feed:
         self._task: asyncio.Future[Any] | None = None
         self._batch: tuple[dict[str, Any], asyncio.Future[None]] | None = None
         self._news = asyncio.Event()
+        self._is_step_replayed = False
+        """Whether DBOS has given the latest step's result from its tables, without calling the step."""
 
     async def run(self, begin: Callable[[], asyncio.Future[Any]]) -> None:
         """Call this in the DBOS workflow. It replays the job's stored steps into the log, and then calls `begin`."""
 
         async def next_batch() -> str | None:
+            self._is_step_replayed = False
             if self._task is None:
                 self._task = begin()
                 self._task.add_done_callback(lambda _: self._news.set())
@@ -47,10 +50,15 @@ class Feed:
 
         try:
             while self._task is None or await self._has_batch():
+                self._is_step_replayed = True
                 text = await DBOS.run_step_async({"name": STEP_NAME}, next_batch)
                 self.log.has_own_steps = self.log.has_own_steps or bool(text)
                 if self._task is None:
                     self.log.remember(parse_json(text) if text else {})
+                elif self._is_step_replayed:
+                    # Another process has taken the job over, and has stored this step. DBOS refuses the writes of a
+                    # former owner, but still replays steps to it. The batch is not stored, so no tool may start on it.
+                    await self._break_off(LetGo())
                 elif text:
                     self._settle(None)
                     self._on_stored()
