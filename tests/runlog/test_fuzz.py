@@ -102,7 +102,14 @@ def test_a_label_may_have_a_sign():
     assert parse_rating_tests(["why=a=b"]) == {"why": "a=b"}
 
 
-@pytest.mark.parametrize("test", ["thumbs!=1", "thumbs<>1", "thumbs=", "=1", "stars=<3"])
+@pytest.mark.parametrize("test", ["thumbs!=1", "thumbs<>1", "thumbs=", "=1", "stars=<3", ""])
 def test_a_rating_test_that_would_match_nothing_is_refused(test):
     with pytest.raises(OptionError, match="is not a test"):
         parse_rating_tests([test])
+
+
+def test_two_tests_of_one_name_must_make_a_range():
+    assert parse_rating_tests(["stars>1", "stars<=3"]) == {"stars": {"$gt": 1, "$lte": 3}}
+    for tests in (["stars>3", "stars>0"], ["stars=1", "stars=2"], ["stars>3", "stars"]):
+        with pytest.raises(OptionError, match="two tests"):
+            parse_rating_tests(tests)

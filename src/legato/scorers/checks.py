@@ -30,7 +30,7 @@ __all__ = [
     "no_tool_errors",
 ]
 
-_PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2010\u2011", "''\"\"---")  # as a keyboard has them
+_PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u2010\u2011\u2013", "''\"\"----")  # as a keyboard has them
 
 
 def includes(text: str | None = None) -> Scorer:

@@ -15,12 +15,15 @@ _JOINED_WITHOUT_SPACES = re.compile(
     f"[{_HAN_NUMERALS}]{{2}}|[{_HAN_NEGATIONS}][\u3400-\u9fff]|[\u30a1-\u30fa\u30fc]{{2}}"
 )
 _HANGUL_PAIR = re.compile("[\uac00-\ud7af]{2}")
-_CURRENCY = r"[$\u00a2-\u00a5\u20a0-\u20cf]?"
-_AMOUNT = re.compile(rf"{_CURRENCY}\d")
-# The start of a longer number: its digits so far, a bare decimal point, or a minus sign that is not a range's dash.
-_NUMBER_BEFORE = re.compile(rf"(\d[.,\u066b\u066c]|(?<![\w.])(\.|-{_CURRENCY}))$")
+_CURRENCY_SIGNS = r"$\u00a2-\u00a5\u20a0-\u20cf"
+_CURRENCY = rf"(?:[a-z]{{0,2}}[{_CURRENCY_SIGNS}] ?)?"  # such as US$
+_AMOUNT = re.compile(rf"{_CURRENCY}\.?\d")
+_NEGATIVE_AMOUNT = re.compile(f"-{_AMOUNT.pattern}")
+_RANGE_START = rf"[\w.%{_CURRENCY_SIGNS}]"  # After one of these, a dash is no minus sign.
+# The start of a longer number: its digits so far, a bare decimal point, or a minus sign.
+_NUMBER_BEFORE = re.compile(rf"(\d[.,'\u066b\u066c]|(?<![\w.])\.|(?<!{_RANGE_START})-{_CURRENCY})$")
 # More of the same number. The zeros of 42.00 change nothing.
-_NUMBER_AFTER = re.compile(r"\d|(?!\.00?(?!\d))[.,\u066b\u066c]\d")
+_NUMBER_AFTER = re.compile(r"\d|(?!\.00?(?!\d))[.,'\u066b\u066c]\d")
 _NEGATION_AFTER = re.compile(r"'t\b")
 
 
@@ -31,7 +34,7 @@ def has_phrase(text: str, phrase: str) -> bool:
     start = text.find(phrase)
     while start >= 0:
         end = start + len(phrase)
-        if _starts_here(text[max(0, start - 3) : start], phrase) and _ends_here(phrase[-1], text[end : end + 4]):
+        if _starts_here(text[max(0, start - 6) : start], phrase) and _ends_here(phrase[-1], text[end : end + 4]):
             return True
         start = text.find(phrase, start + 1)
     return False
@@ -41,6 +44,8 @@ def _starts_here(before: str, phrase: str) -> bool:
     if not before:
         return True
     if _AMOUNT.match(phrase) and _NUMBER_BEFORE.search(before):
+        return False
+    if _NEGATIVE_AMOUNT.match(phrase) and before[-1].isdecimal():  # the end of a range
         return False
     first = phrase[0]
     # Korean puts spaces between words, but joins its particles to a word's end. So only a word's start is plain.

@@ -191,18 +191,24 @@ def _parse_text(text: str) -> datetime | date | timedelta:
 def parse_rating_tests(tests: Iterable[str]) -> dict[str, Any] | None:
     """The filter `feedback` or `score`, from texts such as `thumbs=0`, `stars<3` or `thumbs`."""
     wanted: dict[str, Any] = {}
-    for test in filter(str.strip, tests):
+    for test in tests:
         found = _RATING_TEST.fullmatch(test.strip())
         if found is None:
             raise OptionError(f"{test!r} is not a test. Write a name, perhaps with =, <, <=, > or >= and a value.")
         name, comparison, value = (part and part.strip() for part in found.groups())
-        if comparison in (None, "=", "=="):
-            wanted[name] = value
-            continue
-        bound, _ = value_columns(f"The bound in {test!r}", value)
-        if bound is None:
-            raise OptionError(f"{test!r} needs a number after {comparison}.")
-        operator = next(key for key, sign in _COMPARISONS.items() if sign == comparison)
+        own = value if comparison in (None, "=", "==") else _as_bound(test, comparison, value)
         earlier = wanted.get(name)
-        wanted[name] = {**(earlier if isinstance(earlier, dict) else {}), operator: bound}
+        if name not in wanted:
+            wanted[name] = own
+        elif isinstance(earlier, dict) and isinstance(own, dict) and earlier.keys().isdisjoint(own):
+            earlier.update(own)
+        else:
+            raise OptionError(f"{name!r} has two tests that do not make a range. Give one value, or two bounds.")
     return wanted or None
+
+
+def _as_bound(test: str, comparison: str, value: str) -> dict[str, float]:
+    bound, _ = value_columns(f"The bound in {test!r}", value)
+    if bound is None:
+        raise OptionError(f"{test!r} needs a number after {comparison}.")
+    return {key: bound for key, sign in _COMPARISONS.items() if sign == comparison}

@@ -41,8 +41,8 @@ async def _parse_filters(
         tenant=tenant or None,
         status=status or None,
         text=text or None,
-        feedback=parse_rating_tests(feedback or ()),
-        score=parse_rating_tests(score or ()),
+        feedback=parse_rating_tests(filter(str.strip, feedback or ())),  # A form sends its empty fields too.
+        score=parse_rating_tests(filter(str.strip, score or ())),
         evaluations=evaluations,
         thread=thread or None,
         run_id=run_id or None,
