@@ -9,7 +9,7 @@ import time
 import pytest
 from pydantic import BaseModel, create_model
 
-from legato import Approve, forget
+from legato import Approve, Memory, forget
 from legato.durable import Schedule
 from legato.runlog import RunLog
 from legato.runs import Runs
@@ -205,6 +205,65 @@ def test_an_agents_schedule_is_made_and_removed_while_a_worker_runs(shop, provid
     provider.otherwise = "Tea time."
     with shop.workers(1):
         assert shop.run(schedule_a_reminder) == ([True, False], ["Remind me.", "Tea time."], {})
+
+
+def beside_its_memory(app):
+    memory = Memory(app.url)
+    return memory, app.durably(app.new_agent(memory=memory))
+
+
+async def say_two_things(app):
+    _, durable = beside_its_memory(app)
+    for word in ("xylophone", "zither"):
+        await durable.generate({"role": "user", "content": word, "id": word[0]}, memory=HERE)
+
+
+@pytest.mark.parametrize(("message_ids", "is_later_kept"), [(["x"], True), (None, False)])
+async def test_deleted_words_leave_the_checkpoints_at_once(message_ids, is_later_kept, provider, postgres, tmp_path):
+    provider.otherwise = "Noted."
+    shop = Shop(provider, tmp_path, postgres.new_database())
+    await asyncio.to_thread(shop.run, say_two_things)
+    memory = Memory(shop.url)
+    if message_ids:
+        await memory.delete_messages("t", message_ids, resource="u")
+    else:
+        await memory.delete_thread("t", resource="u")
+    await memory.aclose()
+    left = await dump(shop.url)
+    assert ("xylophone" in left, "zither" in left) == (False, is_later_kept)
+
+
+async def delete_the_thread_during_a_call(app):
+    memory, durable = beside_its_memory(app)
+    running = asyncio.create_task(failure(durable.generate("Pay.", memory=HERE)))
+    await eventually((app.folder / "effects").exists)
+    await memory.delete_thread("t", resource="u")
+    return await asyncio.wait_for(running, 20), await durable.runs(), await memory.threads(resource="u")
+
+
+def test_a_run_ends_when_its_thread_is_deleted(shop, provider):
+    provider.otherwise = by_step(calling(("charge", {"item": "slow"})), calling(("c2", "charge", {"item": "b"})))
+    error, runs, threads = shop.run(delete_the_thread_during_a_call)
+    assert ("deleted" in error, runs, threads, shop.effects()) == (True, [], [], {"charge slow": 1})
+
+
+async def die_in_a_call(app):
+    await app.durable.generate("Pay.", run_id="r", memory=HERE)
+
+
+async def send_a_correction(app):
+    runs = Runs(app.url, [app.durable])
+    await runs.send("r", "In blue.")
+    await app.durable.generate("Pay.", run_id="r", memory=HERE)
+    await runs.aclose()
+    return [message.text for message in await app.memory.messages("t", resource="u") if message.role == "user"]
+
+
+def test_a_message_reaches_a_run_whose_process_has_just_died(shop, provider):
+    provider.script(calling(("charge", {"item": "a"})))
+    provider.otherwise = "Done."
+    shop.run(die_in_a_call, die_at="in charge a")
+    assert shop.run(send_a_correction) == ["Pay.", "In blue."]
 
 
 async def wait_and_be_forgotten(app):

@@ -1,4 +1,4 @@
-"""The part of `forget` that DBOS's tables need."""
+"""The part of `forget`, and of deleting a message, that DBOS's tables need."""
 
 from __future__ import annotations
 
@@ -29,3 +29,12 @@ async def erase(database: Database, erasure: Erasure) -> dict[str, int]:
     finally:
         await off_loop(client.close)
     return {**counts, "schedules": len(firings)}
+
+
+async def delete_orphans(database: Database) -> None:
+    """Delete the jobs that belong to no run, in a process that may have no engine."""
+    client = await off_loop(Client, database.url)
+    try:
+        await collect(client, database)
+    finally:
+        await off_loop(client.close)

@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any
 
 from legato._tasks import log
-from legato.errors import AbortError, ConfigError, ForgottenError, LegatoError, ModelError
+from legato.errors import AbortError, ConfigError, ForgottenError, LegatoError, ModelError, StoreError
 from legato.loop.config.plan import AUTO, WITHOUT_TOOLS, ToolChoice
 from legato.loop.config.request import ResumedRun
 from legato.loop.contracts.events import RunFinish, RunStart, StepStart
@@ -262,6 +262,8 @@ async def _fail(run: Run, error: BaseException) -> Result[Any]:
             await hosting.take_back_input(run)
     except ForgottenError:
         pass  # Nothing of the run is meant to stay.
+    except StoreError as failure:
+        log.error("The failed run %s could not be stored: %s", run.run_id, failure)
     except Exception:
         log.exception("The failed run %s could not be stored", run.run_id)
     result = run.result(ending)

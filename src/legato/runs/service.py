@@ -207,14 +207,20 @@ class Service(Catalog):
         body = dumps(admission)
         if len(body) > MAX_MESSAGE_BYTES:
             raise LimitError(f"A message to a run under way may have at most {MAX_MESSAGE_BYTES:,} bytes.")
+        add = partial(inbox.add, key=run.key, body=body, message_ids=[message.id for message in admission.messages])
         if leg:
             leg.take(admission)
-        ticket = new_id()
-        message_ids = [message.id for message in admission.messages]
-        add = partial(inbox.add, key=run.key, ticket=ticket, body=body, message_ids=message_ids, is_accepted=bool(leg))
-        is_stored = await store.change(run, add)
-        if not leg and not (is_stored and await self._is_accepted(run, ticket)):
-            raise run_has_ended()
+            await store.change(run, partial(add, ticket=new_id(), is_accepted=True))
+            return
+        while True:
+            ticket = new_id()
+            is_stored = await store.change(run, partial(add, ticket=ticket, is_accepted=False))
+            if is_stored and await self._is_accepted(run, ticket):
+                return
+            current = await store.database.read(partial(rows.by_key, key=run.key))
+            if current is None or not current.is_active or current.host == run.host:
+                raise run_has_ended()
+            run = current  # The run goes on with another host, as after a crash, so that one is asked.
 
     async def _is_accepted(self, run: RunRow, ticket: str) -> bool:
         def read(db: Transaction) -> tuple[bool | None, RunRow | None]:

@@ -119,6 +119,7 @@ class Store:
         is_for_these_runs = any(adapter.keeps_threads_in(source) for adapter in self.adapters.values())
         if is_for_these_runs and not source.is_same_as(self.database):
             await self.database.write(partial(erasing.delete_copies, deletion=deletion), lock=deletion.resource)
+            await erasing.delete_spare_checkpoints(self.database)
 
     async def sweep(self) -> None:
         """Settle the runs that nobody has read, and delete those whose time is up."""

@@ -13,6 +13,7 @@ from legato.storage.driver import Transaction
 # Named by its path, since memory does not depend on `Runs`, and most programs never import it.
 _RUNS_TABLE = "legato_hosted_runs"
 _DELETE_RUNS = "legato.runs.store.erasing:delete_copies"
+_DELETE_CHECKPOINTS = "legato.runs.store.erasing:delete_spare_checkpoints"
 
 
 class Deletion(NamedTuple):
@@ -40,6 +41,8 @@ def delete_beside(db: Transaction, deletion: Deletion) -> None:
 
 
 async def delete_elsewhere(source: Database, deletion: Deletion) -> None:
-    """Delete the copies in the other databases that this process knows."""
+    """Delete the copies that `delete_beside` cannot reach: checkpoints, and the other databases of this process."""
+    if await source.read(lambda db: db.has_table(_RUNS_TABLE)):
+        await resolve_name(_DELETE_CHECKPOINTS)(source)
     for holder in list(holders):
         await holder.delete_copies(source, deletion)

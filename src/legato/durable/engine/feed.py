@@ -22,7 +22,8 @@ from legato.errors import LegatoError
 from legato.storage import DatabaseUrl
 
 STEP_NAME = "checkpoints"
-_FENCED = (dbos_error.DBOSWorkflowCancelledError, dbos_error.DBOSWorkflowConflictIDError)
+# For a job that has been deleted, DBOS raises a bare `AssertionError`.
+_FENCED = (dbos_error.DBOSWorkflowCancelledError, dbos_error.DBOSWorkflowConflictIDError, AssertionError)
 
 
 class Feed:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection
+from functools import partial
+from importlib.util import find_spec
+from pkgutil import resolve_name
 
 from legato._json import dumps
-from legato.runs.store import lifecycle, presence, quotas, rows, signals
-from legato.storage import Erasure, Transaction, as_key
+from legato.runs.store import jobs, lifecycle, presence, quotas, rows, signals
+from legato.storage import Database, Erasure, Transaction, as_key
 from legato.storage.copies import Deletion
 
 _RUNS_IN_A_SWEEP = 500
+_DELETE_ORPHANS = "legato.durable.erasing:delete_orphans"  # Named by its path, since `durable` depends on `runs`.
 
 
 def has_expired_runs(db: Transaction) -> bool:
@@ -46,6 +50,14 @@ def delete_copies(db: Transaction, deletion: Deletion, spared_key: str = "") -> 
     for run in found:
         if run.key != spared_key and (message_ids is None or holds_any(db, run, message_ids)):
             lifecycle.delete(db, run)
+        elif run.is_durable:  # Its checkpoints have the history that it loaded.
+            jobs.discard_spent(db, run.key)
+
+
+async def delete_spare_checkpoints(database: Database) -> None:
+    """Delete the checkpoints that no run has any more. Without DBOS here, a process that has it will do that."""
+    if await database.read(partial(jobs.orphans, limit=1)) and find_spec("dbos"):
+        await resolve_name(_DELETE_ORPHANS)(database)
 
 
 def holds_any(db: Transaction, run: rows.RunRow, message_ids: Collection[str]) -> bool:

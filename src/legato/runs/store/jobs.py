@@ -96,6 +96,11 @@ def spend(db: Transaction, key: str) -> None:
     db.execute("UPDATE legato_run_jobs SET is_spent = 1, checkpoints = NULL WHERE run = $1 AND is_spent = 0", key)
 
 
+def discard_spent(db: Transaction, key: str) -> None:
+    """Let the run's spent jobs be deleted."""
+    db.execute("UPDATE legato_run_jobs SET run = NULL WHERE run = $1 AND is_spent = 1", key)
+
+
 def unspent(db: Transaction, key: str) -> list[EarlierJob]:
     """The run's jobs that are not spent, oldest first."""
     sql = "SELECT number, checkpoints FROM legato_run_jobs WHERE run = $1 AND is_spent = 0 ORDER BY number"
