@@ -10,6 +10,7 @@ import functools
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextlib import suppress
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, TypeVar
 
@@ -49,6 +50,8 @@ def in_thread_pool(pool: str, function: Callable[[], T]) -> asyncio.Future[T]:
             return context.run(function)
         except StopIteration as error:  # An asyncio future cannot hold this exception, and would never finish.
             raise RuntimeError("the function raised StopIteration") from error
+        except SystemExit as error:  # As argparse raises for bad arguments. It would end every run on the event loop.
+            raise RuntimeError(f"the function called sys.exit({error.code!r})") from error
 
     return asyncio.get_running_loop().run_in_executor(_thread_pool(pool), call)
 
@@ -159,7 +162,14 @@ async def wait_for_background() -> None:
 def start_loop(name: str) -> asyncio.AbstractEventLoop:
     """A new event loop, running in a thread that does not keep the program alive."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+
+    def run() -> None:
+        while True:
+            # A task that raises one of these also stops its loop. Whoever waits for the loop's tasks would hang.
+            with suppress(SystemExit, KeyboardInterrupt):
+                return loop.run_forever()
+
+    threading.Thread(target=run, name=name, daemon=True).start()
     return loop
 
 

@@ -350,7 +350,7 @@ async def share_a_process(app):
     def pay():
         raise Declined
 
-    def leave():
+    async def leave():
         sys.exit(1)
 
     def callback(step): ...

@@ -1,8 +1,10 @@
+import argparse
 import asyncio
 import datetime
 import enum
 import functools
 import gc
+import sys
 import threading
 import weakref
 from dataclasses import dataclass
@@ -206,6 +208,25 @@ async def test_a_tool_error_is_told_and_a_fatal_one_ends_the_run():
         {"celsius": 21},
     ]
     assert caught.value.tool_name == "pay"
+
+
+async def test_a_sync_tool_that_exits_fails_its_call_and_nothing_else():
+    def command(line: str) -> str:
+        return str(argparse.ArgumentParser().parse_args(line.split()))
+
+    result = await Agent(model=ScriptedModel([call("command", line="--wrong"), "Sorry."]), tools=[command]).generate(
+        "Go"
+    )
+    assert (result.text, str(result.tool_results[0].error)) == ("Sorry.", "the function called sys.exit(2)")
+
+
+def test_an_async_tool_that_exits_does_not_hang_a_sync_call():
+    async def leave():
+        sys.exit(3)
+
+    with pytest.raises(SystemExit, match="3"):
+        Agent(model=ScriptedModel([call("leave")]), tools=[leave]).generate_sync("Go")
+    assert Agent(model=ScriptedModel(["Here."])).generate_sync("Hello").text == "Here."
 
 
 async def test_to_model_output_sends_a_result_short():

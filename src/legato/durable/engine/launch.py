@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import threading
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any, ClassVar, TypeVar
 from dbos import DBOS
 
 from legato._forks import at_fork
+from legato._tasks import start_loop
 from legato.durable.tables import connections
 from legato.durable.tables.client import APPLICATION, APPLICATION_VERSION, silence_dbos
 from legato.durable.tables.connections import DATABASE_ERRORS, store_error
@@ -41,8 +41,7 @@ class Launch:
             raise ConfigError("A worker needs a DBOS of its own. Do not launch DBOS when its module is imported.")
         if not self.is_applications:
             self._configure(name)
-        self.loop = asyncio.new_event_loop()
-        threading.Thread(target=self._run_loop, name="legato-runs", daemon=True).start()
+        self.loop = start_loop("legato-runs")
 
     def _configure(self, name: str) -> None:
         silence_dbos()
@@ -86,12 +85,6 @@ class Launch:
             self.stop_loop()
             DBOS.destroy()
             raise store_error(self._url, error) from None
-
-    def _run_loop(self) -> None:
-        """A tool's `sys.exit()` ends an asyncio loop. Every job would hang, in a process that looks alive."""
-        while True:
-            with suppress(SystemExit, KeyboardInterrupt):
-                return self.loop.run_forever()
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Start work on the jobs' loop, without the caller's context variables."""
