@@ -16,8 +16,10 @@ from legato.errors import ConfigError, StoreError, ThreadAccessError
 from legato.knowledge import Knowledge
 from legato.processors import Budget
 from legato.runlog import RunLog
+from legato.scorers import create_scorer
 from legato.storage import Database, owners
 from legato.testing import ScriptedModel, call
+from legato.workflows import Workflow
 
 PRICES = {"*": {"input": 10_000, "output": 0}}
 
@@ -90,6 +92,44 @@ async def test_a_resource_is_forgotten_and_nobody_else(product, database_url):
     assert await product.budgets[1].spent("acme:zelda") == 0
     assert not any((await forget(database_url, resource="acme:zelda")).values())
     assert (await product.chat("acme:zelda", "globex", "I am back.")).text == "You said I am back."
+
+
+@pytest.mark.parametrize("whom", [{"resource": "acme:zelda"}, {"tenant": "acme"}])
+@pytest.mark.parametrize("is_under_way", [False, True])
+async def test_the_log_forgets_a_customers_run_inside_the_run_of_another(product, database_url, whom, is_under_way):
+    async def digest() -> str:
+        answer = await product.chat("acme:zelda", "acme", "My word is quokka.")
+        if is_under_way:
+            await forget(database_url, **whom)
+        return answer.text
+
+    model = ScriptedModel([call("digest"), "Her word is quokka."])
+    scorer = create_scorer("brief").generate_score(lambda run: 1).generate_reason(lambda run: run.output_text)
+    nightly = Agent(model=model, tools=[digest], run_log=product.log, prices=PRICES, scorers={"brief": scorer})
+    result = await nightly.generate("Sum up.", resource="operator")
+    await product.chat("globex:bob", "globex", "My word is wombat.")
+    await product.log.flush()
+    if not is_under_way:
+        assert len(await product.log.runs(text="quokka")) == 1
+        await forget(database_url, **whom)
+
+    assert not re.search("quokka|zelda", await dump(database_url))
+    assert await product.log.runs(text="quokka") == []
+    record = await product.log.run(result.run_id)
+    assert (record.cost, record.output, [score.score for score in record.scores]) == (result.cost, None, [1])
+    assert [span.is_withheld for span in record.spans] == [True, True, True]
+    assert len(await product.log.runs(text="wombat")) == 1
+
+
+async def test_deleting_a_resource_from_the_log_reaches_into_a_workflows_record(product):
+    async def remind(resource: str) -> str:
+        return (await product.chat(resource, "acme", "My word is quokka.")).text
+
+    result = await Workflow("reminders", run_log=product.log).then(remind).start("acme:zelda")
+    await product.log.flush()
+    assert "quokka" in str(await product.log.run(result.run_id))
+    assert await product.log.delete_resource("acme:zelda") == 0
+    assert not re.search("quokka|zelda", str(await product.log.run(result.run_id)))
 
 
 async def test_documents_are_forgotten_with_the_rest(product, database_url):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence, Sized
 
-from legato.observing.log import sums
+from legato.observing.log import inner_owners, sums
 from legato.storage import Erasure, Transaction, as_key, placeholders
 
 _DELETED_AT_ONCE = 500
@@ -36,6 +36,7 @@ def erase(db: Transaction, erasure: Erasure) -> dict[str, int]:
         sums.remove_resource(db, resource)
         counts["logged_runs"] += db.execute(f"{delete_where} resource = $1", resource).rowcount
         counts["feedback"] += db.execute("DELETE FROM legato_run_feedback WHERE author = $1", resource).rowcount
+    inner_owners.erase(db, erasure)
     return counts
 
 

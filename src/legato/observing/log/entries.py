@@ -25,13 +25,12 @@ from legato.loop.contracts.processor import Trip
 from legato.messages import Message
 from legato.models.prices import Charge
 from legato.observing.log.contents import Contents
+from legato.observing.log.inner_owners import Owner
 from legato.observing.log.records import LoggedError
-from legato.observing.log.stored import StoredSpan, Summary
+from legato.observing.log.stored import WITHHELD_WARNING, StoredSpan, Summary
 from legato.observing.log.writing import RunEntry
 from legato.observing.text import Kept, cleared_by_call, kept_of, kept_prompt, why_withheld
 from legato.observing.tree import Node
-
-_WITHHELD_WARNING = "The text of this warning is withheld."
 
 
 def _microseconds(seconds: float | None) -> int | None:
@@ -69,9 +68,9 @@ class EntryBuilder:
         has_result = has_ended and isinstance(self._root.error, Trip | None)  # also a workflow that failed
         summary.has_gone_on = has_worked or has_result
         span.attributes = {}
-        return RunEntry(
-            summary, self._charges, self._contents.details_json(span), self._searched, self._root.run.began_at
-        )
+        details = self._contents.details_json(span)
+        began_at = self._root.run.began_at
+        return RunEntry(summary, self._charges, details, self._searched, began_at, owners_inside(self._root))
 
     def _span(self, node: Node) -> StoredSpan:
         operation = node.operation
@@ -237,7 +236,7 @@ class EntryBuilder:
         span.attributes["run_id"] = run.run_id
         if run.warnings:
             keeps_text = self._keeps_remarks(node)
-            span.attributes["warnings"] = [text if keeps_text else _WITHHELD_WARNING for text in run.warnings]
+            span.attributes["warnings"] = [text if keeps_text else WITHHELD_WARNING for text in run.warnings]
         seen = self._charges[first_charge:]
         if len(seen) < len(run.charges):
             seen_ids = {id(charge) for charge in seen}
@@ -266,6 +265,12 @@ def _describe_error(error: BaseException) -> LoggedError:
     for frame, line in traceback.walk_tb(error.__traceback__):
         location = f"{os.path.basename(frame.f_code.co_filename)}:{line} in {frame.f_code.co_name}"
     return LoggedError(name, location=location)
+
+
+def owners_inside(root: Node) -> list[Owner]:
+    """The owners of the runs inside a run, other than its own."""
+    found = {Owner(node.run.resource, node.run.tenant) for node in _descendants(root)}
+    return list(found - {Owner(root.run.resource, root.run.tenant)})
 
 
 def _descendants(node: Node) -> Iterator[Node]:

@@ -11,7 +11,7 @@ from typing import Literal, Unpack
 from legato._checks import check_number, check_type, parse_choice
 from legato._tasks import log
 from legato.errors import OptionError
-from legato.observing.log import reading
+from legato.observing.log import inner_owners, reading
 from legato.observing.log.deleting import delete_some
 from legato.observing.log.feedback import new_feedback, save_feedback
 from legato.observing.log.filters import Filters, Moment, parse_filters, parse_moment
@@ -23,7 +23,7 @@ from legato.observing.log.stored import KEY_PREFIX, as_microseconds
 from legato.observing.log.totals import GROUPINGS, read_totals
 from legato.observing.log.writer import Writer
 from legato.observing.log.writing import ScoreEntry, StatusEntry, score_row, write_scores
-from legato.storage import Database, Transaction, as_key
+from legato.storage import Database, Erasure, Transaction, as_key
 
 _MAX_LIMIT = 2**62
 
@@ -168,7 +168,9 @@ class RunLog:
     async def delete_resource(self, resource: str) -> int:
         """Delete every run of a resource. Gives how many there were. `legato.forget` also stops runs under way."""
         check_type("resource", resource, str, "a string")
-        return await self._delete("resource = $1", as_key(resource))
+        count = await self._delete("resource = $1", as_key(resource))
+        await self._database.write(partial(inner_owners.erase, erasure=Erasure([resource])), long=True)
+        return count
 
     async def aclose(self) -> None:
         """Flush, and close the connections. A program exits cleanly without this, and the log can be used again."""

@@ -6,7 +6,7 @@ import math
 import time
 from contextlib import AbstractContextManager
 
-from legato.observing.log.entries import EntryBuilder
+from legato.observing.log.entries import EntryBuilder, owners_inside
 from legato.observing.log.log import RunLog
 from legato.observing.log.records import LoggedScore
 from legato.observing.log.stored import Summary
@@ -117,6 +117,7 @@ class Recorder:
                 score=_describe_score(verdict, self.root.operation.name, keeps_reason=keeps_reason),
                 charges=getattr(verdict, "charges", ()),
                 began_at=owner.root.run.began_at,
+                inner_owners=owners_inside(owner.root),
             )
             self._writer.add(entry)
         except Exception as error:

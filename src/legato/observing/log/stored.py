@@ -19,6 +19,8 @@ MICROSECOND = timedelta(microseconds=1)
 KEY_PREFIX = "record-"
 """Stands before the key that users see. A run's own key is also its id by default, which its later parts may share."""
 
+WITHHELD_WARNING = "The text of this warning is withheld."
+
 Reference = int | list[list[int]] | None
 """An index in `Details.values`, or the `[start, stop]` ranges of `Details.messages` that make up a prompt."""
 

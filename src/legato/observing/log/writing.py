@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from legato._json import dumps
 from legato.errors import ForgottenError, ThreadAccessError
 from legato.models.prices import Charge, cost_of, total_cost
-from legato.observing.log import search, sums
+from legato.observing.log import inner_owners, search, sums
 from legato.observing.log.deleting import delete_runs, is_among
+from legato.observing.log.inner_owners import Owner
 from legato.observing.log.records import LoggedScore
 from legato.observing.log.schema import PICODOLLARS
 from legato.observing.log.status import CUT_SHORT, STATUS_BY_ENDING, Status, database_time
@@ -40,6 +41,7 @@ class RunEntry(NamedTuple):
     """The question and the answer, as far as they are kept: texts, or a workflow's JSON data."""
     began_at: float | None = None
     """When the run began, or the outermost run that it is part of. An owner who was forgotten since gets no entry."""
+    inner_owners: Sequence[Owner] = ()
 
 
 class ScoreEntry(NamedTuple):
@@ -53,6 +55,7 @@ class ScoreEntry(NamedTuple):
     score: LoggedScore
     charges: Sequence[Charge]
     began_at: float | None = None
+    inner_owners: Sequence[Owner] = ()
 
 
 class Beat(NamedTuple):
@@ -79,6 +82,7 @@ class _RunRows(NamedTuple):
     details: Row
     models: list[Row]
     words: str
+    inner_owners: Sequence[Owner]
 
 
 class Batch:
@@ -114,16 +118,23 @@ class Batch:
         sums.recount(db, {group for status in self._statuses for group in _write_status(db, status)})
 
     def _admitted_runs(self, db: Transaction) -> dict[str, _RunRows]:
-        """The runs whose owners have not been forgotten. A run that names no tenant gets its resource's."""
+        """The runs whose owners have not been forgotten. A run that names no tenant gets its resource's.
+
+        If the owner of a run inside has been forgotten, the record is written without its text.
+        """
         admitted = {}
         for key, (entry, rows) in self._runs.items():
             summary = entry.summary
             named = None if summary.is_evaluation else summary.tenant  # An evaluation binds nobody.
             with suppress(ForgottenError):
                 tenant = _admit(db, summary.resource, named, entry.began_at)
+                kept = entry
                 if tenant and not summary.tenant:
-                    rows = _run_rows(entry._replace(summary=replace(summary, tenant=tenant)))
-                admitted[key] = rows
+                    kept = kept._replace(summary=replace(summary, tenant=tenant))
+                if _has_forgotten_inner_owner(db, entry):
+                    bare_summary, bare_details = inner_owners.without_text(kept.summary, kept.details)
+                    kept = kept._replace(summary=bare_summary, details=bare_details, searched=None, inner_owners=())
+                admitted[key] = rows if kept is entry else _run_rows(kept)
         return admitted
 
     def _admitted_scores(self, db: Transaction) -> list[Row]:
@@ -131,7 +142,10 @@ class Batch:
         for entry, row in self._scores:
             with suppress(ForgottenError):
                 tenant = _admit(db, entry.resource, entry.tenant, entry.began_at)
-                admitted.append(row if tenant == entry.tenant else score_row(entry._replace(tenant=tenant)))
+                kept = entry if tenant == entry.tenant else entry._replace(tenant=tenant)
+                if _has_forgotten_inner_owner(db, entry):
+                    kept = kept._replace(score=replace(entry.score, reason=None))
+                admitted.append(row if kept is entry else score_row(kept))
         return admitted
 
 
@@ -141,6 +155,17 @@ def _admit(db: Transaction, resource: str | None, tenant: str | None, began_at: 
         return owners.admit_write(db, resource, tenant, began_at=began_at)
     except ThreadAccessError:
         return tenant
+
+
+def _has_forgotten_inner_owner(db: Transaction, entry: RunEntry | ScoreEntry) -> bool:
+    try:
+        for owner in entry.inner_owners:
+            # Each is asked for alone, so that the log binds no resource of a run inside to a tenant.
+            owners.admit_write(db, owner.resource, None, began_at=entry.began_at)
+            owners.admit_write(db, None, owner.tenant, began_at=entry.began_at)
+    except ForgottenError:
+        return True
+    return False
 
 
 def _write_runs(db: Transaction, given: dict[str, _RunRows], now: int) -> None:
@@ -158,6 +183,7 @@ def _write_runs(db: Transaction, given: dict[str, _RunRows], now: int) -> None:
     models = [row for rows in runs.values() for row in rows.models]
     db.insert("legato_run_models", ("key", "model", *_SPENDING_COLUMNS), models)
     search.add_to_index(db, [(key, rows.summary.started_at, rows.words) for key, rows in runs.items()])
+    inner_owners.add(db, [(key, owner) for key, rows in runs.items() for owner in rows.inner_owners])
     sums.add_runs(db, is_among(runs), list(runs))
     summaries = [rows.summary for rows in runs.values()]
     _end_waits(db, summaries)
@@ -275,7 +301,7 @@ def _run_rows(entry: RunEntry) -> _RunRows:
         model_tokens = tokens if len(own) == len(charges) else _token_columns(own)
         models.append((key, as_key(model), *model_tokens, _cost_column(model_cost)))
     words = search.indexed_words(search.texts_in(entry.searched))
-    return _RunRows(summary, run, (key, entry.details), models, words)
+    return _RunRows(summary, run, (key, entry.details), models, words, entry.inner_owners)
 
 
 def _token_columns(charges: Sequence[PricedCharge]) -> Row:
