@@ -154,6 +154,28 @@ async def test_an_expired_token_loses_nothing_and_an_end_user_sees_no_prompt(use
         assert (await user.page.request.get(url, headers={"authorization": "Bearer second"})).status == 403
 
 
+async def test_a_late_refusal_of_the_old_token_does_not_ask_for_the_new_one_again(user, shop):
+    users = {"Bearer first": user.resource}
+    with serving(shop.app(authenticate=lambda request: users.get(request.headers.get("authorization")))) as served:
+        await user.page.goto(served.url)
+        await user.page.get_by_label("Token").fill("first")
+        await user.page.keyboard.press("Enter")
+        await expect(user.page.get_by_text("No threads yet.")).to_be_visible()
+        held = asyncio.Queue()
+        await user.page.route(lambda url: "/api/agents/" in url, held.put, times=1)
+        await user.box.fill("Still mine.")
+        await user.box.press("Enter")
+        slow_request = await held.get()
+        users["Bearer second"] = users.pop("Bearer first")
+        await user.page.evaluate("dispatchEvent(new Event('focus'))")
+        await user.page.get_by_label("Token").fill("second")
+        await user.page.keyboard.press("Enter")
+        await expect(user.page.get_by_label("Token")).to_be_hidden()
+        await slow_request.continue_()
+        await expect(user.button("Retry")).to_be_visible()
+        await expect(user.page.get_by_label("Token")).to_be_hidden()
+
+
 async def test_another_user_who_signs_in_sees_none_of_the_conversation(user, shop, provider):
     users = {"Bearer first": user.resource, "Bearer second": "someone-else"}
     provider.script("Hello.")

@@ -75,7 +75,8 @@ export async function request(route, { method, query = {}, body, signal, isQuiet
   const init = { method: method ?? (body ? 'POST' : 'GET'), headers, body: JSON.stringify(body), signal };
   const response = await overNetwork(fetch(url, init), 'The server cannot be reached.');
   if (response.ok) return response;
-  if (response.status === 401 && !isQuiet) credentials.dispatchEvent(new Event('refused'));
+  const isTokenCurrent = bearer === token; // The user may have signed in again while the request was on its way.
+  if (response.status === 401 && isTokenCurrent && !isQuiet) credentials.dispatchEvent(new Event('refused'));
   const refusal = await response.json().catch(() => null);
   throw new RequestError(
     reasonOf(refusal?.error) ?? `The server answered with status ${response.status}.`,
