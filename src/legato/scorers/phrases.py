@@ -6,6 +6,7 @@ import re
 import unicodedata
 
 from legato._words import UNSPACED
+from legato.scorers.amounts import cuts_number, join_signs
 
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 _HAN_NUMERALS = "零一二两三四五六七八九十百千万萬亿億"
@@ -15,49 +16,33 @@ _JOINED_WITHOUT_SPACES = re.compile(
     f"[{_HAN_NUMERALS}]{{2}}|[{_HAN_NEGATIONS}][\u3400-\u9fff]|[\u30a1-\u30fa\u30fc]{{2}}"
 )
 _HANGUL_PAIR = re.compile("[\uac00-\ud7af]{2}")
-_CURRENCY_SIGNS = r"$\u00a2-\u00a5\u20a0-\u20cf"
-_CURRENCY = rf"(?:[a-z]{{0,2}}[{_CURRENCY_SIGNS}] ?)?"  # such as US$
-_AMOUNT = re.compile(rf"{_CURRENCY}\.?\d")
-_NEGATIVE_AMOUNT = re.compile(f"-{_AMOUNT.pattern}")
-_RANGE_START = rf"[\w.%{_CURRENCY_SIGNS}]"  # After one of these, a dash is no minus sign.
-# The start of a longer number: its digits so far, a bare decimal point, or a minus sign.
-_NUMBER_BEFORE = re.compile(rf"(\d[.,'\u066b\u066c]|(?<![\w.])\.|(?<!{_RANGE_START})-{_CURRENCY})$")
-# More of the same number. The zeros of 42.00 change nothing.
-_NUMBER_AFTER = re.compile(r"\d|(?!\.00?(?!\d))[.,'\u066b\u066c]\d")
 _NEGATION_AFTER = re.compile(r"'t\b")
+_CONTEXT = 40  # characters on each side of a match, which tell whether it goes on
 
 
 def has_phrase(text: str, phrase: str) -> bool:
     """Whether `phrase` is in `text`, and is not only a piece of a longer word or number. Both have plain marks."""
     if not phrase:
         return True
+    text, phrase = join_signs(text), join_signs(phrase)
     start = text.find(phrase)
     while start >= 0:
         end = start + len(phrase)
-        if _starts_here(text[max(0, start - 6) : start], phrase) and _ends_here(phrase[-1], text[end : end + 4]):
+        before, after = text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT]
+        if not (_cuts_word(before, phrase, after) or cuts_number(before, phrase, after)):
             return True
         start = text.find(phrase, start + 1)
     return False
 
 
-def _starts_here(before: str, phrase: str) -> bool:
-    if not before:
-        return True
-    if _AMOUNT.match(phrase) and _NUMBER_BEFORE.search(before):
-        return False
-    if _NEGATIVE_AMOUNT.match(phrase) and before[-1].isdecimal():  # the end of a range
-        return False
-    first = phrase[0]
+def _cuts_word(before: str, phrase: str, after: str) -> bool:
+    first, last = phrase[0], phrase[-1]
     # Korean puts spaces between words, but joins its particles to a word's end. So only a word's start is plain.
-    return not _are_joined(before[-1], first) and not _HANGUL_PAIR.match(before[-1] + first)
-
-
-def _ends_here(last: str, after: str) -> bool:
-    if not after:
+    if before and (_are_joined(before[-1], first) or _HANGUL_PAIR.match(before[-1] + first)):
         return True
-    if last.isdecimal():  # A unit may follow at once, as in 42km.
-        return not _NUMBER_AFTER.match(after)
-    return not _are_joined(last, after[0]) and not _NEGATION_AFTER.match(after)
+    if not after or last.isdecimal():  # A unit may follow a number at once, as in 42km.
+        return False
+    return _are_joined(last, after[0]) or _NEGATION_AFTER.match(after) is not None
 
 
 def _are_joined(left: str, right: str) -> bool:
