@@ -47,3 +47,15 @@ async def test_run_log_version_2(database_url):
     assert await log.delete_resource("ada") == 3
     assert await log.totals("tenant") == await log.runs(text="sunny") == []
     await log.aclose()
+
+
+async def test_run_log_version_3(database_url):
+    restore(f"runlog-v3.{database_url.partition(':')[0]}.sql", database_url)
+    log = RunLog(database_url)
+    [before] = await log.runs(text="tea")
+    assert (before.run_id, before.resource, before.cost) == ("nightly", None, Decimal("0.00002"))
+    assert await log.delete_resource("ada") == 0
+    [after] = await log.runs()
+    assert (after.output, after.cost) == (None, before.cost)
+    assert await log.runs(text="tea") == []
+    await log.aclose()

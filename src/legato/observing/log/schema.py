@@ -127,12 +127,6 @@ def _version_2(db: Transaction) -> None:
             key TEXT NOT NULL UNIQUE REFERENCES legato_runs ON DELETE CASCADE,
             words TEXT NOT NULL
         )""",
-        # The owners of the runs inside a record, where they are not the record's own.
-        """CREATE TABLE legato_run_inner_owners (
-            key TEXT NOT NULL REFERENCES legato_runs ON DELETE CASCADE,
-            resource TEXT,
-            tenant TEXT
-        )""",
         *_search_index(db),
         *_indexes_of_version_2(),
     ]
@@ -170,7 +164,6 @@ def _indexes_of_version_2() -> list[str]:
     for columns in (*renewed, "status", "agent status", "tenant", "tenant agent", "tenant status"):
         statements.append(_index("legato_runs", columns, "is_evaluation, {}, started_at, key"))
     statements.append(_index("legato_runs", "heartbeat_at"))
-    statements += [_index("legato_run_inner_owners", column) for column in ("key", "resource", "tenant")]
 
     for table in ("legato_run_scores", "legato_run_feedback"):
         statements += [_index(table, columns, "{}, started_at, key") for columns in ("name", "name number")]
@@ -225,6 +218,22 @@ def _fill_from_scores(db: Transaction) -> None:
             db.execute(sql, as_key(score.scorer_id), score.score, key, score_id)
 
 
+def _version_3(db: Transaction) -> None:
+    # The owners of the runs inside a record, where they are not the record's own.
+    db.execute(
+        """CREATE TABLE legato_run_inner_owners (
+            key TEXT NOT NULL REFERENCES legato_runs ON DELETE CASCADE,
+            resource TEXT,
+            tenant TEXT
+        )"""
+    )
+    for column in ("key", "resource", "tenant"):
+        db.execute(_index("legato_run_inner_owners", column))
+
+
 RUN_LOG = Component(
-    name="runlog", version_table="legato_runlog_version", migrations=[_version_1, _version_2], erase=deleting.erase
+    name="runlog",
+    version_table="legato_runlog_version",
+    migrations=[_version_1, _version_2, _version_3],
+    erase=deleting.erase,
 )
